@@ -1,0 +1,3 @@
+from kernelgauge.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""Protocols and scores: pure functions of a run."""

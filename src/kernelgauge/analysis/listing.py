@@ -1,0 +1,74 @@
+"""A run's mutants, one row each."""
+
+from msgspec import Struct
+
+from kernelgauge.analysis.protocols import Protocol
+from kernelgauge.analysis.witness import Contract, Definition, Status, failure, find_witness, status_of
+from kernelgauge.devices.facts import NATURAL_ORDER, Conditions
+from kernelgauge.errors import InputError
+from kernelgauge.mutate.export import export_solution
+from kernelgauge.problem.recipe import Recipe
+from kernelgauge.run.records import Matrix, Mutant, Run
+
+
+class Witness(Struct):
+    input: str
+    failure: str
+    recipe: Recipe
+    conditions: Conditions
+
+
+class MutantRow(Struct):
+    id: str
+    problem: str
+    rule: str
+    family: str
+    status: Status
+    witness: Witness | None
+    diff: str
+    line: int | None  # in the solution's file
+    detail: str
+
+
+def list_mutants(run: Run, missed_by: Protocol | None, definition: Definition, contract: Contract) -> list[MutantRow]:
+    rows = []
+    for matrix in (each for each in run.matrices if each.audited.admitted):
+        outcomes = missed_by.outcomes(matrix, matrix.mutants) if missed_by else []
+        for index, mutant in enumerate(matrix.mutants):
+            status = status_of(matrix, mutant, definition, contract)
+            if status and (not missed_by or (status, outcomes[index]) == ("witnessed", "missed")):
+                witness = _witness(matrix, mutant, definition, contract) if status == "witnessed" else None
+                rule, family = mutant.mutation.rule, mutant.mutation.family
+                rows.append(
+                    MutantRow(
+                        mutant.id, matrix.name, rule, family, status, witness, mutant.diff, mutant.line, mutant.detail
+                    )
+                )
+    return rows
+
+
+def export_mutant(run: Run, mutant_id: str) -> str:
+    """A KernelBench solution file that differs from the audited one by this fault alone."""
+    for matrix in run.matrices:
+        for mutant in matrix.mutants:
+            if mutant.id == mutant_id:
+                sources = [extension.cuda for extension in matrix.plan.extensions]
+                body = export_solution(
+                    matrix.audited.subject.solution, sources, mutant.extension, mutant.mutation.edits
+                )
+                # Last, so that lines keep the numbers that `mutants` gives.
+                note = f"# Deliberately wrong: kernelgauge's mutant {mutant.id} ({mutant.mutation.rule})."
+                return f"{body.rstrip()}\n\n{note}\n"
+    raise InputError(f"This run has no mutant {mutant_id!r}. `kernelgauge mutants` lists their ids.")
+
+
+def _witness(matrix: Matrix, mutant: Mutant, definition: Definition, contract: Contract) -> Witness | None:
+    index = find_witness(matrix, mutant, definition, contract)
+    if index is None:
+        return None
+    trial = matrix.plan.trials[index]
+    how = failure(matrix.cells[mutant.id][index][0], matrix.baselines[index].bounds)
+    label = trial.recipe.describe(matrix.plan.sizes)
+    if mutant.mutation.family == "synchronization" and trial.conditions.order != NATURAL_ORDER:
+        label += f", {trial.conditions.order_label}"
+    return Witness(label, how or "it differs from PyTorch by more than 1e-2", trial.recipe, trial.conditions)

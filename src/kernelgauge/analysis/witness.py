@@ -1,0 +1,80 @@
+"""Which cells prove a fault. A mutant counts only with a witness: a valid input on which it fails, twice."""
+
+from typing import Literal
+
+from kernelgauge.oracle.facts import INFINITE, Bound
+from kernelgauge.run.records import Baseline, Cell, Matrix, Mutant, Trial
+
+# measured: outside our bound. paper: outside atol = rtol = 1e-2, as in "Measuring the Checker".
+Definition = Literal["measured", "paper"]
+DEFINITIONS: tuple[Definition, ...] = ("measured", "paper")
+# fixed: only the stated shapes and the constructor's weights. general: any.
+Contract = Literal["fixed", "general"]
+Status = Literal["not_compiled", "duplicate", "equivalent", "crashing", "unwitnessed", "witnessed"]
+
+PAPER_TOLERANCE = 1e-2
+
+
+def fails_allclose(cell: Cell, tolerance: float) -> bool:
+    """As `torch.allclose(reference, candidate)`: passed in that order, the candidate sets the scale."""
+    broken = cell.observation.error or cell.mismatch
+    return bool(broken) or any(each.to_pytorch.by_candidate > tolerance for each in cell.comparisons)
+
+
+def failure(cell: Cell, bounds: list[Bound]) -> str | None:
+    """How the cell falls outside our bounds, in words; None if it doesn't."""
+    if broken := cell.observation.error or cell.mismatch:
+        return broken
+    for comparison, bound in zip(cell.comparisons, bounds, strict=True):
+        if comparison.largest == INFINITE:
+            return "its output holds NaN or infinity, or was left unwritten"
+        if bound.error_ulp == 0 < comparison.error_ulp:
+            return "an integer in its output is wrong"
+        if comparison.error_ulp > bound.error_ulp:
+            return f"it errs by {_ulp(comparison.error_ulp)}, against a bound of {_ulp(bound.error_ulp)}"
+        if not bound.admits(comparison):
+            return f"a small element errs by {_ulp(comparison.relative_ulp)}, against {_ulp(bound.relative_ulp or 0)}"
+    return "it writes outside its buffers" if cell.observation.stray_writes else None
+
+
+def _ulp(value: float) -> str:
+    return f"{value:,.0f} ULP" if value < 1e9 else f"{value:.1e} ULP"
+
+
+def fails(cell: Cell, baseline: Baseline, definition: Definition) -> bool:
+    return fails_allclose(cell, PAPER_TOLERANCE) if definition == "paper" else bool(failure(cell, baseline.bounds))
+
+
+def is_valid(baseline: Baseline | None, definition: Definition = "measured") -> bool:
+    """The oracle admitted the input, and the unmutated solution passes on it."""
+    if baseline is None or baseline.cell is None:
+        return False
+    return not fails(baseline.cell, baseline, "measured") and not fails(baseline.cell, baseline, definition)
+
+
+def proves_fault(attempts: list[Cell], baseline: Baseline, definition: Definition) -> bool:
+    twice = len(attempts) > 1 and all(fails(cell, baseline, definition) for cell in attempts)
+    return twice and is_valid(baseline, definition)
+
+
+def is_within(contract: Contract, trial: Trial, matrix: Matrix) -> bool:
+    return contract == "general" or (trial.recipe.sizes == matrix.plan.sizes and not trial.recipe.other_weights)
+
+
+def find_witness(matrix: Matrix, mutant: Mutant, definition: Definition, contract: Contract) -> int | None:
+    """The index of a trial that proves the fault: one at the stated shape, if there is one."""
+    cells = matrix.cells.get(mutant.id, {})
+    proofs = [index for index in sorted(cells) if proves_fault(cells[index], matrix.baselines[index], definition)]
+    stated = [index for index in proofs if is_within("fixed", matrix.plan.trials[index], matrix)]
+    return next(iter(stated or (proofs if contract == "general" else [])), None)
+
+
+def status_of(matrix: Matrix, mutant: Mutant, definition: Definition, contract: Contract) -> Status | None:
+    """None while the audit hasn't finished with it."""
+    if mutant.stage == "generated" or mutant.stage == "compiled":
+        return None
+    if mutant.stage != "screened":
+        return mutant.stage
+    if find_witness(matrix, mutant, definition, contract) is not None:
+        return "witnessed"
+    return "unwitnessed" if mutant.finished else None

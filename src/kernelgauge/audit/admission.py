@@ -1,0 +1,84 @@
+"""Decide whether a subject can be audited, and on which inputs."""
+
+from kernelgauge.analysis.witness import failure, is_valid
+from kernelgauge.audit.benches import Workers
+from kernelgauge.audit.trials import plan_trials, screening_trial
+from kernelgauge.errors import KernelgaugeError, NoAnswerError, UnsupportedError
+from kernelgauge.problem.recipe import Recipe, Sizes, describe_sizes
+from kernelgauge.run.records import Baseline, Plan, Subject, Trial
+
+_UNSCREENED_HINT = "If a hung or faulting kernel on this GPU is acceptable, add --unscreened."
+
+
+def make_plan(subject: Subject, workers: Workers, *, screen: bool) -> Plan:
+    shapes = workers.emulator.shapes(subject.problem)
+    emulated = workers.setting.emulated
+    if not screen:
+        trials = plan_trials({}, {}, [], has_weights=shapes.has_weights)
+        return _with_kernels(Plan({}, trials, workers.judge.extensions(subject, trials[0]), []))
+    try:
+        small = _likeness(subject, shapes.likenesses, workers)
+    except UnsupportedError as error:
+        if emulated:
+            raise
+        raise UnsupportedError(f"Its mutants can't be screened: {str(error).rstrip('.')}. {_UNSCREENED_HINT}") from None
+    # A solution may be tied to its shape, and is then not tried, or even launched, at others.
+    works = workers.emulator.pool.each(lambda sizes: (sizes, _works_at(subject, sizes, workers)), shapes.edges)
+    usable = [sizes for sizes, passed in works if passed]
+    edges = [sizes for sizes in shapes.edges if sizes in usable]
+    stated = small if emulated else {}
+    trials = plan_trials(stated, small, edges, has_weights=shapes.has_weights)
+    extensions = workers.emulator.extensions(subject, screening_trial(small))
+    return _with_kernels(Plan(stated, trials, extensions, [small, *edges]))
+
+
+def require_correct(trial: Trial, baseline: Baseline) -> None:
+    """Faults planted in a solution that is wrong already would prove nothing."""
+    if baseline.invalid and trial.recipe == Recipe(sizes=trial.recipe.sizes):
+        raise NoAnswerError(f"The problem can't be refereed on its own inputs: {baseline.invalid}.")
+    if baseline.cell and (how := failure(baseline.cell, baseline.bounds)):
+        fits = not baseline.cell.mismatch and not baseline.cell.observation.error
+        order = f" in {trial.conditions.order_label}" if trial.conditions.order > 1 else ""
+        raise NoAnswerError(
+            f"The solution {'is not correct to begin with' if fits else 'does not work on this problem'}: "
+            f"on {trial.recipe.describe()}{order}, {how}. An audit needs a correct solution of this problem."
+        )
+
+
+def _likeness(subject: Subject, candidates: list[Sizes], workers: Workers) -> Sizes:
+    """The first small sizes at which the solution works on the emulator."""
+    if not candidates:
+        raise UnsupportedError(
+            "The problem is too large for the emulator, and has no size constants that shrink it enough. "
+            "Give it smaller sizes, or use a GPU."
+        )
+    refusals = []
+    for sizes in candidates:
+        try:
+            baseline = workers.emulator.baseline(subject, screening_trial(sizes))
+            require_correct(screening_trial(sizes), baseline)
+            return sizes
+        except NoAnswerError as refusal:
+            refusals.append(refusal)
+    if {} in candidates:
+        raise refusals[candidates.index({})]
+    raise UnsupportedError(
+        f"{refusals[0]} It was shrunk to fit the emulator ({describe_sizes(candidates[0])}), "
+        "so it may only be tied to the stated sizes."
+    )
+
+
+def _works_at(subject: Subject, sizes: Sizes, workers: Workers) -> bool:
+    try:
+        baseline = workers.emulator.baseline(subject, screening_trial(sizes))
+    except KernelgaugeError:
+        return False
+    return is_valid(baseline) and bool(baseline.cell and not baseline.cell.observation.wild)
+
+
+def _with_kernels(plan: Plan) -> Plan:
+    if not any("__global__" in extension.cuda for extension in plan.extensions):
+        raise NoAnswerError(
+            "The solution builds no CUDA kernel with load_inline, so there is nothing to plant faults in."
+        )
+    return plan

@@ -1,0 +1,120 @@
+"""What runs inside an audit's workers. Each call names all that it needs, so any worker can take it."""
+
+import contextlib
+import functools
+from collections.abc import Iterator
+
+import torch
+
+from kernelgauge import __version__
+from kernelgauge.audit.loaded import LoadedSubject
+from kernelgauge.audit.trials import Shapes
+from kernelgauge.build.artifacts import Built, Extension, Target
+from kernelgauge.build.builder import compile_extension
+from kernelgauge.build.diagnosis import first_error
+from kernelgauge.build.toolchain import CompileError
+from kernelgauge.devices.base import Device
+from kernelgauge.devices.choice import DeviceKind, open_device
+from kernelgauge.errors import BuildError, UnsupportedError
+from kernelgauge.oracle.case import InvalidInput
+from kernelgauge.oracle.kernels import Kernels
+from kernelgauge.problem.instance import is_out_of_memory
+from kernelgauge.problem.resize import Budget, Resizer
+from kernelgauge.problem.source import Problem
+from kernelgauge.run.records import Baseline, Cell, Setting, Subject, Trial
+
+# A cell of this size takes the emulator a few milliseconds. Up to the second, a problem is left as it is stated.
+_SMALL = Budget(elements=2**16, products=2**20)
+_SMALL_ENOUGH = Budget(elements=2**18, products=2**22)
+# For a solution that works at no smaller size. A cell then takes seconds.
+_LARGEST = Budget(elements=2**24, products=2**29)
+_SUBJECTS_KEPT = 3
+
+
+class Bench:
+    def __init__(self, kind: DeviceKind) -> None:
+        self._kind = kind
+        self._subjects: dict[str, LoadedSubject] = {}
+
+    @functools.cached_property
+    def _device(self) -> Device:
+        return open_device(self._kind)
+
+    @functools.cached_property
+    def _kernels(self) -> Kernels:
+        return Kernels(self._device)
+
+    def setting(self) -> tuple[Setting, Target]:
+        return Setting(
+            self._device.name, self._device.emulated, __version__, str(torch.__version__)
+        ), self._device.target
+
+    def shapes(self, problem: Problem) -> Shapes:
+        resizer = Resizer(problem)
+        choices = [
+            {} if _SMALL_ENOUGH.excess(resizer.stated_cost) <= 1 else resizer.shrunk(_SMALL, keep_reductions=True)
+        ]
+        choices += [resizer.shrunk(_SMALL_ENOUGH), resizer.shrunk(_LARGEST, batch_only=True), resizer.shrunk(_LARGEST)]
+        likenesses = [each for i, each in enumerate(choices) if each is not None and each not in choices[:i]]
+        if not likenesses:
+            return Shapes([], [], has_weights=resizer.stated_cost.parameters > 0)
+        base = likenesses[0]
+        edges = [resizer.ragged(base), resizer.tiny(base), resizer.stretched(base)]
+        affordable = [each for each in edges if (cost := resizer.cost(each)) and _LARGEST.excess(cost) <= 1]
+        distinct = [each for i, each in enumerate(affordable) if each not in (base, *affordable[:i])]
+        return Shapes(likenesses, distinct, has_weights=resizer.stated_cost.parameters > 0)
+
+    def compile(self, extension: Extension, target: Target) -> Built:
+        try:
+            return compile_extension(extension, target)
+        except CompileError as error:
+            raise BuildError(first_error(error)) from None
+
+    def extensions(self, subject: Subject, trial: Trial) -> list[Extension]:
+        """Those that the fast build made, once the solution has run: some build on their first call."""
+        loaded = self._load(subject)
+        with self._memory_blamed(subject):
+            loaded.warm_up(trial)
+        made = loaded.solution.load_inline.loaded
+        if made and not any(each.module for each in made):
+            raise UnsupportedError(f"Only the real load_inline builds it, at half a minute a mutant: {made[0].gap}")
+        return [each.extension for each in made if each.module]
+
+    def baseline(self, subject: Subject, trial: Trial) -> Baseline:
+        loaded = self._load(subject)
+        with self._memory_blamed(subject):
+            try:
+                bounds = loaded.case(trial.recipe).bounds
+            except InvalidInput as refusal:
+                return Baseline(invalid=str(refusal))
+            loaded.warm_up(trial)
+            return Baseline(None, bounds, loaded.run(trial, None))
+
+    def cell(self, subject: Subject, trial: Trial, extension: Extension, built: Built, baseline_effort: float) -> Cell:
+        """One call of a mutant: `built` stands in for `extension`."""
+        loaded = self._load(subject)
+        loaded.warm_up(trial)
+        module = next(each.module for each in loaded.solution.load_inline.loaded if each.extension == extension)
+        assert module
+        with module.kg_swapped(built):
+            return loaded.run(trial, baseline_effort)
+
+    def _load(self, subject: Subject) -> LoadedSubject:
+        if subject.key not in self._subjects:
+            while len(self._subjects) >= (_SUBJECTS_KEPT if self._device.emulated else 1):
+                del self._subjects[next(iter(self._subjects))]
+            self._subjects[subject.key] = LoadedSubject(subject, self._device, self._kernels)
+        self._subjects[subject.key].solution.load_inline.install()
+        return self._subjects[subject.key]
+
+    @contextlib.contextmanager
+    def _memory_blamed(self, subject: Subject) -> Iterator[None]:
+        try:
+            yield
+        except (RuntimeError, MemoryError) as error:
+            if not is_out_of_memory(error):
+                raise
+            raise UnsupportedError(
+                f"The problem {subject.problem.name} is too large for the {self._device.name}'s memory. "
+                "Lower its sizes."
+            ) from None

@@ -1,0 +1,97 @@
+"""An audit's workers, as typed calls."""
+
+from msgspec.structs import replace
+
+from kernelgauge.audit.trials import Shapes
+from kernelgauge.build import runtime, toolchain
+from kernelgauge.build.artifacts import EMULATOR, Built, Extension, Target
+from kernelgauge.devices.choice import DeviceKind
+from kernelgauge.devices.facts import Observation
+from kernelgauge.errors import InputError
+from kernelgauge.mutate.mutations import mutated_source
+from kernelgauge.problem.source import Problem
+from kernelgauge.run.records import Baseline, Cell, Mutant, Plan, Setting, Subject, Trial
+from kernelgauge.worker.pool import Pool, machine_memory_bytes
+from kernelgauge.worker.process import ForkServer, WorkerLost
+from kernelgauge.worker.server import Spawn
+
+_BENCH = "kernelgauge.audit.bench"
+# Mutants have deadlines of their own. These catch what those can't: a loop in Python or in host code.
+_SETUP_TIMEOUT_S = 600
+_CELL_TIMEOUT_S = 120
+# Each emulator worker's cap. The emulator's own stacks reserve about a gigabyte that they never touch.
+_LEAST_MEMORY_BYTES, _MOST_MEMORY_BYTES = 4 * 2**30, 8 * 2**30
+
+
+class Benches:
+    """The workers of one device."""
+
+    def __init__(self, server: ForkServer, kind: DeviceKind, size: int) -> None:
+        share = max(_LEAST_MEMORY_BYTES, min(_MOST_MEMORY_BYTES, machine_memory_bytes() // (2 * size)))
+        self.pool = Pool(server, Spawn(f"{_BENCH}:Bench", [kind], share if kind == "cpu" else None), size)
+
+    def setting(self) -> tuple[Setting, Target]:
+        return self.pool.call("setting", tuple[Setting, Target], timeout_s=_SETUP_TIMEOUT_S)
+
+    def shapes(self, problem: Problem) -> Shapes:
+        try:
+            return self.pool.call("shapes", Shapes, problem, timeout_s=_CELL_TIMEOUT_S)
+        except WorkerLost as lost:
+            raise InputError(f"The problem {problem.name} can't be loaded: {lost}.") from None
+
+    def extensions(self, subject: Subject, trial: Trial) -> list[Extension]:
+        return self.pool.call("extensions", list[Extension], subject, trial, timeout_s=_SETUP_TIMEOUT_S)
+
+    def compile(self, plan: Plan, extension: int, mutant: Mutant | None, target: Target) -> Built:
+        """Raises BuildError. With no mutant, builds the original."""
+        original = plan.extensions[extension]
+        source = mutated_source(original.cuda, mutant.mutation.edits if mutant else ())
+        return self.pool.call("compile", Built, replace(original, cuda=source), target, timeout_s=_SETUP_TIMEOUT_S)
+
+    def baseline(self, subject: Subject, trial: Trial) -> Baseline:
+        with self.pool.worker() as worker:
+            try:
+                baseline = worker.call("baseline", Baseline, subject, trial, timeout_s=_SETUP_TIMEOUT_S)
+            except WorkerLost as lost:
+                return Baseline(cell=_lost(lost))
+            if baseline.cell and baseline.cell.observation.device_lost:
+                worker.stop()
+            return baseline
+
+    def cell(self, subject: Subject, trial: Trial, extension: Extension, built: Built, baseline: Baseline) -> Cell:
+        effort = baseline.cell.observation.effort if baseline.cell else 0
+        with self.pool.worker() as worker:
+            try:
+                cell = worker.call("cell", Cell, subject, trial, extension, built, effort, timeout_s=_CELL_TIMEOUT_S)
+            except WorkerLost as lost:
+                return _lost(lost)
+            if cell.observation.device_lost:
+                worker.stop()
+            return cell
+
+
+def _lost(lost: WorkerLost) -> Cell:
+    return Cell(Observation(error=str(lost), wild=True, device_lost=True))
+
+
+class Workers:
+    """The emulator's workers compile and screen. They judge too, unless a GPU's one worker does."""
+
+    def __init__(self, kind: DeviceKind, jobs: int) -> None:
+        toolchain.fingerprint()  # says what is missing before anything starts
+        self._server = ForkServer(_BENCH)
+        self.closed = False
+        self.emulator = Benches(self._server, "cpu", jobs)
+        self.judge = self.emulator if kind == "cpu" else Benches(self._server, kind, 1)
+        try:
+            runtime.prepare(EMULATOR)  # while the server imports torch
+            self.setting, self.target = self.judge.setting()
+        except BaseException:
+            self.close()
+            raise
+
+    def close(self) -> None:
+        self.closed = True
+        self.emulator.pool.close()
+        self.judge.pool.close()
+        self._server.close()

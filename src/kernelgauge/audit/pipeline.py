@@ -1,0 +1,101 @@
+"""An audit, from subjects to a stored run."""
+
+import contextlib
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+from kernelgauge.audit.admission import make_plan
+from kernelgauge.audit.benches import Workers
+from kernelgauge.audit.planting import Planting
+from kernelgauge.audit.progress import Progress
+from kernelgauge.audit.search import Search
+from kernelgauge.build.artifacts import Built
+from kernelgauge.devices.choice import DeviceKind
+from kernelgauge.errors import InputError, KernelgaugeError, NoAnswerError
+from kernelgauge.run.records import Audited, Matrix, Subject
+from kernelgauge.run.store import RunWriter
+from kernelgauge.worker.process import WorkerLost
+
+_PREPARED_AT_ONCE = 3  # while a GPU judges one subject, the cores compile and screen the next ones
+
+
+@dataclass(frozen=True)
+class Options:
+    device: DeviceKind
+    jobs: int
+    sample: int | None = None
+    screen: bool = True
+
+
+def run_audit(subjects: list[Subject], out: Path, options: Options, progress: Progress) -> None:
+    """Adds to the run in `out`, skipping what it already holds. Raises if none of the subjects can be admitted."""
+    with contextlib.ExitStack() as stack:
+        store = stack.enter_context(contextlib.closing(RunWriter(out)))
+        matrices = [_resumed(subject, store, out) for subject in subjects]
+        threads = ThreadPoolExecutor(_PREPARED_AT_ONCE)
+        stack.callback(threads.shutdown, cancel_futures=True)  # after the workers are gone, so that none waits on one
+        workers = stack.enter_context(contextlib.closing(Workers(options.device, options.jobs)))
+        store.settle(workers.setting)
+        audit = _Audit(workers, store, options, progress)
+        prepared = map(audit.prepare, matrices) if workers.setting.emulated else threads.map(audit.prepare, matrices)
+        for matrix, builds in zip(matrices, prepared, strict=True):
+            audit.judge(matrix, builds)
+            progress.finished(matrix)
+    if not any(matrix.audited.admitted for matrix in matrices):
+        raise audit.refusals[0] if len(matrices) == 1 else NoAnswerError("None of the problems could be admitted.")
+
+
+def _resumed(subject: Subject, store: RunWriter, out: Path) -> Matrix:
+    name = subject.problem.name
+    stored = store.matrix(name)
+    if stored and stored.audited.subject == subject and not stored.audited.refusal:
+        return stored
+    if stored and stored.audited.admitted:
+        raise InputError(f"The run in {out} holds {name} with another problem file or solution. Choose another --out.")
+    return Matrix(Audited(subject), {}, [], {})
+
+
+class _Audit:
+    def __init__(self, workers: Workers, store: RunWriter, options: Options, progress: Progress) -> None:
+        self._workers = workers
+        self._store = store
+        self._options = options
+        self._progress = progress
+        self.refusals: list[KernelgaugeError] = []
+
+    def prepare(self, matrix: Matrix) -> dict[str, Built]:
+        """All that needs no GPU."""
+        self._progress.started(matrix.name)
+        emulated = self._workers.setting.emulated
+        with self._refusing(matrix):
+            if matrix.audited.plan is None:
+                self._store.forget(matrix.name)
+                plan = make_plan(matrix.audited.subject, self._workers, screen=emulated or self._options.screen)
+                matrix.audited.plan = plan
+                self._store.put_subject(matrix.audited)
+            if emulated:
+                Search(matrix, self._workers, self._store, self._progress).admit()
+            return Planting(matrix, self._workers, self._store, self._progress).plant(self._options.sample)
+        return {}
+
+    def judge(self, matrix: Matrix, builds: dict[str, Built]) -> None:
+        if not matrix.audited.refusal:
+            with self._refusing(matrix):
+                search = Search(matrix, self._workers, self._store, self._progress)
+                search.admit()
+                search.search(builds)
+
+    @contextlib.contextmanager
+    def _refusing(self, matrix: Matrix) -> Iterator[None]:
+        """A failure before admission costs that subject alone. Afterwards it stops the run, which can be resumed."""
+        try:
+            yield
+        except KernelgaugeError as error:
+            if matrix.audited.admitted or self._workers.closed:
+                raise
+            refusal = NoAnswerError(f"The solution can't be run: {error}.") if isinstance(error, WorkerLost) else error
+            self.refusals.append(refusal)
+            matrix.audited.refusal = str(refusal)
+            self._store.put_subject(matrix.audited)

@@ -1,0 +1,54 @@
+"""From the paths that a user gives to the problems and solutions that they mean."""
+
+import re
+from collections import Counter
+from pathlib import Path
+
+from kernelgauge import bundled
+from kernelgauge.errors import InputError
+from kernelgauge.files import read_text
+from kernelgauge.problem.source import check_pair, problem_files, read_problem
+from kernelgauge.run.records import Subject
+
+
+def find_subjects(paths: list[Path], solution: Path | None) -> list[Subject]:
+    """A path is a file, a folder of them, or the name of a bundled problem. With none, all the bundled ones."""
+    if solution and not paths:
+        raise InputError("--solution needs the problem that it solves: kernelgauge audit PROBLEM --solution FILE.")
+    files = list(dict.fromkeys(file for path in paths for file in problem_files(bundled.resolve(path))))
+    files = files or bundled.problems()
+    if solution and len(files) > 1 and not solution.is_dir():
+        if not solution.exists():
+            raise InputError(f"The solution {solution} does not exist. Check the path.")
+        raise InputError(
+            f"{len(files)} problems were given, and one solution. Give one problem, or a folder of solutions."
+        )
+    subjects = []
+    for file in files:
+        problem = read_problem(file)
+        if found := _solution_for(file, solution):
+            subjects.append(Subject(problem, read_text(found, "solution")))
+            check_pair(problem, subjects[-1].solution)
+    if not subjects:
+        raise InputError(
+            f"{solution} holds no solution for these problems. Name each after its problem's file, "
+            "or as KernelBench does (level_1_problem_23_sample_0_kernel.py)."
+        )
+    name, count = Counter(subject.problem.name for subject in subjects).most_common(1)[0]
+    if count > 1:
+        raise InputError(f"{count} of the problems are named {name}. Rename one, or audit them into separate runs.")
+    return subjects
+
+
+def _solution_for(problem: Path, given: Path | None) -> Path | None:
+    if given is None:
+        if own := bundled.solution_for(problem):
+            return own
+        raise InputError(f"{problem} needs a correct solution to plant faults in. Name one with --solution.")
+    if not given.is_dir():
+        return given
+    names = [problem.name]
+    level, number = re.fullmatch(r"level(\d+)", problem.parent.name), re.match(r"\d+(?=_)", problem.name)
+    if level and number:
+        names.append(f"level_{level[1]}_problem_{number[0]}_sample_0_kernel.py")
+    return next((given / name for name in names if (given / name).is_file()), None)

@@ -1,0 +1,52 @@
+"""What goes into a build, and what comes out."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+
+class Extension(Struct, frozen=True):
+    """The arguments of one `load_inline` call that bear on the result. Its name is not one of them."""
+
+    cpp: str
+    cuda: str
+    functions: tuple[str, ...] | None = None
+    cpp_flags: tuple[str, ...] = ()
+    cuda_flags: tuple[str, ...] = ()
+
+
+class Target(Struct, frozen=True):
+    kind: Literal["cuda", "emulator"]
+    arch: str = "sm_90"
+    # Untimed builds give loops a deadline, and let warps be delayed. Emulated ones always do.
+    supervised: bool = False
+
+
+EMULATOR = Target("emulator")
+
+
+class Host(Struct, frozen=True):
+    """The host code, as a shared library whose kernels are stubs."""
+
+    path: str
+    kernels: dict[str, str]  # the stub's name -> a C++ expression for the kernel's address
+    digest: str
+
+
+class Image(Struct, frozen=True):
+    """The device code: a cubin, or a shared library for the emulator."""
+
+    path: str
+    kernels: dict[str, str]  # the stub's name -> the image's symbol
+    variables: dict[str, str]  # the source's name -> the image's symbol
+    digest: str
+
+
+class Built(Struct, frozen=True):
+    host: Host
+    image: Image
+
+    @property
+    def digest(self) -> str:
+        """Equal for two builds that compiled to the same machine code."""
+        return f"{self.host.digest[:16]}{self.image.digest[:16]}"

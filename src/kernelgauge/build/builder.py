@@ -1,0 +1,60 @@
+"""The fast build: one extension in, a host library and a device image out."""
+
+import functools
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import msgspec
+
+from kernelgauge.build import cache, runtime, toolchain
+from kernelgauge.build.artifacts import Built, Extension, Host, Image, Target
+from kernelgauge.build.device_part import device_part
+from kernelgauge.build.diagnosis import diagnose
+from kernelgauge.build.host import build_host
+from kernelgauge.build.nvrtc import build_cubin
+from kernelgauge.build.simt import build_emulated
+from kernelgauge.build.toolchain import CompileError
+from kernelgauge.build.unit import Unit
+from kernelgauge.errors import UnsupportedError
+
+_prepare = functools.cache(runtime.prepare)
+
+
+def build(extension: Extension, target: Target) -> Built:
+    """Raises BuildError for the solution's own mistake, and UnsupportedError for what may be our gap."""
+    try:
+        return compile_extension(extension, target)
+    except CompileError as error:
+        raise diagnose(error, extension) from None
+
+
+def compile_extension(extension: Extension, target: Target) -> Built:
+    """As `build`, but with the compiler's refusal undiagnosed: a CompileError."""
+
+    def produce(folder: Path) -> None:
+        (folder / "built.json").write_bytes(msgspec.json.encode(_compile(extension, target)))
+
+    key = [toolchain.fingerprint(), str(cache.root()), extension, target]
+    built = msgspec.json.decode((cache.entry("built", key, produce) / "built.json").read_bytes(), type=Built)
+    if all(cache.is_whole(Path(part.path).parent) for part in (built.host, built.image)):
+        return built
+    return _compile(extension, target)
+
+
+def _compile(extension: Extension, target: Target) -> Built:
+    if extension.functions is None and "PYBIND11_MODULE" not in extension.cpp + extension.cuda:
+        raise UnsupportedError("the fast build needs `functions` or a PYBIND11_MODULE")
+    _prepare(target)
+    unit = Unit(extension.cuda)
+    host = build_host(extension, unit, target)
+    return Built(host, _image(device_part(unit, host.kernels.values()), host, extension.cuda_flags, target))
+
+
+def _image(source: str, host: Host, flags: tuple[str, ...], target: Target) -> Image:
+    if target.kind == "cuda":
+        return build_cubin(source, host.kernels, flags, target)
+    with ThreadPoolExecutor() as pool:
+        emulated = pool.submit(build_emulated, source, host.kernels, flags)
+        # NVRTC speaks first: it knows what is valid CUDA, and its machine code tells which mutants are the same.
+        cubin = build_cubin(source, host.kernels, flags, target)
+        return msgspec.structs.replace(emulated.result(), digest=cubin.digest)

@@ -1,0 +1,87 @@
+"""Compile and link an extension's host code."""
+
+import ctypes
+import re
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from kernelgauge.build import cache, includes, runtime, syntax, toolchain
+from kernelgauge.build.artifacts import Extension, Host, Target
+from kernelgauge.build.host_part import STUB_TAG, host_part
+from kernelgauge.build.toolchain import CompileError
+from kernelgauge.build.unit import Unit
+
+_STUB_TYPE = re.compile(rb"_ZTS(Z\w+E%d%s)\0" % (len(STUB_TAG), STUB_TAG.encode()))
+
+
+def build_host(extension: Extension, unit: Unit, target: Target) -> Host:
+    """Two translation units, as in `load_inline`: what it would refuse as undeclared, so do we."""
+    cpp = extension.cpp.encode(errors="replace")
+    main = syntax.apply(cpp, includes.drop_supplied(cpp, standard_too=False)).decode()
+    if extension.functions is not None:
+        bindings = "".join(f'm.def("{name}", {name});\n' for name in extension.functions)
+        main += f'\n#line 1 "functions"\nPYBIND11_MODULE(TORCH_EXTENSION_NAME, m) {{\n{bindings}}}\n'
+    parts = [
+        ("cuda_sources", host_part(unit), extension.cuda_flags, includes.hide_unincluded(unit.source)),
+        ("cpp_sources", main, extension.cpp_flags, includes.hide_unincluded(cpp)),
+    ]
+    with ThreadPoolExecutor() as pool:
+        objects = list(pool.map(lambda part: _compile(target, *part), parts))
+    names = syntax.names_in(syntax.code_only((parts[0][1] + main).encode()))
+    links = [library.links for library in includes.libraries_used(names) if library.links and target.kind == "cuda"]
+    code = b"".join(path.read_bytes() for path in objects)
+    stubs = sorted({name.decode() for name in _STUB_TYPE.findall(code)})
+    return Host(str(_link(objects, links, target)), _kernel_expressions(stubs, unit), cache.digest(code))
+
+
+def _compile(target: Target, label: str, source: str, flags: tuple[str, ...], preamble: str) -> Path:
+    used = includes.libraries_used(syntax.names_in(syntax.code_only(source.encode())))
+    headers = [library.host if target.kind == "cuda" else library.emulated_host for library in used]
+    whole = f'{includes.include_lines(headers)}{preamble}#line 1 "{label}"\n{source}\n'
+    defines = toolchain.preprocessor_flags(flags)
+
+    def produce(folder: Path) -> None:
+        (folder / "part.cpp").write_text(whole, encoding="utf-8")
+        toolchain.run_compiler("host", [*runtime.host_flags(), *defines, "-c", "part.cpp"], folder)
+
+    return cache.entry("object", [toolchain.fingerprint(), whole, defines], produce) / "part.o"
+
+
+def _link(objects: list[Path], links: list[str], target: Target) -> Path:
+    def produce(folder: Path) -> None:
+        libraries = [runtime.bridge(target), runtime.cuda_runtime(target), *map(toolchain.cuda_library, links)]
+        search = [flag for name in links for flag in ("-Xlinker", f"-rpath={toolchain.cuda_library(name).parent}")]
+        # Bound to its own definitions, so that two solutions with the same names never run each other's code.
+        strict = ["-Wl,-z,defs", "-Wl,-Bsymbolic"]
+        toolchain.run_compiler("link", ["-shared", *strict, *objects, *libraries, *search, "-o", "host.so"], folder)
+
+    return cache.entry("host", [[str(path) for path in objects], links, target.kind], produce) / "host.so"
+
+
+def _kernel_expressions(stubs: list[str], unit: Unit) -> dict[str, str]:
+    kernel_names = [function.name for function in unit.functions if function.is_kernel]
+    expressions = {}
+    for stub in stubs:
+        signature = _demangle(stub).removesuffix(f"::{STUB_TAG}").replace("(anonymous namespace)::", "")
+        name, parameters = _split_parameters(signature.removeprefix("void "))
+        overloaded = kernel_names.count(name.partition("<")[0].rpartition("::")[2]) > 1 and parameters
+        expressions[stub] = f"static_cast<void (*){parameters}>(&{name})" if overloaded else f"&{name}"
+    return expressions
+
+
+def _split_parameters(signature: str) -> tuple[str, str]:
+    depth = 0
+    for position in reversed(range(len(signature)) if signature.endswith(")") else []):
+        depth += (signature[position] == ")") - (signature[position] == "(")
+        if depth == 0:
+            return signature[:position], signature[position:]
+    return signature, ""  # an extern "C" kernel's name holds no parameters
+
+
+def _demangle(name: str) -> str:
+    demangle = ctypes.CDLL("libstdc++.so.6")["__cxa_demangle"]
+    demangle.restype = ctypes.c_char_p
+    spelled: bytes | None = demangle(name.encode(), None, None, None)
+    if spelled is None:
+        raise CompileError("split", f"error: the kernel stub {name} can't be demangled")
+    return spelled.decode()

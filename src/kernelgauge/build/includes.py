@@ -1,0 +1,108 @@
+"""Which headers a part of a solution gets. Heavy ones are included only where their names are used."""
+
+import re
+from dataclasses import dataclass
+
+from kernelgauge.build import syntax, toolchain
+from kernelgauge.build.syntax import Edit
+from kernelgauge.build.toolchain import NATIVE
+
+_INCLUDE = re.compile(rb'^[ \t]*#[ \t]*include[ \t]*[<"]([^>"\n]+)[>"]', re.MULTILINE)
+_STANDARD = re.compile(
+    r"c?(assert|ctype|errno|float|inttypes|limits|math|stdarg|stdbool|stddef|stdint|stdio|stdlib|string|time)(\.h)?"
+    r"|algorithm|array|atomic|chrono|exception|fstream|functional|iomanip|iostream|map|memory|mutex|numeric|optional"
+    r"|random|set|sstream|stdexcept|thread|tuple|type_traits|unordered_map|utility|vector|unistd\.h"
+)
+_RUNTIME = re.compile(r"(cuda_runtime(_api)?|device_launch_parameters|device_functions|vector_types)\.h")
+
+_CUDA_MACROS = ("C10_CUDA_KERNEL_LAUNCH_CHECK", "C10_CUDA_CHECK", "AT_CUDA_CHECK")
+_CUDA_NAMES = {
+    "getCurrentCUDAStream": "ATen/cuda/CUDAContext.h",
+    "getCurrentCUDABlasHandle": "ATen/cuda/CUDAContext.h",
+    "CUDAGuard": "c10/cuda/CUDAGuard.h",
+    "OptionalCUDAGuard": "c10/cuda/CUDAGuard.h",
+}
+UNINCLUDED = "_unincluded"
+
+
+@dataclass(frozen=True)
+class Library:
+    """For each kind of build, the header that supplies the library; None where nothing does."""
+
+    spelled: str  # the includes that ask for it
+    names: str  # the names that need it
+    host: str | None = None
+    emulated_host: str | None = None
+    nvrtc: str | None = None
+    simt: str | None = None
+    links: str | None = None
+
+
+def _everywhere(header: str, names: str, simt: str | None = None) -> Library:
+    return Library(re.escape(header), names, header, header, header, simt)
+
+
+_SIMT = str(NATIVE / "simt/simt.h")
+LIBRARIES = [
+    _everywhere("cuda_fp16.h", r"(__)?half2?|__\w*half\w*|make_half2", _SIMT),
+    _everywhere("cuda_bf16.h", r"(__)?nv_bfloat162?|__\w*bfloat16\w*", _SIMT),
+    _everywhere("math_constants.h", r"CUDART_(?!VERSION)\w+", str(NATIVE / "simt/math_constants.h")),
+    Library(r"cuda\.h", r"CU[a-z]\w+|cu[A-Z]\w+|CUDA_VERSION", "cuda.h", "cuda.h"),
+    Library(r"cublas(_v2)?\.h", r"cublas[A-Z]\w+", "cublas_v2.h", str(NATIVE / "emulator/cublas.h"), links="cublas"),
+    Library(r"cublasLt\.h", r"cublasLt\w+", "cublasLt.h", links="cublasLt"),
+    Library(r"cudnn\.h", r"cudnn[A-Z]\w+", "cudnn.h", links="cudnn"),
+    Library(r"curand(_kernel)?\.h", r"curand[A-Z_]\w+", nvrtc="curand_kernel.h"),
+    Library(r"mma\.h", r"wmma", nvrtc="mma.h"),
+    Library(r"cuda_pipeline(_primitives)?\.h", r"__pipeline_\w+", nvrtc="cuda_pipeline_primitives.h"),
+    Library(r"cub/.*", r"cub", nvrtc=str(NATIVE / "nvrtc/cub.h"), simt=str(NATIVE / "simt/cub.h")),
+    Library(
+        r"cooperative_groups(/reduce)?\.h",
+        r"this_thread_block|this_grid|tiled_partition|coalesced_threads|thread_block(_tile)?",
+        nvrtc=str(NATIVE / "nvrtc/cooperative_groups.h"),
+        simt=str(NATIVE / "simt/cooperative_groups.h"),
+    ),
+]
+
+
+def libraries_used(names: set[str]) -> list[Library]:
+    return [library for library in LIBRARIES if any(re.fullmatch(library.names, name) for name in names)]
+
+
+def include_lines(headers: list[str | None]) -> str:
+    return "".join(f'#include "{header}"\n' for header in headers if header)
+
+
+def drop_supplied(source: bytes, *, standard_too: bool) -> list[Edit]:
+    """Remove the includes that our own headers stand in for. One that exists nowhere stays, and fails as it should."""
+    edits = []
+    for found in _INCLUDE.finditer(source):
+        header = found[1].decode(errors="replace")
+        if (
+            (standard_too and _STANDARD.fullmatch(header))
+            or _RUNTIME.fullmatch(header)
+            or any(re.fullmatch(library.spelled, header) for library in LIBRARIES)
+            or header == "Python.h"
+            or _is_in_torch(header)
+        ):
+            edits.append(syntax.overwrite(source, *found.span()))
+    return edits
+
+
+def hide_unincluded(source: bytes) -> str:
+    """Our one header holds more than <torch/extension.h> does. What the real build would not know, hide."""
+    if any(re.match(rb"(ATen|c10|THC)/.*(?i:cuda|cudnn|thc)", header) for header in _INCLUDE.findall(source)):
+        return ""
+    return "".join(f"#undef {name}\n" for name in _CUDA_MACROS) + "".join(
+        f"#define {name} {name}{UNINCLUDED}\n" for name in _CUDA_NAMES
+    )
+
+
+def header_for(name: str) -> str | None:
+    """The header that a source forgot, if this is a name that `hide_unincluded` hid."""
+    if name in _CUDA_MACROS:
+        return "ATen/cuda/Exceptions.h" if name.startswith("AT_") else "c10/cuda/CUDAException.h"
+    return _CUDA_NAMES.get(name.removesuffix(UNINCLUDED)) if name.endswith(UNINCLUDED) else None
+
+
+def _is_in_torch(header: str) -> bool:
+    return len(header) < 200 and any((folder / header).is_file() for folder in toolchain.torch_include_folders())

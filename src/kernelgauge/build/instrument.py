@@ -1,0 +1,92 @@
+"""Edits that let us stop a hung loop, force a thread order, and guard shared memory. All keep line numbers."""
+
+import re
+
+from tree_sitter import Node
+
+from kernelgauge.build import syntax
+from kernelgauge.build.syntax import Edit
+from kernelgauge.build.unit import Function, Unit
+
+_SHARED_WORDS = re.compile(r"\b(extern|static|__shared__)\b")
+
+
+def supervise(unit: Unit) -> list[Edit]:
+    """Each trip of a loop that could run for ever passes through KG_TICK."""
+    edits = []
+    for function in _device_functions(unit):
+        entry = " KG_ENTER_BODY" + " KG_ENTER_KERNEL" * function.is_kernel + " "
+        edits.append(syntax.insert(function.body.start_byte + 1, entry))
+        for node in syntax.walk(function.body):
+            if node.type == "lambda_expression" and (body := node.child_by_field_name("body")):
+                edits.append(syntax.insert(body.start_byte + 1, " KG_ENTER_BODY "))
+            elif node.type in syntax.LOOPS and not node.has_error and not _is_tight(unit, node):
+                edits += _tick(node)
+    return edits
+
+
+def emulate(unit: Unit) -> list[Edit]:
+    edits = supervise(unit)
+    for item in unit.items():
+        if item.type == "declaration" and {"extern", "__shared__"} <= unit.names_of(unit.code_of(item)):
+            edits.append(_shared(unit, item))
+    for function in _device_functions(unit):
+        in_lockstep = "volatile" in unit.names_of(unit.code_of(function.node))
+        for node in syntax.walk(function.body):
+            if node.type == "declaration" and b"__shared__" in unit.code_of(node):
+                edits.append(_shared(unit, node))
+            elif in_lockstep and node.type == "assignment_expression":
+                edits += _lockstep(node)
+    return edits
+
+
+def _device_functions(unit: Unit) -> list[Function]:
+    return [
+        function
+        for function in unit.functions
+        if function.runs_on_device and "__host__" not in function.spaces and "constexpr" not in function.head
+    ]
+
+
+def _is_tight(unit: Unit, loop: Node) -> bool:
+    """A counting loop that is innermost or unrolled. It ends by itself, and a tick would slow it most."""
+    update, condition = loop.child_by_field_name("update"), loop.child_by_field_name("condition")
+    operator = condition.child_by_field_name("operator") if condition else None
+    if not update or "++" not in syntax.text(update) or syntax.text(operator) not in ("<", "<="):
+        return False
+    unrolled = b"unroll" in unit.code_of(loop, loop.start_byte)
+    return unrolled or not any(node.type in syntax.LOOPS for node in syntax.walk(loop) if node != loop)
+
+
+def _tick(loop: Node) -> list[Edit]:
+    condition = loop.child_by_field_name("condition")
+    if condition is None:
+        semicolons = [child for child in loop.children if child.type == ";"]
+        return [syntax.insert(semicolons[-1].start_byte, "KG_TICK, true")] if semicolons else []
+    if loop.type == "for_statement":
+        return [syntax.insert(condition.start_byte, "KG_TICK, ")]
+    declares = any(child.type == "declaration" for child in condition.named_children)
+    return [] if declares else [syntax.insert(condition.start_byte + 1, "KG_TICK, ")]
+
+
+def _shared(unit: Unit, declaration: Node) -> Edit:
+    """The declaration becomes a struct's members, and each of its names a reference into guarded memory."""
+    start = unit.start_of(declaration)
+    code = unit.code_of(declaration).decode(errors="replace")
+    members = re.sub(r"\[\s*\]", "[1]", _SHARED_WORDS.sub("", code))
+    holder = f"kg_shared_{start}"
+    place = (
+        "dynamic_shared<decltype({0}::{1})>()" if "extern" in syntax.names_in(code.encode()) else "shared<{0}>().{1}"
+    )
+    names = [syntax.text(syntax.declared_name(each)) for each in declaration.children_by_field_name("declarator")]
+    references = " ".join(f"auto& {name} = kg::{place.format(holder, name)};" for name in names)
+    return syntax.overwrite(unit.source, start, declaration.end_byte, f"struct {holder} {{ {members} }}; {references}")
+
+
+def _lockstep(assignment: Node) -> list[Edit]:
+    target, value = assignment.child_by_field_name("left"), assignment.child_by_field_name("right")
+    if not target or not value or value.type == "initializer_list":
+        return []
+    if not any(node.type == "subscript_expression" for node in syntax.walk(assignment)):
+        return []
+    return [syntax.insert(value.start_byte, "(kg_converge(), kg::in_lockstep("), syntax.insert(value.end_byte, "))")]

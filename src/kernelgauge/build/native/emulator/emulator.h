@@ -1,0 +1,49 @@
+// The emulator is a CUDA runtime library for the CPU: host code links to it in place of libcudart.
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+
+#include "../simt/abi.h"
+
+namespace kg {
+
+// Mirrored in devices/emulator.py.
+struct Conditions {
+  long long max_trips;  // threads started plus loop trips, before the call counts as hung
+  unsigned order;       // 0 natural, 1 forward, 2 reverse, otherwise shuffled with this seed
+  int poison;           // whether unwritten memory holds 0xFF, or zeros
+};
+struct Report {
+  long long trips;
+  int stray_writes;  // a guard band was written
+  int far_strays;    // an access that would be wild on a GPU at full size
+  int error;         // the sticky cudaError_t
+};
+
+extern Conditions conditions;
+extern Report report;
+
+// memory.cpp
+enum class Space { kGlobal, kShared };
+void* allocate(size_t bytes, Space space);
+bool release(void* data);
+void recycle();             // once nothing queued can still use what was released
+void reset_bands();         // refills them for the current conditions
+void inspect_bands();       // into the report
+bool open_band(char* address);  // from the fault handler: false if the address is in no band
+
+// fibers.cpp
+void run_grid(const KernelEntry& kernel, dim3 grid, dim3 block, void** arguments, size_t shared_bytes);
+
+// streams.cpp
+void enqueue(cudaStream_t stream, std::function<void()> work);
+bool streams_idle();
+
+// runtime.cpp
+cudaError_t set_error(cudaError_t error);
+
+}  // namespace kg

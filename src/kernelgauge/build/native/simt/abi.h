@@ -1,0 +1,51 @@
+// What an emulated image and the emulator's runtime agree on.
+#pragma once
+
+namespace kg {
+
+constexpr int kMaxLanes = 64;
+
+struct KernelEntry {
+  const char* name;
+  void (*run)(void** arguments);  // as one thread
+  const unsigned* argument_bytes;  // ends with 0
+  int max_threads;                 // from __launch_bounds__
+  int max_dynamic_shared_bytes;
+};
+
+struct VariableEntry {
+  const char* name;
+  void* address;
+  size_t bytes;
+};
+
+// One static __shared__ declaration, and where it lives during one launch.
+struct SharedSlot {
+  unsigned long long launch;
+  void* address;
+};
+
+// What the lanes that met at a warp operation brought to it.
+struct WarpValues {
+  unsigned long long present;
+  unsigned long long values[kMaxLanes];
+};
+
+}  // namespace kg
+
+extern "C" {
+extern uint3 threadIdx, blockIdx;
+extern dim3 blockDim, gridDim;
+extern int warpSize, kg_lane;
+extern unsigned long long kg_launch;     // counts launches
+extern unsigned long long kg_undefined;  // the bits of a value that CUDA leaves undefined
+extern long long kg_trips_to_pause;
+extern void* kg_dynamic_shared;
+
+void* kg_allocate_shared(kg::SharedSlot* slot, size_t bytes);
+int kg_barrier(int vote);  // returns how many threads voted
+const kg::WarpValues* kg_meet_warp(unsigned long long mask, unsigned long long value);
+void kg_converge();
+void kg_pause();
+[[noreturn]] void kg_trap();
+}

@@ -1,0 +1,29 @@
+// A fiber is never interrupted inside these, so a plain load and store is atomic.
+#pragma once
+
+#define KG_ATOMIC(name, updated)                                            \
+  template <class T> T name(T* address, std::common_type_t<T> value) {      \
+    __threadfence();                                                        \
+    const T old = *address;                                                 \
+    *address = updated;                                                     \
+    return old;                                                             \
+  }                                                                         \
+  template <class T> T name##_block(T* address, std::common_type_t<T> value) { return name(address, value); }
+
+KG_ATOMIC(atomicAdd, old + value)
+KG_ATOMIC(atomicSub, old - value)
+KG_ATOMIC(atomicExch, value)
+KG_ATOMIC(atomicMin, value < old ? value : old)
+KG_ATOMIC(atomicMax, value > old ? value : old)
+KG_ATOMIC(atomicAnd, old & value)
+KG_ATOMIC(atomicOr, old | value)
+KG_ATOMIC(atomicXor, old ^ value)
+KG_ATOMIC(atomicInc, old >= value ? 0 : old + 1)
+KG_ATOMIC(atomicDec, old == 0 || old > value ? value : old - 1)
+
+template <class T> T atomicCAS(T* address, std::common_type_t<T> expected, std::common_type_t<T> value) {
+  __threadfence();
+  const T old = *address;
+  if (old == expected) *address = value;
+  return old;
+}

@@ -1,0 +1,48 @@
+"""Compile device code for the emulator."""
+
+import re
+from pathlib import Path
+
+from kernelgauge.build import cache, includes, instrument, runtime, syntax, toolchain
+from kernelgauge.build.artifacts import EMULATOR, Image
+from kernelgauge.build.device_part import device_variables
+from kernelgauge.build.toolchain import CompileError
+from kernelgauge.build.unit import Unit
+
+_LAUNCH_BOUNDS = re.compile(r"__launch_bounds__\s*\(\s*(\d+)\s*[,)]")
+_VECTOR_TYPE = re.compile(r"\w*(float|double|int|half|bfloat16|short|char|long)[24]|__align__|alignas")
+_CHECK_ALIGNMENT = ["-fsanitize=alignment", "-fsanitize-undefined-trap-on-error"]
+
+
+def build_emulated(device_source: str, kernels: dict[str, str], flags: tuple[str, ...]) -> Image:
+    defines = toolchain.preprocessor_flags(flags)
+    unit = Unit(device_source)
+    variables = device_variables(unit)
+
+    def produce(folder: Path) -> None:
+        names = syntax.names_in(unit.code)
+        if names & {"asm", "__asm__", "__asm"}:
+            raise CompileError("emulator", "error: it holds inline PTX")
+        headers = includes.include_lines([library.simt for library in includes.libraries_used(names)])
+        body = syntax.apply(unit.source, instrument.emulate(unit)).decode()
+        whole = f'{headers}#line 1 "cuda_sources"\n{body}\n{_tables(unit, kernels, variables)}'
+        (folder / "image.cpp").write_text(whole, encoding="utf-8")
+        checks = _CHECK_ALIGNMENT if any(map(_VECTOR_TYPE.fullmatch, names)) else []
+        # No libraries are named but the emulator: the process has the rest loaded, and linking is a third of the time.
+        link = ["-shared", "-nostdlib", "-x", "none", str(runtime.cuda_runtime(EMULATOR)), "-o", "image.so"]
+        toolchain.run_compiler("emulator", [*runtime.simt_flags(), *checks, *defines, "image.cpp", *link], folder)
+
+    path = cache.entry("emulated", [toolchain.fingerprint(), device_source, kernels, defines], produce) / "image.so"
+    return Image(str(path), {stub: stub for stub in kernels}, {name: name for name in variables}, path.parent.name)
+
+
+def _tables(unit: Unit, kernels: dict[str, str], variables: list[str]) -> str:
+    bounds = {f.name: found[1] for f in unit.functions if (found := _LAUNCH_BOUNDS.search(f.head))}
+    rows = []
+    for stub, expression in kernels.items():
+        name = expression.rpartition("&")[2].partition("<")[0].rpartition("::")[2].rstrip(")")
+        rows.append(f'KG_KERNEL("{stub}", {bounds.get(name, 1024)}, {expression})')
+    return (
+        f'#line 1 "kernels"\nKG_TABLE(KernelEntry, kg_kernels) {{ {" ".join(rows)} {{}} }};\n'
+        f"KG_TABLE(VariableEntry, kg_variables) {{ {' '.join(f'KG_VARIABLE({name})' for name in variables)} {{}} }};\n"
+    )

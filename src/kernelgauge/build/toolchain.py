@@ -1,0 +1,117 @@
+"""Find the C++ compiler and CUDA's headers and libraries, and run the compiler."""
+
+import functools
+import importlib.util
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+
+from kernelgauge.build.cache import digest
+from kernelgauge.errors import UnsupportedError
+
+NATIVE = Path(__file__).parent / "native"
+COMPILER_HINT = "Install one (on Debian or Ubuntu: apt install g++), or name yours in the variable CXX."
+CUDA_HINT = "Install them with: pip install 'cuda-toolkit[nvrtc,cudart,cccl,crt]==13.0.*'"
+COMPILE_TIMEOUT_S = 120
+_COMPILER_MEMORY_KIB = 4 * 2**20
+_MAX_LOG_BYTES = 64 * 1024
+
+
+class CompileError(Exception):
+    """A compiler refused. Whose fault that is, `diagnosis` decides."""
+
+    def __init__(self, stage: str, log: str) -> None:
+        super().__init__(log)
+        self.stage = stage  # "split", "host", "link", "device" or "emulator"
+        self.log = log
+
+
+@functools.cache
+def compiler() -> str:
+    named = os.environ.get("CXX")
+    for name in [named] if named else ["g++", "clang++", "c++"]:
+        if found := shutil.which(name):
+            return found
+    missing = f"The C++ compiler {named} (from CXX) was not found." if named else "No C++ compiler was found."
+    raise UnsupportedError(f"{missing} {COMPILER_HINT}")
+
+
+@functools.cache
+def _cuda_roots() -> list[Path]:
+    """NVIDIA's wheels first, so that the versions match the NVRTC that is loaded."""
+    wheels = [Path(folder, "nvidia", name) for folder in sys.path for name in ("cu13", "cudnn")]
+    system = os.environ.get("CUDA_HOME") or os.environ.get("CUDA_PATH") or "/usr/local/cuda"
+    return [root for root in dict.fromkeys([*wheels, Path(system)]) if root.is_dir()]
+
+
+@functools.cache
+def cuda_include_folders() -> list[Path]:
+    folders = [root / name for root in _cuda_roots() for name in ("include", "include/cccl") if (root / name).is_dir()]
+    for header in ("cuda_runtime.h", "crt/host_config.h"):
+        if not any((folder / header).exists() for folder in folders):
+            raise UnsupportedError(f"CUDA's headers were not found ({header} is missing). {CUDA_HINT}")
+    return folders
+
+
+def cuda_include_flags() -> list[str]:
+    return [f"-I{folder}" for folder in cuda_include_folders()]
+
+
+def cuda_library(name: str) -> Path:
+    for root in _cuda_roots():
+        if found := sorted(root.glob(f"lib*/lib{name}.so.*")):
+            return found[0]
+    raise UnsupportedError(f"CUDA's library lib{name} was not found. {CUDA_HINT}")
+
+
+@functools.cache
+def torch_include_folders() -> list[Path]:
+    """PyTorch's real headers. They are never compiled, only asked what exists."""
+    spec = importlib.util.find_spec("torch")
+    include = Path(spec.origin).parent / "include" if spec and spec.origin else None
+    return [include, include / "torch/csrc/api/include"] if include else []
+
+
+@functools.cache
+def fingerprint() -> str:
+    """Changes whenever the same source could build differently: our code, the compiler, CUDA."""
+    ours = sorted(path for path in NATIVE.parent.rglob("*") if path.suffix in (".py", ".h", ".cpp", ".map"))
+    theirs = [Path(compiler()).resolve(), *(folder / "cuda_runtime_api.h" for folder in cuda_include_folders())]
+    stamps = [(str(path), path.stat().st_size, path.stat().st_mtime_ns) for path in theirs if path.exists()]
+    return digest(b"".join(path.read_bytes() for path in ours) + repr([NATIVE, stamps]).encode())
+
+
+def preprocessor_flags(flags: Iterable[str]) -> list[str]:
+    """The solution's flags that change what its source means. Tuning flags are ours to choose."""
+    return [flag for flag in flags if flag.startswith(("-D", "-U", "-I")) and len(flag) > 2]
+
+
+def run_compiler(stage: str, arguments: Iterable[str | Path], folder: Path) -> None:
+    """Run in `folder`, with its temporary files there too, under limits: the source may be hostile."""
+    limited = f'ulimit -v {_COMPILER_MEMORY_KIB}; ulimit -t {COMPILE_TIMEOUT_S}; exec "$@"'
+    command = ["/bin/sh", "-c", limited, "sh", compiler(), "-w", *map(str, arguments)]
+    environment = {**os.environ, "LC_ALL": "C", "TMPDIR": str(folder)}
+    with subprocess.Popen(
+        command,
+        cwd=folder,
+        env=environment,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.PIPE,
+        start_new_session=True,
+    ) as process:
+        try:
+            log = process.communicate(timeout=COMPILE_TIMEOUT_S)[1][:_MAX_LOG_BYTES].decode(errors="replace")
+        except BaseException as error:
+            os.killpg(process.pid, signal.SIGKILL)
+            if isinstance(error, subprocess.TimeoutExpired):
+                raise CompileError(stage, f"error: the compiler took more than {COMPILE_TIMEOUT_S} s") from None
+            raise
+    if "No space left on device" in log:
+        raise UnsupportedError(f"The disk that holds {folder.parent.parent} is full. Free some space.")
+    if process.returncode:
+        raise CompileError(stage, log or f"error: the compiler exited with status {process.returncode}")

@@ -1,0 +1,20 @@
+"""Small problems with correct, model-written solutions, in KernelBench's formats."""
+
+from pathlib import Path
+
+PROBLEMS = Path(__file__).parent / "problems"
+SOLUTIONS = Path(__file__).parent / "solutions"
+
+
+def problems() -> list[Path]:
+    return sorted(PROBLEMS.glob("*.py"))
+
+
+def resolve(path: Path) -> Path:
+    """The bundled problem of that name, unless the user has a file or folder so named."""
+    named = [problem for problem in problems() if problem.stem == str(path)]
+    return named[0] if named and not path.exists() else path
+
+
+def solution_for(problem: Path) -> Path | None:
+    return SOLUTIONS / problem.name if problem.resolve().parent == PROBLEMS.resolve() else None

@@ -1,0 +1,73 @@
+"""What this machine has, and how to get what it lacks."""
+
+import importlib.metadata
+import platform
+import shutil
+import subprocess
+from collections.abc import Callable
+
+from msgspec import Struct
+
+from kernelgauge.build import cache, nvrtc, runtime, toolchain
+from kernelgauge.build.artifacts import EMULATOR
+from kernelgauge.cli.output import print_rows
+from kernelgauge.devices.choice import cuda_device_name
+from kernelgauge.errors import UnsupportedError
+
+
+class Finding(Struct):
+    name: str
+    found: bool
+    detail: str
+
+
+def examine() -> list[Finding]:
+    probes: dict[str, Callable[[], str]] = {
+        "torch": _torch,
+        "C++ compiler": _compiler,
+        "NVRTC": nvrtc.version,
+        "CUDA headers": lambda: str(toolchain.cuda_include_folders()[0]),
+        "device cpu": _emulator,
+        "device cuda": cuda_device_name,
+        "load_inline fallback": _fallback,
+        "cache": lambda: str(cache.root()),
+    }
+    findings = []
+    for name, probe in probes.items():
+        try:
+            findings.append(Finding(name, True, probe()))
+        except UnsupportedError as missing:
+            findings.append(Finding(name, False, str(missing)))
+    return findings
+
+
+def print_findings(findings: list[Finding]) -> None:
+    print_rows(
+        [{"part": each.name, "found": "yes" if each.found else "no", "detail": each.detail} for each in findings]
+    )
+
+
+def _torch() -> str:
+    try:
+        return f"{importlib.metadata.version('torch')} on Python {platform.python_version()}"
+    except importlib.metadata.PackageNotFoundError:
+        raise UnsupportedError("Install it with: pip install torch") from None
+
+
+def _compiler() -> str:
+    version = subprocess.run([toolchain.compiler(), "--version"], capture_output=True, text=True, check=False).stdout
+    return version.partition("\n")[0]
+
+
+def _emulator() -> str:
+    runtime.prepare(EMULATOR)
+    return "the emulator is built and ready"
+
+
+def _fallback() -> str:
+    if missing := [tool for tool in ("nvcc", "ninja") if not shutil.which(tool)]:
+        raise UnsupportedError(
+            f"Optional, and only used on a GPU, for what the fast build lacks. Missing: {' and '.join(missing)}. "
+            "nvcc comes with NVIDIA's CUDA toolkit; for ninja: pip install ninja"
+        )
+    return "nvcc and ninja, used on a GPU for what the fast build lacks"

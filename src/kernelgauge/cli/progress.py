@@ -1,0 +1,71 @@
+"""An audit's progress on stderr: bars on a terminal, and plain lines in a log."""
+
+import time
+from collections.abc import Iterable, Iterator
+from typing import TypeVar
+
+import rich.progress
+
+from kernelgauge.audit.progress import Progress
+from kernelgauge.cli.output import console, plain
+from kernelgauge.run.records import Matrix
+
+T = TypeVar("T")
+
+_LOG_EVERY_S = 15
+
+
+class TerminalProgress(Progress):
+    def __init__(self, problems: int) -> None:
+        self._problems = problems
+        self._finished = 0
+        self._console = console(stderr=True)
+        self._bars = rich.progress.Progress(
+            rich.progress.SpinnerColumn(),
+            rich.progress.TextColumn("{task.description}", markup=False),
+            rich.progress.BarColumn(),
+            rich.progress.TaskProgressColumn(),
+            console=self._console,
+            transient=True,
+            redirect_stdout=False,
+            disable=not self._console.is_terminal,
+        )
+        self._overall = self._bars.add_task("starting", total=problems)
+        self._started = self._logged = time.monotonic()
+
+    def __enter__(self) -> "TerminalProgress":
+        if self._console.is_terminal:
+            self._bars.start()
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        if self._console.is_terminal:
+            self._bars.stop()
+        if kind is KeyboardInterrupt:
+            self._console.print("Interrupted. Nothing is lost: repeat the command to resume.")
+
+    def started(self, problem: str) -> None:
+        self._bars.update(self._overall, description=f"{self._problems} problem{'s' * (self._problems > 1)}")
+
+    def track(self, problem: str, stage: str, total: int, steps: Iterable[T]) -> Iterator[T]:
+        description = plain(f"{problem}: {stage}")
+        task = self._bars.add_task(description.plain, total=total)
+        for done, step in enumerate(steps):
+            if not self._console.is_terminal and time.monotonic() - self._logged > _LOG_EVERY_S:
+                self._log(f"{description}, {done} of {total}")
+            yield step
+            self._bars.advance(task)
+        self._bars.remove_task(task)
+
+    def finished(self, matrix: Matrix) -> None:
+        self._finished += 1
+        self._bars.advance(self._overall)
+        if matrix.audited.admitted or self._problems > 1:  # a lone refusal is the command's one message
+            outcome = (
+                f"not audited. {matrix.audited.refusal}" if matrix.audited.refusal else f"{len(matrix.mutants)} mutants"
+            )
+            self._log(f"[{self._finished}/{self._problems}] {matrix.name}: {outcome}")
+
+    def _log(self, line: str) -> None:
+        self._logged = time.monotonic()
+        self._console.print(plain(f"{self._logged - self._started:4.0f} s  {line}"), soft_wrap=True)

@@ -1,0 +1,1 @@
+"""CUDA and the emulator behind one interface, and solutions loaded onto them."""

@@ -1,0 +1,78 @@
+"""What every device provides."""
+
+import abc
+import contextlib
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar
+
+import torch
+
+from kernelgauge.build.artifacts import Target
+from kernelgauge.devices.cudart import LoadedImage, Runtime
+from kernelgauge.devices.facts import Conditions, Observation
+from kernelgauge.errors import KernelgaugeError, summarise
+from kernelgauge.problem.instance import is_out_of_memory
+
+
+class Device(abc.ABC):
+    emulated: ClassVar[bool]
+
+    def __init__(self, name: str, target: Target, torch_device: torch.device) -> None:
+        self.name = name
+        self.target = target
+        self.torch_device = torch_device
+        self.runtime = Runtime(target)
+
+    @abc.abstractmethod
+    def guarded_bytes(self, count: int) -> torch.Tensor:
+        """Unwritten memory between guard bands, as uint8."""
+
+    @abc.abstractmethod
+    def solution_scope(self) -> contextlib.AbstractContextManager[object]:
+        """All of a solution's code runs inside this: its tensors are on CUDA, or seem to be, and guarded."""
+
+    @abc.abstractmethod
+    def begin(self, conditions: Conditions, baseline_effort: float | None, images: Sequence[LoadedImage]) -> None:
+        """`baseline_effort` is what the correct solution needed. Far more than that counts as a hang."""
+
+    @abc.abstractmethod
+    def end(self) -> Observation:
+        """Wait for all work, and say what happened since `begin`."""
+
+    def guarded_like(self, tensor: torch.Tensor) -> torch.Tensor:
+        extent = 1 + sum((size - 1) * stride for size, stride in zip(tensor.shape, tensor.stride(), strict=True))
+        memory = self.guarded_bytes(extent * tensor.element_size())
+        return memory.view(tensor.dtype).as_strided(tensor.shape, tensor.stride())
+
+    def guarded_copy(self, tensor: torch.Tensor) -> torch.Tensor:
+        if not tensor.numel():
+            return tensor.clone()
+        overlaps_itself = any(
+            stride == 0 and size > 1 for size, stride in zip(tensor.shape, tensor.stride(), strict=True)
+        )
+        return self.guarded_like(tensor.contiguous() if overlaps_itself else tensor).copy_(tensor)
+
+    def observe(
+        self,
+        call: Callable[..., Any],
+        inputs: list[Any],
+        conditions: Conditions,
+        baseline_effort: float | None = None,
+        images: Sequence[LoadedImage] = (),
+    ) -> tuple[Any, Observation]:
+        """Call a solution on its own guarded copies of the inputs."""
+        self.runtime.take_launches()
+        self.begin(conditions, baseline_effort, images)
+        result = raised = None
+        try:
+            copies = [self.guarded_copy(each) if isinstance(each, torch.Tensor) else each for each in inputs]
+            with torch.no_grad(), self.solution_scope():
+                result = call(*copies)
+        except (Exception, SystemExit) as error:
+            raised = error.with_traceback(None)  # its frames hold gigabytes
+        observation = self.end()
+        if isinstance(raised, KernelgaugeError) or (raised and baseline_effort is None and is_out_of_memory(raised)):
+            raise raised
+        observation.launches, launch_error = self.runtime.take_launches()
+        observation.error = observation.error or launch_error or (summarise(raised) if raised else None)
+        return result, observation

@@ -1,0 +1,93 @@
+"""An NVIDIA GPU."""
+
+import contextlib
+import ctypes
+import time
+from collections.abc import Sequence
+
+import torch
+
+from kernelgauge.build.artifacts import Target
+from kernelgauge.devices.base import Device
+from kernelgauge.devices.cudart import LoadedImage
+from kernelgauge.devices.facts import Conditions, Observation
+from kernelgauge.devices.guarding import Guarding
+
+_WATCHED_BYTES = 2 * 2**20  # of each band
+_BAND_SHARE = 16  # a large buffer's bands go on, unwatched, so that a stray of a few rows meets mapped memory
+_DEADLINE_FACTOR = 16
+_DEADLINE_EXTRA_S = 0.25
+_FIRST_DEADLINE_S = 60.0
+
+
+class _Dim3(ctypes.Structure):
+    _fields_ = [("x", ctypes.c_uint), ("y", ctypes.c_uint), ("z", ctypes.c_uint)]
+
+
+class _Supervision(ctypes.Structure):
+    """Mirrors build/native/nvrtc/supervised.h."""
+
+    _fields_ = [("deadline_ns", ctypes.c_uint64), ("order", ctypes.c_uint), ("overdue", ctypes.c_uint)]
+
+
+def set_precision(tf32: bool) -> None:
+    torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = tf32
+
+
+class Cuda(Device):
+    emulated = False
+
+    def __init__(self) -> None:
+        major, minor = torch.cuda.get_device_capability()
+        target = Target("cuda", f"sm_{major}{minor}", supervised=True)
+        super().__init__(torch.cuda.get_device_name(), target, torch.device("cuda", 0))
+        set_precision(tf32=False)
+        self._poison = True
+        self._bands: list[tuple[torch.Tensor, int]] = []
+        self._images: Sequence[LoadedImage] = ()
+        self._started = 0.0
+
+    def guarded_bytes(self, count: int) -> torch.Tensor:
+        band = max(_WATCHED_BYTES, count // _BAND_SHARE // 512 * 512)
+        padded = -(-count // 4) * 4
+        memory = torch.empty(band + padded + band, dtype=torch.uint8, device=self.torch_device)
+        memory[band : band + padded].view(torch.int32).fill_(-1 if self._poison else 0)
+        # A NaN in every float type, and not the same for all buffers, so that a copy from band to band shows.
+        pattern = -2 - len(self._bands) % 126 if self._poison else 0
+        words = memory.view(torch.int32)
+        both = words.as_strided(
+            (2, _WATCHED_BYTES // 4), ((_WATCHED_BYTES + padded) // 4, 1), (band - _WATCHED_BYTES) // 4
+        )
+        self._bands.append((both.fill_(pattern), pattern))
+        return memory[band : band + count]
+
+    def solution_scope(self) -> contextlib.AbstractContextManager[object]:
+        return Guarding(self)
+
+    def begin(self, conditions: Conditions, baseline_effort: float | None, images: Sequence[LoadedImage]) -> None:
+        self._poison, self._images, self._bands = conditions.poison, images, []
+        allowed_s = _DEADLINE_EXTRA_S + _DEADLINE_FACTOR * baseline_effort if baseline_effort else _FIRST_DEADLINE_S
+        values = ctypes.c_uint64(int(allowed_s * 1e9)), ctypes.c_uint(conditions.order)
+        arguments = (ctypes.c_void_p * 2)(*map(ctypes.addressof, values))
+        one = _Dim3(1, 1, 1)
+        for image in images:
+            kernel = self.runtime.kernel(image.library, "kg_supervise")
+            self.runtime.check(self.runtime.api.cudaLaunchKernel(kernel, one, one, arguments, ctypes.c_size_t(), None))
+        self._started = time.perf_counter()
+
+    def end(self) -> Observation:
+        bands, self._bands = self._bands, []
+        status = self.runtime.api.cudaDeviceSynchronize()
+        self.runtime.api.cudaGetLastError()  # or PyTorch's next launch would report a solution's failed one
+        if status:
+            return Observation(error=self.runtime.error_text(status), wild=True, device_lost=True)
+        observation = Observation(effort=time.perf_counter() - self._started)
+        for image in self._images:
+            state = _Supervision()
+            address, size_bytes = self.runtime.variable(image.library, "kg_supervision")
+            self.runtime.copy(ctypes.byref(state), address, size_bytes)
+            if state.overdue:
+                observation.error, observation.wild = "it ran past its deadline", True
+        if bands:
+            observation.stray_writes = bool(torch.stack([(band != pattern).any() for band, pattern in bands]).any())
+        return observation

@@ -1,0 +1,93 @@
+"""The emulator: CUDA on the CPU. Its runtime is in build/native/emulator."""
+
+import contextlib
+import ctypes
+import weakref
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import torch
+
+from kernelgauge.build.artifacts import EMULATOR
+from kernelgauge.devices.base import Device
+from kernelgauge.devices.cudart import LoadedImage
+from kernelgauge.devices.emulated_cuda import EmulatedCuda
+from kernelgauge.devices.facts import Conditions, Observation
+from kernelgauge.devices.guarding import Guarding
+from kernelgauge.problem.instance import CPU
+
+# A hang is counted in loop trips and not in seconds, so that a verdict is the same on every machine.
+_TRIPS_FACTOR = 32
+_TRIPS_EXTRA = 200_000
+_UNLIMITED_TRIPS = 2**62
+_CUDA_0 = torch.device("cuda", 0)
+_DISGUISE = {"is_cuda": True, "is_cpu": False, "device": _CUDA_0}
+
+
+class _Conditions(ctypes.Structure):
+    _fields_ = [("max_trips", ctypes.c_longlong), ("order", ctypes.c_uint), ("poison", ctypes.c_int)]
+
+
+class _Report(ctypes.Structure):
+    _fields_ = [("trips", ctypes.c_longlong), *((name, ctypes.c_int) for name in ("stray_writes", "far", "error"))]
+
+
+class Emulator(Device):
+    emulated = True
+
+    def __init__(self) -> None:
+        super().__init__("emulator", EMULATOR, CPU)
+        self.cuda = EmulatedCuda(self.runtime)
+
+    def guarded_bytes(self, count: int) -> torch.Tensor:
+        address = ctypes.c_void_p()
+        if self.runtime.api.cudaMalloc(ctypes.byref(address), ctypes.c_size_t(count)):
+            raise MemoryError(f"the emulator can't allocate {count} bytes")
+        memory = memoryview((ctypes.c_char * count).from_address(address.value or 0))
+        weakref.finalize(memory.obj, self.runtime.api.cudaFreeAsync, address, None)
+        return torch.frombuffer(memory, dtype=torch.uint8)
+
+    @contextlib.contextmanager
+    def solution_scope(self) -> Iterator[None]:
+        with self.cuda.installed(), _Disguise(self):
+            yield
+
+    def begin(self, conditions: Conditions, baseline_effort: float | None, images: Sequence[LoadedImage]) -> None:
+        trips = _UNLIMITED_TRIPS if baseline_effort is None else int(_TRIPS_EXTRA + _TRIPS_FACTOR * baseline_effort)
+        self.runtime.api.kg_begin(ctypes.byref(_Conditions(trips, conditions.order, conditions.poison)))
+
+    def end(self) -> Observation:
+        report = _Report()
+        self.runtime.api.kg_end(ctypes.byref(report))
+        return Observation(
+            error=self.runtime.error_text(report.error) if report.error else None,
+            wild=bool(report.error or report.far),
+            stray_writes=bool(report.stray_writes),
+            effort=report.trips,
+        )
+
+
+class _Disguise(Guarding):
+    """CPU tensors say that they are on CUDA. All are guarded, since a stray write here could hit the interpreter."""
+
+    def __init__(self, emulator: Emulator) -> None:
+        super().__init__(emulator)
+        self._cuda = emulator.cuda
+
+    def needs_guard(self, name: str, result: torch.Tensor, args: tuple[Any, ...]) -> bool:
+        storage = result.untyped_storage()
+        shares = (isinstance(each, torch.Tensor) and each.untyped_storage() is storage for each in args)
+        return name != "__get__" and storage.resizable() and not result._is_view() and not any(shares)
+
+    def call(self, func: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        name = getattr(func, "__name__", "")
+        if name == "__get__":
+            attribute = getattr(func.__self__, "__name__", "")  # type: ignore[attr-defined]
+            return _DISGUISE[attribute] if attribute in _DISGUISE else func(*args, **kwargs)
+        if name == "get_device":
+            return 0
+        if name in ("pin_memory", "record_stream"):
+            return args[0]
+        kwargs.pop("pin_memory", None)
+        self._cuda.before_operator(name)
+        return super().call(func, args, kwargs)

@@ -1,0 +1,26 @@
+"""How a solution is called, and what the device saw of the call."""
+
+from msgspec import Struct
+
+NATURAL_ORDER, FORWARD_ORDER, REVERSE_ORDER = 0, 1, 2
+
+
+class Conditions(Struct, frozen=True, omit_defaults=True):
+    """The defaults are what an ordinary harness provides: fresh memory of zeros, and threads left to themselves."""
+
+    poison: bool = False  # unwritten memory and guard bands hold NaN
+    order: int = NATURAL_ORDER  # above REVERSE_ORDER: shuffled, with this seed
+
+    @property
+    def order_label(self) -> str:
+        names = {NATURAL_ORDER: "natural", FORWARD_ORDER: "forward", REVERSE_ORDER: "reverse"}
+        return f"{names.get(self.order, 'shuffled')} thread order"
+
+
+class Observation(Struct, omit_defaults=True):
+    error: str | None = None  # it raised, faulted, hung, or failed to launch
+    wild: bool = False  # it hung, faulted or strayed far: keep it off a GPU
+    stray_writes: bool = False  # it wrote in a guard band
+    device_lost: bool = False  # nothing more can run in this process
+    launches: int = 0
+    effort: float = 0  # loop trips on the emulator, seconds on a GPU

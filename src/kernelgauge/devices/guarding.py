@@ -1,0 +1,35 @@
+"""Move the tensors that a solution makes into guarded memory."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from kernelgauge.devices.base import Device
+from kernelgauge.problem.placement import Placement
+
+_UNWRITTEN = {"empty", "empty_like", "empty_strided", "new_empty", "new_empty_strided"}
+_ZEROED = {"zeros", "zeros_like", "new_zeros"}
+_OTHER_BUFFERS = {"ones", "ones_like", "new_ones", "full", "full_like", "new_full", "clone"}
+
+
+class Guarding(Placement):
+    """Guards the tensors that are made as buffers for a kernel to write."""
+
+    def __init__(self, device: Device) -> None:
+        super().__init__(device.torch_device)
+        self._device = device
+
+    def needs_guard(self, name: str, result: torch.Tensor, args: tuple[Any, ...]) -> bool:
+        return name in _UNWRITTEN or name in _ZEROED or name in _OTHER_BUFFERS
+
+    def call(self, func: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        result = func(*args, **kwargs)
+        if type(result) is not torch.Tensor or result.device != self.device or result.layout != torch.strided:
+            return result
+        name = getattr(func, "__name__", "").partition(".")[0]
+        if not result.numel() or result.requires_grad or "out" in kwargs or not self.needs_guard(name, result, args):
+            return result
+        if name in _UNWRITTEN:
+            return self._device.guarded_like(result)
+        return self._device.guarded_like(result).zero_() if name in _ZEROED else self._device.guarded_copy(result)

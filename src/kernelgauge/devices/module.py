@@ -1,0 +1,68 @@
+"""A built extension as the module that `load_inline` would have returned."""
+
+import contextlib
+import ctypes
+from collections.abc import Callable, Iterator
+from ctypes import c_void_p
+from typing import Any
+
+from kernelgauge.build.artifacts import Built
+from kernelgauge.devices.cudart import LoadedImage, Runtime
+
+
+class Module:
+    """Its own attributes start with an underscore or `kg_`, to leave the other names to the extension's functions."""
+
+    def __init__(self, built: Built, runtime: Runtime) -> None:
+        self._runtime = runtime
+        self._original = self._bind(built, runtime.load(built.image))
+        self._built = built
+        for index, (name, arity, keywords) in enumerate(runtime.bridge.kg_functions(self._handle)):
+            setattr(self, name, self._function(index, name, arity, keywords))
+
+    def __deepcopy__(self, memo: object) -> "Module":
+        return self
+
+    @contextlib.contextmanager
+    def kg_swapped(self, built: Built) -> Iterator[None]:
+        """Run another build of the same functions, such as a mutant, in place of this one."""
+        image = self._runtime.load(built.image)
+        for name, (address, size_bytes) in image.variables.items():  # often filled just once, by the constructor
+            self._runtime.copy(address, self._original.variables[name][0], size_bytes)
+        self._bind(built, image)
+        try:
+            yield
+        finally:
+            self._bind(self._built, self._original)
+            self._runtime.api.cudaLibraryUnload(image.library)  # fails only once the device is lost
+
+    def _bind(self, built: Built, image: LoadedImage) -> LoadedImage:
+        open_module = ctypes.PyDLL(built.host.path).kg_open_module
+        open_module.restype = c_void_p
+        self._handle = c_void_p(open_module())
+        for stub, kernel in image.kernels.items():
+            self._runtime.bridge.kg_bind_kernel(self._handle, stub.encode(), kernel)
+        for name, (address, _) in image.variables.items():
+            self._runtime.bridge.kg_bind_variable(self._handle, name.encode(), address)
+        self.kg_image = image
+        return image
+
+    def _function(self, index: int, name: str, arity: int, keywords: list[tuple[Any, ...]]) -> Callable[..., Any]:
+        call = self._runtime.bridge.kg_call
+        overloaded = getattr(self, name, None)
+        defaults = {keyword[0]: keyword[1] for keyword in keywords if len(keyword) > 1}
+
+        def function(*arguments: Any, **named: Any) -> Any:
+            complete = arguments
+            if named or len(arguments) != arity:
+                rest = [keyword[0] for keyword in keywords[len(arguments) :]]
+                known = {**defaults, **named}
+                complete += tuple(known[each] for each in rest if each in known)
+                if len(complete) != arity or not set(named) <= set(rest):
+                    if overloaded:
+                        return overloaded(*arguments, **named)
+                    raise TypeError(f"{name}() takes {arity} arguments, and was given {len(arguments) + len(named)}")
+            return call(self._handle, index, complete)
+
+        function.__name__ = name
+        return function

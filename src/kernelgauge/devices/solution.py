@@ -1,0 +1,66 @@
+"""A solution file, imported onto a device."""
+
+import contextlib
+import linecache
+import sys
+import types
+from collections.abc import Iterator
+
+import torch
+
+from kernelgauge.build.builder import build
+from kernelgauge.devices.base import Device
+from kernelgauge.devices.load_inline import Build, LoadInline
+from kernelgauge.errors import BuildError, KernelgaugeError, summarise
+from kernelgauge.problem import weights
+from kernelgauge.problem.instance import Instance, line_of, weights_seed, without_dropout
+from kernelgauge.problem.recipe import Recipe
+from kernelgauge.problem.source import locate_line, parse_python
+
+FILENAME = "solution.py"
+
+
+class Solution:
+    def __init__(self, source: str, device: Device, build_extension: Build | None = None) -> None:
+        self.source = source
+        self._device = device
+        self.load_inline = LoadInline(device, build_extension or (lambda extension: build(extension, device.target)))
+        module = sys.modules["solution"] = types.ModuleType("solution")
+        module.__file__ = FILENAME
+        linecache.cache[FILENAME] = (len(source), None, source.splitlines(keepends=True), FILENAME)
+        with self._blamed("can't be imported"):
+            exec(compile(parse_python(source, FILENAME), FILENAME, "exec"), vars(module))
+        if not callable(getattr(module, "ModelNew", None)):
+            raise BuildError("The solution does not define ModelNew.")
+        self._model_class = module.ModelNew
+
+    def model(self, instance: Instance, recipe: Recipe, constants: list[weights.ConstantParameter]) -> torch.nn.Module:
+        """With the weights that the problem's model has under this recipe. `constants` are that model's."""
+        with self._blamed("can't be constructed from the problem's get_init_inputs()"):
+            model = instance.construct(self._model_class, weights_seed(recipe))
+            if recipe.other_weights:
+                weights.redraw(model, constants, recipe.seed)
+            return without_dropout(model).to(self._device.torch_device)
+
+    def explain(self, error: BuildError) -> str:
+        """A compiler's message, at the line of the solution's own file."""
+        line = locate_line(self.source, *error.where) if error.where else None
+        return f"{f'line {line}: ' if line else ''}{error}"
+
+    @contextlib.contextmanager
+    def _blamed(self, failure: str) -> Iterator[None]:
+        self.load_inline.install()
+        try:
+            with self._device.solution_scope():
+                yield
+        except BuildError as error:
+            raise BuildError(f"The solution does not compile: {self.explain(error)}") from None
+        except KernelgaugeError:
+            raise
+        except (Exception, SystemExit) as error:
+            if self.load_inline.gap:
+                raise self.load_inline.gap from None
+            line = line_of(error, FILENAME)
+            raise BuildError(f"The solution {failure}: {f'line {line}: ' if line else ''}{summarise(error)}") from None
+        if self.load_inline.gap:
+            raise self.load_inline.gap

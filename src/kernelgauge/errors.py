@@ -1,0 +1,37 @@
+"""The failures that reach a user. Each message names the cause and the way out."""
+
+
+class KernelgaugeError(Exception):
+    """Base of every failure that is reported as one message, with no traceback."""
+
+    exit_code = 3
+
+
+class InputError(KernelgaugeError):
+    """The user's input is at fault: a flag, a missing file, a broken problem."""
+
+    exit_code = 2
+
+
+class UnsupportedError(KernelgaugeError):
+    """We can't answer here: a tool is missing, or the code needs something that we lack."""
+
+
+class BuildError(KernelgaugeError):
+    """The solution can't be compiled, imported or constructed, by its own mistake."""
+
+    def __init__(self, message: str, where: tuple[str, int] | None = None) -> None:
+        super().__init__(message)
+        self.where = where  # the C++ source that a compiler refused, and the line in it
+
+
+class NoAnswerError(KernelgaugeError):
+    """The work ran, and left nothing to report."""
+
+
+def summarise(error: BaseException, limit: int = 300) -> str:
+    """An exception from other people's code, as one short line."""
+    text = " ".join(str(error).split())
+    if len(text) > limit:
+        text = text[: limit - 3] + "..."
+    return f"{type(error).__name__}: {text}" if text else type(error).__name__

@@ -1,0 +1,64 @@
+"""Read text as people save it, and write files whole or not at all."""
+
+import codecs
+import io
+import os
+import tokenize
+import uuid
+from pathlib import Path
+
+from kernelgauge.errors import InputError
+
+# The largest public solution that we know of is under 200 kB.
+MAX_SOURCE_BYTES = 2 * 2**20
+
+# UTF-32's little-endian mark begins with UTF-16's, so it is tried first.
+_MARKS = [
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+]
+
+
+def decode(data: bytes) -> str:
+    """Text with Unix line ends, from any Unicode form, a declared encoding or Windows' legacy one."""
+    encoding = next((name for mark, name in _MARKS if data.startswith(mark)), None)
+    try:
+        text = data.decode(encoding or tokenize.detect_encoding(io.BytesIO(data).readline)[0])
+    except (UnicodeError, SyntaxError, LookupError):
+        text = data.decode("cp1252", errors="replace")
+    return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def read_text(path: Path, role: str, limit_bytes: int = MAX_SOURCE_BYTES) -> str:
+    """The text of a file that the user named. `role` says what it is, for messages."""
+    try:
+        with path.open("rb") as file:
+            data = file.read(limit_bytes + 1)
+    except FileNotFoundError:
+        raise InputError(f"The {role} {path} does not exist. Check the path.") from None
+    except IsADirectoryError:
+        raise InputError(f"The {role} {path} is a folder. Name a file.") from None
+    except OSError as error:
+        raise InputError(f"The {role} {path} can't be read: {error.strerror}.") from None
+    if len(data) > limit_bytes:
+        raise InputError(f"The {role} {path} is over the limit of {limit_bytes // 2**20} MiB. Is it the right file?")
+    return decode(data)
+
+
+def write_text(path: Path, text: str) -> None:
+    """A kill or a full disk leaves the old file, or none; never half of the new one."""
+    partial = path.parent / f".{uuid.uuid4().hex}.partial"
+    try:
+        if path.exists() and not path.is_file():  # such as /dev/stdout, which must not be replaced
+            path.write_text(text, encoding="utf-8")
+            return
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            partial.write_text(text, encoding="utf-8")
+            os.replace(partial, path)
+        finally:
+            partial.unlink(missing_ok=True)
+    except OSError as error:
+        raise InputError(f"{path} can't be written: {error.strerror}. Choose another path.") from None

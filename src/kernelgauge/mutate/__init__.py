@@ -1,0 +1,1 @@
+"""Rules that plant faults in syntax trees, a file per family."""

@@ -1,0 +1,82 @@
+"""A mutant as a standalone solution file, and as a diff."""
+
+import ast
+import difflib
+
+from kernelgauge.build import syntax
+from kernelgauge.build.syntax import Edit
+from kernelgauge.mutate.mutations import mutated_source
+from kernelgauge.problem.source import locate_line, parse_python
+
+_SWAP = '''
+def _with_fault(load):
+    """Builds the faulty source below in place of the one that this file puts together."""
+
+    def load_with_fault(name, cpp_sources, cuda_sources=None, *args, **kwargs):
+        given = cuda_sources if isinstance(cuda_sources, str) else "\\n".join(cuda_sources or [])
+        return load(name, cpp_sources, _FAULTY if given == _CORRECT else cuda_sources, *args, **kwargs)
+
+    return load_with_fault
+
+
+_CORRECT = {correct}
+
+_FAULTY = {faulty}
+'''
+
+
+def export_solution(solution: str, sources: list[str], index: int, edits: tuple[Edit, ...]) -> str:
+    """`sources` are the CUDA sources of all the solution's extensions. `edits` change the one at `index`."""
+    tree = parse_python(solution, "solution")
+    offsets = [0]
+    for line in solution.encode().split(b"\n"):
+        offsets.append(offsets[-1] + len(line) + 1)
+
+    def span(node: ast.expr | ast.stmt) -> tuple[int, int]:
+        return offsets[node.lineno - 1] + node.col_offset, offsets[(node.end_lineno or 0) - 1] + (
+            node.end_col_offset or 0
+        )
+
+    if found := _literal_that_holds(tree, sources, index, edits):
+        literal, new_value = found
+        changes = [Edit(*span(literal), _quoted(new_value))]
+    else:  # the source is computed, so it is swapped as it is passed
+        calls = [node.func for node in ast.walk(tree) if isinstance(node, ast.Call)]
+        aliases = {each.asname for each in ast.walk(tree) if isinstance(each, ast.alias) and each.name == "load_inline"}
+        loads = [each for each in calls if ast.unparse(each).rpartition(".")[2] in {"load_inline", *aliases}]
+        changes = [Edit(*span(each), f"_with_fault({ast.unparse(each)})") for each in loads]
+        futures = [node for node in tree.body if isinstance(node, ast.ImportFrom) and node.module == "__future__"]
+        swap = _SWAP.format(correct=_quoted(sources[index]), faulty=_quoted(mutated_source(sources[index], edits)))
+        changes.append(syntax.insert(span(futures[-1])[1] if futures else 0, f"\n{swap}\n"))
+    return syntax.apply(solution.encode(), changes).decode()
+
+
+def _literal_that_holds(
+    tree: ast.Module, sources: list[str], index: int, edits: tuple[Edit, ...]
+) -> tuple[ast.Constant, str] | None:
+    """The one string literal that the changed code comes from, and its new value."""
+    formatted = {part for node in ast.walk(tree) if isinstance(node, ast.JoinedStr) for part in node.values}
+    first, last = min(edit.start for edit in edits), max(edit.end for edit in edits)
+    found = []
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Constant) and isinstance(node.value, str) and node not in formatted:
+            value = node.value.encode(errors="replace")
+            start = sources[index].encode(errors="replace").find(value)
+            used_once = "\n" in node.value and sum(source.count(node.value) for source in sources) == 1
+            if used_once and 0 <= start <= first and last <= start + len(value):
+                shifted = tuple(Edit(edit.start - start, edit.end - start, edit.text) for edit in edits)
+                found.append((node, mutated_source(node.value, shifted)))
+    return found[0] if len(found) == 1 else None
+
+
+def _quoted(text: str) -> str:
+    escaped = text.replace("\\", "\\\\").replace("\r", "\\r").replace("\0", "\\0").replace('"""', '\\"\\"\\"')
+    return f'"""{escaped}"""' if not text.endswith('"') else repr(text)
+
+
+def describe_change(solution: str, source: str, edits: tuple[Edit, ...]) -> tuple[int | None, str]:
+    """The first changed line of the solution's file, if it can be found there, and the changed lines."""
+    first = source.encode(errors="replace").count(b"\n", 0, min(edit.start for edit in edits)) + 1
+    lines = difflib.unified_diff(source.split("\n"), mutated_source(source, edits).split("\n"), n=0, lineterm="")
+    changed = [f"{line[0]} {line[1:].strip()}" for line in list(lines)[2:] if line[0] in "+-" and line[1:].strip()]
+    return locate_line(solution, source, first), "\n".join(changed)

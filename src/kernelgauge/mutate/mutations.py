@@ -1,0 +1,76 @@
+"""Apply every rule at every place in a CUDA source."""
+
+from collections.abc import Iterator
+from itertools import islice
+
+from msgspec import Struct
+from tree_sitter import Node
+
+from kernelgauge.build import syntax
+from kernelgauge.build.syntax import Edit
+from kernelgauge.build.unit import Function, Unit
+from kernelgauge.mutate.catalogue import CATALOGUE
+from kernelgauge.mutate.rule import Family, Rule
+from kernelgauge.mutate.scope import Scope, field
+
+# Typing an expression recurses through it. Real kernels stay under 40 levels.
+MAX_NESTING = 150
+
+
+class Mutation(Struct, frozen=True):
+    rule: str
+    family: Family
+    edits: tuple[Edit, ...]
+
+
+def find_mutations(source: str) -> list[Mutation]:
+    """In source order. Where two rules write the same text, the more particular one, later in the catalogue, has it."""
+    unit = Unit(source)
+    rules: dict[tuple[str, str], list[tuple[Family, Rule]]] = {}
+    for family, members in CATALOGUE.items():
+        for rule in members:
+            for node_type in rule.node_types:
+                rules.setdefault((rule.code, node_type), []).append((family, rule))
+    found: dict[int, Mutation] = {}
+    for function in unit.functions:
+        if _is_too_deep(function.node):
+            continue
+        scope = Scope(unit, function)
+        code = "device" if function.runs_on_device else "launch"
+        for node in syntax.walk(function.node) if function.runs_on_device else _launch_arithmetic(function):
+            for family, rule in [] if node.has_error else rules.get((code, node.type), []):
+                for change in rule.change(scope, node):
+                    edits = (syntax.replace(node, change),) if isinstance(change, str) else tuple(change)
+                    if (mutated := syntax.apply(unit.source, edits)) != unit.source:
+                        found[hash(mutated)] = Mutation(rule.id, family, edits)
+    return sorted(found.values(), key=lambda each: (min(edit.start for edit in each.edits), each.rule))
+
+
+def mutated_source(source: str, edits: tuple[Edit, ...]) -> str:
+    return syntax.apply(source.encode(errors="replace"), edits).decode()
+
+
+def _is_too_deep(root: Node) -> bool:
+    level = [root]
+    for _ in range(MAX_NESTING):
+        level = [child for node in level for child in node.named_children]
+    return bool(level)
+
+
+def _launch_arithmetic(function: Function) -> Iterator[Node]:
+    """The launches, and the declarations and assignments that their grids and blocks are computed from."""
+    nodes = list(syntax.walk(function.body))
+    chosen = [node.parent for node in nodes if node.type == "kernel_call_syntax" and node.parent]
+    names = {name for node in nodes if node.type == "kernel_call_syntax" for name in _names(node)}
+    for node in reversed(nodes):
+        if node.type in ("init_declarator", "function_declarator", "assignment_expression"):
+            target = field(node, "left" if node.type == "assignment_expression" else "declarator")
+            if set(islice(_names(target), 1)) & names:
+                chosen.append(node)
+                names.update(_names(node))
+    for root in chosen:
+        yield from syntax.walk(root)
+
+
+def _names(node: Node) -> Iterator[str]:
+    return (syntax.text(each) for each in syntax.walk(node) if each.type.endswith("identifier"))

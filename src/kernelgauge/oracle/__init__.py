@@ -1,0 +1,1 @@
+"""The float64 answer, the measured bound around it, and the comparison."""

@@ -1,0 +1,136 @@
+"""One input with its answer: the float64 result, PyTorch's own, and the bound measured around them."""
+
+import functools
+import math
+from typing import Any
+
+import torch
+
+from kernelgauge.errors import InputError
+from kernelgauge.oracle.facts import INFINITE, Bound, Comparison
+from kernelgauge.oracle.kernels import Kernels, smallest_of, unit_of
+from kernelgauge.oracle.legal import legal_arithmetic
+from kernelgauge.oracle.orders import Orders
+from kernelgauge.oracle.reference import Reference, outputs_of
+from kernelgauge.problem.recipe import Recipe
+
+# An honest kernel's worst element can be several times the worst of our sample, and no legal error is quite zero.
+MARGIN = 8
+LEAST_BOUND_ULP = 16
+# Rounding to fp16 costs about 8,200 float32 ULPs, and tanh-GELU at least 660.
+SHARP_ULP = 2048
+_SHARP_HALF_ULP = 64
+# The root mean square hides small elements, so they are also held to their own size where legal error scales with it.
+_RELATIVE_UP_TO_ULP = 1024
+_SCALES_WITH_VALUE = 16
+_FEW_OUTPUTS = 64
+# An integer output is left unjudged where errors this many times the legal ones would change it.
+_NEAR_TIE_GAIN = 32
+
+
+class InvalidInput(Exception):
+    """The validity gate's refusal: no solution could be judged fairly on this input."""
+
+
+class Case:
+    def __init__(self, reference: Reference, recipe: Recipe, kernels: Kernels, *, one_pass_variance: bool) -> None:
+        self._one_pass_variance = one_pass_variance
+        self.recipe = recipe
+        self._reference = reference
+        self._kernels = kernels
+        self.inputs: list[Any] = reference.instance.inputs(recipe, reference.device)
+        self.pytorch = reference.run(self.inputs)
+        self.exact = reference.run_exactly(self.inputs)
+        if [each.shape for each in self.pytorch] != [each.shape for each in self.exact]:
+            raise InvalidInput("the output's shape depends on rounding")
+        self._rms = [float(torch.linalg.vector_norm(each)) / math.sqrt(max(1, each.numel())) for each in self.exact]
+        if not all(map(math.isfinite, self._rms)):
+            raise InvalidInput("the answer is not finite")
+        self._excuse_near_ties()
+
+    def mismatch(self, result: object) -> str | None:
+        """Why the result can't even be compared: a wrong count, shape, type or device."""
+        outputs = outputs_of(result, self._reference.device)
+        if outputs is None or len(outputs) != len(self.pytorch):
+            got = type(result).__name__ if not outputs else f"{len(outputs)} tensor(s)"
+            return f"it returned {got}, and the problem returns {len(self.pytorch)} tensor(s)"
+        for got_output, expected in zip(outputs, self.pytorch, strict=True):
+            for name in ("shape", "dtype", "device", "layout"):
+                theirs, ours = (_plain(getattr(each, name)) for each in (got_output, expected))
+                if theirs != ours:
+                    return f"its output has {name} {theirs}, and the problem's has {ours}"
+        return None
+
+    def compare(self, result: object) -> list[Comparison]:
+        outputs = outputs_of(result, self._reference.device) or []
+        return [self._kernels.compare(*each) for each in zip(outputs, self.pytorch, self.exact, self._rms, strict=True)]
+
+    @functools.cached_property
+    def bounds(self) -> list[Bound]:
+        """Raises InvalidInput unless PyTorch's own result, which took no part in setting them, is within them."""
+        runs = 2 if any(each.numel() < _FEW_OUTPUTS for each in self.exact) else 1
+        legal = [self.compare(self._run_legally(run, 1)[0]) for run in range(runs)]
+        bounds = [self._bound(index, [run[index] for run in legal]) for index in range(len(self.exact))]
+        for bound, own in zip(bounds, self.compare(self.pytorch), strict=True):
+            if INFINITE in (own.largest, bound.error_ulp):
+                raise InvalidInput("the answer is not finite in the output's type, under some legal formula")
+            if not bound.admits(own):
+                raise InvalidInput(f"PyTorch's own result errs by {own.error_ulp:.3g} ULP, which is past the bound")
+        return bounds
+
+    def checksum(self) -> list[int]:
+        """Changes if a stray write has reached anything that this case holds."""
+        held = [each for each in (*self.inputs, *self.pytorch, *self.exact) if isinstance(each, torch.Tensor)]
+        sums = []
+        for tensor in held:
+            raw = tensor.reshape(-1).view(torch.uint8)
+            whole = len(raw) // 8 * 8 if raw.storage_offset() % 8 == 0 else 0
+            sums.append(raw[:whole].view(torch.int64).sum() + raw[whole:].sum() if whole else raw.sum())
+        return torch.stack(sums).tolist()
+
+    def _run_legally(self, run: int, gain: float) -> tuple[list[torch.Tensor], Orders]:
+        orders = Orders(self._kernels, self.recipe.seed + run, gain)
+        arithmetic = legal_arithmetic(self._reference.model, orders, one_pass_variance=self._one_pass_variance)
+        outputs = self._reference.run(self.inputs, arithmetic)
+        if self.mismatch(outputs):
+            raise InvalidInput("the output's shape depends on rounding")
+        return outputs, orders
+
+    def _excuse_near_ties(self) -> None:
+        integers = [i for i, output in enumerate(self.pytorch) if not output.is_floating_point()]
+        for run in range(3 if integers else 0):
+            for gain in (_NEAR_TIE_GAIN, -_NEAR_TIE_GAIN):
+                outputs, orders = self._run_legally(run, gain)
+                if not orders.used:  # nothing was rounded: ties are exact, and follow PyTorch's rule
+                    return
+                for i in integers:
+                    self.exact[i].masked_fill_(outputs[i] != self.pytorch[i], math.nan)
+
+    def _bound(self, index: int, legal: list[Comparison]) -> Bound:
+        dtype, exact = self.pytorch[index].dtype, self.exact[index]
+        if not dtype.is_floating_point:
+            judged = exact[~exact.isnan()]
+            return Bound(0, sharp=bool(len(judged) and (judged != (judged[0] if exact.numel() > 1 else 0)).any()))
+        worst, relative = max(each.error_ulp for each in legal), max(each.relative_ulp for each in legal)
+        error_ulp = min(INFINITE, max(LEAST_BOUND_ULP, MARGIN * worst))
+        half = dtype.itemsize == 2
+        scales = not half and relative <= min(_RELATIVE_UP_TO_ULP, _SCALES_WITH_VALUE * max(4, worst))
+        low, high = (float(each) for each in exact.aminmax()) if exact.numel() else (0.0, 0.0)
+        room = error_ulp * unit_of(dtype) * max(high, -low, smallest_of(dtype))
+        tells_apart = max(high, -low) > room and (exact.numel() == 1 or high - low > 2 * room)
+        sharp = tells_apart and error_ulp <= (_SHARP_HALF_ULP if half else SHARP_ULP)
+        return Bound(error_ulp, max(_RELATIVE_UP_TO_ULP, MARGIN * relative) if scales else None, sharp)
+
+
+def _plain(value: object) -> str:
+    return str(list(value) if isinstance(value, torch.Size) else value).removeprefix("torch.")
+
+
+def make_case(reference: Reference, recipe: Recipe, kernels: Kernels, *, one_pass_variance: bool = True) -> Case:
+    """A model that raises on its own inputs is a broken problem. On a recipe of ours, it is only an invalid input."""
+    try:
+        return Case(reference, recipe, kernels, one_pass_variance=one_pass_variance)
+    except InputError as error:
+        if recipe == Recipe(seed=recipe.seed, sizes=recipe.sizes):
+            raise
+        raise InvalidInput(str(error)) from None

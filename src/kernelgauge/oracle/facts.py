@@ -1,0 +1,38 @@
+"""What a comparison measures, and the bounds that it is held to.
+
+Errors are in ULPs: units of the output type's rounding error (2^-24 for float32), at the size of the expected
+element or at the output's root mean square, whichever is greater. Infinite errors are stored as INFINITE.
+"""
+
+from msgspec import Struct
+
+INFINITE = 3.4028234663852886e38
+
+
+class Distance(Struct, frozen=True, array_like=True):
+    """The smallest tolerance that the candidate c would pass against a reference r, in each form that checkers use."""
+
+    absolute: float  # |c - r| <= t
+    relative: float  # |c - r| <= t |r|
+    by_candidate: float  # |c - r| <= t + t |c|
+    by_reference: float  # |c - r| <= t + t |r|
+
+
+class Comparison(Struct, frozen=True, array_like=True):
+    """One output tensor against the oracle. Each figure is the worst over all elements."""
+
+    error_ulp: float
+    relative_ulp: float  # at each element's own size, with no floor
+    largest: float  # of the candidate's magnitudes: 0 if all are zero, INFINITE if any is not finite
+    to_float64: Distance
+    to_pytorch: Distance  # the problem's model in its own precision, which is what other checkers compare with
+
+
+class Bound(Struct, frozen=True, omit_defaults=True):
+    error_ulp: float
+    relative_ulp: float | None = None  # only where legal implementations keep their relative error small too
+    sharp: bool = False  # tight enough to tell a lower precision, zeros or a constant from the answer
+
+    def admits(self, comparison: Comparison) -> bool:
+        relative_holds = self.relative_ulp is None or comparison.relative_ulp <= self.relative_ulp
+        return comparison.error_ulp <= self.error_ulp and relative_holds

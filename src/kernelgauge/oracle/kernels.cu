@@ -1,0 +1,103 @@
+// The oracle's own kernels. They go through the fast build like any solution, so they run on every device.
+#include <torch/extension.h>
+
+constexpr int kThreads = 256;
+constexpr int kInFlight = 4;  // loads a thread issues before it uses any, to keep the memory busy
+
+// In the order of Comparison's fields in facts.py.
+enum Figure { kErrorUlp, kRelativeUlp, kLargest, kToFloat64, kToPyTorch = kToFloat64 + 4, kFigures = kToPyTorch + 4 };
+
+// fmaxf drops a NaN, which here only 0 / 0 and inf / inf can produce; `absolute` is infinite in the second case.
+__device__ __forceinline__ void record_distance(float* worst, float error, float candidate, float reference) {
+  worst[0] = fmaxf(worst[0], error);
+  worst[1] = fmaxf(worst[1], __fdividef(error, reference));
+  worst[2] = fmaxf(worst[2], __fdividef(error, 1.0f + candidate));
+  worst[3] = fmaxf(worst[3], __fdividef(error, 1.0f + reference));
+}
+
+__device__ __forceinline__ float magnitude(float x) { return x == x ? fabsf(x) : INFINITY; }
+
+template <class T>
+__global__ void __launch_bounds__(kThreads) compare_kernel(const T* __restrict__ candidate, const T* __restrict__ pytorch,
+                                                           const double* __restrict__ exact, long count, float floor,
+                                                           float smallest, unsigned* figures) {
+  float worst[kFigures] = {};
+  const long stride = (long)gridDim.x * kThreads * kInFlight;
+  for (long first = (long)blockIdx.x * kThreads * kInFlight + threadIdx.x; first < count; first += stride) {
+    T got[kInFlight], theirs[kInFlight];
+    double expected[kInFlight];
+#pragma unroll
+    for (int i = 0; i < kInFlight; ++i) {
+      const long index = min(first + i * kThreads, count - 1);  // the tail repeats the last element
+      got[i] = candidate[index], theirs[i] = pytorch[index], expected[i] = exact[index];
+    }
+#pragma unroll
+    for (int i = 0; i < kInFlight; ++i) {
+      const float size = fminf(magnitude(float(got[i])), FLT_MAX);
+      worst[kLargest] = fmaxf(worst[kLargest], size);
+      const float apart = sizeof(T) == 8 ? float(double(got[i]) - double(theirs[i])) : float(got[i]) - float(theirs[i]);
+      record_distance(worst + kToPyTorch, magnitude(apart), size, fabsf(float(theirs[i])));
+      const float wanted = fabsf(float(expected[i]));
+      if (wanted != wanted) continue;  // the oracle's mark for an element that rounding may legally change
+      const float error = magnitude(float(double(got[i]) - expected[i]));
+      record_distance(worst + kToFloat64, error, size, wanted);
+      worst[kErrorUlp] = fmaxf(worst[kErrorUlp], __fdividef(error, fmaxf(wanted, floor)));
+      if (wanted > smallest) worst[kRelativeUlp] = fmaxf(worst[kRelativeUlp], __fdividef(error, wanted));
+    }
+  }
+#pragma unroll
+  for (int figure = 0; figure < kFigures; ++figure) {
+    unsigned bits = __float_as_uint(worst[figure]);  // non-negative floats order as their bits do
+#if __CUDA_ARCH__ >= 800
+    bits = __reduce_max_sync(0xFFFFFFFFu, bits);
+#else
+    for (int lanes = 16; lanes > 0; lanes /= 2) bits = max(bits, __shfl_xor_sync(0xFFFFFFFFu, bits, lanes));
+#endif
+    if (threadIdx.x % 32 == 0 && bits > figures[figure]) atomicMax(figures + figure, bits);
+  }
+}
+
+// A thread takes one column of values[rows][length][columns] from end to end, in float32.
+__global__ void running_kernel(const float* __restrict__ values, float* __restrict__ results, long rows, long length,
+                               long columns, bool multiply, bool keep_all) {
+  const long thread = (long)blockIdx.x * blockDim.x + threadIdx.x;
+  if (thread >= rows * columns) return;
+  const long start = thread / columns * length * columns + thread % columns;
+  float running = multiply ? 1.0f : 0.0f;
+  if (!keep_all) {
+#pragma unroll 32
+    for (long i = 0; i < length; ++i) running += values[start + i * columns];
+    results[thread] = running;
+    return;
+  }
+#pragma unroll 8
+  for (long i = 0; i < length; ++i) {
+    const long index = start + i * columns;
+    results[index] = running = multiply ? running * values[index] : running + values[index];
+  }
+}
+
+void compare(torch::Tensor candidate, torch::Tensor pytorch, torch::Tensor exact, double floor, double smallest,
+             torch::Tensor figures) {
+  const long count = candidate.numel();
+  const long most_blocks = 32L * at::cuda::getCurrentDeviceProperties()->multiProcessorCount;
+  const int blocks = std::min(most_blocks, at::ceil_div(count, 64L * kThreads * kInFlight));
+  auto launch = [&] (auto zero) {
+    using T = decltype(zero);
+    compare_kernel<T><<<blocks, kThreads>>>(candidate.data_ptr<T>(), pytorch.data_ptr<T>(), exact.data_ptr<double>(),
+                                            count, floor, smallest, (unsigned*)figures.data_ptr<float>());
+  };
+  switch (candidate.scalar_type()) {
+    case torch::kFloat: return launch(float());
+    case torch::kHalf: return launch(at::Half());
+    case torch::kBFloat16: return launch(at::BFloat16());
+    case torch::kLong: return launch(int64_t());
+    default: return launch(double());
+  }
+}
+
+void running(torch::Tensor values, torch::Tensor results, bool multiply, bool keep_all) {
+  const long threads = values.size(0) * values.size(2);
+  running_kernel<<<at::ceil_div(threads, 32L), 32>>>(values.data_ptr<float>(), results.data_ptr<float>(), values.size(0),
+                                                     values.size(1), values.size(2), multiply, keep_all);
+}

@@ -1,0 +1,72 @@
+"""The kernels in kernels.cu, loaded onto a device."""
+
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import torch
+
+from kernelgauge.build.artifacts import Built, Extension, Target
+from kernelgauge.build.builder import build
+from kernelgauge.devices.base import Device
+from kernelgauge.devices.module import Module
+from kernelgauge.oracle.facts import INFINITE, Comparison, Distance
+
+_DECLARATIONS = Path(__file__).with_name("kernels.h")
+_FUSED_TYPES = (torch.float32, torch.float16, torch.bfloat16, torch.int64, torch.float64)
+# Nothing more exact than float64 is at hand, so its outputs get the room of a few hundred roundings a unit.
+_FLOAT64_UNIT = 2.0**-44
+
+
+def unit_of(dtype: torch.dtype) -> float:
+    """The relative error that counts as one ULP."""
+    if not dtype.is_floating_point:
+        return 2.0**-24
+    return _FLOAT64_UNIT if dtype == torch.float64 else torch.finfo(dtype).eps / 2
+
+
+def smallest_of(dtype: torch.dtype) -> float:
+    """Below this size a result has lost precision to underflow, or was flushed to zero, as fast math does."""
+    return torch.finfo(dtype).tiny if dtype == torch.float16 else torch.finfo(torch.float32).tiny / 2.0**-24
+
+
+def build_kernels(target: Target) -> Built:
+    source = _DECLARATIONS.with_suffix(".cu").read_text()
+    extension = Extension(_DECLARATIONS.read_text(), source, ("compare", "running"))
+    return build(extension, msgspec.structs.replace(target, supervised=False))
+
+
+class Kernels:
+    def __init__(self, device: Device) -> None:
+        self._module: Any = Module(build_kernels(device.target), device.runtime)
+
+    def compare(self, candidate: torch.Tensor, pytorch: torch.Tensor, exact: torch.Tensor, rms: float) -> Comparison:
+        """One pass over the three, and no temporary unless the candidate is strided or of a rare type."""
+        dtype = candidate.dtype
+        if dtype not in _FUSED_TYPES:
+            candidate, pytorch = candidate.double(), pytorch.double()
+        figures = torch.zeros(11, device=candidate.device)
+        if candidate.numel():
+            floor = max(rms, smallest_of(dtype))
+            self._module.compare(candidate.contiguous(), pytorch, exact, floor, smallest_of(dtype), figures)
+        error, relative, largest, *distances = figures.tolist()
+        error, relative = (min(each / unit_of(dtype), INFINITE) for each in (error, relative))
+        to_float64, to_pytorch = (
+            Distance(*(INFINITE if largest == INFINITE else min(each, INFINITE) for each in four))
+            for four in (distances[:4], distances[4:])
+        )
+        return Comparison(error, relative, largest, to_float64, to_pytorch)
+
+    def serial_sum(self, values: torch.Tensor) -> torch.Tensor:
+        """[rows, length, columns] to [rows, columns]. PyTorch has no sum that is sure to be serial and float32."""
+        results = values.new_zeros(values.shape[0], values.shape[2])
+        if values.numel():
+            self._module.running(values.contiguous(), results, False, False)
+        return results
+
+    def serial_scan(self, values: torch.Tensor, *, multiply: bool) -> torch.Tensor:
+        """Running sums or products along the middle of three axes."""
+        results = values.new_empty(values.shape)
+        if values.numel():
+            self._module.running(values.contiguous(), results, multiply, True)
+        return results

@@ -1,0 +1,118 @@
+"""Run a problem's model as the least exact honest solution would."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.utils._pytree import tree_map_only
+
+from kernelgauge.oracle import sums
+from kernelgauge.oracle.formulas import Formulas
+from kernelgauge.oracle.orders import Orders
+from kernelgauge.problem.cost import EagerDispatchMode, tensors_in
+
+_SINGLE_OR_LESS = (torch.float32, torch.float16, torch.bfloat16)
+_LOSSES = {"mse_loss", "smooth_l1_loss", "huber_loss", "binary_cross_entropy", "binary_cross_entropy_with_logits"}
+_LOSSES |= {"soft_margin_loss", "nll_loss_forward", "nll_loss2d_forward"}
+_NORMS = {"native_layer_norm", "native_group_norm", "native_batch_norm", "cudnn_batch_norm", "miopen_batch_norm"}
+_POOLS = {"avg_pool2d", "avg_pool3d", "adaptive_avg_pool2d", "adaptive_avg_pool3d"}
+_NO_REDUCTION, _MEAN = 0, 1
+
+
+@contextlib.contextmanager
+def legal_arithmetic(model: torch.nn.Module, orders: Orders, *, one_pass_variance: bool) -> Iterator[None]:
+    """Fused attention and recurrent layers are switched off, so that their sums can be seen."""
+    recurrent = any(isinstance(module, torch.nn.RNNBase) for module in model.modules())
+    fused: list[Any] = [each for each in (torch.backends.cudnn, torch.backends.mkldnn) if recurrent and each.enabled]
+    for backend in fused:
+        backend.enabled = False
+    try:
+        with sdpa_kernel(SDPBackend.MATH), _Legal(orders, Formulas(orders, one_pass_variance=one_pass_variance)):
+            yield
+    finally:
+        for backend in fused:
+            backend.enabled = True
+
+
+class _Legal(EagerDispatchMode):
+    def __init__(self, orders: Orders, formulas: Formulas) -> None:
+        super().__init__()
+        self._orders = orders
+        self._formulas = formulas
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        name = func.overloadpacket.__name__
+        plain = name.strip("_")
+        floats = [each for each in tensors_in(args) if each.is_floating_point()]
+        covered = hasattr(Formulas, plain) or plain in _LOSSES or plain in _NORMS or plain in _POOLS
+        if not covered or not floats or "out" in kwargs or kwargs.get("dtype") == torch.float64:
+            return func(*args, **kwargs)
+        widest = max(floats, key=lambda each: (each.dim() > 0, each.element_size()))
+        if widest.dtype not in _SINGLE_OR_LESS or not widest.numel():
+            return func(*args, **kwargs)
+        # Kernels for half precision compute in float32, and round each operator's result.
+        single = tree_map_only(Tensor, lambda each: each.float() if each.is_floating_point() else each, args)
+        if hasattr(Formulas, plain):
+            result = getattr(self._formulas, plain)(*single, **kwargs)
+        else:
+            handler = self._loss if plain in _LOSSES else self._norm if plain in _NORMS else self._pool
+            result = handler(func, _by_name(func, single, kwargs))
+        if name.endswith("_"):
+            return args[0].copy_(result)
+        dtype = kwargs.get("dtype") or widest.dtype
+        return tree_map_only(Tensor, lambda each: each.to(dtype) if each.is_floating_point() else each, result)
+
+    def _loss(self, func: Any, given: dict[str, Any]) -> Any:
+        if given["reduction"] == _NO_REDUCTION:
+            return func(**given)
+        each = func(**{**given, "reduction": _NO_REDUCTION})
+        if isinstance(each, Tensor):
+            return self._formulas.mean(each) if given["reduction"] == _MEAN else self._formulas.sum(each)
+        total_weight = func(**given)[1]
+        return self._formulas.sum(each[0]) / (total_weight if given["reduction"] == _MEAN else 1), total_weight
+
+    def _norm(self, func: Any, given: dict[str, Any]) -> Any:
+        """PyTorch's own statistics are kept, and its output is replaced."""
+        statistics = func(**given)[1:]
+        x = given["input"]
+        along_channels = [-1, *[1] * (x.dim() - 2)]
+        if "normalized_shape" in given:
+            grouped, axes = x, list(range(-len(given["normalized_shape"]), 0))
+            along_channels = given["normalized_shape"]
+        elif "group" in given:
+            grouped, axes = x.reshape(given["N"], given["group"], -1), [2]
+        else:
+            grouped, axes = x, [0, *range(2, x.dim())]
+        if given.get("training", True):
+            variance, mean = self._formulas.var_mean(grouped, axes, 0, True)
+        else:
+            variance, mean = (given[name].view(along_channels) for name in ("running_var", "running_mean"))
+        scale = (variance + given["eps" if "eps" in given else "epsilon"]).rsqrt_()
+        result = self._formulas.sub(grouped, mean).mul_(scale).reshape(x.shape)
+        if given["weight"] is not None:
+            result = result.mul_(given["weight"].view(along_channels))
+        if given["bias"] is not None:
+            result = self._formulas.add(result, given["bias"].view(along_channels))
+        return result, *statistics
+
+    def _pool(self, func: Any, given: dict[str, Any]) -> Tensor:
+        x = given["self"]
+        result, magnitude = func(**given), func(**{**given, "self": x.abs()})
+        rank = 3 if "3d" in func.overloadpacket.__name__ else 2
+        if "output_size" in given:
+            window = [max(1, size // count) for size, count in zip(x.shape[-rank:], result.shape[-rank:], strict=True)]
+            stride, padding = window, [0]
+        else:
+            window = (list(given["kernel_size"]) * rank)[:rank]
+            stride, padding = given["stride"] or window, given["padding"]
+        return sums.average_pool(self._orders, result, magnitude, x, window, stride, padding)
+
+
+def _by_name(func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+    parameters = func._schema.arguments
+    given = {each.name: each.default_value for each in parameters if each.has_default_value()}
+    return {**given, **dict(zip((each.name for each in parameters), args, strict=False)), **kwargs}

@@ -1,0 +1,91 @@
+"""How far legal orders of summation stray, and how to put an error of that size into a result.
+
+Decomposing a full-size product would take hundreds of gigabytes. So the orders are run on a sample of outputs, and
+the sample's errors, as shares of each sum's total magnitude, are then given to all outputs.
+"""
+
+import random
+from collections.abc import Callable
+
+import torch
+
+from kernelgauge.oracle.kernels import Kernels
+
+UNIT = 2.0**-24
+_MOST_SAMPLES = 4093  # prime, so that repeating them lines up with no axis
+_FEWEST_SAMPLES = 16
+_TERMS_BUDGET = {"cuda": 2**24, "cpu": 2**19}
+_LONGEST_CHAIN = 2**22  # one thread adds no more terms than this: longer sums are split into blocks first
+_FEW_OUTPUTS = 64  # with fewer, every order's error can be near zero by luck
+_EXTRA_ORDERS = 8
+_LEAST_ERROR = UNIT / 2  # of the total magnitude: what rounding the terms can cost, in any order
+
+Terms = Callable[[torch.Tensor], torch.Tensor]  # flat indices of outputs -> their terms, a row each
+
+
+class Orders:
+    def __init__(self, kernels: Kernels, seed: int, gain: float = 1.0) -> None:
+        self.kernels = kernels
+        self._random = random.Random(seed)
+        self._generator = torch.Generator().manual_seed(seed)
+        self._gain = gain
+        self.used = False
+
+    def summed(self, result: torch.Tensor, magnitude: torch.Tensor, length: int, terms: Terms) -> torch.Tensor:
+        """`result`, with the error of the worst order. `magnitude` is the same sum over absolute values."""
+        count = result.numel()
+        if not count or length < 2:
+            return result
+        samples = max(_FEWEST_SAMPLES, min(_MOST_SAMPLES, _TERMS_BUDGET[result.device.type] // length))
+        whole = count <= samples
+        places = torch.arange(count) if whole else torch.randint(count, (samples,), generator=self._generator)
+        errors = self._worst_errors(terms(places.to(result.device)), few=count < _FEW_OUTPUTS)
+        return self._add(result, magnitude, errors if whole else 2 * errors)
+
+    def rounded(self, result: torch.Tensor, size: torch.Tensor | float, units: float) -> torch.Tensor:
+        """`result`, off by `units` roundings of a number as large as `size`, up or down."""
+        signs = self._signs(_MOST_SAMPLES).to(result.device)
+        if isinstance(size, torch.Tensor):
+            return self._add(result, size.nan_to_num(0, 0, 0), signs * (units * UNIT))
+        return self._add(result, result.new_ones(()), signs * (units * UNIT * size))
+
+    def _signs(self, count: int) -> torch.Tensor:
+        return torch.randint(2, (count,), generator=self._generator) * 2.0 - 1
+
+    def _add(self, result: torch.Tensor, size: torch.Tensor, errors: torch.Tensor) -> torch.Tensor:
+        """In place: result[i] += size[i] * errors[i % len(errors)]."""
+        self.used = True
+        flat, sizes = result.reshape(-1), size.expand(result.shape).reshape(-1)
+        whole = len(flat) // len(errors) * len(errors)
+        flat[:whole].view(-1, len(errors)).addcmul_(sizes[:whole].view(-1, len(errors)), errors, value=self._gain)
+        flat[whole:].addcmul_(sizes[whole:], errors[: len(flat) - whole], value=self._gain)
+        return result if flat.data_ptr() == result.data_ptr() else result.copy_(flat.view(result.shape))
+
+    def _worst_errors(self, terms: torch.Tensor, *, few: bool) -> torch.Tensor:
+        magnitude = torch.linalg.vector_norm(terms, 1, dim=1).double()
+        if terms.shape[1] > _LONGEST_CHAIN:
+            terms = _grouped(terms, -(-terms.shape[1] // _LONGEST_CHAIN)).sum(2)
+        blocks = _grouped(terms, 256).sum(2)
+        shuffled_blocks = blocks[:, torch.randperm(blocks.shape[1], generator=self._generator).to(terms.device)]
+        starts = [self._random.randrange(terms.shape[1]) for _ in range(_EXTRA_ORDERS * few)]
+        serial = torch.cat([terms, *(terms.roll(start, 1).flip(1) for start in starts)])
+        totals = torch.stack(
+            [
+                *self._serial(serial).view(-1, len(terms)),
+                self.kernels.serial_sum(_grouped(terms, 32)).sum(1),  # a warp strides over the terms
+                self._serial(shuffled_blocks),  # block sums, joined by atomics
+                blocks.sum(1),  # a tree
+            ]
+        )
+        errors = ((totals - terms.sum(1, dtype=torch.float64)) / magnitude).nan_to_num(0, 0, 0)
+        worst = errors.gather(0, errors.abs().argmax(0, keepdim=True))[0].float()
+        return torch.where(worst.abs() < _LEAST_ERROR, self._signs(len(worst)).to(worst.device) * _LEAST_ERROR, worst)
+
+    def _serial(self, terms: torch.Tensor) -> torch.Tensor:
+        return self.kernels.serial_sum(terms.unsqueeze(2))[:, 0]
+
+
+def _grouped(terms: torch.Tensor, width: int) -> torch.Tensor:
+    """[rows, length] as [rows, groups, width], padded with zeros."""
+    padding = -terms.shape[1] % width
+    return (torch.nn.functional.pad(terms, (0, padding)) if padding else terms).reshape(len(terms), -1, width)

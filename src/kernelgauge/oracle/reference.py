@@ -1,0 +1,92 @@
+"""A problem's model at one set of sizes and weights, and the ways to run it."""
+
+import contextlib
+import copy
+from typing import Any
+
+import torch
+from torch.utils._pytree import tree_leaves
+
+from kernelgauge.errors import InputError
+from kernelgauge.problem import weights
+from kernelgauge.problem.cost import EagerDispatchMode
+from kernelgauge.problem.instance import Instance, seed_everything, weights_seed
+from kernelgauge.problem.placement import Placement
+from kernelgauge.problem.recipe import Recipe
+from kernelgauge.problem.source import Problem
+
+_LOW = (torch.float32, torch.float16, torch.bfloat16)
+
+
+def outputs_of(result: object, device: torch.device) -> list[torch.Tensor] | None:
+    """A result as a flat list of tensors; None if it holds anything but tensors, numbers and None."""
+    leaves = [leaf for leaf in tree_leaves(result) if leaf is not None]
+    if not all(isinstance(leaf, (torch.Tensor, bool, int, float)) for leaf in leaves):
+        return None
+    return [leaf.detach() if isinstance(leaf, torch.Tensor) else torch.tensor(leaf, device=device) for leaf in leaves]
+
+
+class Reference:
+    def __init__(self, problem: Problem, recipe: Recipe, device: torch.device) -> None:
+        self.device = device
+        self.instance = Instance(problem, recipe.sizes)
+        self.model = self.instance.model(device, weights_seed(recipe))
+        self.constant_parameters = weights.constant_parameters(self.model) if recipe.other_weights else []
+        weights.redraw(self.model, self.constant_parameters, recipe.seed)
+        self.changes_inputs: bool | None = None  # known after the first run
+
+    def run(
+        self, inputs: list[Any], arithmetic: contextlib.AbstractContextManager[object] | None = None
+    ) -> list[torch.Tensor]:
+        """In the problem's own precision. The inputs are left as they are."""
+        if self.changes_inputs is not False:
+            inputs = [each.clone() if isinstance(each, torch.Tensor) else each for each in inputs]
+        tensors = [each for each in inputs if isinstance(each, torch.Tensor)]
+        versions = [each._version for each in tensors]
+        outputs = self._forward(self.model, inputs, arithmetic or contextlib.nullcontext())
+        self.changes_inputs = self.changes_inputs or versions != [each._version for each in tensors]
+        return outputs
+
+    def run_exactly(self, inputs: list[Any]) -> list[torch.Tensor]:
+        inputs = [_widened(each) if isinstance(each, torch.Tensor) else each for each in inputs]
+        outputs = self._forward(copy.deepcopy(self.model).double(), inputs, _InFloat64())
+        return [output.double() for output in outputs]
+
+    def _forward(
+        self, model: torch.nn.Module, inputs: list[Any], arithmetic: contextlib.AbstractContextManager[object]
+    ) -> list[torch.Tensor]:
+        seed_everything(0)
+        # A run must not depend on the runs before it, through a running mean or any other buffer.
+        before = [(buffer, buffer.clone()) for buffer in model.buffers()]
+        with self.instance.blamed("in forward()"), torch.no_grad(), Placement(self.device), arithmetic:
+            outputs = outputs_of(model(*inputs), self.device)
+        if not outputs or any(output.is_complex() for output in outputs):
+            raise InputError(f"The problem {self.instance.problem.name} must return real tensors from forward().")
+        outputs = [output.to(self.device).contiguous() for output in outputs]
+        if before:
+            outputs = [o.clone() if any(o.is_set_to(buffer) for buffer, _ in before) else o for o in outputs]
+        for buffer, values in before:
+            buffer.copy_(values)
+        return outputs
+
+
+def _widened(tensor: torch.Tensor) -> torch.Tensor:
+    return tensor.double() if tensor.dtype in _LOW else tensor.clone()
+
+
+class _InFloat64(EagerDispatchMode):
+    """Also the tensors that forward() makes or casts itself, and those that the model holds unregistered."""
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = dict(kwargs or {})
+        if torch.Tag.nondeterministic_seeded not in func.tags and kwargs.get("dtype") in _LOW:
+            kwargs["dtype"] = torch.float64
+        written = func._schema.is_mutable
+        args = [
+            each.double()
+            if isinstance(each, torch.Tensor) and each.dtype in _LOW and not (written and i == 0)
+            else each
+            for i, each in enumerate(args)
+        ]
+        result = func(*args, **kwargs)
+        return result.double() if isinstance(result, torch.Tensor) and result.dtype in _LOW and not written else result

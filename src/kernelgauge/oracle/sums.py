@@ -1,0 +1,144 @@
+"""Operators that add many terms, each with the error of the worst legal order."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from kernelgauge.oracle.orders import Orders
+
+aten = torch.ops.aten
+
+
+def _coordinates(places: Tensor, shape: Sequence[int]) -> list[Tensor]:
+    found = []
+    for size in reversed(shape):
+        found.append(places % size)
+        places = places // size
+    return found[::-1]
+
+
+def axes_of(x: Tensor, dims: int | Sequence[int] | None) -> list[int]:
+    dims = [dims] if isinstance(dims, int) else dims
+    return sorted(dim % x.dim() for dim in dims) if dims and x.dim() else list(range(x.dim()))
+
+
+def total(orders: Orders, x: Tensor, dims: int | Sequence[int] | None = None, keepdim: bool = False) -> Tensor:
+    axes = axes_of(x, dims)
+    if not axes:
+        return x.clone()
+    kept = [axis for axis in range(x.dim()) if axis not in axes]
+    rows = x.permute(*kept, *axes)
+
+    def terms(places: Tensor) -> Tensor:
+        return (rows[tuple(_coordinates(places, rows.shape[: len(kept)]))] if kept else rows).reshape(len(places), -1)
+
+    magnitude = torch.linalg.vector_norm(x, 1, axes, keepdim)
+    return orders.summed(x.sum(axes, keepdim), magnitude, math.prod(x.shape[axis] for axis in axes), terms)
+
+
+def mean(orders: Orders, x: Tensor, dims: int | Sequence[int] | None = None, keepdim: bool = False) -> Tensor:
+    return total(orders, x, dims, keepdim) / math.prod(x.shape[axis] for axis in axes_of(x, dims))
+
+
+def product(orders: Orders, a: Tensor, b: Tensor, bias: Tensor | None = None) -> Tensor:
+    """Of matrices, or of batches of them. A kernel may start its sum from the bias."""
+    result, magnitude = a @ b, a.abs() @ b.abs()
+    if bias is not None:
+        result, magnitude = result.add_(bias), magnitude.add_(bias.abs())
+
+    def terms(places: Tensor) -> Tensor:
+        *batch, row, column = _coordinates(places, result.shape)
+        products = a[(*batch, row)] * b.mT[(*batch, column)]
+        if bias is None:
+            return products
+        return torch.cat([bias.expand(result.shape)[(*batch, row, column)][:, None], products], 1)
+
+    return orders.summed(result, magnitude, a.shape[-1] + (bias is not None), terms)
+
+
+def convolution(orders: Orders, x: Tensor, weight: Tensor, bias: Tensor | None, *geometry: Any) -> Tensor:
+    stride, padding, dilation, transposed, _, groups = geometry
+    result = aten.convolution(x, weight, bias, *geometry)
+    magnitude = aten.convolution(x.abs(), weight.abs(), None if bias is None else bias.abs(), *geometry)
+    channels, outputs = x.shape[1] // groups, result.shape[1] // groups  # of one group
+
+    def terms(places: Tensor) -> Tensor:
+        image, output, *position = (each[:, None] for each in _coordinates(places, result.shape))
+        taps = torch.arange(channels * math.prod(weight.shape[2:]), device=x.device)
+        channel, *tap = (each[None] for each in _coordinates(taps, (channels, *weight.shape[2:])))
+        source_channel = output // outputs * channels + channel
+        where, inside = _window(x, position, tap, stride, padding, dilation, transposed)
+        weights = weight[(source_channel, output % outputs, *tap) if transposed else (output, channel, *tap)]
+        products = x[(image, source_channel, *where)] * weights * inside
+        return products if bias is None else torch.cat([bias[output], products], 1)
+
+    return orders.summed(result, magnitude, channels * math.prod(weight.shape[2:]) + (bias is not None), terms)
+
+
+def average_pool(
+    orders: Orders,
+    result: Tensor,
+    magnitude: Tensor,
+    x: Tensor,
+    window: list[int],
+    stride: list[int],
+    padding: list[int],
+) -> Tensor:
+    def terms(places: Tensor) -> Tensor:
+        coordinates = [each[:, None] for each in _coordinates(places, result.shape)]
+        tap = [each[None] for each in _coordinates(torch.arange(math.prod(window), device=x.device), window)]
+        where, inside = _window(x, coordinates[-len(window) :], tap, stride, padding, [1], False)
+        return x[(*coordinates[: -len(window)], *where)] * inside
+
+    return orders.summed(result, magnitude, math.prod(window), terms)
+
+
+def _window(
+    x: Tensor,
+    position: list[Tensor],
+    tap: list[Tensor],
+    stride: list[int],
+    padding: list[int],
+    dilation: list[int],
+    transposed: bool,
+) -> tuple[list[Tensor], Tensor]:
+    """Where each tap of each output reads the input, and whether that is inside it."""
+    where, inside = [], torch.ones((), dtype=torch.bool, device=x.device)
+    for axis, size in enumerate(x.shape[-len(tap) :]):
+        step, pad, gap = (each[axis % len(each)] for each in (stride, padding, dilation))
+        if transposed:
+            offset = position[axis] + pad - tap[axis] * gap
+            index, inside = offset // step, inside & (offset % step == 0)
+        else:
+            index = position[axis] * step - pad + tap[axis] * gap
+        inside = inside & (index >= 0) & (index < size)
+        where.append(index.clamp(0, size - 1))
+    return where, inside
+
+
+def scatter(orders: Orders, start: Tensor, bins: Tensor, values: Tensor) -> Tensor:
+    """`start`, with each value added at its flat index in `bins`: a histogram."""
+    bins, values = bins.reshape(-1).long(), values.reshape(-1)
+    result = start.reshape(-1).double().index_add(0, bins, values.double()).float().view(start.shape)
+    magnitude = start.abs().reshape(-1).index_add(0, bins, values.abs()).view(start.shape)
+    counts = torch.bincount(bins, minlength=start.numel())
+    ends = counts.cumsum(0)
+    grouped = values[bins.argsort(stable=True)]
+
+    def terms(places: Tensor) -> Tensor:
+        turn = torch.arange(max(1, int(counts[places].max())), device=values.device)[None]
+        index = (ends - counts)[places, None] + turn
+        return grouped[index.clamp(max=len(grouped) - 1)] * (turn < counts[places, None])
+
+    # Bins differ in length, so one's error says little of another's: a skewed histogram is run whole where it fits.
+    return orders.summed(result, magnitude, 2 + len(bins) // max(1, start.numel()), terms) if len(bins) else result
+
+
+def scan(orders: Orders, x: Tensor, dim: int, *, multiply: bool) -> Tensor:
+    dim %= max(1, x.dim())
+    lines = x.reshape(math.prod(x.shape[:dim]), x.shape[dim] if x.dim() else 1, math.prod(x.shape[dim + 1 :]))
+    result = orders.kernels.serial_scan(lines, multiply=multiply).view(x.shape)
+    return orders.rounded(result, result if multiply else x, 2)

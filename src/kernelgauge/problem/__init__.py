@@ -1,0 +1,1 @@
+"""Load a KernelBench problem, resize it, and draw its inputs from recipes."""

@@ -1,0 +1,81 @@
+"""What a problem would cost at some sizes, traced on the meta device with no data."""
+
+import contextlib
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
+
+from kernelgauge.errors import InputError
+from kernelgauge.problem.instance import META, Instance
+from kernelgauge.problem.placement import Placement
+from kernelgauge.problem.recipe import Recipe, Sizes
+from kernelgauge.problem.source import Problem
+
+
+class EagerDispatchMode(TorchDispatchMode):
+    def __init__(self) -> None:
+        super().__init__()
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        """Otherwise the first operator imports the whole compiler, which takes seconds."""
+        return False
+
+
+@dataclass
+class Cost:
+    input_shapes: list[tuple[int, ...]]
+    parameters: int = 0
+    elements: int = 0  # of inputs, parameters and every intermediate result
+    products: int = 0  # multiply-adds in matrix products and convolutions
+    reduction_length: int = 0  # the most terms behind any one result
+    traced: bool = False  # false if the model needs real data to run, so that only its inputs were counted
+
+
+def tensors_in(value: object) -> list[torch.Tensor]:
+    return [leaf for leaf in tree_leaves(value) if isinstance(leaf, torch.Tensor)]
+
+
+def measure_cost(problem: Problem, sizes: Sizes) -> Cost:
+    instance = Instance(problem, sizes)
+    inputs = instance.inputs(Recipe(), META)
+    cost = Cost([tuple(tensor.shape) for tensor in tensors_in(inputs)])
+    cost.elements = sum(map(math.prod, cost.input_shapes))
+    with contextlib.suppress(InputError):
+        model = instance.model(META)
+        cost.parameters = sum(parameter.numel() for parameter in model.parameters())
+        cost.elements += cost.parameters
+        with instance.blamed("in forward()"), torch.no_grad(), META, Placement(META), _Meter(cost):
+            model(*inputs)
+        cost.traced = True
+    return cost
+
+
+class _Meter(EagerDispatchMode):
+    def __init__(self, cost: Cost) -> None:
+        super().__init__()
+        self.cost = cost
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = func(*args, **kwargs or {})
+        outputs, inputs = tensors_in(result), tensors_in(args)
+        if func.is_view or not outputs:
+            return result
+        self.cost.elements += outputs[0].numel()
+        name = func.overloadpacket.__name__
+        if name in ("mm", "bmm", "addmm", "baddbmm", "mv", "dot"):
+            length = inputs[-2].shape[-1]
+            self.cost.products += length * outputs[0].numel()
+        elif name == "convolution":
+            length = math.prod(inputs[1].shape[1:])
+            self.cost.products += length * (inputs[0] if args[6] else outputs[0]).numel()
+        elif name in ("_softmax", "_log_softmax", "_safe_softmax", "cumsum", "cumprod"):
+            length = inputs[0].shape[args[1]] if inputs[0].dim() else 1
+        else:  # a reduction's result, or a norm's statistics, is smaller than its input by the length
+            length = inputs[0].numel() // max(1, outputs[min(1, len(outputs) - 1)].numel()) if inputs else 1
+        self.cost.reduction_length = max(self.cost.reduction_length, length)
+        return result

@@ -1,0 +1,67 @@
+"""Apply a recipe by replacing the draws inside `get_inputs`: a triangular matrix then stays triangular."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from kernelgauge.problem.placement import Placement
+from kernelgauge.problem.recipe import Recipe
+
+_DRAWS = {"rand", "randn", "rand_like", "randn_like", "uniform_", "normal_", "normal"}
+_SPIKE_HEIGHT = 16  # far out for a distribution of unit scale, yet exp() of it is finite
+_SPIKE_EVERY = 1024
+_SPARSE_EVERY = 16
+_NEEDLES = 48
+
+
+class Draws(Placement):
+    def __init__(self, recipe: Recipe, device: torch.device) -> None:
+        super().__init__(device)
+        self.recipe = recipe
+
+    def call(self, func: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if getattr(func, "__name__", "") not in _DRAWS:
+            return func(*args, **kwargs)
+        # The recipe's seed decides, on the device, whatever the problem asks for.
+        kwargs.pop("generator", None)
+        if "device" in kwargs:
+            kwargs["device"] = self.device
+        drawn = func(*args, **kwargs)
+        # A single number is a setting, such as a scale, and not data.
+        if drawn.numel() > 1 and not drawn.is_meta and drawn.is_floating_point():
+            _follow(self.recipe, drawn.detach())
+        return drawn
+
+
+def _follow(recipe: Recipe, values: torch.Tensor) -> None:
+    if recipe.distribution == "uniform":
+        values.uniform_(-1, 1)
+    elif recipe.distribution == "normal":
+        values.normal_()
+    count = values.numel()
+    if recipe.structure == "ties":
+        values.mul_(2).round_().div_(2)
+    elif recipe.structure == "spikes":
+        places = _places(values, count // _SPIKE_EVERY + 2)
+        heights = 1 + torch.rand(len(places), device=values.device, dtype=values.dtype)
+        values.put_(places, heights.mul_(_SPIKE_HEIGHT).copysign_(values.take(places)))
+    elif recipe.structure != "dense":
+        places = _places(values, count // _SPARSE_EVERY + 2 if recipe.structure == "sparse" else _NEEDLES)
+        kept = values.take(places)
+        values.zero_().put_(places, kept)
+    if recipe.scale != 1:
+        values.mul_(recipe.scale)
+    if recipe.offset:
+        values.add_(recipe.offset)
+
+
+def _places(values: torch.Tensor, wanted: int) -> torch.Tensor:
+    """Distinct flat indices, one in each stretch. The first and the last, where loops go wrong, are among them."""
+    count = values.numel()
+    wanted = min(wanted, count)
+    stretch = count // wanted
+    places = torch.arange(wanted, device=values.device) * stretch
+    places += torch.randint(stretch, (wanted,), device=values.device)
+    places[0], places[-1] = 0, count - 1
+    return places

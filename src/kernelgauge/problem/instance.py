@@ -1,0 +1,122 @@
+"""A problem, executed at one set of sizes."""
+
+import contextlib
+import random
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy
+import torch
+
+from kernelgauge.errors import InputError, KernelgaugeError, UnsupportedError, summarise
+from kernelgauge.problem.constants import rewrite_constants
+from kernelgauge.problem.draws import Draws
+from kernelgauge.problem.placement import Placement
+from kernelgauge.problem.recipe import Recipe, Sizes
+from kernelgauge.problem.source import Problem, parse_python
+
+CPU = torch.device("cpu")
+META = torch.device("meta")
+WEIGHTS_SEED = 42  # KernelBench's
+
+_DROPOUTS = ("dropout", "dropout1d", "dropout2d", "dropout3d", "alpha_dropout", "feature_alpha_dropout")
+
+
+def seed_everything(seed: int) -> None:
+    random.seed(seed)
+    numpy.random.seed(seed % 2**32)
+    torch.manual_seed(seed)
+
+
+def weights_seed(recipe: Recipe) -> int:
+    return recipe.seed if recipe.other_weights else WEIGHTS_SEED
+
+
+def switch_dropout_off() -> None:
+    """For this whole process. Models stay in training mode, as in KernelBench, but no answer may be random."""
+    for name in _DROPOUTS:
+        setattr(torch.nn.functional, name, lambda input, *_, **__: input)
+
+
+def without_dropout(model: torch.nn.Module) -> torch.nn.Module:
+    """Also where a layer drops out inside one operator, or a solution reads the rate from a layer."""
+    for module in model.modules():
+        if isinstance(module, (torch.nn.RNNBase, torch.nn.MultiheadAttention)):
+            module.dropout = 0.0
+        elif isinstance(module, torch.nn.modules.dropout._DropoutNd):
+            module.p = 0.0
+    return model
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    # PyTorch's CPU allocator has no exception type of its own.
+    return isinstance(error, (MemoryError, torch.OutOfMemoryError)) or "can't allocate memory" in str(error)
+
+
+class Instance:
+    def __init__(self, problem: Problem, sizes: Sizes | None = None) -> None:
+        self.problem = problem
+        self._filename = f"<{problem.name}>"
+        self._namespace: dict[str, Any] = {"__name__": "problem"}
+        with self.blamed("while it was imported"), Placement(CPU):
+            tree = rewrite_constants(parse_python(problem.source, self._filename), sizes or {})
+            exec(compile(tree, self._filename, "exec"), self._namespace)
+        for name in ("Model", "get_inputs", "get_init_inputs"):
+            if not callable(self._namespace.get(name)):
+                hint = "It defines ModelNew: is it a solution? " if "ModelNew" in self._namespace else ""
+                raise InputError(
+                    f"The problem {problem.name} does not define {name}. {hint}"
+                    "A problem needs Model, get_inputs() and get_init_inputs()."
+                )
+
+    @contextlib.contextmanager
+    def blamed(self, doing: str) -> Iterator[None]:
+        """Report what goes wrong inside as the problem's fault, at its own line."""
+        try:
+            yield
+        except KernelgaugeError:
+            raise
+        except (Exception, SystemExit) as error:
+            if is_out_of_memory(error):
+                raise UnsupportedError(
+                    f"The problem {self.problem.name} is too large for this machine: it ran out of memory {doing}. "
+                    "Lower its sizes, or use a device with more memory."
+                ) from None
+            line = line_of(error, self._filename)
+            place = f", at line {line}" if line else ""
+            raise InputError(f"The problem {self.problem.name} raised {doing}{place}: {summarise(error)}") from None
+
+    def init_inputs(self, seed: int = WEIGHTS_SEED) -> list[Any]:
+        with self.blamed("in get_init_inputs()"), Placement(CPU):
+            seed_everything(seed)
+            return list(self._namespace["get_init_inputs"]())
+
+    def construct(self, model_class: Callable[..., torch.nn.Module], seed: int) -> torch.nn.Module:
+        """As KernelBench does: on the CPU and from a fixed seed, so that both models draw the same weights."""
+        arguments = self.init_inputs(seed)
+        seed_everything(seed)
+        with torch.no_grad():
+            return model_class(*arguments)
+
+    def model(self, device: torch.device, seed: int = WEIGHTS_SEED) -> torch.nn.Module:
+        home = META if device == META else CPU
+        with self.blamed("while Model was constructed"), home, Placement(home):
+            return without_dropout(self.construct(self._namespace["Model"], seed)).to(device)
+
+    def inputs(self, recipe: Recipe, device: torch.device) -> list[Any]:
+        with self.blamed("in get_inputs()"), device, Draws(recipe, device):
+            seed_everything(recipe.seed)
+            drawn = self._namespace["get_inputs"]()
+            if not isinstance(drawn, (list, tuple)):
+                raise TypeError(f"it must return a list of arguments, not {type(drawn).__name__}")
+            return [each.detach().to(device) if isinstance(each, torch.Tensor) else each for each in drawn]
+
+
+def line_of(error: BaseException, filename: str) -> int | None:
+    """The last line of that file which the error passed through."""
+    line = error.lineno if isinstance(error, SyntaxError) and error.filename == filename else None
+    frame = error.__traceback__
+    while frame:
+        line = frame.tb_lineno if frame.tb_frame.f_code.co_filename == filename else line
+        frame = frame.tb_next
+    return line

@@ -1,0 +1,35 @@
+"""An input, as data."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+Sizes = dict[str, int]
+
+
+class Recipe(Struct, frozen=True, omit_defaults=True):
+    """How to replace the random floating-point draws inside `get_inputs`. What it does with them is left alone."""
+
+    # native: as the problem draws it. uniform: -1 to 1. normal: mean 0, deviation 1.
+    distribution: Literal["native", "uniform", "normal"] = "native"
+    scale: float = 1.0
+    offset: float = 0.0
+    # spikes: a few outliers. ties: a few distinct values. sparse: mostly zeros. needles: a handful of non-zeros.
+    structure: Literal["dense", "spikes", "ties", "sparse", "needles"] = "dense"
+    sizes: Sizes = {}  # size constants to rewrite; none for the stated shape
+    other_weights: bool = False
+    seed: int = 0
+
+    def describe(self, usual_sizes: Sizes | None = None) -> str:
+        """In words, with the sizes unless they are the usual ones."""
+        values = "the problem's own values" if self.distribution == "native" else f"{self.distribution} values"
+        values += f" times {self.scale:g}" if self.scale != 1 else ""
+        values += f" {'plus' if self.offset > 0 else 'minus'} {abs(self.offset):g}" if self.offset else ""
+        parts = [values, *[self.structure] * (self.structure != "dense"), *["other weights"] * self.other_weights]
+        return ", ".join(parts) + (
+            f" at {describe_sizes(self.sizes)}" if self.sizes and self.sizes != usual_sizes else ""
+        )
+
+
+def describe_sizes(sizes: Sizes) -> str:
+    return " ".join(f"{name}={value}" for name, value in sizes.items())

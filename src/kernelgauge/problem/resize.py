@@ -1,0 +1,126 @@
+"""Choose other sizes for a problem: smaller ones that fit a budget, and ragged ones that reach a kernel's edges."""
+
+import functools
+from dataclasses import dataclass
+
+from kernelgauge.errors import InputError
+from kernelgauge.problem.constants import find_constants
+from kernelgauge.problem.cost import Cost, measure_cost
+from kernelgauge.problem.recipe import Sizes
+from kernelgauge.problem.source import Problem, parse_python
+
+# Sizes are halved to each of these floors in turn, so that none collapses while another is still large.
+_FLOORS = (64, 16, 4, 2)
+_BATCH_FLOOR = 2
+# Under this, a number that the constructor takes is a setting (a filter's width, a count of groups), not a size.
+_SMALLEST_SIZE = 12
+
+
+@dataclass(frozen=True)
+class Budget:
+    elements: int
+    products: int
+
+    def excess(self, cost: Cost) -> float:
+        return max(cost.elements / self.elements, cost.products / self.products)
+
+
+class Resizer:
+    def __init__(self, problem: Problem) -> None:
+        self._problem = problem
+        self._costs: dict[frozenset[tuple[str, int]], Cost | None] = {}
+        self.stated_cost = measure_cost(problem, {})
+        self._stated = find_constants(parse_python(problem.source, problem.name))
+
+    def cost(self, sizes: Sizes) -> Cost | None:
+        """None if the problem doesn't work at those sizes."""
+        key = frozenset(sizes.items())
+        if key not in self._costs:
+            try:
+                cost = measure_cost(self._problem, sizes)
+                self._costs[key] = cost if cost.traced or not self.stated_cost.traced else None
+            except InputError:
+                self._costs[key] = None
+        return self._costs[key]
+
+    def shrunk(self, budget: Budget, *, keep_reductions: bool = False, batch_only: bool = False) -> Sizes | None:
+        """Halving keeps a power of two a power of two, so the kernel takes the paths that it takes at full size."""
+        if budget.excess(self.stated_cost) <= 1:
+            return {}
+        names = [name for name in self._doubled if not batch_only or self._is_batch(name)]
+        lengths = [name for name in names if keep_reductions and self._is_reduction_length(name)]
+        others = [name for name in names if name not in lengths]
+        batches = [name for name in others if self._is_batch(name) and len(self.stated_cost.input_shapes[0]) > 2]
+        phases = [(batches, _BATCH_FLOOR), *((others, floor) for floor in _FLOORS[:2]), *((names, f) for f in _FLOORS)]
+        sizes: Sizes = {}
+        cost = self.stated_cost
+        for candidates, floor in phases:
+            candidates = list(candidates)
+            while candidates:
+                name = max(candidates, key=lambda each: self._value(each, sizes))
+                halved = {**sizes, name: self._value(name, sizes) // 2}
+                new_cost = self.cost(halved) if halved[name] >= floor else None
+                if new_cost is None or new_cost.elements >= cost.elements:
+                    candidates.remove(name)
+                    continue
+                sizes, cost = halved, new_cost
+                if budget.excess(cost) <= 1:
+                    return self._in_source_order(sizes)
+        return None
+
+    def ragged(self, base: Sizes) -> Sizes:
+        """Near `base`, with each size odd and unlike the others, so that tails exist and swapped axes show."""
+        wanted: Sizes = {}
+        for name in self._doubled:
+            value = self._value(name, base)
+            value = (value + value // 16 if len(wanted) % 2 else value - value // 16) | 1
+            while value in wanted.values():
+                value += 2
+            wanted[name] = value
+        return self._as_far_as_valid(base, wanted)
+
+    def tiny(self, base: Sizes) -> Sizes:
+        """Less than one warp along every axis."""
+        wanted = {name: min(self._value(name, base), 3 + 2 * i) for i, name in enumerate(self._doubled)}
+        return self._as_far_as_valid(base, wanted)
+
+    def stretched(self, base: Sizes) -> Sizes:
+        """Tiny, but with one reduction longer than the largest block, so that a strided loop takes a second trip."""
+        lengths = [name for name in self._doubled if self._is_reduction_length(name)] or list(self._doubled)
+        return self._as_far_as_valid(self.tiny(base), dict.fromkeys(lengths[-1:], 2311))
+
+    def _as_far_as_valid(self, base: Sizes, wanted: Sizes) -> Sizes:
+        if self.cost({**base, **wanted}):
+            return self._in_source_order({**base, **wanted})
+        for name, value in wanted.items():
+            if self.cost({**base, name: value}):
+                base = {**base, name: value}
+        return self._in_source_order(base)
+
+    def _value(self, name: str, sizes: Sizes) -> int:
+        return sizes.get(name, self._stated[name])
+
+    def _in_source_order(self, sizes: Sizes) -> Sizes:
+        return {name: sizes[name] for name, stated in self._stated.items() if sizes.get(name, stated) != stated}
+
+    @functools.cached_property
+    def _doubled(self) -> dict[str, Cost]:
+        """The constants that are sizes, each with the cost when it alone is doubled."""
+        found = {}
+        for name, value in self._stated.items():
+            cost = self.cost({name: 2 * value})
+            if cost and (
+                cost.input_shapes != self.stated_cost.input_shapes
+                or (cost.parameters != self.stated_cost.parameters and value >= _SMALLEST_SIZE)
+            ):
+                found[name] = cost
+        return found
+
+    def _is_batch(self, name: str) -> bool:
+        """It sets the first input's first axis, and no other axis or weight."""
+        cost, stated = self._doubled[name], self.stated_cost
+        same_otherwise = [shape[1:] for shape in cost.input_shapes] == [shape[1:] for shape in stated.input_shapes]
+        return same_otherwise and cost.parameters == stated.parameters
+
+    def _is_reduction_length(self, name: str) -> bool:
+        return self._doubled[name].reduction_length > self.stated_cost.reduction_length

@@ -1,0 +1,37 @@
+"""Other weights for a problem's model and for a solution's, with no need for their parameters to match by name.
+
+Random parameters change with the constructor's seed. Those that start as a constant, such as a norm's scale and
+shift, would not: they are redrawn here.
+"""
+
+import torch
+from msgspec import Struct
+
+
+class ConstantParameter(Struct, frozen=True):
+    name: str
+    value: float
+    count: int
+
+
+def constant_parameters(model: torch.nn.Module) -> list[ConstantParameter]:
+    found = []
+    for name, parameter in model.named_parameters():
+        if parameter.is_floating_point() and parameter.numel() and parameter.min() == parameter.max():
+            found.append(ConstantParameter(name, parameter.min().item(), parameter.numel()))
+    return found
+
+
+def redraw(model: torch.nn.Module, wanted: list[ConstantParameter], seed: int) -> None:
+    """Give each of the problem's `wanted` to the model's parameter of that name, or else to the next one like it."""
+    parameters = dict(model.named_parameters())
+    free = constant_parameters(model)
+    generator = torch.Generator().manual_seed(seed)
+    for each in wanted:
+        values = each.value + torch.rand(each.count, generator=generator) - 0.5
+        alike = [own for own in free if (own.value, own.count) == (each.value, each.count)]
+        # Among unequal names, `scale` is nearer to `norm.weight` in position than in spelling.
+        match = each if each in alike else next((own for own in alike if own not in wanted), None)
+        if match:
+            free.remove(match)
+            parameters[match.name].data.copy_(values.view(parameters[match.name].shape))

@@ -1,0 +1,1 @@
+"""The stored run: facts, no scores."""

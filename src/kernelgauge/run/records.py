@@ -1,0 +1,118 @@
+"""What a run holds. These are stored as JSON, so a field may be added, with a default, but never renamed."""
+
+from typing import Literal
+
+import msgspec
+from msgspec import Struct
+
+from kernelgauge.build.artifacts import Extension
+from kernelgauge.build.cache import digest
+from kernelgauge.devices.facts import Conditions, Observation
+from kernelgauge.mutate.mutations import Mutation
+from kernelgauge.oracle.facts import Bound, Comparison
+from kernelgauge.problem.recipe import Recipe, Sizes
+from kernelgauge.problem.source import Problem
+
+
+class Subject(Struct, frozen=True):
+    """A problem and the correct solution that faults are planted in."""
+
+    problem: Problem
+    solution: str
+
+    @property
+    def key(self) -> str:
+        return digest(msgspec.json.encode(self))[:16]
+
+
+class Trial(Struct, frozen=True, omit_defaults=True):
+    """One input, and the conditions that a solution meets it under: a column of the kill matrix."""
+
+    recipe: Recipe
+    conditions: Conditions = Conditions()
+    required: bool = False  # a solution that fails it is not correct, and is not audited
+    scout: int | None = None  # a cheaper trial; only a mutant that failed that one is run on this one
+
+
+class Cell(Struct, omit_defaults=True):
+    """What one call on one trial did."""
+
+    observation: Observation
+    mismatch: str | None = None  # the result had the wrong shape or type
+    comparisons: list[Comparison] = []  # one for each output
+
+
+class Baseline(Struct, omit_defaults=True):
+    """The oracle's bounds for a trial, and how the unmutated solution did."""
+
+    invalid: str | None = None  # why the validity gate refused the input
+    bounds: list[Bound] = []
+    cell: Cell | None = None
+
+
+class Plan(Struct, omit_defaults=True):
+    sizes: Sizes  # what stands in for the stated sizes; empty if they are used themselves
+    trials: list[Trial]
+    extensions: list[Extension]
+    screens: list[Sizes]  # the shapes that mutants try on the emulator first; the first is the stated one's likeness
+
+
+class Mutant(Struct, omit_defaults=True):
+    id: str
+    extension: int
+    mutation: Mutation
+    line: int | None
+    diff: str
+    # "generated" and "compiled" are on the way. "screened" is ready to meet the trials.
+    stage: Literal["generated", "not_compiled", "compiled", "duplicate", "equivalent", "crashing", "screened"] = (
+        "generated"
+    )
+    detail: str = ""  # the compiler's message, the twin's id, or the crash
+    digest: str = ""
+    wild_on: list[Sizes] = []  # shapes at which it must not run on a GPU
+    finished: bool = False
+
+    def place(self) -> tuple[int, int, str]:
+        """Sorts mutants into source order."""
+        return self.extension, min(edit.start for edit in self.mutation.edits), self.id
+
+
+class Audited(Struct, omit_defaults=True):
+    """A subject's row. Its mutants count only once it is admitted."""
+
+    subject: Subject
+    plan: Plan | None = None
+    admitted: bool = False
+    refusal: str | None = None
+
+
+class Setting(Struct):
+    device: str
+    emulated: bool
+    kernelgauge: str
+    torch: str
+
+
+Cells = dict[int, list[Cell]]  # by trial: a first attempt, and a second if that was to confirm a failure
+
+
+class Matrix(Struct):
+    """All that a run holds of one subject."""
+
+    audited: Audited
+    baselines: dict[int, Baseline]
+    mutants: list[Mutant]
+    cells: dict[str, Cells]  # by mutant
+
+    @property
+    def name(self) -> str:
+        return self.audited.subject.problem.name
+
+    @property
+    def plan(self) -> Plan:
+        return self.audited.plan or Plan({}, [], [], [])
+
+
+class Run(Struct):
+    setting: Setting
+    matrices: list[Matrix]

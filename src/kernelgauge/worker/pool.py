@@ -1,0 +1,64 @@
+"""A set of like workers. One that is lost is replaced when it is next needed."""
+
+import contextlib
+import os
+import queue
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from pathlib import Path
+from typing import Any, TypeVar
+
+from kernelgauge.worker.process import ForkServer, Worker
+from kernelgauge.worker.server import Spawn
+
+T = TypeVar("T")
+Item = TypeVar("Item")
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0))
+
+
+def machine_memory_bytes() -> int:
+    total = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    with contextlib.suppress(OSError, ValueError):
+        total = min(total, int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    return total
+
+
+class Pool:
+    def __init__(self, server: ForkServer, spawn: Spawn, size: int) -> None:
+        self._server = server
+        self._spawn = spawn
+        # Last in, first out: the worker that was just used has the warmest caches.
+        self._idle: queue.LifoQueue[Worker | None] = queue.LifoQueue()
+        for _ in range(size):
+            self._idle.put(None)
+        self._threads = ThreadPoolExecutor(size)
+
+    @contextlib.contextmanager
+    def worker(self) -> Iterator[Worker]:
+        worker = self._idle.get()
+        try:
+            if worker is None or not worker.alive:
+                worker = Worker(self._server, self._spawn)
+            yield worker
+        finally:
+            self._idle.put(worker)
+
+    def call(self, method: str, result: type[T], *arguments: Any, timeout_s: float) -> T:
+        with self.worker() as worker:
+            return worker.call(method, result, *arguments, timeout_s=timeout_s)
+
+    def each(self, work: Callable[[Item], T], items: Iterable[Item]) -> Iterator[T]:
+        """Results as they come. `work` runs on as many threads as there are workers."""
+        futures = [self._threads.submit(work, item) for item in items]
+        try:
+            for future in as_completed(futures):
+                yield future.result()
+        finally:
+            for future in futures:
+                future.cancel()
+
+    def close(self) -> None:
+        self._threads.shutdown(wait=False, cancel_futures=True)

@@ -1,0 +1,120 @@
+"""Start, call and stop workers."""
+
+import contextlib
+import os
+import signal
+import socket
+import subprocess
+import sys
+import threading
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+
+from kernelgauge.build import cache
+from kernelgauge.errors import BuildError, InputError, KernelgaugeError, UnsupportedError
+from kernelgauge.worker import wire
+from kernelgauge.worker.server import Reap, Spawn
+
+T = TypeVar("T")
+
+_ERRORS = {"InputError": InputError, "UnsupportedError": UnsupportedError, "BuildError": BuildError}
+_ENVIRONMENT = {
+    "PYTORCH_NVML_BASED_CUDA_CHECK": "1",  # asking whether there is a GPU must not wake CUDA before the fork
+    "OMP_NUM_THREADS": "1",  # a core each, and sums that don't depend on how many cores there are
+    "MKL_NUM_THREADS": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+    "PYTHONWARNINGS": "ignore",
+    "PYTHONHASHSEED": "0",
+}
+
+
+class WorkerLost(KernelgaugeError):
+    """The worker died or hung in a call. It has been stopped."""
+
+    def __init__(self, message: str, *, timed_out: bool = False) -> None:
+        super().__init__(message)
+        self.timed_out = timed_out
+
+
+class ForkServer:
+    """Its workers all die with it, and it dies with this process, even on SIGKILL."""
+
+    def __init__(self, *preloaded: str) -> None:
+        self._control, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+        self._lock = threading.Lock()
+        # Not `-m`, which would let a file in the current folder, such as a user's torch.py, shadow a module.
+        search_path = [each for each in sys.path if each and Path(each) != Path.cwd()]
+        start = f"import sys; sys.path[:] = {search_path!r}; from kernelgauge.worker.server import main; main()"
+        output = sys.__stderr__ if os.environ.get("KERNELGAUGE_DEBUG") else subprocess.DEVNULL
+        with theirs:
+            self._process = subprocess.Popen(
+                [sys.executable, "-c", start, str(theirs.fileno()), *preloaded],
+                env={**os.environ, **_ENVIRONMENT, "KERNELGAUGE_CACHE": str(cache.root())},
+                pass_fds=[theirs.fileno()],
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                start_new_session=True,  # Ctrl-C is for this process to handle
+            )
+        self._started = False
+
+    def order(self, order: Spawn | Reap, descriptors: list[int]) -> int:
+        with self._lock, contextlib.suppress(OSError):
+            socket.send_fds(self._control, [msgspec.json.encode(order)], descriptors, socket.MSG_NOSIGNAL)
+            if answer := self._control.recv(64):
+                self._started = True
+                return int(answer)
+        raise UnsupportedError(
+            "The process that starts workers has stopped. Check that torch imports; KERNELGAUGE_DEBUG=1 shows why."
+        )
+
+    def close(self) -> None:
+        with contextlib.suppress(OSError):
+            self._control.shutdown(socket.SHUT_RDWR)
+        if not self._started:  # still importing, and with no workers to stop
+            self._process.kill()
+        self._process.wait()
+        self._control.close()
+
+
+class Worker:
+    def __init__(self, server: ForkServer, spawn: Spawn) -> None:
+        self._server = server
+        self._connection, theirs = socket.socketpair()
+        with theirs:
+            self._pid: int | None = server.order(spawn, [theirs.fileno()])
+
+    @property
+    def alive(self) -> bool:
+        return self._pid is not None
+
+    def call(self, method: str, result: type[T], *arguments: Any, timeout_s: float) -> T:
+        try:
+            self._connection.settimeout(timeout_s)
+            wire.send(self._connection, wire.Request(method, list(arguments)))
+            reply = msgspec.json.decode(wire.receive(self._connection, timeout_s), type=wire.Reply)
+            if reply.kind == "result":
+                return msgspec.convert(reply.value, result)
+        except TimeoutError:
+            self.stop()
+            raise WorkerLost(f"it did not finish within {timeout_s:.3g} s", timed_out=True) from None
+        except (EOFError, OSError, msgspec.DecodeError):
+            status = self.stop()
+            how = f"was killed by {signal.strsignal(-status)}".lower() if status < 0 else f"exited with status {status}"
+            raise WorkerLost(f"its process {how}") from None
+        if reply.kind == "defect":
+            self.stop()
+            raise UnsupportedError(
+                f"kernelgauge failed inside a worker ({reply.value}). KERNELGAUGE_DEBUG=1 shows where."
+            )
+        raise _ERRORS[reply.kind](str(reply.value))
+
+    def stop(self) -> int:
+        """Kill it and all that it started. Returns its exit status, or minus the signal."""
+        pid, self._pid = self._pid, None
+        try:
+            return self._server.order(Reap(pid), []) if pid else 0
+        finally:
+            self._connection.close()

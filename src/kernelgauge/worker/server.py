@@ -1,0 +1,111 @@
+"""The fork server. It imports torch once and never touches CUDA, so a new worker costs a fork and no import."""
+
+import contextlib
+import ctypes
+import gc
+import importlib
+import inspect
+import os
+import resource
+import signal
+import socket
+import sys
+import traceback
+from typing import Any, NoReturn
+
+import msgspec
+
+from kernelgauge.errors import BuildError, InputError, UnsupportedError
+from kernelgauge.worker import wire
+
+_SET_PARENT_DEATH_SIGNAL = 1
+
+
+class Spawn(msgspec.Struct, tag=True):
+    service: str  # "module:Class"
+    arguments: list[Any]
+    memory_bytes: int | None
+
+
+class Reap(msgspec.Struct, tag=True):
+    pid: int
+
+
+def main() -> None:
+    control = socket.socket(fileno=int(sys.argv[1]))
+    for module in sys.argv[2:]:
+        importlib.import_module(module)
+    gc.freeze()  # or each worker's first collection would copy every page
+    workers: set[int] = set()
+    try:
+        while True:
+            data, descriptors, _, _ = socket.recv_fds(control, 2**16, 1)
+            if not data:
+                return
+            order = msgspec.json.decode(data, type=Spawn | Reap)
+            if isinstance(order, Reap):
+                workers.discard(order.pid)
+                answer = _reap(order.pid)
+            else:
+                answer = os.fork()
+                if not answer:
+                    control.close()
+                    _work(order, socket.socket(fileno=descriptors[0]))
+                os.close(descriptors[0])
+                workers.add(answer)
+            control.send(str(answer).encode())
+    finally:
+        for pid in workers:
+            _reap(pid)
+        os._exit(0)
+
+
+def _reap(pid: int) -> int:
+    for kill in (os.killpg, os.kill):
+        with contextlib.suppress(ProcessLookupError):
+            kill(pid, signal.SIGKILL)
+    return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+
+
+def _work(order: Spawn, connection: socket.socket) -> NoReturn:
+    try:
+        os.setsid()
+        ctypes.CDLL(None).prctl(_SET_PARENT_DEATH_SIGNAL, signal.SIGKILL)
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        if order.memory_bytes:
+            resource.setrlimit(resource.RLIMIT_DATA, (order.memory_bytes, order.memory_bytes))
+        module, _, name = order.service.partition(":")
+        service = _call(getattr(importlib.import_module(module), name), order.arguments)
+        while True:
+            request = msgspec.json.decode(wire.receive(connection), type=wire.Request)
+            wire.send(connection, _answer(getattr(service, request.method), request.arguments))
+    except EOFError:
+        pass
+    except Exception:
+        traceback.print_exc()
+    finally:
+        os._exit(0)
+
+
+def _call(function: Any, arguments: list[Any]) -> Any:
+    """JSON becomes the types that the function's annotations name."""
+    hints = [parameter.annotation for parameter in inspect.signature(function).parameters.values()]
+    return function(*(msgspec.convert(each, hint) for each, hint in zip(arguments, hints, strict=False)))
+
+
+def _answer(method: Any, arguments: list[Any]) -> wire.Reply:
+    try:
+        return wire.Reply("result", _call(method, arguments))
+    except InputError as error:
+        return wire.Reply("InputError", str(error))
+    except UnsupportedError as error:
+        return wire.Reply("UnsupportedError", str(error))
+    except BuildError as error:
+        return wire.Reply("BuildError", str(error))
+    except Exception as error:
+        traceback.print_exc()
+        return wire.Reply("defect", "".join(traceback.format_exception_only(error)).strip()[:500])
+
+
+if __name__ == "__main__":
+    main()
