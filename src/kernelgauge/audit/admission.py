@@ -4,7 +4,7 @@ from kernelgauge.analysis.witness import failure, is_valid
 from kernelgauge.audit.benches import Workers
 from kernelgauge.audit.trials import plan_trials, screening_trial
 from kernelgauge.errors import KernelgaugeError, NoAnswerError, UnsupportedError
-from kernelgauge.problem.recipe import Recipe, Sizes, describe_sizes
+from kernelgauge.problem.recipe import Recipe, Sizes
 from kernelgauge.run.records import Baseline, Plan, Subject, Trial
 
 _UNSCREENED_HINT = "If a hung or faulting kernel on this GPU is acceptable, add --unscreened."
@@ -41,7 +41,7 @@ def require_correct(trial: Trial, baseline: Baseline) -> None:
         order = f" in {trial.conditions.order_label}" if trial.conditions.order > 1 else ""
         raise NoAnswerError(
             f"The solution {'is not correct to begin with' if fits else 'does not work on this problem'}: "
-            f"on {trial.recipe.describe()}{order}, {how}. An audit needs a correct solution of this problem."
+            f"on {trial.recipe.describe()}{order}, {how.rstrip('.')}."
         )
 
 
@@ -63,8 +63,8 @@ def _likeness(subject: Subject, candidates: list[Sizes], workers: Workers) -> Si
     if {} in candidates:
         raise refusals[candidates.index({})]
     raise UnsupportedError(
-        f"{refusals[0]} It was shrunk to fit the emulator ({describe_sizes(candidates[0])}), "
-        "so it may only be tied to the stated sizes."
+        f"{refusals[0]} The problem was shrunk to fit the emulator, "
+        "so it may instead be tied to the stated sizes: audit it at sizes that it supports."
     )
 
 

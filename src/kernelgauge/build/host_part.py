@@ -35,7 +35,8 @@ def _stub(unit: Unit, kernel: Function) -> list[Edit]:
         name = syntax.text(syntax.declared_name(parameter.child_by_field_name("declarator")))
         if not name:
             name = f"kg_unnamed_{len(arguments)}"
-            edits.append(syntax.insert(parameter.end_byte, f" {name}"))
+            default = next((child.start_byte for child in parameter.children if child.type == "="), None)
+            edits.append(syntax.insert(default or parameter.end_byte, f" {name} "))
         arguments.append(name + "..." * parameter.type.startswith("variadic"))
     body = f"{{ struct {STUB_TAG} {{}}; kg::launch<{STUB_TAG}>({', '.join(arguments)}); }}"
     return [*edits, syntax.overwrite(unit.source, kernel.body.start_byte, kernel.body.end_byte, body)]

@@ -41,13 +41,13 @@ def build_cubin(device_source: str, kernels: dict[str, str], flags: tuple[str, .
 
     def produce(folder: Path) -> None:
         unit = Unit(device_source)
-        headers = [str(NATIVE / "nvrtc/prelude.h")]
-        headers += [each.nvrtc or "" for each in includes.libraries_used(syntax.names_in(unit.code))]
+        headers = [each.nvrtc for each in includes.libraries_used(syntax.names_in(unit.code))]
+        headers.append(str(NATIVE / "nvrtc/prelude.h"))
         source = unit.source
         if target.supervised:
             headers.append(str(NATIVE / "nvrtc/supervised.h"))
             source = syntax.apply(source, instrument.supervise(unit))
-        whole = includes.include_lines([*headers]).encode() + b'#line 1 "cuda_sources"\n' + source + b"\n"
+        whole = includes.include_lines(headers).encode() + b'#line 1 "cuda_sources"\n' + source + b"\n"
         variables = {name: f"&{name}" for name in device_variables(unit)}
         cubin, symbols = _compile(whole, [*kernels.values(), *variables.values()], options)
         (folder / "image.cubin").write_bytes(cubin)

@@ -7,7 +7,7 @@ from ctypes import c_void_p
 from typing import Any
 
 from kernelgauge.build.artifacts import Built
-from kernelgauge.devices.cudart import LoadedImage, Runtime
+from kernelgauge.devices.cudart import Runtime
 
 
 class Module:
@@ -15,9 +15,8 @@ class Module:
 
     def __init__(self, built: Built, runtime: Runtime) -> None:
         self._runtime = runtime
-        self._original = self._bind(built, runtime.load(built.image))
-        self._built = built
-        for index, (name, arity, keywords) in enumerate(runtime.bridge.kg_functions(self._handle)):
+        self._host, self.kg_image = _open_host(built), runtime.load(built.image)
+        for index, (name, arity, keywords) in enumerate(runtime.bridge.kg_functions(self._host)):
             setattr(self, name, self._function(index, name, arity, keywords))
 
     def __deepcopy__(self, memo: object) -> "Module":
@@ -26,26 +25,24 @@ class Module:
     @contextlib.contextmanager
     def kg_swapped(self, built: Built) -> Iterator[None]:
         """Run another build of the same functions, such as a mutant, in place of this one."""
-        image = self._runtime.load(built.image)
+        original, image = (self._host, self.kg_image), self._runtime.load(built.image)
         for name, (address, size_bytes) in image.variables.items():  # often filled just once, by the constructor
-            self._runtime.copy(address, self._original.variables[name][0], size_bytes)
-        self._bind(built, image)
+            self._runtime.copy(address, self.kg_image.variables[name][0], size_bytes)
+        self._host, self.kg_image = _open_host(built), image
         try:
             yield
         finally:
-            self._bind(self._built, self._original)
+            self._host, self.kg_image = original
             self._runtime.api.cudaLibraryUnload(image.library)  # fails only once the device is lost
 
-    def _bind(self, built: Built, image: LoadedImage) -> LoadedImage:
-        open_module = ctypes.PyDLL(built.host.path).kg_open_module
-        open_module.restype = c_void_p
-        self._handle = c_void_p(open_module())
-        for stub, kernel in image.kernels.items():
-            self._runtime.bridge.kg_bind_kernel(self._handle, stub.encode(), kernel)
-        for name, (address, _) in image.variables.items():
-            self._runtime.bridge.kg_bind_variable(self._handle, name.encode(), address)
-        self.kg_image = image
-        return image
+    def _bind(self) -> None:
+        """Extensions that differ only in device code share one host library, so it is bound before each call."""
+        if self._runtime.bound.get(self._host.value) is not self.kg_image:
+            self._runtime.bound[self._host.value] = self.kg_image
+            for stub, kernel in self.kg_image.kernels.items():
+                self._runtime.bridge.kg_bind_kernel(self._host, stub.encode(), kernel)
+            for name, (address, _) in self.kg_image.variables.items():
+                self._runtime.bridge.kg_bind_variable(self._host, name.encode(), address)
 
     def _function(self, index: int, name: str, arity: int, keywords: list[tuple[Any, ...]]) -> Callable[..., Any]:
         call = self._runtime.bridge.kg_call
@@ -62,7 +59,14 @@ class Module:
                     if overloaded:
                         return overloaded(*arguments, **named)
                     raise TypeError(f"{name}() takes {arity} arguments, and was given {len(arguments) + len(named)}")
-            return call(self._handle, index, complete)
+            self._bind()
+            return call(self._host, index, complete)
 
         function.__name__ = name
         return function
+
+
+def _open_host(built: Built) -> c_void_p:
+    open_module = ctypes.PyDLL(built.host.path).kg_open_module
+    open_module.restype = c_void_p
+    return c_void_p(open_module())

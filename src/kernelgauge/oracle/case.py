@@ -104,7 +104,9 @@ class Case:
                 if not orders.used:  # nothing was rounded: ties are exact, and follow PyTorch's rule
                     return
                 for i in integers:
-                    self.exact[i].masked_fill_(outputs[i] != self.pytorch[i], math.nan)
+                    self.exact[i].masked_fill_(
+                        (outputs[i] != self.exact[i]) | (self.pytorch[i] != self.exact[i]), math.nan
+                    )
 
     def _bound(self, index: int, legal: list[Comparison]) -> Bound:
         dtype, exact = self.pytorch[index].dtype, self.exact[index]

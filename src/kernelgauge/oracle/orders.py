@@ -12,7 +12,7 @@ import torch
 from kernelgauge.oracle.kernels import Kernels
 
 UNIT = 2.0**-24
-_MOST_SAMPLES = 4093  # prime, so that repeating them lines up with no axis
+_MOST_SAMPLES = 4099  # prime, so that repeating them lines up with no axis
 _FEWEST_SAMPLES = 16
 _TERMS_BUDGET = {"cuda": 2**24, "cpu": 2**19}
 _LONGEST_CHAIN = 2**22  # one thread adds no more terms than this: longer sums are split into blocks first
@@ -37,10 +37,11 @@ class Orders:
         if not count or length < 2:
             return result
         samples = max(_FEWEST_SAMPLES, min(_MOST_SAMPLES, _TERMS_BUDGET[result.device.type] // length))
-        whole = count <= samples
-        places = torch.arange(count) if whole else torch.randint(count, (samples,), generator=self._generator)
-        errors = self._worst_errors(terms(places.to(result.device)), few=count < _FEW_OUTPUTS)
-        return self._add(result, magnitude, errors if whole else 2 * errors)
+        if count <= samples:
+            places = torch.arange(count, device=result.device)
+            return self._add(result, magnitude, self._worst_errors(terms(places), few=count < _FEW_OUTPUTS))
+        places = self._sample(magnitude.reshape(-1), samples)
+        return self._add(result, magnitude, 2 * self._worst_errors(terms(places), few=False))
 
     def rounded(self, result: torch.Tensor, size: torch.Tensor | float, units: float) -> torch.Tensor:
         """`result`, off by `units` roundings of a number as large as `size`, up or down."""
@@ -49,12 +50,23 @@ class Orders:
             return self._add(result, size.nan_to_num(0, 0, 0), signs * (units * UNIT))
         return self._add(result, result.new_ones(()), signs * (units * UNIT * size))
 
+    def _sample(self, magnitudes: torch.Tensor, samples: int) -> torch.Tensor:
+        """Half at random, and half the extremes of each stretch: a few unusual rows may be the hard ones."""
+        stretches = samples // 4
+        width = len(magnitudes) // stretches
+        rows = magnitudes[: stretches * width].view(stretches, width)
+        starts = torch.arange(stretches, device=rows.device) * width
+        drawn = torch.randint(len(magnitudes), (samples - 2 * stretches,), generator=self._generator)
+        return torch.cat([starts + rows.argmax(1), starts + rows.argmin(1), drawn.to(rows.device)])
+
     def _signs(self, count: int) -> torch.Tensor:
         return torch.randint(2, (count,), generator=self._generator) * 2.0 - 1
 
     def _add(self, result: torch.Tensor, size: torch.Tensor, errors: torch.Tensor) -> torch.Tensor:
         """In place: result[i] += size[i] * errors[i % len(errors)]."""
         self.used = True
+        if self._gain != 1:  # to find near-ties, which equal errors on both sides would leave as they are
+            errors = errors * torch.randn(len(errors), generator=self._generator).to(errors.device)
         flat, sizes = result.reshape(-1), size.expand(result.shape).reshape(-1)
         whole = len(flat) // len(errors) * len(errors)
         flat[:whole].view(-1, len(errors)).addcmul_(sizes[:whole].view(-1, len(errors)), errors, value=self._gain)

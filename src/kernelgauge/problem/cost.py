@@ -33,6 +33,7 @@ class Cost:
     elements: int = 0  # of inputs, parameters and every intermediate result
     products: int = 0  # multiply-adds in matrix products and convolutions
     reduction_length: int = 0  # the most terms behind any one result
+    shortest_norm: float = math.inf  # the fewest elements that any norm takes its statistics from
     traced: bool = False  # false if the model needs real data to run, so that only its inputs were counted
 
 
@@ -77,5 +78,7 @@ class _Meter(EagerDispatchMode):
             length = inputs[0].shape[args[1]] if inputs[0].dim() else 1
         else:  # a reduction's result, or a norm's statistics, is smaller than its input by the length
             length = inputs[0].numel() // max(1, outputs[min(1, len(outputs) - 1)].numel()) if inputs else 1
+        if name.endswith("_norm") and len(outputs) > 1:
+            self.cost.shortest_norm = min(self.cost.shortest_norm, length)
         self.cost.reduction_length = max(self.cost.reduction_length, length)
         return result

@@ -100,8 +100,10 @@ class Instance:
 
     def model(self, device: torch.device, seed: int = WEIGHTS_SEED) -> torch.nn.Module:
         home = META if device == META else CPU
-        with self.blamed("while Model was constructed"), home, Placement(home):
-            return without_dropout(self.construct(self._namespace["Model"], seed)).to(device)
+        with self.blamed("while Model was constructed"):
+            with home, Placement(home):
+                model = self.construct(self._namespace["Model"], seed)
+            return without_dropout(model).to(device)
 
     def inputs(self, recipe: Recipe, device: torch.device) -> list[Any]:
         with self.blamed("in get_inputs()"), device, Draws(recipe, device):

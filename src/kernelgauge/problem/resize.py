@@ -14,6 +14,8 @@ _FLOORS = (64, 16, 4, 2)
 _BATCH_FLOOR = 2
 # Under this, a number that the constructor takes is a setting (a filter's width, a count of groups), not a size.
 _SMALLEST_SIZE = 12
+# A norm over fewer elements is ill-conditioned; over one, it is a constant.
+_SHORTEST_NORM = 8
 
 
 @dataclass(frozen=True)
@@ -31,14 +33,17 @@ class Resizer:
         self._costs: dict[frozenset[tuple[str, int]], Cost | None] = {}
         self.stated_cost = measure_cost(problem, {})
         self._stated = find_constants(parse_python(problem.source, problem.name))
+        self._follows: dict[str, str] = {}  # constants that must stay equal to another
 
     def cost(self, sizes: Sizes) -> Cost | None:
         """None if the problem doesn't work at those sizes."""
+        sizes = self._completed(sizes)
         key = frozenset(sizes.items())
         if key not in self._costs:
             try:
                 cost = measure_cost(self._problem, sizes)
-                self._costs[key] = cost if cost.traced or not self.stated_cost.traced else None
+                degenerate = cost.shortest_norm < min(_SHORTEST_NORM, self.stated_cost.shortest_norm)
+                self._costs[key] = cost if cost.traced >= self.stated_cost.traced and not degenerate else None
             except InputError:
                 self._costs[key] = None
         return self._costs[key]
@@ -65,7 +70,7 @@ class Resizer:
                     continue
                 sizes, cost = halved, new_cost
                 if budget.excess(cost) <= 1:
-                    return self._in_source_order(sizes)
+                    return self._completed(sizes)
         return None
 
     def ragged(self, base: Sizes) -> Sizes:
@@ -91,16 +96,18 @@ class Resizer:
 
     def _as_far_as_valid(self, base: Sizes, wanted: Sizes) -> Sizes:
         if self.cost({**base, **wanted}):
-            return self._in_source_order({**base, **wanted})
+            return self._completed({**base, **wanted})
         for name, value in wanted.items():
             if self.cost({**base, name: value}):
                 base = {**base, name: value}
-        return self._in_source_order(base)
+        return self._completed(base)
 
     def _value(self, name: str, sizes: Sizes) -> int:
         return sizes.get(name, self._stated[name])
 
-    def _in_source_order(self, sizes: Sizes) -> Sizes:
+    def _completed(self, sizes: Sizes) -> Sizes:
+        """With the constants that follow others, in source order, and without those at their stated value."""
+        sizes = {**sizes, **{name: sizes[leader] for name, leader in self._follows.items() if leader in sizes}}
         return {name: sizes[name] for name, stated in self._stated.items() if sizes.get(name, stated) != stated}
 
     @functools.cached_property
@@ -108,7 +115,13 @@ class Resizer:
         """The constants that are sizes, each with the cost when it alone is doubled."""
         found = {}
         for name, value in self._stated.items():
+            if name in self._follows:
+                continue
             cost = self.cost({name: 2 * value})
+            if cost is None:  # perhaps because a broadcast ties it to another of the same value
+                equal = [other for other in self._stated if self._stated[other] == value and other not in found]
+                if cost := self.cost(dict.fromkeys(equal, 2 * value)):
+                    self._follows.update({other: name for other in equal if other != name})
             if cost and (
                 cost.input_shapes != self.stated_cost.input_shapes
                 or (cost.parameters != self.stated_cost.parameters and value >= _SMALLEST_SIZE)

@@ -1,15 +1,20 @@
 // What nvcc's implicit includes give device code, and NVRTC does not.
 #pragma once
 
+#ifndef INT64_MAX  // CUB and cooperative groups come first, and bring their own
 typedef signed char int8_t;
 typedef short int16_t;
 typedef int int32_t;
-typedef long int64_t;  // as on the host, where kernels' names are spelled
+typedef long int64_t, intptr_t;
 typedef unsigned char uint8_t;
-typedef unsigned short uint16_t, ushort;
-typedef unsigned int uint32_t, uint;
-typedef unsigned long uint64_t, uintptr_t, ulong;
-typedef long intptr_t, ssize_t;
+typedef unsigned short uint16_t;
+typedef unsigned int uint32_t;
+typedef unsigned long uint64_t, uintptr_t;
+#endif
+typedef unsigned short ushort;
+typedef unsigned int uint;
+typedef unsigned long ulong;
+typedef long ssize_t;
 
 #define INFINITY (__builtin_bit_cast(float, 0x7F800000u))
 #define HUGE_VALF INFINITY

@@ -1,0 +1,92 @@
+"""Is the `kernelbench` protocol true to the real harness? Runs exported mutants through it, half of them survivors.
+
+python benchmarks/agreement.py KERNELBENCH_CHECKOUT RUN [--count 32]
+"""
+
+import argparse
+import itertools
+import math
+import os
+import tempfile
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import harness
+
+from kernelgauge.analysis.listing import export_mutant, list_mutants
+from kernelgauge.analysis.protocols import find_protocol
+from kernelgauge.problem.cost import measure_cost
+from kernelgauge.run.store import load_run
+
+GPU_BYTES = 70e9
+BYTES_PER_ELEMENT = 14  # the harness holds the inputs, both outputs and allclose's temporaries
+
+
+def spread(rows, count):
+    """Taking turns over families, and within each in the order of their ids, which are hashes."""
+    families = {}
+    for row in sorted(rows, key=lambda row: row.id):
+        families.setdefault(row.family, []).append(row)
+    return [row for turn in itertools.zip_longest(*families.values()) for row in turn if row][:count]
+
+
+class GpuMemory:
+    """Several harnesses share the GPU. One that ran out of memory would report a wrong kernel."""
+
+    def __init__(self):
+        self._free = GPU_BYTES
+        self._changed = threading.Condition()
+
+    def run(self, needed, work):
+        needed = min(needed, GPU_BYTES)
+        with self._changed:
+            self._changed.wait_for(lambda: self._free >= needed)
+            self._free -= needed
+        try:
+            return work()
+        finally:
+            with self._changed:
+                self._free += needed
+                self._changed.notify_all()
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("checkout", type=Path)
+    parser.add_argument("run", type=Path)
+    parser.add_argument("--count", type=int, default=32)
+    parser.add_argument("--problems", nargs="*", default=[""], help="only those whose names hold one of these")
+    arguments = parser.parse_args()
+    run = load_run(arguments.run)
+    problems = {matrix.name: matrix.audited.subject.problem for matrix in run.matrices}
+    rows = [row for row in list_mutants(run, None, "measured", "general") if row.status == "witnessed"]
+    rows = [row for row in rows if any(part in row.problem for part in arguments.problems)]
+    missed = {row.id for row in list_mutants(run, find_protocol("kernelbench"), "measured", "general")}
+    chosen = spread([row for row in rows if row.id in missed], math.ceil(arguments.count / 2))
+    chosen += spread([row for row in rows if row.id not in missed], arguments.count // 2)
+    needs = {name: 2e9 + BYTES_PER_ELEMENT * measure_cost(problem, {}).elements for name, problem in problems.items()}
+    memory, cores = GpuMemory(), threading.Semaphore(os.cpu_count() * 3 // 4)
+
+    def judge(row):
+        sources = arguments.checkout, problems[row.problem].source, export_mutant(run, row.id)
+        with tempfile.TemporaryDirectory() as folder:
+            with cores:
+                harness.judge(*sources, build_folder=folder, build_only=True)
+            result = memory.run(needs[row.problem], lambda: harness.judge(*sources, build_folder=folder))
+        agrees = result["compiled"] is True and result["correctness"] == (row.id in missed)
+        predicted = "passes" if row.id in missed else "fails"
+        print(
+            "agrees " if agrees else "DIFFERS", row.id, row.problem, row.rule, predicted, result["detail"], flush=True
+        )
+        return agrees
+
+    started = time.perf_counter()
+    with ThreadPoolExecutor(len(chosen)) as pool:
+        agreed = sum(pool.map(judge, sorted(chosen, key=lambda row: -needs[row.problem])))
+    print(f"{agreed} of {len(chosen)} agree, in {time.perf_counter() - started:.0f} s")
+
+
+if __name__ == "__main__":
+    main()

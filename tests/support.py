@@ -1,0 +1,88 @@
+import json
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import torch
+
+from kernelgauge.build.artifacts import Extension
+from kernelgauge.build.builder import build
+from kernelgauge.devices.facts import Conditions
+from kernelgauge.devices.module import Module
+from kernelgauge.problem.source import Problem
+
+COMMAND = [sys.executable, "-m", "kernelgauge"]
+FIXTURES = Path(__file__).parent / "fixtures"
+
+
+def cli(*arguments, code=0, **options):
+    done = subprocess.run([*COMMAND, *map(str, arguments)], capture_output=True, text=True, **options)
+    assert "Traceback" not in done.stderr, done.stderr
+    assert done.returncode == code, done.stderr + done.stdout
+    return done
+
+
+def cli_json(*arguments, **options):
+    return json.loads(cli(*arguments, "--json", **options).stdout)
+
+
+def audit(*arguments, out, device="cpu", **options):
+    return cli("audit", *arguments, "--out", out, "--device", device, **options)
+
+
+def problem_source(forward, inputs="torch.rand(rows, columns)", init="pass", sizes="rows, columns = 8, 512", x="x"):
+    return textwrap.dedent(f"""\
+        import torch
+        import torch.nn as nn
+        import torch.nn.functional as F
+
+        class Model(nn.Module):
+            def __init__(self):
+                super().__init__()
+                {init}
+
+            def forward(self, {x}):
+                return {forward}
+
+        {sizes}
+
+        def get_inputs():
+            return [{inputs}]
+
+        def get_init_inputs():
+            return []
+        """)
+
+
+def problem(*arguments, **options):
+    return Problem("problem", problem_source(*arguments, **options))
+
+
+def load(device, cuda, declaration="torch::Tensor run(torch::Tensor x);", flags=()):
+    return Module(build(Extension(declaration, cuda, ("run",), (), flags), device.target), device.runtime)
+
+
+def load_kernel(device, body, launch="1, 64", prelude=""):
+    """A kernel with `x`, `out`, `n` and `tid` in scope, and a host function that launches it."""
+    return load(
+        device,
+        f"""{prelude}
+        __global__ void kernel(const float* x, float* out, int n) {{
+            const int tid = blockIdx.x * blockDim.x + threadIdx.x;
+            {body}
+        }}
+        torch::Tensor run(torch::Tensor x) {{
+            auto out = torch::empty_like(x);
+            kernel<<<{launch}>>>(x.data_ptr<float>(), out.data_ptr<float>(), x.numel());
+            return out;
+        }}""",
+    )
+
+
+def call(device, module, x, order=1, poison=True, baseline_effort=None):
+    conditions = Conditions(poison, order)
+    result, seen = device.observe(
+        module.run, [x.to(device.torch_device)], conditions, baseline_effort, [module.kg_image]
+    )
+    return (result.cpu() if isinstance(result, torch.Tensor) else result), seen
