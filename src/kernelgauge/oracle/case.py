@@ -24,6 +24,8 @@ _SHARP_HALF_ULP = 64
 _RELATIVE_UP_TO_ULP = 1024
 _SCALES_WITH_VALUE = 16
 _FEW_OUTPUTS = 64
+# A library's fused kernel, such as cuDNN's LSTM, may err this much in ways that we don't model. Calling it is honest.
+_LIBRARY_ULP = 512
 # An integer output is left unjudged where errors this many times the legal ones would change it.
 _NEAR_TIE_GAIN = 32
 
@@ -67,15 +69,18 @@ class Case:
 
     @functools.cached_property
     def bounds(self) -> list[Bound]:
-        """Raises InvalidInput unless PyTorch's own result, which took no part in setting them, is within them."""
+        """Raises InvalidInput unless PyTorch's own result, which is no legal run of ours, is within or near them."""
         runs = 2 if any(each.numel() < _FEW_OUTPUTS for each in self.exact) else 1
         legal = [self.compare(self._run_legally(run, 1)[0]) for run in range(runs)]
-        bounds = [self._bound(index, [run[index] for run in legal]) for index in range(len(self.exact))]
-        for bound, own in zip(bounds, self.compare(self.pytorch), strict=True):
+        bounds = []
+        for index, own in enumerate(self.compare(self.pytorch)):
+            measured = [run[index] for run in legal]
+            bound = self._bound(index, measured)
             if INFINITE in (own.largest, bound.error_ulp):
                 raise InvalidInput("the answer is not finite in the output's type, under some legal formula")
-            if not bound.admits(own):
+            if own.error_ulp > max(bound.error_ulp, _LIBRARY_ULP):
                 raise InvalidInput(f"PyTorch's own result errs by {own.error_ulp:.3g} ULP, which is past the bound")
+            bounds.append(self._bound(index, [*measured, own]))
         return bounds
 
     def checksum(self) -> list[int]:

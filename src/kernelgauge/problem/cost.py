@@ -18,7 +18,7 @@ from kernelgauge.problem.source import Problem
 
 class EagerDispatchMode(TorchDispatchMode):
     def __init__(self) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
 
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
