@@ -9,6 +9,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import harness
@@ -22,7 +23,7 @@ def main():
     parser.add_argument("checkout", type=Path)
     parser.add_argument("solutions", type=Path)
     parser.add_argument("--out", type=Path, required=True)
-    parser.add_argument("--peer", type=int, default=3, help="how many exported mutants the harness judges")
+    parser.add_argument("--peer", type=int, default=2, help="how many exported mutants the harness judges")
     arguments = parser.parse_args()
     if arguments.out.exists():
         parser.error("--out exists, and a resumed run would look faster than it is")
@@ -44,13 +45,16 @@ def main():
     judged = [(matrix, mutant) for matrix in run.matrices for mutant in matrix.mutants if mutant.id in matrix.cells]
     ours = 60 * len(judged) / seconds
     print(f"kernelgauge: {len(judged)} mutants in {seconds:.0f} s, {ours:.0f} a minute", flush=True)
-    times = []
-    for matrix, mutant in sorted(judged, key=lambda pair: pair[1].id)[
-        : arguments.peer
-    ]:  # ids are hashes: a fair sample
+
+    def peer(pair):
+        matrix, mutant = pair
         result = harness.judge(arguments.checkout, matrix.audited.subject.problem.source, export_mutant(run, mutant.id))
         print(f"harness: {matrix.name} {mutant.id}: {result}", flush=True)
-        times += [result["seconds"]] if result["seconds"] else []
+        return result["seconds"]
+
+    # Ids are hashes, so the lowest are a fair sample. Each is timed by itself, and two leave most cores idle.
+    with ThreadPoolExecutor(2) as pool:
+        times = [each for each in pool.map(peer, sorted(judged, key=lambda pair: pair[1].id)[: arguments.peer]) if each]
     if times:
         theirs = 60 * len(times) / sum(times)
         print(f"harness: {theirs:.2f} a minute. kernelgauge judges {ours / theirs:.0f} times as many.")

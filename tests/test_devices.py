@@ -4,6 +4,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from kernelgauge.devices.hollow import HollowEmulator
 from support import call, load, load_kernel
 
 from kernelgauge.devices.facts import Conditions
@@ -115,6 +116,20 @@ def test_a_fault_or_a_hang_costs_only_its_own_call(emulator, body, error):
     assert seen.wild
     assert error in seen.error
     assert torch.equal(call(emulator, load_kernel(emulator, "out[tid] = x[tid];"), X)[0], X)
+
+
+def test_one_load_past_shared_memory_is_too_wild_for_a_gpu(emulator):
+    module = load_kernel(emulator, "extern __shared__ float s[]; out[tid] = s[tid + 1];", "1, 64, 256")
+    assert [call(emulator, module, X)[1].wild, call(emulator, module, X)[1].error] == [True, None]
+
+
+@pytest.mark.parametrize(("stride", "wild"), [("blockDim.x", False), ("gridDim.x", True)])
+def test_the_hollow_emulator_finds_an_index_that_is_wild_only_at_full_size(emulator, stride, wild):
+    body = f"int i = blockIdx.x * {stride} + threadIdx.x; if (i < n) out[i] = x[i];"
+    module = load_kernel(emulator, body, "x.numel() / 256, 256")
+    _, seen = HollowEmulator().observe(module.run, [torch.empty(2**30 + 2**20, device="meta")], Conditions())
+    assert (seen.wild, seen.launches) == (wild, 1)
+    assert not call(emulator, module, torch.ones(4096))[1].wild
 
 
 @pytest.mark.parametrize("launch", ["1, 1025", "0, 64", "dim3(1, 65536), 64", "1, 64, 49153"])

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import torch
 
 from kernelgauge import __version__
-from kernelgauge.audit.loaded import LoadedSubject
+from kernelgauge.audit.loaded import LoadedSubject, SpotCheck
 from kernelgauge.audit.trials import Shapes
 from kernelgauge.build.artifacts import Built, Extension, Target
 from kernelgauge.build.builder import compile_extension
@@ -15,6 +15,8 @@ from kernelgauge.build.diagnosis import first_error
 from kernelgauge.build.toolchain import CompileError
 from kernelgauge.devices.base import Device
 from kernelgauge.devices.choice import DeviceKind, open_device
+from kernelgauge.devices.facts import Observation
+from kernelgauge.devices.hollow import HollowEmulator
 from kernelgauge.errors import BuildError, UnsupportedError
 from kernelgauge.oracle.case import InvalidInput
 from kernelgauge.oracle.kernels import Kernels
@@ -35,10 +37,15 @@ class Bench:
     def __init__(self, kind: DeviceKind) -> None:
         self._kind = kind
         self._subjects: dict[str, LoadedSubject] = {}
+        self._spot_checked: SpotCheck | None = None
 
     @functools.cached_property
     def _device(self) -> Device:
         return open_device(self._kind)
+
+    @functools.cached_property
+    def _hollow(self) -> HollowEmulator:
+        return HollowEmulator()
 
     @functools.cached_property
     def _kernels(self) -> Kernels:
@@ -94,10 +101,14 @@ class Bench:
         """One call of a mutant: `built` stands in for `extension`."""
         loaded = self._load(subject)
         loaded.warm_up(trial)
-        module = next(each.module for each in loaded.solution.load_inline.loaded if each.extension == extension)
-        assert module
-        with module.kg_swapped(built):
+        with loaded.solution.swapped(extension, built):
             return loaded.run(trial, baseline_effort)
+
+    def spot_check(self, subject: Subject, swap: tuple[Extension, Built] | None) -> Observation:
+        """A few blocks of a mutant, or of the original, at the stated sizes and with no data."""
+        if self._spot_checked is None or self._spot_checked.subject != subject:
+            self._spot_checked = SpotCheck(subject, self._hollow)
+        return self._spot_checked.run(swap)
 
     def _load(self, subject: Subject) -> LoadedSubject:
         if subject.key not in self._subjects:

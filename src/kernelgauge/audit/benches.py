@@ -7,7 +7,7 @@ from kernelgauge.build import runtime, toolchain
 from kernelgauge.build.artifacts import EMULATOR, Built, Extension, Target
 from kernelgauge.devices.choice import DeviceKind
 from kernelgauge.devices.facts import Observation
-from kernelgauge.errors import InputError
+from kernelgauge.errors import InputError, KernelgaugeError
 from kernelgauge.mutate.mutations import mutated_source
 from kernelgauge.problem.source import Problem
 from kernelgauge.run.records import Baseline, Cell, Mutant, Plan, Setting, Subject, Trial
@@ -19,6 +19,7 @@ _BENCH = "kernelgauge.audit.bench"
 # Mutants have deadlines of their own. These catch what those can't: a loop in Python or in host code.
 _SETUP_TIMEOUT_S = 600
 _CELL_TIMEOUT_S = 120
+_SPOT_CHECK_TIMEOUT_S = 30
 # Each emulator worker's cap. The emulator's own stacks reserve about a gigabyte that they never touch.
 _LEAST_MEMORY_BYTES, _MOST_MEMORY_BYTES = 4 * 2**30, 8 * 2**30
 
@@ -68,6 +69,14 @@ class Benches:
             if cell.observation.device_lost:
                 worker.stop()
             return cell
+
+    def spot_check(self, subject: Subject, swap: tuple[Extension, Built] | None) -> Observation:
+        try:
+            return self.pool.call("spot_check", Observation, subject, swap, timeout_s=_SPOT_CHECK_TIMEOUT_S)
+        except WorkerLost as lost:
+            return _lost(lost).observation
+        except KernelgaugeError as error:  # it can't be built without data
+            return Observation(error=str(error))
 
 
 def _lost(lost: WorkerLost) -> Cell:

@@ -5,13 +5,16 @@ import copy
 import msgspec
 import torch
 
+from kernelgauge.build.artifacts import Built, Extension
 from kernelgauge.devices.base import Device
 from kernelgauge.devices.cudart import LoadedImage
+from kernelgauge.devices.facts import Conditions, Observation
+from kernelgauge.devices.hollow import HollowEmulator
 from kernelgauge.devices.solution import Solution
 from kernelgauge.oracle.case import Case, make_case
 from kernelgauge.oracle.kernels import Kernels
 from kernelgauge.oracle.reference import Reference
-from kernelgauge.problem.instance import weights_seed
+from kernelgauge.problem.instance import Instance, weights_seed
 from kernelgauge.problem.recipe import Recipe
 from kernelgauge.run.records import Cell, Subject, Trial
 
@@ -80,6 +83,28 @@ class LoadedSubject:
                 return copy.deepcopy(self._models[key])
         except Exception:  # it holds something that can't be copied, such as a stream
             return self._models.pop(key)
+
+
+class SpotCheck:
+    """A subject at its stated sizes, on the hollow emulator."""
+
+    def __init__(self, subject: Subject, device: HollowEmulator) -> None:
+        self.subject = subject
+        self._device = device
+        instance = Instance(subject.problem)
+        try:
+            self._solution = Solution(subject.solution, device)
+            self._model = self._solution.model(instance, Recipe(), [])
+        finally:
+            device.end()  # or the emulator, which this process shares, would stay hollow
+        self._inputs = instance.inputs(Recipe(), device.torch_device)
+        self._original = self._device.observe(self._model, self._inputs, Conditions())[1]
+
+    def run(self, swap: tuple[Extension, Built] | None) -> Observation:
+        if swap is None:
+            return self._original
+        with self._solution.swapped(*swap):
+            return self._device.observe(self._model, self._inputs, Conditions())[1]
 
 
 def _model_key(recipe: Recipe) -> bytes:

@@ -9,6 +9,7 @@ from kernelgauge.audit.progress import Progress
 from kernelgauge.audit.trials import screening_trial
 from kernelgauge.build.artifacts import EMULATOR, Built, Target
 from kernelgauge.build.cache import digest
+from kernelgauge.devices.facts import Observation
 from kernelgauge.errors import BuildError, NoAnswerError
 from kernelgauge.mutate.export import describe_change
 from kernelgauge.mutate.mutations import find_mutations
@@ -47,7 +48,8 @@ class Planting:
             baselines = [
                 self._workers.emulator.baseline(subject, screening_trial(each)) for each in self._matrix.plan.screens
             ]
-            screened = self._pool.each(lambda mutant: self._screen(mutant, baselines), distinct)
+            spot_check = self._can_spot_check()
+            screened = self._pool.each(lambda mutant: self._screen(mutant, baselines, spot_check), distinct)
             for mutant in self._progress.track(self._matrix.name, "screening", len(distinct), screened):
                 self._save([mutant])
         unfinished = [mutant for mutant in self._at("screened") if not mutant.finished]
@@ -99,22 +101,31 @@ class Planting:
             twins.append(mutant)
         self._save(twins)
 
-    def _screen(self, mutant: Mutant, baselines: list[Baseline]) -> Mutant:
+    def _screen(self, mutant: Mutant, baselines: list[Baseline], spot_check: bool) -> Mutant:
         plan, subject = self._matrix.plan, self._matrix.audited.subject
         built, extension = self._build(mutant, self._plain_target), plan.extensions[mutant.extension]
         seen = (  # lazily: the first shape often settles it
             self._workers.emulator.cell(subject, screening_trial(sizes), extension, built, baseline).observation
             for sizes, baseline in zip(plan.screens, baselines, strict=True)
         )
-        first = next(seen, None)
+        first = next(seen, Observation())
         if self._workers.setting.emulated:  # a fault does no harm here, so it is a witness unless every shape has it
-            crashing = first and all(each.wild and each.error for each in itertools.chain([first], seen))
-        elif not (crashing := first and first.wild):
-            mutant.wild_on = [sizes for sizes, each in zip(plan.screens[1:], seen, strict=True) if each.wild]
-        mutant.stage = "screened"
-        if first and crashing:
-            mutant.stage, mutant.detail = "crashing", first.error or "it strays far outside its buffers"
+            crashing = all(each.wild and each.error for each in itertools.chain([first], seen))
+        else:
+            if spot_check and not first.wild:
+                first = self._workers.emulator.spot_check(subject, (extension, built))
+            if not (crashing := first.wild):
+                mutant.wild_on = [sizes for sizes, each in zip(plan.screens[1:], seen, strict=True) if each.wild]
+        mutant.stage = "crashing" if crashing else "screened"
+        mutant.detail = (first.error or "it strays too far outside its memory for a GPU") if crashing else ""
         return mutant
+
+    def _can_spot_check(self) -> bool:
+        """An index can stay in bounds at every small size, and be wild at the stated one."""
+        if self._workers.setting.emulated or not any(self._matrix.plan.screens[:1]):
+            return False
+        original = self._workers.emulator.spot_check(self._matrix.audited.subject, None)
+        return not original.error and not original.wild
 
     def _build(self, mutant: Mutant, target: Target) -> Built:
         return self._workers.emulator.compile(self._matrix.plan, mutant.extension, mutant, target)

@@ -70,15 +70,20 @@ class Search:
         needed: set[str] = set()
         for protocol in PROTOCOLS:
             if index in protocol.trials(self._matrix):
+                mutants = [each for each in mutants if len(self._lacking(each, "general")) < len(DEFINITIONS)]
                 outcomes = zip(mutants, protocol.outcomes(self._matrix, mutants), strict=True)
                 needed.update(mutant.id for mutant, outcome in outcomes if outcome == "undecided")
         return needed
 
+    def _lacking(self, mutant: Mutant, contract: Contract) -> list[Definition]:
+        return [each for each in DEFINITIONS if find_witness(self._matrix, mutant, each, contract) is None]
+
     def _sought(self, mutant: Mutant, index: int) -> list[Definition]:
         """The definitions under which this trial could give the mutant a witness that it lacks."""
         trial = self._trials[index]
-        contract: Contract = "fixed" if is_within("fixed", trial, self._matrix) else "general"
-        lacking = [each for each in DEFINITIONS if find_witness(self._matrix, mutant, each, contract) is None]
+        if not trial.required and not trial.conditions.poison:  # a further draw, there for the protocols alone
+            return []
+        lacking = self._lacking(mutant, "fixed" if is_within("fixed", trial, self._matrix) else "general")
         if trial.scout is None:
             return lacking
         scouted = self._matrix.cells.get(mutant.id, {}).get(trial.scout)

@@ -39,21 +39,21 @@ def plan_trials(stated: Sizes, small: Sizes, edges: list[Sizes], *, has_weights:
 
     draws = [Trial(Recipe(sizes=stated, seed=seed)) for seed in range(max(each.draws for each in PROTOCOLS))]
     # Trials of one recipe stand together, so that its answer is computed once.
-    trials = [replace(draws[0], required=True)]
-    trials += [strict(Recipe(), stated, order, required=True) for order in (FORWARD_ORDER, REVERSE_ORDER, _SHUFFLED)]
-    trials += [strict(Recipe("normal"), stated, _SHUFFLED + 1, required=True), *draws[1:]]
+    trials = [replace(draws[0], required=True), strict(Recipe(), stated, FORWARD_ORDER, required=True)]
+    trials.append(strict(Recipe("normal"), stated, _SHUFFLED, required=True))
     trials.append(strict(Recipe("normal", structure="needles"), stated, FORWARD_ORDER))  # sharp, however long the sum
-    targeted = _TARGETED + [Recipe("normal", other_weights=True, seed=1)] * has_weights
+    recipes = _TARGETED + [Recipe("normal", other_weights=True, seed=1)] * has_weights
+    targeted = [(Recipe(), order) for order in (REVERSE_ORDER, _SHUFFLED + 1)]
+    targeted += [(recipe, _SHUFFLED + 2 + i) for i, recipe in enumerate(recipes)]
     first_scout = len(trials)
-    trials += [strict(recipe, small, _SHUFFLED + 2 + i) for i, recipe in enumerate(targeted)]
+    trials += [strict(recipe, small, order, required=recipe == Recipe()) for recipe, order in targeted]
     if small != stated:
-        trials += [strict(each, stated, _SHUFFLED + 2 + i, scout=first_scout + i) for i, each in enumerate(targeted)]
-        trials.append(strict(Recipe(), small, FORWARD_ORDER))
+        trials += [strict(each, stated, order, scout=first_scout + i) for i, (each, order) in enumerate(targeted)]
     for sizes in edges:
         trials.append(strict(Recipe(), sizes, FORWARD_ORDER))
         trials.append(strict(Recipe("normal"), sizes, REVERSE_ORDER))
         trials.append(strict(_TARGETED[1], sizes, _SHUFFLED))
-    return trials
+    return trials + draws[1:]  # last, since only a mutant with a witness is scored
 
 
 def screening_trial(sizes: Sizes) -> Trial:

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import torch
 
 from kernelgauge.build.artifacts import Target
-from kernelgauge.devices.cudart import LoadedImage, Runtime
+from kernelgauge.devices.cudart import LoadedImage, runtime_for
 from kernelgauge.devices.facts import Conditions, Observation
 from kernelgauge.errors import KernelgaugeError, summarise
 from kernelgauge.problem.instance import is_out_of_memory
@@ -21,7 +21,7 @@ class Device(abc.ABC):
         self.name = name
         self.target = target
         self.torch_device = torch_device
-        self.runtime = Runtime(target)
+        self.runtime = runtime_for(target)
 
     @abc.abstractmethod
     def guarded_bytes(self, count: int) -> torch.Tensor:

@@ -1,6 +1,7 @@
 """The CUDA runtime and our bridge, through ctypes. The real runtime and the emulator's answer the same calls."""
 
 import ctypes
+import functools
 from ctypes import byref, c_char_p, c_int, c_longlong, c_size_t, c_void_p, py_object
 from dataclasses import dataclass
 
@@ -63,3 +64,7 @@ class Runtime:
         status = c_int()
         count = self.bridge.kg_take_launches(byref(status))
         return count, f"a kernel failed to launch ({self.error_text(status.value)})" if status.value else None
+
+
+# A library is loaded once in a process, so its state is kept once too.
+runtime_for = functools.cache(Runtime)

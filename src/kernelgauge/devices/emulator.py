@@ -24,8 +24,8 @@ _CUDA_0 = torch.device("cuda", 0)
 _DISGUISE = {"is_cuda": True, "is_cpu": False, "device": _CUDA_0}
 
 
-class _Conditions(ctypes.Structure):
-    _fields_ = [("max_trips", ctypes.c_longlong), ("order", ctypes.c_uint), ("poison", ctypes.c_int)]
+class NativeConditions(ctypes.Structure):
+    _fields_ = [("max_trips", ctypes.c_longlong), *((name, ctypes.c_uint) for name in ("order", "poison", "hollow"))]
 
 
 class _Report(ctypes.Structure):
@@ -49,12 +49,12 @@ class Emulator(Device):
 
     @contextlib.contextmanager
     def solution_scope(self) -> Iterator[None]:
-        with self.cuda.installed(), _Disguise(self):
+        with self.cuda.installed(), Disguise(self):
             yield
 
     def begin(self, conditions: Conditions, baseline_effort: float | None, images: Sequence[LoadedImage]) -> None:
         trips = _UNLIMITED_TRIPS if baseline_effort is None else int(_TRIPS_EXTRA + _TRIPS_FACTOR * baseline_effort)
-        self.runtime.api.kg_begin(ctypes.byref(_Conditions(trips, conditions.order, conditions.poison)))
+        self.runtime.api.kg_begin(ctypes.byref(NativeConditions(trips, conditions.order, conditions.poison)))
 
     def end(self) -> Observation:
         report = _Report()
@@ -67,7 +67,7 @@ class Emulator(Device):
         )
 
 
-class _Disguise(Guarding):
+class Disguise(Guarding):
     """CPU tensors say that they are on CUDA. All are guarded, since a stray write here could hit the interpreter."""
 
     def __init__(self, emulator: Emulator) -> None:

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 import torch
 
+from kernelgauge.build.artifacts import Built, Extension
 from kernelgauge.build.builder import build
 from kernelgauge.devices.base import Device
 from kernelgauge.devices.load_inline import Build, LoadInline
@@ -41,6 +42,11 @@ class Solution:
             if recipe.other_weights:
                 weights.redraw(model, constants, recipe.seed)
             return without_dropout(model).to(self._device.torch_device)
+
+    def swapped(self, extension: Extension, built: Built) -> contextlib.AbstractContextManager[None]:
+        """Inside, `built` runs in place of one of the solution's extensions."""
+        (module,) = (each.module for each in self.load_inline.loaded if each.extension == extension and each.module)
+        return module.kg_swapped(built)
 
     def explain(self, error: BuildError) -> str:
         """A compiler's message, at the line of the solution's own file."""

@@ -18,7 +18,6 @@ from kernelgauge.mutate.rule import (
     index_of,
     is_read,
     on_indices,
-    only_operand,
     operator,
     renamed_call,
 )
@@ -41,6 +40,15 @@ def _other_axis(builtin: str) -> Change:
 def _block_dim_to_grid_dim(scope: Scope, node: Node) -> Iterator[str]:
     if scope.text(node).startswith("blockDim."):
         yield scope.text(node).replace("blockDim", "gridDim")
+
+
+def _drop_offset(scope: Scope, node: Node) -> Iterator[str]:
+    if operator_of(node) == "+" and on_indices(scope, node):
+        start = node
+        while start.type in BINARY:
+            start = field(start, "left")
+        is_pointer = start.type == "identifier" and (variable := scope.variable(start)) and variable.form != "value"
+        yield from (scope.text(field(node, side)) for side in (["left"] if is_pointer else ["left", "right"]))
 
 
 def _next_element(*, shared: bool) -> Change:
@@ -107,7 +115,7 @@ RULES = [
         "drop-offset",
         "an index i + j loses one of its terms",
         BINARY,
-        only_operand(("+",), ("left", "right"), on_indices),
+        _drop_offset,
     ),
     Rule("wrong-stride", "an index is scaled by a neighbouring size", BINARY, _wrong_stride),
     Rule("divide-to-modulo", "i / n becomes i % n", BINARY, operator({"/": "%"}, on_indices)),

@@ -31,6 +31,7 @@ constexpr int kMaxThreads = 1024;
 constexpr size_t kStackBytes = 576 * 1024;  // a GPU allows a thread 512 KiB of local memory
 constexpr size_t kStackGuardBytes = 64 * 1024;
 constexpr long long kTripsPerPause = 1 << 16;  // even a forced order must let a spinning thread's partner run
+constexpr long long kSampledTrips = 50000;    // a hollow launch takes no further block after this many
 constexpr int kFaultSignals[] = {SIGSEGV, SIGBUS, SIGILL, SIGTRAP, SIGFPE};
 
 struct Thread {
@@ -92,7 +93,7 @@ void count_trips(long long threads_started) {
   report.trips += trips_granted - kg_trips_to_pause + threads_started;
   const bool in_step = conditions.order == 0 && !shared_buffers.empty();
   trips_granted = kg_trips_to_pause = in_step ? 0 : kTripsPerPause;
-  if (report.trips > conditions.max_trips) abandon(cudaErrorLaunchTimeout);
+  if (report.trips > conditions.max_trips) abandon(conditions.hollow ? cudaSuccess : cudaErrorLaunchTimeout);
 }
 
 char* take_stack() {
@@ -193,7 +194,12 @@ void run_blocks() {
   const unsigned long long count = 1ull * gridDim.x * gridDim.y * gridDim.z;
   unsigned long long step = conditions.order < 2 ? 1 : conditions.order == 2 ? count - 1 : random() % count;
   while (std::gcd(step, count) != 1) ++step;
-  for (unsigned long long done = 0, block = conditions.order < 2 ? 0 : step % count; done < count; ++done) {
+  unsigned long long block = conditions.order < 2 ? 0 : step % count;
+  for (unsigned long long done = 0; done < count; ++done) {
+    if (conditions.hollow) {
+      if (report.trips > (done > 2 ? kSampledTrips : conditions.max_trips / 32)) break;
+      block = done == 0 ? count - 1 : done == 1 ? 0 : random() % count;
+    }
     blockIdx = {unsigned(block % gridDim.x), unsigned(block / gridDim.x % gridDim.y),
                 unsigned(block / gridDim.x / gridDim.y)};
     if (done == 0 || conditions.order > 2) {
@@ -218,6 +224,7 @@ void* add_shared(size_t bytes) {
 
 void run_grid(const KernelEntry& entry, dim3 grid, dim3 block, void** arguments, size_t shared_bytes) {
   if (report.error) return;
+  if (conditions.hollow) report.trips = 0;  // each launch gets the whole allowance
   kernel = &entry, kernel_arguments = arguments, gridDim = grid, blockDim = block;
   kg_undefined = conditions.poison ? ~0ull : 0;
   kg_dynamic_shared = nullptr;

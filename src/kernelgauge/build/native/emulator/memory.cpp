@@ -18,10 +18,9 @@ constexpr size_t kArenaBytes = 256 * kGiB;
 constexpr size_t kMarginBytes = 32 * kGiB;  // no 32-bit index reaches past this, into the process's own memory
 constexpr size_t kGapBytes = 21 * kMiB;
 constexpr size_t kGlobalBandBytes = 4 * kMiB, kSharedBandBytes = 64 * kKiB;
-// A GPU lets a block stray this far past its shared memory before it faults.
-constexpr size_t kSharedSlackBytes = 512;
 // Strays within this distance, or within half the buffer, are a tile's overhang: they don't grow with the problem.
 constexpr size_t kNearBytes = 16 * kKiB;
+constexpr size_t kGpuBandBytes = 2 * kMiB;  // as in devices/cuda.py
 constexpr size_t kMaxReleased = 512, kMaxOpenPages = 8192;
 
 const size_t page_bytes = sysconf(_SC_PAGESIZE);
@@ -29,6 +28,7 @@ const size_t page_bytes = sysconf(_SC_PAGESIZE);
 struct Buffer {
   char* pages;
   size_t page_total;  // in bytes
+  bool hollow;
   char* data = nullptr;  // null while the buffer is spare
   size_t bytes = 0;
   Space space = Space::kGlobal;
@@ -53,7 +53,7 @@ struct Buffer {
 };
 
 std::map<char*, Buffer> buffers;  // by first page
-std::multimap<size_t, Buffer*> spare;
+std::multimap<std::pair<size_t, bool>, Buffer*> spare;
 std::vector<Buffer*> released;
 unsigned allocations = 0;
 
@@ -61,7 +61,7 @@ unsigned allocations = 0;
 struct { char* page; const Buffer* buffer; } open_pages[kMaxOpenPages];
 size_t open_count = 0;
 
-char* reserve(size_t bytes) {
+char* reserve(size_t bytes, bool hollow) {
   static char* next = nullptr;
   static char* end = nullptr;
   if (size_t(end - next) < bytes + kGapBytes) {
@@ -70,7 +70,9 @@ char* reserve(size_t bytes) {
     next = (char*)arena + kMarginBytes;
     end = (char*)arena + kArenaBytes - kMarginBytes;
   }
-  if (size_t(end - next) < bytes || mprotect(next, bytes, PROT_READ | PROT_WRITE) != 0) return nullptr;
+  // A shared mapping doesn't count towards the worker's limit on memory.
+  const int kind = MAP_FIXED | MAP_ANONYMOUS | MAP_NORESERVE | (hollow ? MAP_SHARED : MAP_PRIVATE);
+  if (size_t(end - next) < bytes || mmap(next, bytes, PROT_READ | PROT_WRITE, kind, -1, 0) == MAP_FAILED) return nullptr;
   char* pages = next;
   next = std::min(end, next + bytes + kGapBytes);
   return pages;
@@ -90,23 +92,24 @@ void close_bands() {
 void* allocate(size_t bytes, Space space) {
   if (bytes > kArenaBytes) return nullptr;
   if (released.size() > kMaxReleased && streams_idle()) recycle();
-  const size_t slack = space == Space::kShared ? kSharedSlackBytes : 0;
-  const size_t page_total = (bytes + 2 * slack + page_bytes) / page_bytes * page_bytes;
+  const size_t page_total = (bytes + page_bytes) / page_bytes * page_bytes;
+  const bool hollow = conditions.hollow && space == Space::kGlobal;
   Buffer* buffer;
-  if (const auto found = spare.find(page_total); found != spare.end()) {
+  if (const auto found = spare.find({page_total, hollow}); found != spare.end()) {
     buffer = found->second;
     spare.erase(found);
-  } else if (char* pages = reserve(page_total)) {
-    buffer = &buffers.emplace(pages, Buffer{pages, page_total}).first->second;
+  } else if (char* pages = reserve(page_total, hollow)) {
+    buffer = &buffers.emplace(pages, Buffer{pages, page_total, hollow}).first->second;
   } else {
     return nullptr;
   }
-  buffer->data = buffer->pages + (space == Space::kShared ? (page_total - slack - bytes) / 128 * 128 : 0);
+  // Shared memory ends where its page does: on a GPU, even a load of one element too many faults.
+  buffer->data = buffer->pages + (space == Space::kShared ? (page_total - bytes) / 16 * 16 : 0);
   buffer->bytes = bytes;
   buffer->space = space;
   buffer->serial = allocations++;
   buffer->fill_slack();
-  memset(buffer->data, conditions.poison ? 0xFF : 0, bytes);
+  if (!hollow) memset(buffer->data, conditions.poison ? 0xFF : 0, bytes);
   return buffer->data;
 }
 
@@ -125,8 +128,9 @@ void recycle() {
   for (Buffer* buffer : released) {
     if (!buffer->slack_intact()) report.stray_writes = 1;
     buffer->data = nullptr;
-    if (buffer->page_total > kGlobalBandBytes) madvise(buffer->pages, buffer->page_total, MADV_DONTNEED);
-    spare.emplace(buffer->page_total, buffer);
+    if (buffer->hollow || buffer->page_total > kGlobalBandBytes)
+      madvise(buffer->pages, buffer->page_total, buffer->hollow ? MADV_REMOVE : MADV_DONTNEED);
+    spare.emplace(std::pair(buffer->page_total, buffer->hollow), buffer);
   }
   released.clear();
 }
@@ -152,7 +156,7 @@ bool open_band(char* address) {
   const bool shared = buffer.space == Space::kShared;
   const size_t distance = address < buffer.data ? buffer.data - address : address - (buffer.data + buffer.bytes);
   if (distance >= (shared ? kSharedBandBytes : kGlobalBandBytes)) return false;
-  if (shared || distance > std::max(kNearBytes, buffer.bytes / 2)) report.far_strays = 1;
+  if (shared || distance > std::clamp(buffer.bytes / 2, kNearBytes, kGpuBandBytes)) report.far_strays = 1;
   char* page = address - uintptr_t(address) % page_bytes;
   if (mprotect(page, page_bytes, PROT_READ | PROT_WRITE) != 0) return false;
   buffer.fill(page, page + page_bytes);

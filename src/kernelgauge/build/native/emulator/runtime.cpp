@@ -34,7 +34,7 @@ bool fits(const KernelEntry& kernel, dim3 grid, dim3 block, size_t shared_bytes)
 }
 }  // namespace
 
-Conditions kg::conditions{LLONG_MAX, 1, 1};
+Conditions kg::conditions{LLONG_MAX, 1, 1, 0};
 Report kg::report;
 
 cudaError_t kg::set_error(cudaError_t error) {
@@ -58,6 +58,7 @@ extern "C" void kg_end(Report* out) {
   last_error = cudaSuccess;
   conditions.max_trips = LLONG_MAX;
   conditions.order = 1;
+  conditions.hollow = 0;
 }
 
 cudaError_t cudaPeekAtLastError() { return report.error ? cudaError_t(report.error) : last_error; }
@@ -153,7 +154,7 @@ cudaError_t cudaHostAlloc(void** data, size_t bytes, unsigned) { return cudaMall
 cudaError_t cudaFreeHost(void* data) { return free(data), cudaSuccess; }
 
 cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpyKind kind, cudaStream_t stream) {
-  enqueue(stream, [=] { memmove(to, from, bytes); });
+  if (!conditions.hollow) enqueue(stream, [=] { memmove(to, from, bytes); });
   // The caller may reuse pageable memory as soon as this returns.
   return kind == cudaMemcpyDeviceToDevice ? cudaSuccess : cudaStreamSynchronize(stream);
 }
@@ -161,7 +162,8 @@ cudaError_t cudaMemcpy(void* to, const void* from, size_t bytes, cudaMemcpyKind 
   return cudaMemcpyAsync(to, from, bytes, kind, nullptr);
 }
 cudaError_t cudaMemsetAsync(void* to, int value, size_t bytes, cudaStream_t stream) {
-  return enqueue(stream, [=] { memset(to, value, bytes); }), cudaSuccess;
+  if (!conditions.hollow) enqueue(stream, [=] { memset(to, value, bytes); });
+  return cudaSuccess;
 }
 cudaError_t cudaMemset(void* to, int value, size_t bytes) { return cudaMemsetAsync(to, value, bytes, nullptr); }
 
