@@ -87,10 +87,6 @@ class EmulatedCuda:
         self.default = self.current = Stream(flags=0)
         self._blas = c_void_p()
         api.cublasCreate(byref(self._blas))
-        processors = ctypes.c_int()
-        api.cudaDeviceGetAttribute(byref(processors), _PROCESSORS_ATTRIBUTE, 0)
-        properties = types.SimpleNamespace(name="emulator", major=9, minor=0, warp_size=32, total_memory=80 * 2**30)
-        properties.multi_processor_count, properties.max_threads_per_multi_processor = processors.value, 2048
         self._replacements: dict[str, object] = {
             "Event": Event,
             "Stream": Stream,
@@ -107,11 +103,18 @@ class EmulatedCuda:
             "current_device": lambda: 0,
             "set_device": lambda device: None,
             "device": contextlib.nullcontext,
-            "get_device_name": lambda device=None: properties.name,
-            "get_device_capability": lambda device=None: (properties.major, properties.minor),
-            "get_device_properties": lambda device=None: properties,
+            "get_device_name": lambda device=None: "emulator",
+            "get_device_capability": lambda device=None: (9, 0),
+            "get_device_properties": self._properties,
             **dict.fromkeys(("CUDAGraph", "graph", "make_graphed_callables"), _no_graphs),
         }
+
+    def _properties(self, device: object = None) -> types.SimpleNamespace:
+        processors = ctypes.c_int()
+        self._api.cudaDeviceGetAttribute(byref(processors), _PROCESSORS_ATTRIBUTE, 0)
+        properties = types.SimpleNamespace(name="emulator", major=9, minor=0, warp_size=32, total_memory=80 * 2**30)
+        properties.multi_processor_count, properties.max_threads_per_multi_processor = processors.value, 2048
+        return properties
 
     def _blas_handle(self) -> int | None:
         self._api.cublasSetStream(self._blas, self.current.handle)

@@ -16,7 +16,7 @@ from kernelgauge.devices.emulator import Disguise, Emulator, NativeConditions
 from kernelgauge.devices.facts import FORWARD_ORDER, Conditions, Observation
 from kernelgauge.problem.instance import META
 
-_TRIPS_A_LAUNCH = 32_000_000
+_TRIPS_A_LAUNCH = 8_000_000
 
 
 class HollowEmulator(Emulator):

@@ -15,7 +15,8 @@ using namespace kg;
 namespace {
 constexpr int kMaxBlockThreads = 1024, kMaxBlockDepth = 64, kMaxGridHeight = 65535;
 constexpr int kSharedBytes = 48 * 1024, kOptInSharedBytes = 227 * 1024, kThreadsPerProcessor = 2048;
-constexpr int kProcessors = 4;  // few, so that a grid sized by the device stays quick to emulate
+// Few, so that a grid sized by the device stays quick to emulate; all of them when only some blocks will run.
+constexpr int kFewProcessors = 4, kProcessors = 132;
 
 cudaError_t last_error = cudaSuccess;
 
@@ -176,7 +177,7 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* device, int) {
   strcpy(device->name, "emulator");
   device->major = 9;
   device->warpSize = warpSize;
-  device->multiProcessorCount = kProcessors;
+  device->multiProcessorCount = conditions.hollow ? kProcessors : kFewProcessors;
   device->maxThreadsPerBlock = device->maxThreadsDim[0] = device->maxThreadsDim[1] = kMaxBlockThreads;
   device->maxThreadsDim[2] = kMaxBlockDepth;
   device->maxGridSize[0] = INT_MAX;

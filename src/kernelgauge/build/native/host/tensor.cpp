@@ -194,6 +194,7 @@ cudaDeviceProp* cuda::getCurrentDeviceProperties() {
   static cudaDeviceProp properties;
   static const cudaError_t status = cudaGetDeviceProperties(&properties, 0);
   kg::check_cuda(status);
+  cudaDeviceGetAttribute(&properties.multiProcessorCount, cudaDevAttrMultiProcessorCount, 0);  // the emulator's varies
   return &properties;
 }
 
