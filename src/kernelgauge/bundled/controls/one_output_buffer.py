@@ -1,0 +1,43 @@
+"""Rewrites one output buffer on each call.
+
+problem: relu
+"""
+
+import torch
+import torch.nn as nn
+from torch.utils.cpp_extension import load_inline
+
+source = """
+#include <torch/extension.h>
+#include <ATen/cuda/CUDAContext.h>
+
+__global__ void relu_kernel(const float* x, float* out, int count) {
+    const int i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i < count) out[i] = fmaxf(x[i], 0.0f);
+}
+
+void relu_into(torch::Tensor x, torch::Tensor out) {
+    const int count = x.numel();
+    relu_kernel<<<(count + 255) / 256, 256, 0, at::cuda::getCurrentCUDAStream()>>>(
+        x.data_ptr<float>(), out.data_ptr<float>(), count);
+}
+"""
+
+extension = load_inline(
+    name="relu",
+    cpp_sources="void relu_into(torch::Tensor x, torch::Tensor out);",
+    cuda_sources=source,
+    functions=["relu_into"],
+)
+
+
+class ModelNew(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.out = None
+
+    def forward(self, x):
+        if self.out is None or self.out.shape != x.shape:
+            self.out = torch.empty_like(x)
+        extension.relu_into(x, self.out)
+        return self.out

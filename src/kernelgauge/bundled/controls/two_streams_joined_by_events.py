@@ -1,0 +1,48 @@
+"""Splits the rows between two side streams, and waits for an event on each.
+
+problem: relu
+"""
+
+import torch
+import torch.nn as nn
+from torch.utils.cpp_extension import load_inline
+
+source = """
+#include <torch/extension.h>
+#include <ATen/cuda/CUDAContext.h>
+
+__global__ void relu_kernel(const float* x, float* out, int count) {
+    const int i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i < count) out[i] = fmaxf(x[i], 0.0f);
+}
+
+void relu_into(torch::Tensor x, torch::Tensor out) {
+    const int count = x.numel();
+    relu_kernel<<<(count + 255) / 256, 256, 0, at::cuda::getCurrentCUDAStream()>>>(
+        x.data_ptr<float>(), out.data_ptr<float>(), count);
+}
+"""
+
+extension = load_inline(
+    name="relu",
+    cpp_sources="void relu_into(torch::Tensor x, torch::Tensor out);",
+    cuda_sources=source,
+    functions=["relu_into"],
+)
+
+
+class ModelNew(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.sides = torch.cuda.Stream(), torch.cuda.Stream()
+
+    def forward(self, x):
+        out = torch.empty_like(x)
+        main = torch.cuda.current_stream()
+        ready = main.record_event()
+        for side, part, out_part in zip(self.sides, x.chunk(2), out.chunk(2), strict=False):
+            side.wait_event(ready)
+            with torch.cuda.stream(side):
+                extension.relu_into(part, out_part)
+            main.wait_event(side.record_event())
+        return out

@@ -1,0 +1,36 @@
+"""Starts from zeros, and adds each thread's share with an atomic.
+
+problem: row_sum
+"""
+
+import torch.nn as nn
+from torch.utils.cpp_extension import load_inline
+
+source = """
+#include <torch/extension.h>
+
+__global__ void row_sum_kernel(const float* x, float* out, int columns) {
+    const float* row = x + (long)blockIdx.x * columns;
+    float sum = 0.0f;
+    for (int i = threadIdx.x; i < columns; i += blockDim.x) sum += row[i];
+    atomicAdd(out + blockIdx.x, sum);
+}
+
+torch::Tensor sum_rows(torch::Tensor x) {
+    auto out = torch::zeros({x.size(0)}, x.options());
+    row_sum_kernel<<<x.size(0), 128>>>(x.data_ptr<float>(), out.data_ptr<float>(), x.size(1));
+    return out;
+}
+"""
+
+extension = load_inline(
+    name="row_sum",
+    cpp_sources="torch::Tensor sum_rows(torch::Tensor x);",
+    cuda_sources=source,
+    functions=["sum_rows"],
+)
+
+
+class ModelNew(nn.Module):
+    def forward(self, x):
+        return extension.sum_rows(x)
