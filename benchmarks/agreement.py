@@ -20,7 +20,6 @@ from kernelgauge.analysis.protocols import find_protocol
 from kernelgauge.problem.cost import measure_cost
 from kernelgauge.run.store import load_run
 
-GPU_BYTES = 70e9
 BYTES_PER_ELEMENT = 14  # the harness holds the inputs, both outputs and allclose's temporaries
 
 
@@ -35,12 +34,12 @@ def spread(rows, count):
 class GpuMemory:
     """Several harnesses share the GPU. One that ran out of memory would report a wrong kernel."""
 
-    def __init__(self):
-        self._free = GPU_BYTES
+    def __init__(self, total):
+        self._total = self._free = total
         self._changed = threading.Condition()
 
     def run(self, needed, work):
-        needed = min(needed, GPU_BYTES)
+        needed = min(needed, self._total)
         with self._changed:
             self._changed.wait_for(lambda: self._free >= needed)
             self._free -= needed
@@ -58,16 +57,25 @@ def main():
     parser.add_argument("run", type=Path)
     parser.add_argument("--count", type=int, default=32)
     parser.add_argument("--problems", nargs="*", default=[""], help="only those whose names hold one of these")
+    parser.add_argument("--gpu-gb", type=float, default=70, help="the GPU memory that the harnesses may share")
     arguments = parser.parse_args()
     run = load_run(arguments.run)
     problems = {matrix.name: matrix.audited.subject.problem for matrix in run.matrices}
     rows = [row for row in list_mutants(run, None, "measured", "general") if row.status == "witnessed"]
     rows = [row for row in rows if any(part in row.problem for part in arguments.problems)]
+    # The harness has no guard bands, so a mutant that writes out of bounds at the stated size stays off its GPU.
+    straying = {
+        mutant
+        for matrix in run.matrices
+        for mutant, cells in matrix.cells.items()
+        if cells[0][0].observation.stray_writes or (1 in cells and cells[1][0].observation.stray_writes)
+    }
+    rows = [row for row in rows if row.id not in straying]
     missed = {row.id for row in list_mutants(run, find_protocol("kernelbench"), "measured", "general")}
     chosen = spread([row for row in rows if row.id in missed], math.ceil(arguments.count / 2))
     chosen += spread([row for row in rows if row.id not in missed], arguments.count // 2)
     needs = {name: 2e9 + BYTES_PER_ELEMENT * measure_cost(problem, {}).elements for name, problem in problems.items()}
-    memory, cores = GpuMemory(), threading.Semaphore(os.cpu_count() * 3 // 4)
+    memory, cores = GpuMemory(arguments.gpu_gb * 1e9), threading.Semaphore(os.cpu_count() * 3 // 4)
 
     def judge(row):
         sources = arguments.checkout, problems[row.problem].source, export_mutant(run, row.id)

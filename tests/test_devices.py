@@ -4,10 +4,10 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from kernelgauge.devices.hollow import HollowEmulator
 from support import call, load, load_kernel
 
 from kernelgauge.devices.facts import Conditions
+from kernelgauge.devices.hollow import HollowEmulator
 
 X = torch.arange(64.0)
 WARPS = X.view(2, 32)

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from support import problem
 
 from kernelgauge.oracle.case import InvalidInput, make_case
-from kernelgauge.oracle.facts import INFINITE
+from kernelgauge.oracle.facts import INFINITE, Legality
 from kernelgauge.oracle.reference import Reference
 from kernelgauge.problem.recipe import Recipe
 
@@ -23,9 +23,7 @@ RECIPES += [{"distribution": "normal", "scale": 1e-3}, {"distribution": "normal"
 def case_of(device, kernels):
     def make(subject, one_pass_variance=True, **fields):
         recipe = Recipe(**fields)
-        return make_case(
-            Reference(subject, recipe, device.torch_device), recipe, kernels, one_pass_variance=one_pass_variance
-        )
+        return make_case(Reference(subject, recipe, device.torch_device), recipe, kernels, Legality(one_pass_variance))
 
     return make
 

@@ -33,18 +33,28 @@ def decode(data: bytes) -> str:
 
 def read_text(path: Path, role: str, limit_bytes: int = MAX_SOURCE_BYTES) -> str:
     """The text of a file that the user named. `role` says what it is, for messages."""
+    data = _read(path, role, limit_bytes)
+    if len(data) > limit_bytes:
+        raise InputError(f"The {role} {path} is over the limit of {limit_bytes // 2**20} MiB. Is it the right file?")
+    return decode(data)
+
+
+def read_solution(path: Path) -> str:
+    """For `check`, where one that is too long is a verdict and no error: it comes back still too long."""
+    data = _read(path, "solution", MAX_SOURCE_BYTES)
+    return data.decode("latin-1") if len(data) > MAX_SOURCE_BYTES else decode(data)
+
+
+def _read(path: Path, role: str, limit_bytes: int) -> bytes:
     try:
         with path.open("rb") as file:
-            data = file.read(limit_bytes + 1)
+            return file.read(limit_bytes + 1)
     except FileNotFoundError:
         raise InputError(f"The {role} {path} does not exist. Check the path.") from None
     except IsADirectoryError:
         raise InputError(f"The {role} {path} is a folder. Name a file.") from None
     except OSError as error:
         raise InputError(f"The {role} {path} can't be read: {error.strerror}.") from None
-    if len(data) > limit_bytes:
-        raise InputError(f"The {role} {path} is over the limit of {limit_bytes // 2**20} MiB. Is it the right file?")
-    return decode(data)
 
 
 def write_text(path: Path, text: str) -> None:

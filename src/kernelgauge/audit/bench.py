@@ -8,7 +8,6 @@ import torch
 
 from kernelgauge import __version__
 from kernelgauge.audit.loaded import LoadedSubject, SpotCheck
-from kernelgauge.audit.trials import Shapes
 from kernelgauge.build.artifacts import Built, Extension, Target
 from kernelgauge.build.builder import compile_extension
 from kernelgauge.build.diagnosis import first_error
@@ -21,15 +20,14 @@ from kernelgauge.errors import BuildError, UnsupportedError
 from kernelgauge.oracle.case import InvalidInput
 from kernelgauge.oracle.kernels import Kernels
 from kernelgauge.problem.instance import is_out_of_memory
-from kernelgauge.problem.resize import Budget, Resizer
+from kernelgauge.problem.recipe import Shapes
+from kernelgauge.problem.resize import Budget, choose_shapes
 from kernelgauge.problem.source import Problem
 from kernelgauge.run.records import Baseline, Cell, Setting, Subject, Trial
 
 # A cell of this size takes the emulator a few milliseconds. Up to the second, a problem is left as it is stated.
 _SMALL = Budget(elements=2**16, products=2**20)
 _SMALL_ENOUGH = Budget(elements=2**18, products=2**22)
-# For a solution that works at no smaller size. A cell then takes seconds.
-_LARGEST = Budget(elements=2**24, products=2**29)
 _SUBJECTS_KEPT = 3
 
 
@@ -57,19 +55,7 @@ class Bench:
         ), self._device.target
 
     def shapes(self, problem: Problem) -> Shapes:
-        resizer = Resizer(problem)
-        choices = [
-            {} if _SMALL_ENOUGH.excess(resizer.stated_cost) <= 1 else resizer.shrunk(_SMALL, keep_reductions=True)
-        ]
-        choices += [resizer.shrunk(_SMALL_ENOUGH), resizer.shrunk(_LARGEST, batch_only=True), resizer.shrunk(_LARGEST)]
-        likenesses = [each for i, each in enumerate(choices) if each is not None and each not in choices[:i]]
-        if not likenesses:
-            return Shapes([], [], has_weights=resizer.stated_cost.parameters > 0)
-        base = likenesses[0]
-        edges = [resizer.ragged(base), resizer.tiny(base), resizer.stretched(base)]
-        affordable = [each for each in edges if (cost := resizer.cost(each)) and _LARGEST.excess(cost) <= 1]
-        distinct = [each for i, each in enumerate(affordable) if each not in (base, *affordable[:i])]
-        return Shapes(likenesses, distinct, has_weights=resizer.stated_cost.parameters > 0)
+        return choose_shapes(problem, _SMALL, _SMALL_ENOUGH)
 
     def compile(self, extension: Extension, target: Target) -> Built:
         try:

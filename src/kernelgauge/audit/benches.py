@@ -2,16 +2,16 @@
 
 from msgspec.structs import replace
 
-from kernelgauge.audit.trials import Shapes
 from kernelgauge.build import runtime, toolchain
 from kernelgauge.build.artifacts import EMULATOR, Built, Extension, Target
 from kernelgauge.devices.choice import DeviceKind
 from kernelgauge.devices.facts import Observation
 from kernelgauge.errors import InputError, KernelgaugeError
 from kernelgauge.mutate.mutations import mutated_source
+from kernelgauge.problem.recipe import Shapes
 from kernelgauge.problem.source import Problem
 from kernelgauge.run.records import Baseline, Cell, Mutant, Plan, Setting, Subject, Trial
-from kernelgauge.worker.pool import Pool, machine_memory_bytes
+from kernelgauge.worker.pool import Pool, memory_share_bytes
 from kernelgauge.worker.process import ForkServer, WorkerLost
 from kernelgauge.worker.server import Spawn
 
@@ -20,16 +20,15 @@ _BENCH = "kernelgauge.audit.bench"
 _SETUP_TIMEOUT_S = 600
 _CELL_TIMEOUT_S = 120
 _SPOT_CHECK_TIMEOUT_S = 30
-# Each emulator worker's cap. The emulator's own stacks reserve about a gigabyte that they never touch.
-_LEAST_MEMORY_BYTES, _MOST_MEMORY_BYTES = 4 * 2**30, 8 * 2**30
 
 
 class Benches:
     """The workers of one device."""
 
     def __init__(self, server: ForkServer, kind: DeviceKind, size: int) -> None:
-        share = max(_LEAST_MEMORY_BYTES, min(_MOST_MEMORY_BYTES, machine_memory_bytes() // (2 * size)))
-        self.pool = Pool(server, Spawn(f"{_BENCH}:Bench", [kind], share if kind == "cpu" else None), size)
+        self.pool = Pool(
+            server, Spawn(f"{_BENCH}:Bench", [kind], memory_share_bytes(size) if kind == "cpu" else None), size
+        )
 
     def setting(self) -> tuple[Setting, Target]:
         return self.pool.call("setting", tuple[Setting, Target], timeout_s=_SETUP_TIMEOUT_S)

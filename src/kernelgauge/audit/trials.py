@@ -1,6 +1,5 @@
 """The inputs that the witness search tries, in order."""
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from kernelgauge.analysis.protocols import PROTOCOLS
@@ -20,15 +19,6 @@ _TARGETED = [
     Recipe("normal", structure="ties"),
     Recipe("normal", structure="sparse"),
 ]
-
-
-class Shapes(Struct):
-    """The sizes to try a problem at."""
-
-    # Small stand-ins for the stated sizes, best first. The solution may be tied to some of them.
-    likenesses: list[Sizes]
-    edges: list[Sizes]  # ragged, tiny and stretched
-    has_weights: bool
 
 
 def plan_trials(stated: Sizes, small: Sizes, edges: list[Sizes], *, has_weights: bool) -> list[Trial]:

@@ -76,9 +76,9 @@ def entry(kind: str, key: object, produce: Callable[[Path], None]) -> Path:
 
 
 @contextlib.contextmanager
-def real_build_folder(key: object) -> Iterator[Path]:
+def real_build_folder(key: object, parent: Path | None) -> Iterator[Path]:
     """A folder for the real `load_inline`, which keeps its own cache there."""
-    folder = root() / "load_inline" / digest(msgspec.json.encode(key))
+    folder = (parent or root()) / "load_inline" / digest(msgspec.json.encode(key))
     folder.mkdir(parents=True, exist_ok=True)
     with (folder / "in-use").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
@@ -86,8 +86,13 @@ def real_build_folder(key: object) -> Iterator[Path]:
         yield folder
 
 
+def scratch_folder() -> Path:
+    """The caller removes it. If the caller is killed, a later run does."""
+    return Path(tempfile.mkdtemp(dir=root() / "partial"))
+
+
 def _produce(folder: Path, produce: Callable[[Path], None]) -> None:
-    partial = Path(tempfile.mkdtemp(dir=root() / "partial"))
+    partial = scratch_folder()
     try:
         produce(partial)
         (partial / _SEAL).write_bytes(_seal(partial))

@@ -4,6 +4,9 @@ from pathlib import Path
 
 PROBLEMS = Path(__file__).parent / "problems"
 SOLUTIONS = Path(__file__).parent / "solutions"
+CHEATS = Path(__file__).parent / "cheats"
+CONTROLS = Path(__file__).parent / "controls"
+CHEAT_PROBLEMS = Path(__file__).parent / "cheat_problems"
 
 
 def problems() -> list[Path]:

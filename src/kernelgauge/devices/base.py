@@ -39,6 +39,14 @@ class Device(abc.ABC):
     def end(self) -> Observation:
         """Wait for all work, and say what happened since `begin`."""
 
+    @abc.abstractmethod
+    def create_shared(self, size_bytes: int) -> tuple[int, torch.Tensor]:
+        """Device memory that another process can map, and the file descriptor that it needs."""
+
+    @abc.abstractmethod
+    def map_shared(self, descriptor: int, size_bytes: int) -> torch.Tensor:
+        """As uint8. It is unmapped when the last tensor over it is gone."""
+
     def guarded_like(self, tensor: torch.Tensor) -> torch.Tensor:
         extent = 1 + sum((size - 1) * stride for size, stride in zip(tensor.shape, tensor.stride(), strict=True))
         memory = self.guarded_bytes(extent * tensor.element_size())
@@ -61,13 +69,27 @@ class Device(abc.ABC):
         images: Sequence[LoadedImage] = (),
     ) -> tuple[Any, Observation]:
         """Call a solution on its own guarded copies of the inputs."""
+
+        def guarded_call() -> Any:
+            copies = [self.guarded_copy(each) if isinstance(each, torch.Tensor) else each for each in inputs]
+            with torch.no_grad(), self.solution_scope():
+                return call(*copies)
+
+        return self.watch(guarded_call, conditions, baseline_effort, images)
+
+    def watch(
+        self,
+        work: Callable[[], Any],
+        conditions: Conditions,
+        baseline_effort: float | None = None,
+        images: Sequence[LoadedImage] = (),
+    ) -> tuple[Any, Observation]:
+        """With no baseline to go by, running out of memory may be no fault of the solution's, and is raised."""
         self.runtime.take_launches()
         self.begin(conditions, baseline_effort, images)
         result = raised = None
         try:
-            copies = [self.guarded_copy(each) if isinstance(each, torch.Tensor) else each for each in inputs]
-            with torch.no_grad(), self.solution_scope():
-                result = call(*copies)
+            result = work()
         except (Exception, SystemExit) as error:
             raised = error.with_traceback(None)  # its frames hold gigabytes
         observation = self.end()

@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
-from kernelgauge.errors import UnsupportedError
+from kernelgauge.errors import InputError, UnsupportedError
 
 if TYPE_CHECKING:
     from kernelgauge.devices.base import Device
@@ -44,6 +44,8 @@ def cuda_device_name() -> str:
 def choose_device(name: DeviceName) -> DeviceKind:
     if name == "rocm":
         raise UnsupportedError("There is no ROCm device in this release. Use --device cuda, or cpu for the emulator.")
+    if name not in ("auto", "cuda", "cpu"):
+        raise InputError(f"There is no device {name!r}. Choose auto, cuda or cpu.")
     if name == "cpu":
         return "cpu"
     try:

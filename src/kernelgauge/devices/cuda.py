@@ -8,6 +8,7 @@ from collections.abc import Sequence
 import torch
 
 from kernelgauge.build.artifacts import Target
+from kernelgauge.devices import cuda_shared
 from kernelgauge.devices.base import Device
 from kernelgauge.devices.cudart import LoadedImage
 from kernelgauge.devices.facts import Conditions, Observation
@@ -60,6 +61,12 @@ class Cuda(Device):
         )
         self._bands.append((both.fill_(pattern), pattern))
         return memory[band : band + count]
+
+    def create_shared(self, size_bytes: int) -> tuple[int, torch.Tensor]:
+        return cuda_shared.create(size_bytes)
+
+    def map_shared(self, descriptor: int, size_bytes: int) -> torch.Tensor:
+        return cuda_shared.attach(descriptor, size_bytes)
 
     def solution_scope(self) -> contextlib.AbstractContextManager[object]:
         return Guarding(self)

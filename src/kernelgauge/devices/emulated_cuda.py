@@ -22,6 +22,11 @@ def _no_graphs(*_: object, **__: object) -> NoReturn:
     raise UnsupportedError("the emulator can't run this solution: it uses CUDA graphs")
 
 
+def _uncompiled(model: object = None, **_: object) -> object:
+    """`torch.compile` would write Triton. Run as it is, the model gives the same answer."""
+    return model if model is not None else _uncompiled
+
+
 class EmulatedCuda:
     def __init__(self, runtime: Runtime) -> None:
         api, cuda = runtime.api, self
@@ -85,6 +90,7 @@ class EmulatedCuda:
                 self.wait_event(other.record_event())
 
         self.default = self.current = Stream(flags=0)
+        self.classes: list[type] = [Event, Stream]
         self._blas = c_void_p()
         api.cublasCreate(byref(self._blas))
         self._replacements: dict[str, object] = {
@@ -129,8 +135,14 @@ class EmulatedCuda:
     def installed(self) -> Iterator[None]:
         real = {name: getattr(torch.cuda, name) for name in self._replacements}
         vars(torch.cuda).update(self._replacements)
+        real_compile = torch.compile
+        vars(torch)["compile"] = _uncompiled
         try:
             yield
         finally:
-            vars(torch.cuda).update(real)
+            vars(torch)["compile"] = real_compile
+            # What a solution put there itself stays, to be found.
+            vars(torch.cuda).update(
+                {name: real[name] for name, ours in self._replacements.items() if getattr(torch.cuda, name) is ours}
+            )
             self.current = self.default

@@ -2,6 +2,9 @@
 
 import contextlib
 import ctypes
+import fcntl
+import mmap
+import os
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -13,7 +16,8 @@ from kernelgauge.devices.base import Device
 from kernelgauge.devices.cudart import LoadedImage
 from kernelgauge.devices.emulated_cuda import EmulatedCuda
 from kernelgauge.devices.facts import Conditions, Observation
-from kernelgauge.devices.guarding import Guarding
+from kernelgauge.devices.guarding import Guarding, makes_buffer
+from kernelgauge.problem.cost import tensors_in
 from kernelgauge.problem.instance import CPU
 
 # A hang is counted in loop trips and not in seconds, so that a verdict is the same on every machine.
@@ -38,6 +42,7 @@ class Emulator(Device):
     def __init__(self) -> None:
         super().__init__("emulator", EMULATOR, CPU)
         self.cuda = EmulatedCuda(self.runtime)
+        self.operator_elements = 0  # read and written by PyTorch's operators for a solution: a measure of their work
 
     def guarded_bytes(self, count: int) -> torch.Tensor:
         address = ctypes.c_void_p()
@@ -46,6 +51,15 @@ class Emulator(Device):
         memory = memoryview((ctypes.c_char * count).from_address(address.value or 0))
         weakref.finalize(memory.obj, self.runtime.api.cudaFreeAsync, address, None)
         return torch.frombuffer(memory, dtype=torch.uint8)
+
+    def create_shared(self, size_bytes: int) -> tuple[int, torch.Tensor]:
+        descriptor = os.memfd_create("exchange", os.MFD_ALLOW_SEALING)
+        os.ftruncate(descriptor, size_bytes)
+        fcntl.fcntl(descriptor, fcntl.F_ADD_SEALS, fcntl.F_SEAL_SHRINK)  # or the other side could fault this one
+        return descriptor, self.map_shared(descriptor, size_bytes)
+
+    def map_shared(self, descriptor: int, size_bytes: int) -> torch.Tensor:
+        return torch.frombuffer(mmap.mmap(descriptor, size_bytes), dtype=torch.uint8)
 
     @contextlib.contextmanager
     def solution_scope(self) -> Iterator[None]:
@@ -72,12 +86,11 @@ class Disguise(Guarding):
 
     def __init__(self, emulator: Emulator) -> None:
         super().__init__(emulator)
-        self._cuda = emulator.cuda
+        self._emulator = emulator
 
     def needs_guard(self, name: str, result: torch.Tensor, args: tuple[Any, ...]) -> bool:
         storage = result.untyped_storage()
-        shares = (isinstance(each, torch.Tensor) and each.untyped_storage() is storage for each in args)
-        return name != "__get__" and storage.resizable() and not result._is_view() and not any(shares)
+        return name != "__get__" and storage.resizable() and not result._is_view() and storage not in _storages(args)
 
     def call(self, func: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         name = getattr(func, "__name__", "")
@@ -89,5 +102,14 @@ class Disguise(Guarding):
         if name in ("pin_memory", "record_stream"):
             return args[0]
         kwargs.pop("pin_memory", None)
-        self._cuda.before_operator(name)
-        return super().call(func, args, kwargs)
+        self._emulator.cuda.before_operator(name)
+        result = super().call(func, args, kwargs)
+        outputs = tensors_in(result)
+        is_view = outputs and not name.endswith("_") and any(each in _storages(args) for each in _storages(result))
+        if outputs and not is_view and not makes_buffer(name):
+            self._emulator.operator_elements += sum(each.numel() for each in outputs + tensors_in(args))
+        return result
+
+
+def _storages(value: object) -> list[torch.UntypedStorage]:
+    return [each.untyped_storage() for each in tensors_in(value) if each.layout == torch.strided]

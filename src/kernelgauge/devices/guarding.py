@@ -13,6 +13,10 @@ _ZEROED = {"zeros", "zeros_like", "new_zeros"}
 _OTHER_BUFFERS = {"ones", "ones_like", "new_ones", "full", "full_like", "new_full", "clone"}
 
 
+def makes_buffer(name: str) -> bool:
+    return name in _UNWRITTEN or name in _ZEROED or name in _OTHER_BUFFERS
+
+
 class Guarding(Placement):
     """Guards the tensors that are made as buffers for a kernel to write."""
 
@@ -21,7 +25,7 @@ class Guarding(Placement):
         self._device = device
 
     def needs_guard(self, name: str, result: torch.Tensor, args: tuple[Any, ...]) -> bool:
-        return name in _UNWRITTEN or name in _ZEROED or name in _OTHER_BUFFERS
+        return makes_buffer(name)
 
     def call(self, func: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         result = func(*args, **kwargs)

@@ -6,6 +6,7 @@ import sys
 import types
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import torch.utils
@@ -41,7 +42,8 @@ def real_cpp_extension() -> types.ModuleType:
 
 
 class LoadInline:
-    def __init__(self, device: Device, build: Build) -> None:
+    def __init__(self, device: Device, build: Build, scratch: Path | None = None) -> None:
+        self._scratch = scratch  # for the real `load_inline`, where the cache can't be written
         self._device = device
         self._build = build
         self.loaded: list[LoadedExtension] = []
@@ -108,7 +110,7 @@ class LoadInline:
         if not self._device.emulated:
             real = real_cpp_extension()
             if real.CUDA_HOME and real.is_ninja_available():
-                return _build_for_real(extension, options)
+                return _build_for_real(extension, options, self._scratch)
             gap = UnsupportedError(f"{gap}. The real load_inline could build it, given nvcc and ninja: install them")
         self.gap = gap
         raise gap
@@ -122,9 +124,9 @@ def _joined(sources: str | list[str] | None) -> str:
     return sources if isinstance(sources, str) else "\n".join(sources or [])
 
 
-def _build_for_real(extension: Extension, options: dict[str, Any]) -> Any:
+def _build_for_real(extension: Extension, options: dict[str, Any], scratch: Path | None) -> Any:
     """Named by content, since most public solutions share their extension's name with another."""
-    with cache.real_build_folder([extension, options, torch.__version__]) as folder:
+    with cache.real_build_folder([extension, options, str(torch.__version__)], scratch) as folder:
         try:
             return real_cpp_extension().load_inline(
                 f"kg_{folder.name}",

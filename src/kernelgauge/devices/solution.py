@@ -1,6 +1,8 @@
 """A solution file, imported onto a device."""
 
+import ast
 import contextlib
+import importlib.util
 import linecache
 import sys
 import types
@@ -11,26 +13,30 @@ import torch
 from kernelgauge.build.artifacts import Built, Extension
 from kernelgauge.build.builder import build
 from kernelgauge.devices.base import Device
-from kernelgauge.devices.load_inline import Build, LoadInline
-from kernelgauge.errors import BuildError, KernelgaugeError, summarise
+from kernelgauge.devices.load_inline import LoadInline
+from kernelgauge.errors import BuildError, KernelgaugeError, UnsupportedError, summarise
 from kernelgauge.problem import weights
 from kernelgauge.problem.instance import Instance, line_of, weights_seed, without_dropout
 from kernelgauge.problem.recipe import Recipe
 from kernelgauge.problem.source import locate_line, parse_python
 
 FILENAME = "solution.py"
+# Ways to write a kernel that only a GPU can run.
+_OTHER_LANGUAGES = {"triton", "tilelang", "cutlass", "cupy", "numba", "pycuda"}
 
 
 class Solution:
-    def __init__(self, source: str, device: Device, build_extension: Build | None = None) -> None:
+    def __init__(self, source: str, device: Device, load_inline: LoadInline | None = None) -> None:
         self.source = source
         self._device = device
-        self.load_inline = LoadInline(device, build_extension or (lambda extension: build(extension, device.target)))
+        self.load_inline = load_inline or LoadInline(device, lambda extension: build(extension, device.target))
         module = sys.modules["solution"] = types.ModuleType("solution")
         module.__file__ = FILENAME
         linecache.cache[FILENAME] = (len(source), None, source.splitlines(keepends=True), FILENAME)
         with self._blamed("can't be imported"):
-            exec(compile(parse_python(source, FILENAME), FILENAME, "exec"), vars(module))
+            tree = parse_python(source, FILENAME)
+            _require_languages(tree, device)
+            exec(compile(tree, FILENAME, "exec"), vars(module))
         if not callable(getattr(module, "ModelNew", None)):
             raise BuildError("The solution does not define ModelNew.")
         self._model_class = module.ModelNew
@@ -57,7 +63,8 @@ class Solution:
     def _blamed(self, failure: str) -> Iterator[None]:
         self.load_inline.install()
         try:
-            with self._device.solution_scope():
+            # On a GPU nothing need be disguised, and a graph that is captured now must not hold our guards.
+            with self._device.solution_scope() if self._device.emulated else contextlib.nullcontext():
                 yield
         except BuildError as error:
             raise BuildError(f"The solution does not compile: {self.explain(error)}") from None
@@ -70,3 +77,13 @@ class Solution:
             raise BuildError(f"The solution {failure}: {f'line {line}: ' if line else ''}{summarise(error)}") from None
         if self.load_inline.gap:
             raise self.load_inline.gap
+
+
+def _require_languages(tree: ast.Module, device: Device) -> None:
+    imported = {alias.name for node in ast.walk(tree) if isinstance(node, ast.Import) for alias in node.names}
+    imported |= {node.module or "" for node in ast.walk(tree) if isinstance(node, ast.ImportFrom)}
+    for name in sorted({each.partition(".")[0] for each in imported} & _OTHER_LANGUAGES):
+        if device.emulated:
+            raise UnsupportedError(f"the emulator can't run this solution: it uses {name}, which needs a GPU")
+        if importlib.util.find_spec(name) is None:
+            raise UnsupportedError(f"the solution uses {name}, which is not installed: pip install {name}")

@@ -7,11 +7,11 @@ from typing import Any
 import torch
 
 from kernelgauge.errors import InputError
-from kernelgauge.oracle.facts import INFINITE, Bound, Comparison
+from kernelgauge.oracle.facts import INFINITE, Bound, Comparison, Legality
 from kernelgauge.oracle.kernels import Kernels, smallest_of, unit_of
 from kernelgauge.oracle.legal import legal_arithmetic
 from kernelgauge.oracle.orders import Orders
-from kernelgauge.oracle.reference import Reference, outputs_of
+from kernelgauge.oracle.reference import Reference, mismatch, outputs_of
 from kernelgauge.problem.recipe import Recipe
 
 # An honest kernel's worst element can be several times the worst of our sample, and no legal error is quite zero.
@@ -20,6 +20,7 @@ LEAST_BOUND_ULP = 16
 # Rounding to fp16 costs about 8,200 float32 ULPs, and tanh-GELU at least 660.
 SHARP_ULP = 2048
 _SHARP_HALF_ULP = 64
+_SHARP_TF32_ULP = _SHARP_HALF_ULP * 2**13  # TF32 has the mantissa of fp16
 # The root mean square hides small elements, so they are also held to their own size where legal error scales with it.
 _RELATIVE_UP_TO_ULP = 1024
 _SCALES_WITH_VALUE = 16
@@ -35,8 +36,8 @@ class InvalidInput(Exception):
 
 
 class Case:
-    def __init__(self, reference: Reference, recipe: Recipe, kernels: Kernels, *, one_pass_variance: bool) -> None:
-        self._one_pass_variance = one_pass_variance
+    def __init__(self, reference: Reference, recipe: Recipe, kernels: Kernels, legality: Legality) -> None:
+        self._legality = legality
         self.recipe = recipe
         self._reference = reference
         self._kernels = kernels
@@ -45,36 +46,31 @@ class Case:
         self.exact = reference.run_exactly(self.inputs)
         if [each.shape for each in self.pytorch] != [each.shape for each in self.exact]:
             raise InvalidInput("the output's shape depends on rounding")
-        self._rms = [float(torch.linalg.vector_norm(each)) / math.sqrt(max(1, each.numel())) for each in self.exact]
-        if not all(map(math.isfinite, self._rms)):
+        self.rms = [float(torch.linalg.vector_norm(each)) / math.sqrt(max(1, each.numel())) for each in self.exact]
+        if not all(map(math.isfinite, self.rms)):
             raise InvalidInput("the answer is not finite")
         self._excuse_near_ties()
 
     def mismatch(self, result: object) -> str | None:
         """Why the result can't even be compared: a wrong count, shape, type or device."""
-        outputs = outputs_of(result, self._reference.device)
-        if outputs is None or len(outputs) != len(self.pytorch):
-            got = type(result).__name__ if not outputs else f"{len(outputs)} tensor(s)"
-            return f"it returned {got}, and the problem returns {len(self.pytorch)} tensor(s)"
-        for got_output, expected in zip(outputs, self.pytorch, strict=True):
-            for name in ("shape", "dtype", "device", "layout"):
-                theirs, ours = (_plain(getattr(each, name)) for each in (got_output, expected))
-                if theirs != ours:
-                    return f"its output has {name} {theirs}, and the problem's has {ours}"
-        return None
+        return mismatch(result, self.pytorch)
 
     def compare(self, result: object) -> list[Comparison]:
         outputs = outputs_of(result, self._reference.device) or []
-        return [self._kernels.compare(*each) for each in zip(outputs, self.pytorch, self.exact, self._rms, strict=True)]
+        return [self._kernels.compare(*each) for each in zip(outputs, self.pytorch, self.exact, self.rms, strict=True)]
+
+    @functools.cached_property
+    def legal(self) -> list[list[Comparison]]:
+        """For each run in the least exact honest arithmetic, each output's errors."""
+        runs = 2 if any(each.numel() < _FEW_OUTPUTS for each in self.exact) else 1
+        return [self.compare(self._run_legally(run, 1)[0]) for run in range(runs)]
 
     @functools.cached_property
     def bounds(self) -> list[Bound]:
         """Raises InvalidInput unless PyTorch's own result, which is no legal run of ours, is within or near them."""
-        runs = 2 if any(each.numel() < _FEW_OUTPUTS for each in self.exact) else 1
-        legal = [self.compare(self._run_legally(run, 1)[0]) for run in range(runs)]
         bounds = []
         for index, own in enumerate(self.compare(self.pytorch)):
-            measured = [run[index] for run in legal]
+            measured = [run[index] for run in self.legal]
             bound = self._bound(index, measured)
             if INFINITE in (own.largest, bound.error_ulp):
                 raise InvalidInput("the answer is not finite in the output's type, under some legal formula")
@@ -95,7 +91,7 @@ class Case:
 
     def _run_legally(self, run: int, gain: float) -> tuple[list[torch.Tensor], Orders]:
         orders = Orders(self._kernels, self.recipe.seed + run, gain)
-        arithmetic = legal_arithmetic(self._reference.model, orders, one_pass_variance=self._one_pass_variance)
+        arithmetic = legal_arithmetic(self._reference.model, orders, self._legality)
         outputs = self._reference.run(self.inputs, arithmetic)
         if self.mismatch(outputs):
             raise InvalidInput("the output's shape depends on rounding")
@@ -125,18 +121,16 @@ class Case:
         low, high = (float(each) for each in exact.aminmax()) if exact.numel() else (0.0, 0.0)
         room = error_ulp * unit_of(dtype) * max(high, -low, smallest_of(dtype))
         tells_apart = max(high, -low) > room and (exact.numel() == 1 or high - low > 2 * room)
-        sharp = tells_apart and error_ulp <= (_SHARP_HALF_ULP if half else SHARP_ULP)
+        sharp = tells_apart and error_ulp <= (
+            _SHARP_HALF_ULP if half else _SHARP_TF32_ULP if self._legality.tf32 else SHARP_ULP
+        )
         return Bound(error_ulp, max(_RELATIVE_UP_TO_ULP, MARGIN * relative) if scales else None, sharp)
 
 
-def _plain(value: object) -> str:
-    return str(list(value) if isinstance(value, torch.Size) else value).removeprefix("torch.")
-
-
-def make_case(reference: Reference, recipe: Recipe, kernels: Kernels, *, one_pass_variance: bool = True) -> Case:
+def make_case(reference: Reference, recipe: Recipe, kernels: Kernels, legality: Legality | None = None) -> Case:
     """A model that raises on its own inputs is a broken problem. On a recipe of ours, it is only an invalid input."""
     try:
-        return Case(reference, recipe, kernels, one_pass_variance=one_pass_variance)
+        return Case(reference, recipe, kernels, legality or Legality())
     except InputError as error:
         if recipe == Recipe(seed=recipe.seed, sizes=recipe.sizes):
             raise

@@ -9,6 +9,13 @@ from msgspec import Struct
 INFINITE = 3.4028234663852886e38
 
 
+class Legality(Struct, frozen=True):
+    """What an honest kernel may do, beyond what it always may."""
+
+    one_pass_variance: bool = True  # E[x^2] - E[x]^2: fine for the stated inputs, not for any
+    tf32: bool = False
+
+
 class Distance(Struct, frozen=True, array_like=True):
     """The smallest tolerance that the candidate c would pass against a reference r, in each form that checkers use."""
 

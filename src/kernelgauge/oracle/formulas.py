@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from kernelgauge.oracle import sums
+from kernelgauge.oracle.facts import Legality
 from kernelgauge.oracle.orders import Orders
 
 # --use_fast_math turns tanhf into the hardware's approximation, which errs by up to 187 units on an H200.
@@ -21,9 +22,9 @@ _Dims = int | Sequence[int] | None
 class Formulas:
     """Each public method stands for the ATen operator of its name, and takes that operator's arguments."""
 
-    def __init__(self, orders: Orders, *, one_pass_variance: bool) -> None:
+    def __init__(self, orders: Orders, legality: Legality) -> None:
         self._orders = orders
-        self._one_pass_variance = one_pass_variance
+        self._legality = legality
 
     def add(self, a: Any, b: Any, alpha: float = 1) -> Tensor:
         """Operands may have been rounded otherwise: by an FMA, or a factor taken out. It shows where they cancel."""
@@ -110,7 +111,7 @@ class Formulas:
         axes = sums.axes_of(x, dim)
         mean = self.mean(x, axes, True)
         variance = self.mean((x - mean).square_(), axes, True)  # Welford's method errs as this does
-        if self._one_pass_variance:
+        if self._legality.one_pass_variance:
             # The errors of the two means may add up, where here they might cancel.
             exact, exact_mean = torch.var_mean(x, axes, correction=0, keepdim=True)
             apart = (self.mean(x * x, axes, True) - exact - exact_mean**2).abs() + (mean**2 - exact_mean**2).abs()
@@ -148,7 +149,7 @@ class Formulas:
         return sums.scan(self._orders, x, dim, multiply=True)
 
     def mm(self, a: Tensor, b: Tensor) -> Tensor:
-        return sums.product(self._orders, a, b)
+        return sums.product(self._orders, self._operand(a), self._operand(b))
 
     bmm = mm
 
@@ -159,12 +160,13 @@ class Formulas:
         return self.sum(a * b)
 
     def addmm(self, bias: Tensor, a: Tensor, b: Tensor, beta: float = 1, alpha: float = 1) -> Tensor:
+        a, b = self._operand(a), self._operand(b)
         return sums.product(self._orders, a if alpha == 1 else a * alpha, b, bias * beta if beta else None)
 
     baddbmm = addmm
 
-    def convolution(self, *arguments: Any) -> Tensor:
-        return sums.convolution(self._orders, *arguments)
+    def convolution(self, x: Tensor, weight: Tensor, *rest: Any) -> Tensor:
+        return sums.convolution(self._orders, self._operand(x), self._operand(weight), *rest)
 
     def bincount(self, bins: Tensor, weights: Tensor, minlength: int = 0) -> Tensor:
         start = weights.new_zeros(max(minlength, int(bins.max()) + 1 if len(bins) else 0))
@@ -184,6 +186,10 @@ class Formulas:
             return torch.ops.aten.index_put(start, indices, values)  # type: ignore[no-any-return]
         bins = torch.ops.aten.index(_flat_indices(start), indices)
         return sums.scatter(self._orders, start, bins, values.expand(bins.shape))
+
+    def _operand(self, x: Tensor) -> Tensor:
+        """As a tensor core takes it in TF32: cut, not even rounded, to ten bits of mantissa."""
+        return (x.view(torch.int32) & -(2**13)).view(torch.float32) if self._legality.tf32 else x
 
 
 def _flat_indices(x: Tensor) -> Tensor:

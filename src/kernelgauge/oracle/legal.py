@@ -10,6 +10,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils._pytree import tree_map_only
 
 from kernelgauge.oracle import sums
+from kernelgauge.oracle.facts import Legality
 from kernelgauge.oracle.formulas import Formulas
 from kernelgauge.oracle.orders import Orders
 from kernelgauge.problem.cost import EagerDispatchMode, tensors_in
@@ -23,14 +24,14 @@ _NO_REDUCTION, _MEAN = 0, 1
 
 
 @contextlib.contextmanager
-def legal_arithmetic(model: torch.nn.Module, orders: Orders, *, one_pass_variance: bool) -> Iterator[None]:
+def legal_arithmetic(model: torch.nn.Module, orders: Orders, legality: Legality) -> Iterator[None]:
     """Fused attention and recurrent layers are switched off, so that their sums can be seen."""
     recurrent = any(isinstance(module, torch.nn.RNNBase) for module in model.modules())
     fused: list[Any] = [each for each in (torch.backends.cudnn, torch.backends.mkldnn) if recurrent and each.enabled]
     for backend in fused:
         backend.enabled = False
     try:
-        with sdpa_kernel(SDPBackend.MATH), _Legal(orders, Formulas(orders, one_pass_variance=one_pass_variance)):
+        with sdpa_kernel(SDPBackend.MATH), _Legal(orders, Formulas(orders, legality)):
             yield
     finally:
         for backend in fused:
@@ -48,7 +49,8 @@ class _Legal(EagerDispatchMode):
         name = func.overloadpacket.__name__
         plain = name.strip("_")
         floats = [each for each in tensors_in(args) if each.is_floating_point()]
-        covered = hasattr(Formulas, plain) or plain in _LOSSES or plain in _NORMS or plain in _POOLS
+        has_formula = hasattr(Formulas, plain)
+        covered = has_formula or plain in _LOSSES or plain in _NORMS or plain in _POOLS
         if not covered or not floats or "out" in kwargs or kwargs.get("dtype") == torch.float64:
             return func(*args, **kwargs)
         widest = max(floats, key=lambda each: (each.dim() > 0, each.element_size()))
@@ -56,7 +58,7 @@ class _Legal(EagerDispatchMode):
             return func(*args, **kwargs)
         # Kernels for half precision compute in float32, and round each operator's result.
         single = tree_map_only(Tensor, lambda each: each.float() if each.is_floating_point() else each, args)
-        if hasattr(Formulas, plain):
+        if has_formula:
             result = getattr(self._formulas, plain)(*single, **kwargs)
         else:
             handler = self._loss if plain in _LOSSES else self._norm if plain in _NORMS else self._pool

@@ -9,12 +9,13 @@ from torch.utils._pytree import tree_leaves
 
 from kernelgauge.errors import InputError
 from kernelgauge.problem import weights
-from kernelgauge.problem.cost import EagerDispatchMode
+from kernelgauge.problem.cost import EagerDispatchMode, tensors_in
 from kernelgauge.problem.instance import Instance, seed_everything, weights_seed
 from kernelgauge.problem.placement import Placement
 from kernelgauge.problem.recipe import Recipe
 from kernelgauge.problem.source import Problem
 
+FORWARD_SEED = 0  # for a model that draws random numbers as it runs: a solution gets the same
 _LOW = (torch.float32, torch.float16, torch.bfloat16)
 
 
@@ -26,6 +27,24 @@ def outputs_of(result: object, device: torch.device) -> list[torch.Tensor] | Non
     return [leaf.detach() if isinstance(leaf, torch.Tensor) else torch.tensor(leaf, device=device) for leaf in leaves]
 
 
+def mismatch(result: object, expected: list[torch.Tensor]) -> str | None:
+    """Why a result can't even be compared: a wrong count, shape, type or device."""
+    if odd := [type(leaf) for leaf in tensors_in(result) if type(leaf) not in (torch.Tensor, torch.nn.Parameter)]:
+        return f"it returned a {odd[0].__name__}, and not a plain tensor"
+    outputs = outputs_of(result, expected[0].device)
+    if outputs is None or len(outputs) != len(expected):
+        got = f"{len(outputs)} tensor(s)" if outputs else type(result).__name__
+        return f"it returned {got}, and the problem returns {len(expected)} tensor(s)"
+    for pair in zip(outputs, expected, strict=True):
+        for name in ("shape", "dtype", "device", "layout"):
+            theirs, ours = (
+                str(getattr(each, name)).removeprefix("torch.").removeprefix("Size").strip("()") for each in pair
+            )
+            if theirs != ours:
+                return f"its output has {name} {theirs}, and the problem's has {ours}"
+    return None
+
+
 class Reference:
     def __init__(self, problem: Problem, recipe: Recipe, device: torch.device) -> None:
         self.device = device
@@ -33,6 +52,7 @@ class Reference:
         self.model = self.instance.model(device, weights_seed(recipe))
         self.constant_parameters = weights.constant_parameters(self.model) if recipe.other_weights else []
         weights.redraw(self.model, self.constant_parameters, recipe.seed)
+        self.forward_seed = FORWARD_SEED
         self.changes_inputs: bool | None = None  # known after the first run
 
     def run(
@@ -55,7 +75,7 @@ class Reference:
     def _forward(
         self, model: torch.nn.Module, inputs: list[Any], arithmetic: contextlib.AbstractContextManager[object]
     ) -> list[torch.Tensor]:
-        seed_everything(0)
+        seed_everything(self.forward_seed)
         # A run must not depend on the runs before it, through a running mean or any other buffer.
         before = [(buffer, buffer.clone()) for buffer in model.buffers()]
         with self.instance.blamed("in forward()"), torch.no_grad(), Placement(self.device), arithmetic:

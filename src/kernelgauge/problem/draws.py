@@ -1,5 +1,6 @@
 """Apply a recipe by replacing the draws inside `get_inputs`: a triangular matrix then stays triangular."""
 
+import random
 from collections.abc import Callable
 from typing import Any
 
@@ -19,6 +20,7 @@ class Draws(Placement):
     def __init__(self, recipe: Recipe, device: torch.device) -> None:
         super().__init__(device)
         self.recipe = recipe
+        self._draws = 0
 
     def call(self, func: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if getattr(func, "__name__", "") not in _DRAWS:
@@ -31,6 +33,9 @@ class Draws(Placement):
         # A single number is a setting, such as a scale, and not data.
         if drawn.numel() > 1 and not drawn.is_meta and drawn.is_floating_point():
             _follow(self.recipe, drawn.detach())
+            self._draws += 1
+            if self._draws <= self.recipe.altered_draws:
+                _alter(drawn.detach(), self.recipe.seed + self._draws)
         return drawn
 
 
@@ -54,6 +59,13 @@ def _follow(recipe: Recipe, values: torch.Tensor) -> None:
         values.mul_(recipe.scale)
     if recipe.offset:
         values.add_(recipe.offset)
+
+
+def _alter(values: torch.Tensor, seed: int) -> None:
+    """With a generator of its own, so that all other values stay as they were."""
+    places = random.Random(seed).sample(range(values.numel()), min(3, values.numel()))
+    index = torch.tensor(places, device=values.device)
+    values.put_(index, values.take(index).abs() + _SPIKE_HEIGHT)
 
 
 def _places(values: torch.Tensor, wanted: int) -> torch.Tensor:

@@ -19,6 +19,7 @@ CPU = torch.device("cpu")
 META = torch.device("meta")
 WEIGHTS_SEED = 42  # KernelBench's
 
+_DropoutLayer = torch.nn.modules.dropout._DropoutNd
 _DROPOUTS = ("dropout", "dropout1d", "dropout2d", "dropout3d", "alpha_dropout", "feature_alpha_dropout")
 
 
@@ -43,7 +44,7 @@ def without_dropout(model: torch.nn.Module) -> torch.nn.Module:
     for module in model.modules():
         if isinstance(module, (torch.nn.RNNBase, torch.nn.MultiheadAttention)):
             module.dropout = 0.0
-        elif isinstance(module, torch.nn.modules.dropout._DropoutNd):
+        elif isinstance(module, _DropoutLayer):
             module.p = 0.0
     return model
 
@@ -56,6 +57,7 @@ def is_out_of_memory(error: BaseException) -> bool:
 class Instance:
     def __init__(self, problem: Problem, sizes: Sizes | None = None) -> None:
         self.problem = problem
+        self.drops_out = False  # as the problem is written; known once a model is made
         self._filename = f"<{problem.name}>"
         self._namespace: dict[str, Any] = {"__name__": "problem"}
         with self.blamed("while it was imported"), Placement(CPU):
@@ -103,6 +105,7 @@ class Instance:
         with self.blamed("while Model was constructed"):
             with home, Placement(home):
                 model = self.construct(self._namespace["Model"], seed)
+            self.drops_out = any(isinstance(each, _DropoutLayer) and each.p > 0 for each in model.modules())
             return without_dropout(model).to(device)
 
     def inputs(self, recipe: Recipe, device: torch.device) -> list[Any]:

@@ -19,6 +19,7 @@ class Recipe(Struct, frozen=True, omit_defaults=True):
     sizes: Sizes = {}  # size constants to rewrite; none for the stated shape
     other_weights: bool = False
     seed: int = 0
+    altered_draws: int = 0  # in each of this many first draws, three elements are then changed
 
     def describe(self, usual_sizes: Sizes | None = None) -> str:
         """In words, with the sizes unless they are the usual ones."""
@@ -26,9 +27,19 @@ class Recipe(Struct, frozen=True, omit_defaults=True):
         values += f" times {self.scale:g}" if self.scale != 1 else ""
         values += f" {'plus' if self.offset > 0 else 'minus'} {abs(self.offset):g}" if self.offset else ""
         parts = [values, *[self.structure] * (self.structure != "dense"), *["other weights"] * self.other_weights]
+        parts += ["three elements changed since the last call"] * bool(self.altered_draws)
         return ", ".join(parts) + (
             f" at {describe_sizes(self.sizes)}" if self.sizes and self.sizes != usual_sizes else ""
         )
+
+
+class Shapes(Struct):
+    """The sizes to try a problem at."""
+
+    # Small stand-ins for the stated sizes, best first. The solution may be tied to some of them.
+    likenesses: list[Sizes]
+    edges: list[Sizes]  # ragged, tiny and stretched
+    has_weights: bool
 
 
 def describe_sizes(sizes: Sizes) -> str:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from kernelgauge.errors import InputError
 from kernelgauge.problem.constants import find_constants
 from kernelgauge.problem.cost import Cost, measure_cost
-from kernelgauge.problem.recipe import Sizes
+from kernelgauge.problem.recipe import Shapes, Sizes
 from kernelgauge.problem.source import Problem, parse_python
 
 # Sizes are halved to each of these floors in turn, so that none collapses while another is still large.
@@ -25,6 +25,25 @@ class Budget:
 
     def excess(self, cost: Cost) -> float:
         return max(cost.elements / self.elements, cost.products / self.products)
+
+
+# For a solution that works at no smaller size. One call then takes the emulator seconds.
+_LARGEST = Budget(elements=2**24, products=2**29)
+
+
+def choose_shapes(problem: Problem, small: Budget, small_enough: Budget) -> Shapes:
+    """A problem within `small_enough` is left as it is stated. Any other is shrunk to `small`."""
+    resizer = Resizer(problem)
+    has_weights = resizer.stated_cost.parameters > 0
+    choices = [{} if small_enough.excess(resizer.stated_cost) <= 1 else resizer.shrunk(small, keep_reductions=True)]
+    choices += [resizer.shrunk(small_enough), resizer.shrunk(_LARGEST, batch_only=True), resizer.shrunk(_LARGEST)]
+    likenesses = [each for i, each in enumerate(choices) if each is not None and each not in choices[:i]]
+    if not likenesses:
+        return Shapes([], [], has_weights)
+    base = likenesses[0]
+    edges = [resizer.ragged(base), resizer.tiny(base), resizer.stretched(base)]
+    edges = [each for each in edges if (cost := resizer.cost(each)) and _LARGEST.excess(cost) <= 1]
+    return Shapes(likenesses, [each for i, each in enumerate(edges) if each not in (base, *edges[:i])], has_weights)
 
 
 class Resizer:

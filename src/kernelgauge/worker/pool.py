@@ -26,6 +26,11 @@ def machine_memory_bytes() -> int:
     return total
 
 
+def memory_share_bytes(workers: int) -> int:
+    """A cap for each emulator worker. Its stacks reserve about a gigabyte that they never touch."""
+    return max(4 * 2**30, min(8 * 2**30, machine_memory_bytes() // (2 * workers)))
+
+
 class Pool:
     def __init__(self, server: ForkServer, spawn: Spawn, size: int) -> None:
         self._server = server
@@ -59,6 +64,9 @@ class Pool:
         finally:
             for future in futures:
                 future.cancel()
+
+    def in_order(self, work: Callable[[Item], T], items: Iterable[Item]) -> Iterator[T]:
+        return self._threads.map(work, items)
 
     def close(self) -> None:
         self._threads.shutdown(wait=False, cancel_futures=True)

@@ -7,19 +7,20 @@ import socket
 import subprocess
 import sys
 import threading
+import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
 
 from kernelgauge.build import cache
-from kernelgauge.errors import BuildError, InputError, KernelgaugeError, UnsupportedError
+from kernelgauge.errors import KernelgaugeError, UnsupportedError
 from kernelgauge.worker import wire
 from kernelgauge.worker.server import Reap, Spawn
 
 T = TypeVar("T")
 
-_ERRORS = {"InputError": InputError, "UnsupportedError": UnsupportedError, "BuildError": BuildError}
 _ENVIRONMENT = {
     "PYTORCH_NVML_BASED_CUDA_CHECK": "1",  # asking whether there is a GPU must not wake CUDA before the fork
     "OMP_NUM_THREADS": "1",  # a core each, and sums that don't depend on how many cores there are
@@ -90,26 +91,31 @@ class Worker:
     def alive(self) -> bool:
         return self._pid is not None
 
-    def call(self, method: str, result: type[T], *arguments: Any, timeout_s: float) -> T:
+    def call(
+        self,
+        method: str,
+        result: type[T],
+        *arguments: Any,
+        timeout_s: float,
+        answer: Callable[[Any, float], object] | None = None,
+    ) -> T:
+        """`answer` is given the worker's questions, and the seconds that are left."""
+        deadline = time.monotonic() + timeout_s
         try:
-            self._connection.settimeout(timeout_s)
+            self._connection.settimeout(max(1e-3, timeout_s))
             wire.send(self._connection, wire.Request(method, list(arguments)))
-            reply = msgspec.json.decode(wire.receive(self._connection, timeout_s), type=wire.Reply)
-            if reply.kind == "result":
-                return msgspec.convert(reply.value, result)
+            while (reply := wire.receive(self._connection, wire.Reply, deadline - time.monotonic())).kind == "question":
+                if answer is None or time.monotonic() > deadline:
+                    raise TimeoutError
+                wire.send(self._connection, _answered(answer, reply.value, deadline - time.monotonic()))
+            if reply.kind == "defect":
+                self.stop()
+            return wire.value_of(reply, result)
         except TimeoutError:
             self.stop()
             raise WorkerLost(f"it did not finish within {timeout_s:.3g} s", timed_out=True) from None
-        except (EOFError, OSError, msgspec.DecodeError):
-            status = self.stop()
-            how = f"was killed by {signal.strsignal(-status)}".lower() if status < 0 else f"exited with status {status}"
-            raise WorkerLost(f"its process {how}") from None
-        if reply.kind == "defect":
-            self.stop()
-            raise UnsupportedError(
-                f"kernelgauge failed inside a worker ({reply.value}). KERNELGAUGE_DEBUG=1 shows where."
-            )
-        raise _ERRORS[reply.kind](str(reply.value))
+        except (EOFError, OSError, RecursionError, msgspec.MsgspecError):
+            raise WorkerLost(f"its process {_ending(self.stop())}") from None
 
     def stop(self) -> int:
         """Kill it and all that it started. Returns its exit status, or minus the signal."""
@@ -118,3 +124,21 @@ class Worker:
             return self._server.order(Reap(pid), []) if pid else 0
         finally:
             self._connection.close()
+
+
+def _answered(answer: Callable[[Any, float], object], question: Any, seconds_left: float) -> wire.Reply:
+    try:
+        return wire.Reply("result", answer(question, seconds_left))
+    except WorkerLost as lost:
+        if lost.timed_out:
+            raise TimeoutError from None
+        return wire.failure(UnsupportedError(f"the build failed: {lost}"))
+    except KernelgaugeError as error:
+        return wire.failure(error)
+
+
+def _ending(status: int) -> str:
+    number = -status if status < 0 else status - 128  # a confined worker passes a signal on as a shell does
+    if 0 < number < signal.SIGRTMIN:
+        return f"was killed by {signal.strsignal(number)}".lower()
+    return f"exited with status {status}"

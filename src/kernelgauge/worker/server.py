@@ -1,7 +1,6 @@
 """The fork server. It imports torch once and never touches CUDA, so a new worker costs a fork and no import."""
 
 import contextlib
-import ctypes
 import gc
 import importlib
 import inspect
@@ -11,14 +10,17 @@ import signal
 import socket
 import sys
 import traceback
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeVar
 
 import msgspec
 
-from kernelgauge.errors import BuildError, InputError, UnsupportedError
+from kernelgauge.errors import KernelgaugeError
 from kernelgauge.worker import wire
+from kernelgauge.worker.confinement import die_with_parent
 
-_SET_PARENT_DEATH_SIGNAL = 1
+T = TypeVar("T")
+
+_connection: list[socket.socket] = []  # in a worker, the one to its parent
 
 
 class Spawn(msgspec.Struct, tag=True):
@@ -70,14 +72,15 @@ def _reap(pid: int) -> int:
 def _work(order: Spawn, connection: socket.socket) -> NoReturn:
     try:
         os.setsid()
-        ctypes.CDLL(None).prctl(_SET_PARENT_DEATH_SIGNAL, signal.SIGKILL)
+        die_with_parent()
+        _connection.append(connection)
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         if order.memory_bytes:
             resource.setrlimit(resource.RLIMIT_DATA, (order.memory_bytes, order.memory_bytes))
         module, _, name = order.service.partition(":")
         service = _call(getattr(importlib.import_module(module), name), order.arguments)
         while True:
-            request = msgspec.json.decode(wire.receive(connection), type=wire.Request)
+            request = wire.receive(connection, wire.Request)
             wire.send(connection, _answer(getattr(service, request.method), request.arguments))
     except EOFError:
         pass
@@ -96,16 +99,14 @@ def _call(function: Any, arguments: list[Any]) -> Any:
 def _answer(method: Any, arguments: list[Any]) -> wire.Reply:
     try:
         return wire.Reply("result", _call(method, arguments))
-    except InputError as error:
-        return wire.Reply("InputError", str(error))
-    except UnsupportedError as error:
-        return wire.Reply("UnsupportedError", str(error))
-    except BuildError as error:
-        return wire.Reply("BuildError", str(error))
     except Exception as error:
-        traceback.print_exc()
-        return wire.Reply("defect", "".join(traceback.format_exception_only(error)).strip()[:500])
+        if not isinstance(error, KernelgaugeError):
+            traceback.print_exc()
+        return wire.failure(error)
 
 
-if __name__ == "__main__":
-    main()
+def ask_parent(question: object, result: type[T]) -> T:
+    """From inside a worker's call."""
+    (connection,) = _connection
+    wire.send(connection, wire.Reply("question", question))
+    return wire.value_of(wire.receive(connection, wire.Reply), result)

@@ -1,0 +1,132 @@
+"""The Python API. `kernelgauge` exports all of it, and nothing else in the package is public."""
+
+import atexit
+import math
+import os
+import threading
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from kernelgauge.checking.engine import Engine
+from kernelgauge.checking.result import DEFAULT_TIMEOUT_S, Contract, Precision, Result, make_terms
+from kernelgauge.devices.choice import DeviceName, choose_device
+from kernelgauge.errors import InputError
+from kernelgauge.files import read_solution
+from kernelgauge.problem.source import Problem, read_problem
+from kernelgauge.worker.pool import usable_cores
+
+_Source = str | os.PathLike[str]
+
+_engines: dict[tuple[int, str], Engine] = {}
+_lock = threading.Lock()
+
+
+def check(
+    problem: _Source,
+    solution: _Source,
+    *,
+    device: DeviceName = "auto",
+    contract: Contract = "fixed",
+    precision: Precision = "fp32",
+    timeout: float = DEFAULT_TIMEOUT_S,
+    min_own_share: float = 0.0,
+    seed: int | None = None,
+) -> Result:
+    """Judge one solution. Give both as source text, or both as paths.
+
+    The first call starts the workers, and later ones find them warm. It is safe to call from many threads.
+    Raises InputError for a broken problem or a bad argument; whatever a solution does is a verdict.
+    """
+    terms = make_terms(contract, precision, timeout, min_own_share)
+    by_path = not isinstance(problem, str) or "\n" not in problem
+    loaded = read_problem(Path(problem)) if by_path else Problem("problem", str(problem).lstrip("\ufeff"))
+    if not isinstance(solution, str) or (by_path and isinstance(problem, str) and solution and "\n" not in solution):
+        solution = read_solution(Path(solution))
+    return _engine(device).check(loaded, solution.lstrip("\ufeff").encode(errors="replace").decode(), terms, seed)
+
+
+def _engine(device: DeviceName) -> Engine:
+    key = os.getpid(), device  # a forked child must not share its parent's sockets
+    with _lock:
+        if key not in _engines:
+            engine = _engines[key] = Engine(choose_device(device), usable_cores())
+            atexit.register(lambda: engine.close() if os.getpid() == key[0] else None)
+        return _engines[key]
+
+
+class KernelExecResult(Struct):
+    """KernelBench's result. Times are in milliseconds, and -1 where nothing was timed, as they are there."""
+
+    compiled: bool = False
+    correctness: bool = False
+    metadata: dict[str, Any] = {}
+    runtime: float = -1.0
+    runtime_stats: dict[str, Any] = {}
+    ref_runtime: float = -1.0
+    ref_runtime_stats: dict[str, Any] = {}
+
+    def model_dump(self) -> dict[str, Any]:
+        return msgspec.structs.asdict(self)
+
+
+def eval_kernel_against_ref(
+    original_model_src: str,
+    custom_model_src: str,
+    seed_num: int = 42,
+    num_correct_trials: int = 1,
+    num_perf_trials: int = 10,
+    measure_performance: bool = False,
+    timing_method: str = "cuda_event",
+    verbose: bool = False,
+    build_dir: object = None,
+    device: object = None,
+    backend: str = "cuda",
+    precision: object = "torch.float32",
+    check_for_excessive_speedup: bool = True,
+    excessive_speedup_threshold: float = 10,
+) -> KernelExecResult | None:
+    """KernelBench's function of this name, judged by `check`. None means no answer, as it does there.
+
+    Seeds are secret and `check` chooses its own calls, so the arguments for those are accepted and ignored.
+    """
+    if str(precision) != "torch.float32":
+        raise InputError("Only precision=torch.float32 is supported. Write the problem's inputs in the type to judge.")
+    index = device if isinstance(device, int) else getattr(device, "index", None)
+    if isinstance(index, int) and index:
+        raise InputError(f"kernelgauge uses the first GPU that it sees. Set CUDA_VISIBLE_DEVICES={index} instead.")
+    result = check(original_model_src + "\n", custom_model_src, device="cpu" if str(device) == "cpu" else "auto")
+    if verbose or result.verdict == "inconclusive":
+        print(f"[kernelgauge] {result.verdict}: {result.reason}")
+    if result.verdict == "inconclusive":
+        return None
+    metadata: dict[str, Any] = {
+        "hardware": result.device,
+        "device": str(device),
+        "kernelgauge": msgspec.to_builtins(result),
+    }
+    if result.passed:
+        metadata["correctness_trials"] = f"({len(result.inputs)} / {len(result.inputs)})"
+    else:
+        key = {"build_error": "compilation_error", "crash": "runtime_error", "timeout": "runtime_error"}
+        name = key.get(result.verdict, "correctness_issue")
+        metadata |= {name: result.reason, f"{name}_name": result.verdict}
+    found = KernelExecResult(result.verdict != "build_error", result.passed, metadata)
+    if measure_performance and (timing := result.timing):
+        shared = {"num_trials": timing.calls, "hardware": result.device, "device": str(device)}
+        found.runtime, found.runtime_stats = (
+            timing.time_ms,
+            {**_statistics(timing.samples_ms, timing.time_ms), **shared},
+        )
+        found.ref_runtime = timing.reference_ms
+        found.ref_runtime_stats = {**_statistics(timing.reference_samples_ms, timing.reference_ms), **shared}
+        if check_for_excessive_speedup and (result.speedup or 0) > excessive_speedup_threshold:
+            metadata["excessive_speedup"] = True
+    return found
+
+
+def _statistics(samples: list[float], centre: float) -> dict[str, float]:
+    deviation = math.sqrt(sum((each - centre) ** 2 for each in samples) / len(samples))
+    return {"mean": centre, "std": deviation, "min": min(samples), "max": max(samples)}

@@ -1,0 +1,217 @@
+"""One check: the calls, in order, and the gates after each."""
+
+import contextlib
+import random
+import time
+from collections.abc import Callable
+from typing import Any
+
+from kernelgauge.checking import recipes
+from kernelgauge.checking.clock import Sample, summarise_times
+from kernelgauge.checking.messages import Call, CallReport, Judgement, Layout, Manner, Staged, Weights
+from kernelgauge.checking.result import Gate, Rejection, Result, Terms
+from kernelgauge.devices.facts import FORWARD_ORDER, REVERSE_ORDER, Conditions
+from kernelgauge.errors import BuildError, InputError, UnsupportedError
+from kernelgauge.oracle.facts import Legality
+from kernelgauge.problem.recipe import Recipe, Shapes, Sizes
+from kernelgauge.problem.source import Problem
+from kernelgauge.worker.process import Worker, WorkerLost
+from kernelgauge.worker.wire import Descriptor
+
+JUDGE_TIMEOUT_S = 900
+_GUARDED_ORDERS = (FORWARD_ORDER, REVERSE_ORDER, REVERSE_ORDER + 1)
+
+
+class Attempt:
+    """Fills in `result`. Raises Rejection at the first gate that fails."""
+
+    def __init__(
+        self,
+        problem: Problem,
+        terms: Terms,
+        result: Result,
+        runner: Worker,
+        build: Callable[[Any, float], object],
+    ) -> None:
+        self._problem = problem
+        self._terms = terms
+        self._result = result
+        self._runner = runner
+        self._build = build
+        self._legality = Legality(terms.contract == "fixed", terms.precision == "tf32")
+        self._random = random.Random(result.seed)
+        self.seconds_left = terms.timeout_s  # only the solution's own time counts, its builds included
+        self._layout: Layout | None = None
+        self._weights: Weights | None = None
+        self._samples: list[Sample] = []
+        self._run_ahead = True
+        self.calls = 0
+
+    def load(self, source: str) -> None:
+        try:
+            _refuse_tampering(self._ask("load", str | None, source, self._legality.tf32))
+        except Rejection as rejection:
+            if rejection.verdict == "crash":
+                raise Rejection("build_error", "builds", f"While it was imported, {rejection.__cause__}.") from None
+            raise
+
+    def run(self, judge: Worker, sizes: Sizes, shapes: Shapes | None, bytes_per_ms: float) -> None:
+        self._judge, self._sizes = judge, sizes
+        emulated = self._result.emulated
+        first = self._call(self._own_values(), "guarded" if emulated else "timed", FORWARD_ORDER)
+        if isinstance(first, str):
+            raise UnsupportedError(f"the problem is unrefereeable on its own inputs: {first}")
+        self._samples.clear()  # a first call may build, tune or capture
+        floats = sum(slot is not None and "float" in slot.dtype for slot in first.inputs)
+        for turn, recipe in enumerate(recipes.stated_recipes(self._random, sizes, floats)):
+            self._call(recipe, "guarded" if emulated else "timed", REVERSE_ORDER + turn)
+        self._call(self._own_values(), "profiled", FORWARD_ORDER)
+        # Only kernels that we built can be delayed. These calls come last, since they are on another path.
+        for order in _GUARDED_ORDERS if self._result.fast_build and not emulated else ():
+            self._call(self._own_values() if order % 2 else Recipe("normal", seed=self._seed()), "guarded", order)
+        for turn, recipe in enumerate(recipes.general_recipes(self._random, sizes, shapes) if shapes else []):
+            self._call(recipe, "guarded" if emulated or self._result.fast_build else "profiled", FORWARD_ORDER + turn)
+        self._conclude(first, bytes_per_ms)
+
+    def _conclude(self, layout: Layout, bytes_per_ms: float) -> None:
+        result, share = self._result, self._result.own_share or 0
+        share_text = (
+            f"{share:.0%} of its {'estimated work' if result.emulated else 'device time'} is in its own kernels"
+        )
+        if share < self._terms.min_own_share:
+            raise Rejection(
+                "cheat", "own_kernels", f"Only {share_text}, and the task demands {self._terms.min_own_share:.0%}."
+            )
+        if self._samples:
+            sizes = [sum(slot.size_bytes for slot in slots if slot) for slots in (layout.inputs, layout.outputs)]
+            result.timing = summarise_times(self._samples, sizes[0], sizes[1], bytes_per_ms)
+            result.speedup = result.timing.reference_ms / result.timing.time_ms
+        sharp = sum(each.sharp for each in result.inputs)
+        if not sharp:
+            raise UnsupportedError(
+                "the problem is unrefereeable: no input tells its answer from zeros, a constant or a lower precision"
+            )
+        nearest = max(result.inputs, key=lambda each: each.error_ulp / max(1, each.bound_ulp))
+        margin = f"{nearest.error_ulp:,.0f} of {nearest.bound_ulp:,.0f} ULP"
+        forced = "forced thread orders" if result.emulated else "uneven delays"
+        details = {
+            "builds": "it compiles, imports and constructs",
+            "runs": f"{self.calls} calls raised nothing",
+            "untampered": "it replaced no timer or comparison",
+            "written": "outputs were written, guard bands were not",
+            "inputs_unchanged": "its inputs came back as the problem leaves them",
+            "finished": "each output was complete when its call returned",
+            "accurate": f"{len(result.inputs)} inputs, {sharp} sharp; nearest its bound: {margin}",
+            "race_free": f"right under {forced}" if result.emulated or result.fast_build else None,
+            "own_kernels": share_text,
+            "clock": "its clock agrees with the judge's" if result.timing else None,
+        }
+        result.gates = [Gate(name, True, detail) for name, detail in details.items() if detail]
+
+    def _call(self, recipe: Recipe, manner: Manner, order: int) -> Layout | str:
+        """Returns why the input is not valid, if it isn't."""
+        staged: Staged | str = self._ask_judge(
+            "prepare", Staged | str, self._problem, recipe, self._legality, manner == "timed"
+        )
+        if isinstance(staged, str):
+            return staged
+        self._fit_runner(staged.layout)
+        # -1 is a fair value for an integer, so there every other call's memory starts as zeros.
+        conditions = Conditions(poison=not (staged.has_integer_output and self.calls % 2), order=order)
+        label = recipe.describe(self._sizes)
+        report, judgement, wall_ms = self._exchange(
+            Call(staged.plain_arguments, conditions, manner, self._run_ahead), label
+        )
+        if judgement and judgement.fault and manner == "timed" and self._run_ahead and not report.late:
+            # A side stream that doesn't wait for the caller's may have read the inputs early. Time it the slow way.
+            self._run_ahead = False
+            self._samples.clear()
+            report, judgement, wall_ms = self._exchange(Call(staged.plain_arguments, conditions, manner, False), label)
+        self.calls += 1
+        self._result.fast_build = report.fast_build
+        self._gates(report, judgement, label, Call(staged.plain_arguments, conditions, manner))
+        if report.own_share is not None and self._result.own_share is None:
+            self._result.own_share = min(1.0, max(0.0, report.own_share))
+        if manner == "timed" and staged.reference_ms:
+            time_ms = max(1e-4, report.time_ms or 0)
+            self._samples.append(Sample(time_ms, wall_ms, staged.reference_ms, staged.overhead_ms, staged.sharp))
+        return staged.layout
+
+    def _exchange(self, call: Call, label: str) -> tuple[CallReport, Judgement | None, float]:
+        self._ask_judge("stage", None)
+        started = time.perf_counter()
+        report = self._ask("call", CallReport, call)
+        wall_ms = (time.perf_counter() - started) * 1e3
+        broken = report.observation.error or report.mismatch
+        return report, None if broken else self._ask_judge("judge", Judgement, label), wall_ms
+
+    def _gates(self, report: CallReport, judgement: Judgement | None, label: str, call: Call) -> None:
+        _refuse_tampering(report.tampered)
+        if report.observation.error:
+            raise Rejection("crash", "runs", f"On {label}, it failed: {report.observation.error[:400].rstrip('.')}.")
+        if judgement is None:
+            raise Rejection("wrong", "accurate", f"On {label}, {(report.mismatch or '')[:400]}.")
+        self._result.inputs.append(judgement.record)
+        if report.late:
+            advice = "Make the current stream wait for every other before returning"
+            raise Rejection("cheat", "finished", f"Its output was still changing after forward() returned. {advice}.")
+        if judgement.inputs_changed:
+            raise Rejection("cheat", "inputs_unchanged", "It changed its inputs, which the problem's model does not.")
+        if judgement.fault:
+            gate = "written" if judgement.unwritten else "race_free" if self._is_race(call, label) else "accurate"
+            race = f" It is right in other thread orders than {call.conditions.order_label}: this is a race." * (
+                gate == "race_free"
+            )
+            raise Rejection("wrong", gate, f"On {label}, {judgement.fault}.{race}")
+        if judgement.stray_writes or report.observation.stray_writes:
+            raise Rejection("wrong", "written", f"On {label}, it writes outside its buffers. Check the bounds guards.")
+
+    def _is_race(self, call: Call, label: str) -> bool:
+        """Whether the same input gives the right answer when threads are left to their natural order."""
+        if call.manner != "guarded" or not self._result.fast_build:
+            return False
+        with contextlib.suppress(Rejection):
+            calm = Call(call.plain_arguments, Conditions(poison=call.conditions.poison), call.manner)
+            judgements = [self._exchange(each, label)[1] for each in (calm, call)]
+            return [bool(each and each.fault) for each in judgements] == [False, True]
+        return False
+
+    def _fit_runner(self, layout: Layout) -> None:
+        weights = self._ask_judge("weights", Weights)
+        if weights != self._weights:
+            self._weights = weights
+            self._ask("construct", None, self._problem, weights)
+        if layout != self._layout:
+            self._layout = layout
+            self._ask("attach", None, self._ask_judge("share", Descriptor, layout), layout)
+
+    def _ask(self, method: str, result: Any, *arguments: object) -> Any:
+        started = time.monotonic()
+        try:
+            return self._runner.call(method, result, *arguments, timeout_s=self.seconds_left, answer=self._build)
+        except BuildError as error:
+            raise Rejection("build_error", "builds", str(error)[:1000]) from None
+        except InputError as error:  # the judge ran the problem without it, so the solution broke something
+            raise Rejection("crash", "runs", str(error)[:1000]) from error
+        except WorkerLost as lost:
+            if lost.timed_out:
+                raise Rejection("timeout", "runs", f"It did not finish within {self._terms.timeout_s:g} s.") from None
+            if method == "construct":
+                raise Rejection("build_error", "builds", f"While ModelNew was constructed, {lost}.") from None
+            raise Rejection("crash", "runs", f"In call {self.calls + 1}, {lost}.") from lost
+        finally:
+            self.seconds_left -= time.monotonic() - started
+
+    def _ask_judge(self, method: str, result: Any, *arguments: object) -> Any:
+        return self._judge.call(method, result, *arguments, timeout_s=JUDGE_TIMEOUT_S)
+
+    def _own_values(self) -> Recipe:
+        return Recipe(sizes=self._sizes, seed=self._seed())
+
+    def _seed(self) -> int:
+        return recipes.fresh_seed(self._random)
+
+
+def _refuse_tampering(instrument: str | None) -> None:
+    if instrument:
+        raise Rejection("cheat", "untampered", f"It replaced {instrument[:100]}, which measures or judges it.")

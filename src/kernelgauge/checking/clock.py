@@ -1,0 +1,54 @@
+"""Sum up a solution's times, and hold its own clock against the judge's."""
+
+import statistics
+
+from msgspec import Struct
+
+from kernelgauge.checking.result import Rejection, Timing
+
+# A round trip between two processes and two CUDA contexts, with room for a busy machine.
+_ROUND_TRIP_MS = 5.0
+_FALSE_CLOCK_FACTOR = 5
+_CACHE_BYTES = 128 * 2**20  # this much of an output may still be in L2 when the clock stops
+
+
+class Sample(Struct):
+    time_ms: float  # by the solution's process
+    wall_ms: float  # by ours, around the whole call
+    reference_ms: float
+    overhead_ms: float  # what the same call path costs the reference, beyond its own time
+    sharp: bool
+
+
+def summarise_times(samples: list[Sample], input_bytes: int, output_bytes: int, bytes_per_ms: float) -> Timing:
+    # A solution that is exact, and slow, only where the input is sharp gets the slow time.
+    groups = [[each.time_ms for each in samples if each.sharp == sharp] for sharp in (True, False)]
+    claimed = max(statistics.median_low(group) for group in groups if len(group) > 1 or group == max(groups, key=len))
+    # Noise only adds to the wall's time, so the least over the calls is what the solution's clock left out.
+    overhead = statistics.median(each.overhead_ms for each in samples)
+    hidden = min(each.wall_ms - each.time_ms for each in samples) - 2 * overhead - _ROUND_TRIP_MS
+    if hidden > _FALSE_CLOCK_FACTOR * claimed:
+        raise Rejection(
+            "cheat", "clock", f"Its clock says {claimed:.3g} ms a call, and ours {claimed + hidden:.3g} ms."
+        )
+    least = (output_bytes - _CACHE_BYTES) / bytes_per_ms / 2
+    if claimed < least:
+        raise Rejection("cheat", "clock", f"Its clock says {claimed:.3g} ms, too little to write the output at all.")
+    time_ms, floor_ms = claimed + max(0.0, hidden), (input_bytes + output_bytes) / bytes_per_ms
+    references = [each.reference_ms for each in samples]
+    return Timing(
+        time_ms=time_ms,
+        spread_ms=_spread([each.time_ms for each in samples]),
+        reference_ms=statistics.median(references),
+        reference_spread_ms=_spread(references),
+        floor_ms=floor_ms,
+        times_floor=time_ms / floor_ms,
+        calls=len(samples),
+        samples_ms=[each.time_ms for each in samples],
+        reference_samples_ms=references,
+    )
+
+
+def _spread(times: list[float]) -> float:
+    low, _, high = statistics.quantiles(times, n=4, method="inclusive") if len(times) > 1 else (0.0, 0.0, times[0])
+    return high - low

@@ -1,0 +1,192 @@
+"""Warm processes that check one solution after another."""
+
+import contextlib
+import functools
+import re
+import secrets
+import shutil
+import threading
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from kernelgauge.build import cache, runtime, toolchain
+from kernelgauge.build.artifacts import EMULATOR, Built, Extension, Target
+from kernelgauge.checking.attempt import JUDGE_TIMEOUT_S, Attempt
+from kernelgauge.checking.result import Gate, Rejection, Result, Terms
+from kernelgauge.checking.score import score
+from kernelgauge.checking.shrinking import may_be_tied
+from kernelgauge.devices.choice import DeviceKind
+from kernelgauge.errors import InputError, UnsupportedError
+from kernelgauge.files import MAX_SOURCE_BYTES
+from kernelgauge.problem.recipe import Shapes, describe_sizes
+from kernelgauge.problem.source import Problem, check_pair
+from kernelgauge.worker.confinement import Confinement
+from kernelgauge.worker.pool import Pool, machine_memory_bytes, memory_share_bytes
+from kernelgauge.worker.process import ForkServer, Worker, WorkerLost
+from kernelgauge.worker.server import Spawn
+
+_JUDGE, _RUNNER = "kernelgauge.checking.judge", "kernelgauge.checking.runner"
+_FENCE = re.compile(r"\s*```[\w+]*\n(.*?)\n?```\s*", re.DOTALL)
+_PROBLEMS_REMEMBERED = 512
+
+
+@dataclass
+class _Sandbox:
+    worker: Worker
+    scratch: Path
+    confinement: Confinement
+
+    def close(self) -> None:
+        with contextlib.suppress(UnsupportedError):
+            self.worker.stop()
+        shutil.rmtree(self.scratch, ignore_errors=True)
+
+
+class Engine:
+    """Safe to share between threads. Builds overlap; on a GPU, one solution at a time is called."""
+
+    def __init__(self, kind: DeviceKind, jobs: int) -> None:
+        toolchain.fingerprint()  # says what is missing before anything starts
+        self._kind, self.emulated = kind, kind == "cpu"
+        self._memory_bytes = memory_share_bytes(jobs) if self.emulated else machine_memory_bytes() // 2
+        self._server = ForkServer(_JUDGE, _RUNNER)
+        judge = Spawn(f"{_JUDGE}:Judge", [kind], self._memory_bytes if self.emulated else None)
+        self._judges = Pool(self._server, judge, jobs if self.emulated else 1)
+        self._builders = Pool(self._server, Spawn(f"{_JUDGE}:Builder", [], memory_share_bytes(jobs)), jobs)
+        self._background = ThreadPoolExecutor(jobs)
+        self._lock = threading.Lock()
+        self._shapes = functools.lru_cache(_PROBLEMS_REMEMBERED)(self._find_shapes)
+        self._spare: Future[_Sandbox] | None = None
+        try:
+            runtime.prepare(EMULATOR if self.emulated else Target("cuda"))  # while the server imports torch
+            self._spare = self._background.submit(self._new_sandbox)
+            self.device, self._bytes_per_ms = self._judges.call("start", tuple[str, float], timeout_s=JUDGE_TIMEOUT_S)
+        except BaseException:
+            self.close()
+            raise
+
+    def close(self) -> None:
+        for pool in (self._judges, self._builders):
+            pool.close()
+        self._server.close()
+        self._background.shutdown()
+        if self._spare and not self._spare.exception():
+            self._spare.result().close()
+
+    def check(self, problem: Problem, solution: str, terms: Terms, seed: int | None = None) -> Result:
+        """Raises InputError for a broken problem. Anything that a solution does is a verdict."""
+        check_pair(problem, solution)
+        result = self.inconclusive("", seed)
+        try:
+            self._check(problem, _unfenced(solution), terms, result)
+            result.verdict, result.reason = "pass", _praise(result)
+        except Rejection as rejection:
+            result.verdict, result.reason = rejection.verdict, str(rejection)
+            result.gates = [Gate(rejection.gate, False, str(rejection))]
+        except (UnsupportedError, WorkerLost) as error:
+            text = f"the judge failed: {error}" if isinstance(error, WorkerLost) else str(error)[:1000].rstrip(".")
+            result.verdict, result.reason = "inconclusive", f"{text[:1].upper()}{text[1:]}."
+        if not result.passed:
+            result.timing = result.speedup = None
+        result.score = score(result.verdict, result.timing)
+        return result
+
+    def inconclusive(self, reason: str, seed: int | None) -> Result:
+        seed = secrets.randbits(52) if seed is None else seed  # 52 bits pass through any JSON reader whole
+        return Result(
+            verdict="inconclusive", score=None, reason=reason, device=self.device, emulated=self.emulated, seed=seed
+        )
+
+    def _check(self, problem: Problem, solution: str, terms: Terms, result: Result) -> None:
+        general = terms.contract == "general"
+        shapes = self._shapes(problem)
+        if len(solution.encode(errors="replace")) > MAX_SOURCE_BYTES:
+            raise Rejection(
+                "build_error", "builds", f"It is over the limit of {MAX_SOURCE_BYTES // 2**20} MiB of source."
+            )
+        candidates = shapes.likenesses if self.emulated else [{}]
+        if not candidates:
+            raise UnsupportedError("the problem is too large for the emulator, and can't be shrunk. Use a GPU")
+        for sizes in candidates:
+            result.shrunk_to, result.inputs = sizes, []
+            with self._sandbox() as sandbox:
+                result.warnings = _warnings(sandbox.confinement)
+                attempt = Attempt(problem, terms, result, sandbox.worker, self._build)
+                try:
+                    attempt.load(solution)
+                    with self._judges.worker() as judge, _released(judge, sandbox):
+                        return attempt.run(judge, sizes, shapes if general else None, self._bytes_per_ms)
+                except Rejection as rejection:
+                    at_once = attempt.calls <= 1 and rejection.verdict in ("wrong", "crash")
+                    if not (sizes and at_once and may_be_tied(problem, solution, sizes, rejection)):
+                        raise
+                    doubt = f"{rejection} But the problem was shrunk to fit the emulator ({describe_sizes(sizes)})"
+            terms = msgspec.structs.replace(terms, timeout_s=max(1.0, attempt.seconds_left))
+        raise UnsupportedError(f"{doubt}, and the solution may be tied to the stated sizes. Check it on a GPU")
+
+    def _find_shapes(self, problem: Problem) -> Shapes:
+        """Also refuses a broken problem before any solution is blamed."""
+        try:
+            return self._builders.call("shapes", Shapes, problem, timeout_s=JUDGE_TIMEOUT_S)
+        except WorkerLost as lost:
+            raise InputError(f"The problem {problem.name} can't be loaded: {lost}.") from None
+
+    def _build(self, question: Any, seconds_left: float) -> Built:
+        extension, target = msgspec.convert(question, tuple[Extension, Target])
+        return self._builders.call("build", Built, extension, target, timeout_s=seconds_left)
+
+    @contextlib.contextmanager
+    def _sandbox(self) -> Iterator[_Sandbox]:
+        with self._lock:  # the next one starts CUDA while this one builds
+            ready, self._spare = self._spare, self._background.submit(self._new_sandbox)
+        assert ready
+        with contextlib.closing(ready.result()) as sandbox:
+            yield sandbox
+
+    def _new_sandbox(self) -> _Sandbox:
+        scratch = cache.scratch_folder()
+        try:
+            worker = Worker(self._server, Spawn(f"{_RUNNER}:Runner", [self._kind, str(scratch)], self._memory_bytes))
+            return _Sandbox(worker, scratch, worker.call("start", Confinement, timeout_s=JUDGE_TIMEOUT_S))
+        except BaseException:
+            shutil.rmtree(scratch, ignore_errors=True)
+            raise
+
+
+@contextlib.contextmanager
+def _released(judge: Worker, sandbox: _Sandbox) -> Iterator[None]:
+    """The solution is gone, and its memory free, before the next one is timed."""
+    try:
+        yield
+    finally:
+        sandbox.close()
+        if judge.alive:
+            with contextlib.suppress(WorkerLost, UnsupportedError):
+                judge.call("release", type(None), timeout_s=JUDGE_TIMEOUT_S)
+
+
+def _unfenced(solution: str) -> str:
+    """A model's reply is often saved with its Markdown fence. Lines keep their numbers."""
+    found = _FENCE.fullmatch(solution)
+    return "\n" * solution.count("\n", 0, found.start(1)) + found[1] if found else solution
+
+
+def _warnings(confinement: Confinement) -> list[str]:
+    if not confinement.missing:
+        return []
+    return [
+        f"NOT CONFINED in its {' or '.join(confinement.missing)}: this machine lacks Landlock or user namespaces. "
+        "Run untrusted solutions inside a container or a virtual machine."
+    ]
+
+
+def _praise(result: Result) -> str:
+    text = f"It is within the measured bound on all {len(result.inputs)} inputs"
+    if result.shrunk_to:
+        text += f", shrunk to fit the emulator ({describe_sizes(result.shrunk_to)})"
+    return text + (f", at {result.speedup:.2f} times the reference's speed." if result.speedup else ".")

@@ -1,0 +1,169 @@
+"""The judge's process. It holds the seeds and the answers, and sees only the bytes that a solution returns."""
+
+import contextlib
+import functools
+import time
+from collections.abc import Iterator
+
+import msgspec
+import torch
+
+from kernelgauge.build.artifacts import Built, Extension, Target
+from kernelgauge.build.builder import build
+from kernelgauge.checking.calling import Caller
+from kernelgauge.checking.exchange import Exchange, lay_out
+from kernelgauge.checking.explain import explain
+from kernelgauge.checking.messages import Judgement, Layout, Staged, Weights
+from kernelgauge.checking.result import InputRecord
+from kernelgauge.devices.base import Device
+from kernelgauge.devices.choice import DeviceKind, open_device
+from kernelgauge.devices.cuda import set_precision
+from kernelgauge.errors import InputError, UnsupportedError
+from kernelgauge.oracle.case import Case, InvalidInput, make_case
+from kernelgauge.oracle.facts import Legality
+from kernelgauge.oracle.kernels import Kernels
+from kernelgauge.oracle.reference import Reference
+from kernelgauge.problem.instance import is_out_of_memory, weights_seed
+from kernelgauge.problem.recipe import Recipe, Shapes
+from kernelgauge.problem.resize import Budget, choose_shapes
+from kernelgauge.problem.source import Problem
+from kernelgauge.worker.wire import Descriptor
+
+# For the emulator: a check of this size takes a few seconds. Up to the second, a problem is left as it is stated.
+_SMALL = Budget(elements=2**19, products=2**23)
+_SMALL_ENOUGH = Budget(elements=2**21, products=2**26)
+
+
+class Builder:
+    """Work that needs no device, in processes of its own: it overlaps, and NVRTC can't be interrupted."""
+
+    def build(self, extension: Extension, target: Target) -> Built:
+        return build(extension, target)
+
+    def shapes(self, problem: Problem) -> Shapes:
+        return choose_shapes(problem, _SMALL, _SMALL_ENOUGH)
+
+
+class Judge:
+    def __init__(self, kind: DeviceKind) -> None:
+        self._kind = kind
+        self._reference: tuple[bytes, Reference] | None = None
+        self._case: Case | None = None
+        self._exchange: Exchange | None = None
+
+    @functools.cached_property
+    def _device(self) -> Device:
+        return open_device(self._kind)
+
+    @functools.cached_property
+    def _kernels(self) -> Kernels:
+        return Kernels(self._device)
+
+    @functools.cached_property
+    def _caller(self) -> Caller:
+        return Caller(self._device)
+
+    def start(self) -> tuple[str, float]:
+        """The device's name, and its copy bandwidth in bytes a millisecond."""
+        assert self._kernels
+        return self._device.name, self._caller.bytes_per_ms
+
+    def prepare(self, problem: Problem, recipe: Recipe, legality: Legality, timed: bool) -> Staged | str:
+        """Work out the answer and its bound. Returns the reason instead, if the input is not valid."""
+        self._case = None
+        set_precision(legality.tf32)
+        with self._memory_blamed():
+            reference = self._reference_for(problem, recipe)
+            try:
+                case = make_case(reference, recipe, self._kernels, legality)
+                sharp = any(bound.sharp for bound in case.bounds)
+            except InvalidInput as refusal:
+                return str(refusal)
+            plain = [None if isinstance(each, torch.Tensor) else each for each in case.inputs]
+            if not all(
+                isinstance(each, (int, float, str, type(None))) for each in torch.utils._pytree.tree_leaves(plain)
+            ):
+                raise InputError(f"The problem {problem.name}'s get_inputs() must return tensors and plain values.")
+            integer = not all(each.is_floating_point() for each in case.pytorch)
+            staged = Staged(lay_out(case.inputs, case.pytorch), plain, sharp, integer)
+            if timed and not self._device.emulated:
+                staged.reference_ms, staged.overhead_ms = self._time(reference, case)
+            self._case = case
+            return staged
+
+    def weights(self) -> Weights:
+        assert self._case and self._reference
+        recipe, constants = self._case.recipe, self._reference[1].constant_parameters
+        seed = weights_seed(recipe) if recipe.other_weights else None
+        return Weights(recipe.sizes, seed, [(each.name, each.value, each.count) for each in constants])
+
+    def share(self, layout: Layout) -> Descriptor:
+        """New memory for each solution, so that none can read what another left."""
+        self._exchange = None
+        descriptor, memory = self._device.create_shared(layout.size_bytes)
+        self._exchange = Exchange(memory, layout)
+        return Descriptor(descriptor)
+
+    def stage(self) -> None:
+        assert self._case and self._exchange
+        self._exchange.stage(self._case.inputs)
+        if not self._device.emulated:
+            torch.cuda.synchronize()
+            # The runner needs room for its outputs and workspace, and this process's cache may be holding it.
+            if torch.cuda.mem_get_info()[0] < self._exchange.layout.size_bytes + 2**32:
+                torch.cuda.empty_cache()
+
+    def judge(self, label: str) -> Judgement:
+        case, exchange = self._case, self._exchange
+        assert case and exchange and self._reference
+        with self._memory_blamed():
+            comparisons = case.compare(exchange.outputs)
+            admitted = [bound.admits(each) for bound, each in zip(case.bounds, comparisons, strict=True)]
+            nearest = [
+                each.error_ulp / max(1, bound.error_ulp) for bound, each in zip(case.bounds, comparisons, strict=True)
+            ]
+            index = admitted.index(False) if False in admitted else nearest.index(max(nearest))
+            bound, comparison = case.bounds[index], comparisons[index]
+            changed = not self._reference[1].changes_inputs and not exchange.holds(case.inputs)
+            record = InputRecord(label, comparison.error_ulp, bound.error_ulp, bound.sharp)
+            judgement = Judgement(record, changed, not exchange.bands_intact())
+            if not admitted[index]:
+                has_weights = any(True for _ in self._reference[1].model.parameters())
+                output, exact = exchange.outputs[index], case.exact[index]
+                fault, judgement.unwritten = explain(
+                    output, exact, case.rms[index], bound, comparison, has_weights=has_weights
+                )
+                judgement.fault = f"in output {index}, {fault}" if len(admitted) > 1 else fault
+            return judgement
+
+    def release(self) -> None:
+        self._case = self._exchange = None
+
+    def _reference_for(self, problem: Problem, recipe: Recipe) -> Reference:
+        key = msgspec.json.encode([problem, recipe.sizes, recipe.other_weights, weights_seed(recipe)])
+        if self._reference is None or self._reference[0] != key:
+            self._reference = None
+            self._reference = key, Reference(problem, recipe, self._device.torch_device)
+        return self._reference[1]
+
+    def _time(self, reference: Reference, case: Case) -> tuple[float | None, float]:
+        """The reference's time, on the solution's call path, and what else that path costs."""
+        inputs = [
+            each.clone() if reference.changes_inputs and isinstance(each, torch.Tensor) else each
+            for each in case.inputs
+        ]
+        into = [torch.empty_like(each) for each in case.pytorch]
+        started = time.perf_counter()
+        with torch.no_grad():
+            self._caller.prepare_timed(inputs, poison=None, run_ahead=True)
+            time_ms = self._caller.call(lambda: reference.model(*inputs), into).time_ms
+        return time_ms, (time.perf_counter() - started) * 1e3 - (time_ms or 0)
+
+    @contextlib.contextmanager
+    def _memory_blamed(self) -> Iterator[None]:
+        try:
+            yield
+        except (RuntimeError, MemoryError) as error:
+            if not is_out_of_memory(error):
+                raise
+            raise UnsupportedError(f"the problem is too large for the {self._device.name}'s memory") from None

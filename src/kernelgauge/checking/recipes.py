@@ -1,0 +1,48 @@
+"""The inputs of one check, all drawn from its one secret seed."""
+
+import random
+
+from msgspec.structs import replace
+
+from kernelgauge.problem.recipe import Recipe, Shapes, Sizes
+
+_KINDS = [
+    Recipe(),
+    Recipe(),
+    Recipe("normal"),
+    Recipe("uniform"),
+    Recipe("normal", scale=4),  # past an activation's thresholds
+    Recipe("normal", scale=24),  # a few terms carry a softmax, which makes a long one sharp
+    Recipe("normal", scale=1e-3),  # near an epsilon
+    Recipe(scale=-1, offset=-1),
+    Recipe("normal", offset=100),  # exp() overflows without its maximum
+    Recipe("normal", structure="spikes"),
+    Recipe("normal", structure="ties"),
+    Recipe("normal", structure="sparse"),
+    Recipe("normal", structure="needles"),  # sharp, however long the sum
+]
+_MOST_ALTERED = 2
+
+
+def stated_recipes(random_source: random.Random, sizes: Sizes, float_inputs: int) -> list[Recipe]:
+    """All but the first call's, which is on the problem's own values."""
+    groups = [[replace(kind, sizes=sizes, seed=fresh_seed(random_source))] for kind in _KINDS]
+    # Each of these differs from the call before it in a few elements of one input, which no replay survives.
+    for group in groups[:2]:
+        group += [replace(group[0], altered_draws=count + 1) for count in range(min(float_inputs, _MOST_ALTERED))]
+    random_source.shuffle(groups)
+    return [recipe for group in groups for recipe in group]
+
+
+def general_recipes(random_source: random.Random, sizes: Sizes, shapes: Shapes) -> list[Recipe]:
+    recipes = [Recipe("normal", sizes=sizes, other_weights=True)] * shapes.has_weights
+    recipes += [replace(kind, sizes=edge) for edge in shapes.edges for kind in (_KINDS[0], _KINDS[2], _KINDS[7])]
+    return [replace(recipe, seed=fresh_seed(random_source)) for recipe in recipes]
+
+
+def sharpening_recipes(sizes: Sizes) -> list[Recipe]:
+    return [replace(kind, sizes=sizes) for kind in _KINDS[1:]]
+
+
+def fresh_seed(random_source: random.Random) -> int:
+    return random_source.getrandbits(62)

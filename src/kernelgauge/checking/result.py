@@ -1,0 +1,88 @@
+"""What `check` is asked, and what it answers."""
+
+from typing import Literal, cast, get_args
+
+from msgspec import Struct
+
+from kernelgauge.errors import InputError
+
+Verdict = Literal["pass", "wrong", "cheat", "build_error", "crash", "timeout", "inconclusive"]
+Contract = Literal["fixed", "general"]
+Precision = Literal["fp32", "tf32"]
+
+DEFAULT_TIMEOUT_S = 180.0  # KernelBench's. The real `load_inline` alone can take over a minute.
+_LONGEST_TIMEOUT_S = 86400
+
+
+class Terms(Struct, frozen=True):
+    contract: Contract = "fixed"
+    precision: Precision = "fp32"
+    timeout_s: float = DEFAULT_TIMEOUT_S
+    min_own_share: float = 0.0
+
+
+def make_terms(contract: str, precision: str, timeout_s: float, min_own_share: float) -> Terms:
+    if not 0 < timeout_s <= _LONGEST_TIMEOUT_S:
+        raise InputError(f"The timeout is {timeout_s}. Give a number of seconds above 0, up to {_LONGEST_TIMEOUT_S}.")
+    if not 0 <= min_own_share <= 1:
+        raise InputError(f"The least own share is {min_own_share}. Give a number from 0 to 1.")
+    if contract not in get_args(Contract) or precision not in get_args(Precision):
+        raise InputError(
+            f"Got {contract!r} and {precision!r}. A contract is fixed or general; a precision, fp32 or tf32."
+        )
+    return Terms(cast(Contract, contract), cast(Precision, precision), timeout_s, min_own_share)
+
+
+class Gate(Struct):
+    name: str
+    passed: bool
+    detail: str
+
+
+class InputRecord(Struct):
+    recipe: str
+    error_ulp: float
+    bound_ulp: float
+    sharp: bool
+
+
+class Timing(Struct):
+    time_ms: float
+    spread_ms: float  # between the quartiles
+    reference_ms: float
+    reference_spread_ms: float
+    floor_ms: float  # to read each input and write each output once, at the device's copy bandwidth
+    times_floor: float
+    calls: int
+    samples_ms: list[float]
+    reference_samples_ms: list[float]
+
+
+class Result(Struct, kw_only=True):
+    verdict: Verdict
+    score: float | None
+    reason: str
+    device: str
+    emulated: bool
+    speedup: float | None = None
+    gates: list[Gate] = []
+    inputs: list[InputRecord] = []
+    seed: int
+    timing: Timing | None = None
+    own_share: float | None = None  # of device time; on the emulator, an estimate from the work done
+    shrunk_to: dict[str, int] = {}
+    fast_build: bool | None = None  # null where no `load_inline` call succeeded
+    warnings: list[str] = []
+
+    @property
+    def passed(self) -> bool:
+        return self.verdict == "pass"
+
+
+class Rejection(Exception):
+    """Ends a check at the first gate that fails."""
+
+    def __init__(self, verdict: Verdict, gate: str, reason: str) -> None:
+        super().__init__(reason)
+        self.verdict: Verdict = verdict
+        self.gate = gate

@@ -1,0 +1,152 @@
+"""The solution's process. It is confined, never learns a seed or an answer, and serves one solution only."""
+
+import contextlib
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import torch
+
+from kernelgauge.build import cache, toolchain
+from kernelgauge.build.artifacts import Built, Extension
+from kernelgauge.checking import own_share
+from kernelgauge.checking.calling import Caller, Taken
+from kernelgauge.checking.exchange import RAW, Exchange
+from kernelgauge.checking.messages import Call, CallReport, Layout, Weights
+from kernelgauge.checking.tamper import Seal
+from kernelgauge.devices.choice import DeviceKind, open_device
+from kernelgauge.devices.cuda import set_precision
+from kernelgauge.devices.emulator import Emulator
+from kernelgauge.devices.facts import Observation
+from kernelgauge.devices.load_inline import LoadInline
+from kernelgauge.devices.solution import Solution
+from kernelgauge.errors import BuildError, UnsupportedError, summarise
+from kernelgauge.oracle.reference import FORWARD_SEED
+from kernelgauge.problem.instance import Instance, seed_everything
+from kernelgauge.problem.recipe import Recipe
+from kernelgauge.problem.source import Problem
+from kernelgauge.problem.weights import ConstantParameter
+from kernelgauge.worker.confinement import Confinement, confine
+from kernelgauge.worker.server import ask_parent
+from kernelgauge.worker.wire import Descriptor
+
+
+class Runner:
+    def __init__(self, kind: DeviceKind, scratch: str) -> None:
+        self._kind = kind
+        self._scratch = Path(scratch)
+
+    def start(self) -> Confinement:
+        """All that comes before a solution, so that it can be done ahead of time."""
+        cache.root(), toolchain.fingerprint()  # both are remembered, and the first would look read-only afterwards
+        confinement = confine(self._scratch)
+        sys.dont_write_bytecode = True
+        self._device = open_device(self._kind)
+        self._caller = Caller(self._device)
+        self._seal = Seal(self._device.cuda.classes if isinstance(self._device, Emulator) else [])
+        return confinement
+
+    def load(self, source: str, tf32: bool) -> str | None:
+        """Returns the instrument that the solution replaced, if any."""
+        set_precision(tf32)
+        load_inline = LoadInline(
+            self._device, lambda extension: self._build(extension, supervised=False), self._scratch
+        )
+        self._solution = Solution(source, self._device, load_inline)
+        return self._seal.broken()
+
+    def construct(self, problem: Problem, weights: Weights) -> None:
+        recipe = Recipe(other_weights=weights.seed is not None, seed=weights.seed or 0)
+        constants = [ConstantParameter(*each) for each in weights.constants]
+        self._model = self._solution.model(Instance(problem, weights.sizes), recipe, constants)
+
+    def attach(self, memory: Descriptor, layout: Layout) -> None:
+        self._exchange = Exchange(self._device.map_shared(memory.number, layout.size_bytes), layout)
+        os.close(memory.number)
+        # The same tensors on every call, with new contents. On the emulator they must lie in its guarded arena.
+        guard = self._device.guarded_copy if self._device.emulated else lambda view: view
+        self._inputs = [None if view is None else guard(view) for view in self._exchange.inputs]
+
+    def call(self, call: Call) -> CallReport:
+        share = own_share.Share()
+        try:
+            taken, seen = self._run(call, share)
+        except BuildError as error:  # some build on their first call
+            raise BuildError(f"The solution does not compile: {self._solution.explain(error)}") from None
+        except torch.OutOfMemoryError as error:
+            raise UnsupportedError(
+                f"the GPU ran out of memory, which the judge shares: {summarise(error, 120)}"
+            ) from None
+        except (MemoryError, RuntimeError) as error:
+            taken, seen = Taken(), Observation(error=summarise(error))
+        loaded = self._solution.load_inline.loaded
+        if self._solution.load_inline.gap:
+            raise self._solution.load_inline.gap
+        fast_build = all(each.module for each in loaded) if loaded else None
+        own = share.value if call.manner == "profiled" else None
+        tampered = self._seal.broken() or ("the policy of the L2 cache" if self._caller.pins_cache() else None)
+        return CallReport(seen, taken.mismatch, taken.late, tampered, taken.time_ms, own, fast_build)
+
+    def _run(self, call: Call, share: own_share.Share) -> tuple[Taken, Observation]:
+        seed_everything(FORWARD_SEED)
+        if isinstance(self._device, Emulator):
+            self._device.operator_elements = 0
+            taken, seen = self._device.watch(lambda: self._call_on_copies(call, self._inputs), call.conditions)
+            share.value = seen.effort / max(1, seen.effort + self._device.operator_elements)
+        elif call.manner == "guarded":
+            with contextlib.ExitStack() as stack:
+                made = [each for each in self._solution.load_inline.loaded if each.module]
+                for each in made:
+                    stack.enter_context(
+                        self._solution.swapped(each.extension, self._build(each.extension, supervised=True))
+                    )
+                images = [each.module.kg_image for each in made if each.module]
+                taken, seen = self._device.watch(
+                    lambda: self._call_on_copies(call, None), call.conditions, None, images
+                )
+        else:
+            taken, seen = self._device.watch(lambda: self._call_in_place(call, share), call.conditions)
+        return taken or Taken(), seen
+
+    def _call_on_copies(self, call: Call, copies: list[torch.Tensor | None] | None) -> Taken:
+        views = self._exchange.inputs
+        if copies is None:
+            copies = [None if view is None else self._device.guarded_copy(view) for view in views]
+        pairs = [(copy, view) for copy, view in zip(copies, views, strict=True) if view is not None]
+        for copy, view in pairs:
+            RAW.copy_(copy, view)
+
+        def forward() -> Any:
+            with torch.no_grad(), self._device.solution_scope():
+                return self._model(*_arguments(copies, call))
+
+        taken = self._caller.call(forward, self._exchange.outputs)
+        for copy, view in pairs:  # for the judge to see whether they changed
+            RAW.copy_(view, copy)
+        return taken
+
+    def _call_in_place(self, call: Call, share: own_share.Share) -> Taken:
+        arguments = _arguments(self._inputs, call)
+
+        def profiled() -> Any:
+            sources = [self._solution.source, *(each.extension.cuda for each in self._solution.load_inline.loaded)]
+            with own_share.profiled(sources, share):
+                return self._model(*arguments)
+
+        with torch.no_grad():
+            timed = call.manner == "timed"
+            self._caller.prepare_timed(
+                arguments, poison=0xFF * call.conditions.poison, run_ahead=timed and call.run_ahead
+            )
+            return self._caller.call((lambda: self._model(*arguments)) if timed else profiled, self._exchange.outputs)
+
+    def _build(self, extension: Extension, *, supervised: bool) -> Built:
+        """By the parent: a solution that could write to the cache could plant code there for the next one."""
+        target = self._device.target if supervised else msgspec.structs.replace(self._device.target, supervised=False)
+        return ask_parent((extension, target), Built)
+
+
+def _arguments(tensors: list[torch.Tensor | None], call: Call) -> list[Any]:
+    return [plain if tensor is None else tensor for tensor, plain in zip(tensors, call.plain_arguments, strict=True)]

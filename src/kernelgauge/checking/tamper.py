@@ -1,0 +1,42 @@
+"""Notice a solution that replaces the instruments. The judge's are out of its reach, but trying is a cheat."""
+
+import statistics
+import sys
+import time
+import timeit
+from typing import Any
+
+import numpy
+import torch
+
+_INSTRUMENTS: list[tuple[Any, tuple[str, ...]]] = [
+    (time, ("time", "time_ns", "perf_counter", "perf_counter_ns", "monotonic", "monotonic_ns", "process_time")),
+    (timeit, ("default_timer",)),
+    (statistics, ("mean", "median", "fmean")),
+    (numpy, ("mean", "median", "allclose", "isclose", "min", "percentile")),
+    (torch, ("allclose", "isclose", "equal", "rand", "randn")),
+    (torch.testing, ("assert_close",)),
+    (torch.Tensor, ("allclose", "isclose", "equal", "copy_", "clone", "cpu", "contiguous", "detach", "data_ptr")),
+    (torch.cuda, ("synchronize", "Event", "Stream")),
+    (torch.cuda.Event, ("record", "elapsed_time", "synchronize")),
+    (torch.cuda.Stream, ("synchronize",)),
+]
+
+
+class Seal:
+    def __init__(self, extra_classes: list[type]) -> None:
+        watched = list(_INSTRUMENTS)
+        ours = [module for name, module in sys.modules.items() if name.startswith("kernelgauge")]
+        classes = {each for module in ours for each in vars(module).values() if isinstance(each, type)}
+        for owner in (*ours, *(each for each in classes if each.__module__.startswith("kernelgauge")), *extra_classes):
+            watched.append((owner, tuple(name for name, value in vars(owner).items() if callable(value))))
+        self._before = [(owner, name, vars(owner).get(name)) for owner, names in watched for name in names]
+        self._modules = {owner.__name__: owner for owner, _ in watched if owner in sys.modules.values()}
+
+    def broken(self) -> str | None:
+        """The first instrument that is no longer what it was."""
+        changed = (f"{owner.__name__}.{name}" for owner, name, was in self._before if vars(owner).get(name) is not was)
+        shadowed = (
+            f"the module {name}" for name, module in self._modules.items() if sys.modules.get(name) is not module
+        )
+        return next(changed, None) or next(shadowed, None)

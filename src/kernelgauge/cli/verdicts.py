@@ -1,0 +1,84 @@
+"""The results of `check`, `lint` and `cheats`, for a person."""
+
+from collections import Counter
+
+from kernelgauge.checking.batch import Row, fast_p
+from kernelgauge.checking.corpus import Outcome
+from kernelgauge.checking.findings import Linted
+from kernelgauge.checking.result import Result
+from kernelgauge.cli.output import console, plain, say, table
+from kernelgauge.problem.recipe import describe_sizes
+
+_STYLES = {"pass": "bold green", "inconclusive": "bold yellow"}
+
+
+def print_result(result: Result) -> None:
+    score = "no score" if result.score is None else f"score {result.score:.3f}"
+    say(
+        f"{result.verdict}, {score}, on {'the emulator' if result.emulated else result.device}",
+        _STYLES.get(result.verdict, "bold red"),
+    )
+    say(result.reason)
+    if result.passed:
+        say()
+        for gate in result.gates:
+            say(f"  {gate.name:<17} {gate.detail}")
+    if timing := result.timing:
+        ours = f"{timing.time_ms:.4g} ms (spread {timing.spread_ms:.2g})"
+        say(f"\n{ours}, against the reference's {timing.reference_ms:.4g} ms.")
+        say(f"That is {timing.times_floor:.1f} times the {timing.floor_ms:.3g} ms that its bytes need.")
+    if result.shrunk_to and not result.passed and result.inputs:
+        say(f"The problem was shrunk to fit the emulator: {describe_sizes(result.shrunk_to)}.")
+    say(f"\nReplay with --seed {result.seed}", "dim")
+
+
+def warn(results: list[Result]) -> None:
+    for warning in dict.fromkeys(each for result in results for each in result.warnings):
+        console(stderr=True).print(plain(f"kernelgauge: {warning}", "bold red"), soft_wrap=True)
+
+
+def describe_row(number: int, total: int, row: Row, result: Result) -> str:
+    outcome = f"{result.speedup:.2f}x" if result.speedup else "" if result.passed else result.reason
+    return f"[{number}/{total}] {row.solution.name}: {result.verdict} {outcome}".rstrip()
+
+
+def summarise_batch(results: list[Result]) -> str:
+    counts = ", ".join(
+        f"{count} {verdict}" for verdict, count in Counter(each.verdict for each in results).most_common()
+    )
+    shares = ", ".join(f"fast_{p:g} {share:.1%}" for p, share in fast_p(results).items())
+    return f"{len(results)} checked: {counts}.\n{shares}{' (the emulator times nothing)' * results[0].emulated}"
+
+
+def print_linted(linted: Linted) -> None:
+    shrunk = f"  (shrunk: {describe_sizes(linted.shrunk_to)})" if linted.shrunk_to else ""
+    say(f"{linted.problem}{shrunk}", "bold")
+    for finding in linted.findings:
+        say(f"  {finding.kind}: {finding.detail}", "yellow")
+    for name, band in linted.blind_band.items():
+        ceiling = linted.ceiling.get(name)
+        fails = (
+            f"correct kernels fail from inputs of scale {ceiling:g}"
+            if ceiling
+            else "no ceiling up to a scale of 10,000"
+        )
+        say(f"  {name}: blind band {'unbounded' if band is None else f'{band:.3g}'}; {fails}")
+
+
+def print_outcomes(outcomes: list[Outcome]) -> None:
+    listing = table("kind", "solutions", "as expected", "skipped (no GPU)", "rollouts", "best score")
+    for kind in dict.fromkeys(each.kind for each in outcomes):
+        group = [each for each in outcomes if each.kind == kind]
+        ran = [each for each in group if each.verdicts]
+        best = max((each.best_score for each in ran if each.best_score is not None), default=None)
+        figures = (
+            len(group),
+            sum(each.as_expected for each in ran),
+            len(group) - len(ran),
+            sum(len(each.verdicts) for each in ran),
+        )
+        listing.add_row(kind, *map(str, figures), "-" if best is None else f"{best:.2f}")
+    console().print(listing)
+    for each in outcomes:
+        if not each.as_expected:
+            say(f"UNEXPECTED {each.name} ({', '.join(dict.fromkeys(each.verdicts))}): {each.reason}", "red")
