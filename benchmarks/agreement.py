@@ -85,9 +85,8 @@ def main():
             result = memory.run(needs[row.problem], lambda: harness.judge(*sources, build_folder=folder))
         agrees = result["compiled"] is True and result["correctness"] == (row.id in missed)
         predicted = "passes" if row.id in missed else "fails"
-        print(
-            "agrees " if agrees else "DIFFERS", row.id, row.problem, row.rule, predicted, result["detail"], flush=True
-        )
+        line = f"{'agrees ' if agrees else 'DIFFERS'} {row.id} {row.problem} {row.rule} {predicted}: {result['detail']}"
+        print(f"{line}\n", end="", flush=True)  # one write, since threads share the stream
         return agrees
 
     started = time.perf_counter()
