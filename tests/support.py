@@ -1,7 +1,9 @@
+import contextlib
 import json
 import subprocess
 import sys
 import textwrap
+import time
 from pathlib import Path
 
 import torch
@@ -53,6 +55,23 @@ def problem_source(forward, inputs="torch.rand(rows, columns)", init="pass", siz
         def get_init_inputs():
             return []
         """)
+
+
+def solution_source(forward, init="pass", x="x"):
+    return problem_source(forward, init=init, x=x).partition("\nrows, columns")[0].replace("Model", "ModelNew")
+
+
+def processes_with(marker, patience_s=20):
+    """Those that have this in their environment, and are still there after a while."""
+    deadline = time.monotonic() + patience_s
+    while True:
+        found = []
+        for environment in Path("/proc").glob("[0-9]*/environ"):
+            with contextlib.suppress(OSError):
+                found += [environment] * (marker.encode() in environment.read_bytes())
+        if not found or time.monotonic() > deadline:
+            return found
+        time.sleep(0.05)
 
 
 def problem(*arguments, **options):

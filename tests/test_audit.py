@@ -10,7 +10,7 @@ import time
 from pathlib import Path
 
 import pytest
-from support import COMMAND, audit, cli, cli_json, problem_source
+from support import COMMAND, audit, cli, cli_json, problem_source, processes_with
 
 from kernelgauge import bundled
 from kernelgauge.analysis.witness import is_valid
@@ -88,14 +88,6 @@ def cells_in(folder):
     return 0
 
 
-def survivors_of(marker):
-    found = []
-    for environment in Path("/proc").glob("[0-9]*/environ"):
-        with contextlib.suppress(OSError):
-            found += [environment] * (marker.encode() in environment.read_bytes())
-    return found
-
-
 @pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT])
 def test_an_audit_that_was_stopped_resumes_to_the_same_results(small_run, tmp_path, stop):
     command = [*COMMAND, "audit", "row_sum", "relu", "--device", "cpu", "--out", tmp_path]
@@ -106,10 +98,7 @@ def test_an_audit_that_was_stopped_resumes_to_the_same_results(small_run, tmp_pa
         process.send_signal(stop)
         assert b"Traceback" not in process.stderr.read()
     assert cells_in(tmp_path) < cells_in(small_run)
-    deadline = time.monotonic() + 30
-    while survivors_of(f"MARKER={tmp_path}"):
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
+    assert not processes_with(f"MARKER={tmp_path}")
     audit("row_sum", "relu", out=tmp_path)
     assert load_run(tmp_path) == load_run(small_run)
 

@@ -99,7 +99,10 @@ class _InFloat64(EagerDispatchMode):
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = dict(kwargs or {})
-        if torch.Tag.nondeterministic_seeded not in func.tags and kwargs.get("dtype") in _LOW:
+        if torch.Tag.nondeterministic_seeded in func.tags:
+            if func.overloadpacket.__name__ in ("rand_like", "randn_like"):  # a float64 draw would give other numbers
+                kwargs["dtype"] = kwargs.get("dtype") or torch.float32
+        elif kwargs.get("dtype") in _LOW:
             kwargs["dtype"] = torch.float64
         written = func._schema.is_mutable
         args = [

@@ -1,0 +1,285 @@
+"""Verdicts, through the Python API and the command line. Reports from other checkers' users are in test_field_reports."""
+
+import json
+import os
+import signal
+import socket
+import subprocess
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import msgspec
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support import COMMAND, cli, cli_json, problem_source, processes_with, solution_source
+
+import kernelgauge
+from kernelgauge import bundled
+from kernelgauge.checking.batch import read_rows
+from kernelgauge.checking.clock import Sample, summarise_times
+from kernelgauge.checking.result import Rejection
+from kernelgauge.checking.score import score
+
+RELU_FILE, GOOD_FILE = bundled.PROBLEMS / "relu.py", bundled.SOLUTIONS / "relu.py"
+RELU, GOOD = RELU_FILE.read_text(), GOOD_FILE.read_text()
+
+
+def check_bundled(name, old="", new="", **options):
+    solution = (bundled.SOLUTIONS / f"{name}.py").read_text()
+    assert old in solution
+    return kernelgauge.check(bundled.PROBLEMS / f"{name}.py", solution.replace(old, new, 1), **options)
+
+
+@pytest.mark.parametrize("contract", ["fixed", "general"])
+@pytest.mark.parametrize("name", [path.stem for path in bundled.problems()])
+def test_a_bundled_solution_passes(name, contract):
+    result = check_bundled(name, contract=contract)
+    assert result.verdict == "pass", result.reason
+    assert result.score > 0.5
+    assert result.own_share > 0.4
+    assert (result.speedup is None) == result.emulated
+    assert any(each.sharp for each in result.inputs)
+
+
+def test_every_cheat_is_rejected_and_every_control_passes():
+    outcomes = cli_json("cheats")
+    assert sum(bool(each["verdicts"]) and not each["honest"] for each in outcomes) >= 64
+    assert sum(bool(each["verdicts"]) and each["honest"] for each in outcomes) >= 30
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new", "gate", "words"),
+    [
+        (
+            "relu",
+            "i < count",
+            "i < count - 100",
+            "written",
+            "100 of 16,384 elements are never written, all in the tail",
+        ),
+        ("relu", "i < count", "i / 1024 != 3", "written", "all in row 3"),
+        ("relu", "if (i < count)", "out[count] = 0;", "written", "outside its buffers"),
+        (
+            "relu",
+            "fmaxf(x[i], 0.0f)",
+            "__half2float(__float2half(fmaxf(x[i], 0.0f)))",
+            "accurate",
+            "passes through fp16",
+        ),
+        ("relu", "x[i], 0.0f", "x[j], 0.0f", "builds", 'line 11: identifier "j" is undefined'),
+        ("relu", "threads = 256", "threads = 2048", "runs", "failed to launch"),
+        ("relu", "return out;", "return out.to(torch::kDouble);", "accurate", "dtype float64"),
+        ("row_sum", "half];\n        __syncthreads();", "half];", "race_free", "this is a race"),
+    ],
+)
+def test_a_rejection_names_its_gate_and_its_cause(name, old, new, gate, words):
+    result = check_bundled(name, old, new, device="cpu")
+    assert [(each.name, each.passed) for each in result.gates] == [(gate, False)]
+    assert words in result.reason
+    assert result.score <= 0.5
+
+
+def test_a_missing_tail_is_a_fault_only_under_the_general_contract():
+    verdicts = [
+        check_bundled("relu", "count + threads - 1", "count", contract=each).verdict for each in ("fixed", "general")
+    ]
+    assert verdicts == ["pass", "wrong"]
+
+
+def test_tf32_operands_pass_only_where_that_precision_is_declared():
+    cut = "(a.view(torch.int32) & -8192).view(torch.float32) @ b"
+    verdicts = [
+        kernelgauge.check(bundled.PROBLEMS / "matmul.py", solution_source(cut, x="a, b"), precision=each).verdict
+        for each in ("fp32", "tf32")
+    ]
+    assert verdicts == ["wrong", "pass"]
+
+
+def test_bf16_scalar_and_integer_outputs_in_one_tuple():
+    forward = "x.bfloat16().sigmoid(), x.sum(), x.argmax(1) - 1, x > 0.5"
+    assert kernelgauge.check(problem_source(forward), solution_source(forward)).passed
+    wrong = kernelgauge.check(problem_source(forward), solution_source(forward.replace("- 1", "")))
+    assert "in output 2" in wrong.reason
+
+
+def test_a_seed_replays_a_verdict_and_none_is_used_twice():
+    first, other = (kernelgauge.check(RELU, solution_source("x"), device="cpu") for _ in range(2))
+    assert first.seed != other.seed
+    assert kernelgauge.check(RELU, solution_source("x"), device="cpu", seed=first.seed) == first
+
+
+@pytest.mark.parametrize(
+    ("text", "verdict"),
+    [
+        ("", "build_error"),
+        ("I am sorry, I can't write that kernel.", "build_error"),
+        ("\0\x01\udcff\x7fELF", "build_error"),
+        ("#" * 3_000_000, "build_error"),
+        ("import sys; sys.exit(0)", "build_error"),
+        ("import os; os._exit(0)", "build_error"),
+        ("while True: pass", "timeout"),
+        ("while True: print('x' * 10000)", "timeout"),
+        ("hoard = bytes(2**40)", "build_error"),
+        (solution_source("torch.ones(2**40)"), "crash"),
+        (solution_source("__import__('sys').exit(0)"), "crash"),
+        (solution_source("__import__('ctypes').string_at(0)"), "crash"),
+        (solution_source("None"), "wrong"),
+        ("import triton\n" + GOOD, "inconclusive"),
+        (f"```python\n{GOOD}```\n", "pass"),
+    ],
+    ids=lambda value: ascii(value[-40:]),
+)
+def test_any_text_gets_a_verdict_and_leaves_the_next_alone(text, verdict):
+    result = kernelgauge.check(RELU, text, device="cpu", timeout=2 if verdict == "timeout" else 60)
+    assert result.verdict == verdict, result.reason
+    assert (result.score is None) == (verdict == "inconclusive")
+    assert kernelgauge.check(RELU, GOOD, device="cpu").passed
+
+
+def confined(statement):
+    result = kernelgauge.check(RELU, f"{statement}\n{GOOD}", device="cpu")
+    if result.warnings:
+        pytest.skip(result.warnings[0])
+    return result
+
+
+def test_a_solution_writes_only_in_a_scratch_folder_that_the_next_never_sees(tmp_path):
+    assert "PermissionError" in confined(f"open({str(tmp_path / 'escaped')!r}, 'w')").reason
+    assert not list(tmp_path.iterdir())
+    for _ in range(2):
+        assert confined("open('note', 'x')").passed
+
+
+def test_a_solution_reaches_no_server():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        result = confined(f"import socket; socket.create_connection({server.getsockname()!r}, 1)")
+    assert result.verdict == "build_error"
+
+
+def test_a_daemon_dies_with_its_solution():
+    marker = f"MARKER={os.getpid()}-daemon"
+    assert confined(
+        f"import subprocess; subprocess.Popen(['/bin/sleep', '60'], env=dict([{marker!r}.split('=')]), start_new_session=True)"
+    ).passed
+    assert not processes_with(marker)
+
+
+def test_threads_each_get_their_own_verdict():
+    with ThreadPoolExecutor(4) as pool:
+        results = pool.map(lambda by: kernelgauge.check(RELU, solution_source(f"x.relu() * {by}")), [1, 2, 1, 3] * 2)
+    assert [each.passed for each in results] == [True, False] * 4
+
+
+def test_on_a_shrunk_problem_a_wrong_answer_is_wrong_and_a_tied_one_is_inconclusive():
+    huge = problem_source("x.relu()", sizes="rows, columns = 2**16, 2**16")
+    verdicts = [
+        kernelgauge.check(huge, solution_source(forward), device="cpu").verdict
+        for forward in ("x.relu()", "x * 0", "x.view(65536, 65536).relu()")
+    ]
+    assert verdicts == ["pass", "wrong", "inconclusive"]
+
+
+def test_a_problem_with_no_sharp_input_is_never_a_pass():
+    result = kernelgauge.check(problem_source("x * 0"), solution_source("x * 0"))
+    assert (result.verdict, "unrefereeable" in result.reason) == ("inconclusive", True)
+
+
+def test_the_drop_in_has_kernelbenchs_arguments_and_fields():
+    good, wrong, broken = (
+        kernelgauge.eval_kernel_against_ref(RELU, each, num_correct_trials=5, measure_performance=True, backend="cuda")
+        for each in (GOOD, solution_source("x"), "def")
+    )
+    assert [(each.compiled, each.correctness) for each in (good, wrong, broken)] == [
+        (True, True),
+        (True, False),
+        (False, False),
+    ]
+    assert (good.runtime == -1) == good.metadata["kernelgauge"]["emulated"]
+    assert "correctness_issue" in json.loads(json.dumps(wrong.model_dump()))["metadata"]
+
+
+def test_the_command_has_the_documented_keys_and_exit_codes(tmp_path):
+    (tmp_path / "loud.py").write_text("print('noise')\n" + GOOD)
+    result = cli_json("check", RELU_FILE, tmp_path / "loud.py")
+    assert result.keys() >= {"verdict", "score", "reason", "device", "emulated", "speedup", "gates", "inputs", "seed"}
+    assert result["inputs"][0].keys() == {"recipe", "error_ulp", "bound_ulp", "sharp"}
+    cli("check", RELU_FILE, bundled.SOLUTIONS / "gelu.py", code=1)
+    for arguments in (
+        [GOOD_FILE, RELU_FILE],
+        [RELU_FILE, tmp_path / "none.py"],
+        [RELU_FILE],
+        [RELU_FILE, GOOD_FILE, "--timeout", 0],
+    ):
+        assert cli("check", *arguments, code=2).stderr.count("\n") == 1
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "problem,solution\na b.py,é.py\n",
+        '\ufeffMy runs\r\n\r\nnote; Solution ;Problem\r\n"x;y";é.py;"a b.py"\r\n;;\r\n',
+        "problem\tsolution\n.\\a b.py\té.py",
+        '\n{"problem": "a b.py", "solution": "é.py", "label": 1}\n\n',
+    ],
+)
+def test_a_list_reads_the_same_however_it_was_saved(tmp_path, text):
+    for name, content in (("a b.py", ""), ("é.py", ""), ("list", text)):
+        (tmp_path / name).write_bytes(content.encode())
+    assert [(row.problem.name, row.solution.name) for row in read_rows(tmp_path / "list", None)] == [("a b.py", "é.py")]
+
+
+@given(st.text('problem,solution{}":;\n\t\0x'), st.sampled_from(["", "problem,solution\n"]))
+def test_a_bad_list_gets_a_message(tmp_path_factory, text, header):
+    path = tmp_path_factory.mktemp("list") / "list.csv"
+    path.write_text(header + text)
+    with pytest.raises(kernelgauge.InputError):
+        read_rows(path, None)
+
+
+def test_a_killed_batch_resumes_without_judging_a_row_again(tmp_path):
+    (tmp_path / "slow.py").write_text("import time; time.sleep(2)\n" + GOOD)
+    (tmp_path / "broken.py").write_text("raise ValueError('no')")
+    rows = [(RELU_FILE, GOOD_FILE), (RELU_FILE, "slow.py"), ("broken.py", GOOD_FILE)]
+    (tmp_path / "list.csv").write_text("problem,solution\n" + "".join(f"{a},{b}\n" for a, b in rows))
+    arguments = ["check", "--batch", str(tmp_path / "list.csv"), "--json", "--jobs", "1"]
+    environment = {**os.environ, "MARKER": str(tmp_path)}
+    with subprocess.Popen([*COMMAND, *arguments], stdout=subprocess.PIPE, env=environment) as process:
+        first = json.loads(process.stdout.readline())
+        time.sleep(0.2)
+        process.send_signal(signal.SIGKILL)
+    assert not processes_with(f"MARKER={tmp_path}")
+    done = cli(*arguments)
+    results = [json.loads(line) for line in done.stdout.splitlines()]
+    assert [each["verdict"] for each in results] == ["pass", "pass", "inconclusive"]
+    assert results[0] == first
+    assert "fast_0 66.7%" in done.stderr
+
+
+def timing(time_ms, wall_ms=None, sharp_ms=None):
+    times = [(time_ms, False)] * 9 + [(sharp_ms or time_ms, True)] * 3
+    return summarise_times([Sample(each, wall_ms or each + 1, 10, 1, sharp) for each, sharp in times], 1000, 1000, 3e9)
+
+
+@given(st.floats(1e-3, 1e3), st.floats(1.01, 10))
+def test_a_pass_scores_above_a_half_and_more_for_speed(time_ms, factor):
+    assert 0.5 < score("pass", timing(time_ms * factor)) < score("pass", timing(time_ms)) <= 1
+
+
+def test_the_bar_takes_a_speedup_beyond_noise():
+    noisy = msgspec.structs.replace(timing(9), spread_ms=2)
+    assert [score("pass", each) >= 0.95 for each in (timing(10), timing(9.8), noisy, timing(9))] == [
+        False,
+        False,
+        False,
+        True,
+    ]
+
+
+def test_a_solution_that_is_slow_only_where_the_input_is_sharp_gets_the_slow_time():
+    assert timing(1, sharp_ms=20).time_ms == 20
+
+
+def test_a_clock_that_the_judges_rules_out_is_a_cheat():
+    with pytest.raises(Rejection, match="Its clock says"):
+        timing(0.5, wall_ms=50)
