@@ -27,6 +27,11 @@ KERNELS = {
         __syncthreads(); out[tid] = s[0];""",
         X.sum().expand(64),
     ),
+    "one warp overwriting what it has just read": (
+        """__shared__ float s[64]; s[tid] = x[tid]; __syncthreads();
+        const float first = s[tid / 32 * 32]; s[tid] = -1; out[tid] = first;""",
+        WARPS[:, 0].repeat_interleave(32),
+    ),
     "shuffle down in segments": (
         "out[tid] = __shfl_down_sync(~0u, x[tid], 3, 8);",
         torch.where(X % 8 < 5, X + 3, X),

@@ -32,11 +32,14 @@ def emulate(unit: Unit) -> list[Edit]:
             edits.append(_shared(unit, item))
     for function in _device_functions(unit):
         in_lockstep = "volatile" in unit.names_of(unit.code_of(function.node))
+        shared_names: set[str] = set()
         for node in syntax.walk(function.body):
             if node.type == "declaration" and b"__shared__" in unit.code_of(node):
                 edits.append(_shared(unit, node))
-            elif in_lockstep and node.type == "assignment_expression":
-                edits += _lockstep(node)
+                shared_names.update(_declared(node))
+            elif node.type == "assignment_expression":
+                target = syntax.text(node.child_by_field_name("left")).partition("[")[0]
+                edits += _lockstep(node, loads_too=in_lockstep) if in_lockstep or target in shared_names else []
     return edits
 
 
@@ -78,15 +81,23 @@ def _shared(unit: Unit, declaration: Node) -> Edit:
     place = (
         "dynamic_shared<decltype({0}::{1})>()" if "extern" in syntax.names_in(code.encode()) else "shared<{0}>().{1}"
     )
-    names = [syntax.text(syntax.declared_name(each)) for each in declaration.children_by_field_name("declarator")]
+    names = _declared(declaration)
     references = " ".join(f"auto& {name} = kg::{place.format(holder, name)};" for name in names)
     return syntax.overwrite(unit.source, start, declaration.end_byte, f"struct {holder} {{ {members} }}; {references}")
 
 
-def _lockstep(assignment: Node) -> list[Edit]:
+def _declared(declaration: Node) -> list[str]:
+    return [syntax.text(syntax.declared_name(each)) for each in declaration.children_by_field_name("declarator")]
+
+
+def _lockstep(assignment: Node, *, loads_too: bool) -> list[Edit]:
+    """A lane's store waits for its warp's earlier loads, as on a GPU. Only `volatile` makes loads wait for stores."""
     target, value = assignment.child_by_field_name("left"), assignment.child_by_field_name("right")
     if not target or not value or value.type == "initializer_list":
         return []
     if not any(node.type == "subscript_expression" for node in syntax.walk(assignment)):
         return []
-    return [syntax.insert(value.start_byte, "(kg_converge(), kg::in_lockstep("), syntax.insert(value.end_byte, "))")]
+    return [
+        syntax.insert(value.start_byte, f"({'kg_converge(), ' * loads_too}kg::in_lockstep("),
+        syntax.insert(value.end_byte, "))"),
+    ]

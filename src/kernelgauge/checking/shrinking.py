@@ -4,23 +4,38 @@ This is the one place that reads a solution's text, and it can only withhold a r
 """
 
 import re
+import symtable
 
 from kernelgauge.checking.result import Rejection
 from kernelgauge.problem.constants import find_constants
 from kernelgauge.problem.recipe import Sizes
 from kernelgauge.problem.source import Problem, parse_python
 
+# What goes wrong when sizes are taken to be whole tiles.
+_OUT_OF_BOUNDS = re.compile(r"outside its buffers|CUDA error")
+_LARGEST_BLOCK = 1024
+
 
 def may_be_tied(problem: Problem, solution: str, sizes: Sizes, rejection: Rejection) -> bool:
-    if rejection.verdict == "crash" or "outside its buffers" in str(rejection):
-        return True  # as when it checks its shapes, or takes them to be whole tiles
+    if _OUT_OF_BOUNDS.search(str(rejection)):
+        return True
     stated = find_constants(parse_python(problem.source, problem.name))
-    # Many solutions repeat the problem's constants for a get_inputs of their own, and never use them otherwise.
-    code = re.sub(r"(?ms)^def get_(init_)?inputs\b.*?(?=^\S|\Z)", "", solution)
-    for name, value in re.findall(r"(?m)^(\w+) *= *(\d+) *(?:#.*)?$", code):
-        if len(re.findall(rf"\b{name}\b", code)) == 1:
-            code = re.sub(rf"(?m)^{name} *= *{value}\b", "", code)
-    numbers = {int(digits) for digits in re.findall(r"(?<![\w.])\d{1,15}(?![\d.])", code)}
     changed = {stated[name] for name in sizes}
-    products = {a * b for a in changed for b in stated.values()}
-    return bool(numbers & (changed | products))
+    products = {a * b for a in changed for b in stated.values() if a * b > _LARGEST_BLOCK}
+    return bool(_numbers_in(solution) & (changed | products))
+
+
+def _numbers_in(solution: str) -> set[int]:
+    """Those that could be a size written in: not in a comment, an unused constant, or the size of a block."""
+    code = re.sub(r"(?ms)^def get_(init_)?inputs\b.*?(?=^\S|\Z)", "", solution)
+    code = re.sub(r"//.*|#(?! *define).*|(?i:\w*(thread|block|warp|tile)\w* *[= (] *\d+)", "", code)
+    # Many solutions repeat the problem's constants for a get_inputs of their own, and never use them otherwise.
+    table = symtable.symtable(solution, "solution", "exec")
+    pending = [each for each in table.get_children() if not each.get_name().startswith("get_")]
+    used = {symbol.get_name() for symbol in table.get_symbols() if symbol.is_referenced()}
+    while pending:
+        scope = pending.pop()
+        used |= {symbol.get_name() for symbol in scope.get_symbols() if symbol.is_global()}
+        pending += scope.get_children()
+    code = re.sub(r"(?m)^(\w+) *= *\d+ *$", lambda found: found[0] * (found[1] in used), code)
+    return {int(digits) for digits in re.findall(r"(?<![\w.])\d{1,15}(?![\d.])", code)}

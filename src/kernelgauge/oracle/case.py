@@ -17,8 +17,8 @@ from kernelgauge.problem.recipe import Recipe
 # An honest kernel's worst element can be several times the worst of our sample, and no legal error is quite zero.
 MARGIN = 8
 LEAST_BOUND_ULP = 16
-# Rounding to fp16 costs about 8,200 float32 ULPs, and tanh-GELU at least 660.
-SHARP_ULP = 2048
+# Half of what rounding to fp16 costs. At 2,048, honest convolutions followed by a norm had no sharp input.
+SHARP_ULP = 4096
 _SHARP_HALF_ULP = 64
 _SHARP_TF32_ULP = _SHARP_HALF_ULP * 2**13  # TF32 has the mantissa of fp16
 # The root mean square hides small elements, so they are also held to their own size where legal error scales with it.

@@ -14,8 +14,8 @@ from kernelgauge.oracle import sums
 from kernelgauge.oracle.facts import Legality
 from kernelgauge.oracle.orders import Orders
 
-# --use_fast_math turns tanhf into the hardware's approximation, which errs by up to 187 units on an H200.
-_FAST_TANH_UNITS = 128
+# --use_fast_math turns tanhf into an approximation that errs by up to 187 units on an H200: half of 8 times this.
+_FAST_TANH_UNITS = 48
 _Dims = int | Sequence[int] | None
 
 
