@@ -7,10 +7,14 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+import torch
 from support import COMMAND, cli, cli_json, problem_source, solution_source
 
 import kernelgauge
 from kernelgauge import bundled
+from kernelgauge.checking.explain import explain
+from kernelgauge.oracle.facts import Bound
+from kernelgauge.problem.cost import EagerDispatchMode, tensors_in
 
 RELU, GOOD = (bundled.PROBLEMS / "relu.py").read_text(), (bundled.SOLUTIONS / "relu.py").read_text()
 MATMUL = problem_source("a @ b", "torch.rand(64, 64), torch.rand(64, 64)", x="a, b")
@@ -182,3 +186,23 @@ def test_mlx_4275_two_sources_with_one_name():
             pool.map(lambda pair: kernelgauge.check(*pair), pairs)
         )
     assert all(each.passed for each in results)
+
+
+def test_kernelbench_146_large_outputs_are_compared_and_explained_in_pieces(device, kernels):
+    exact = torch.ones(3 * 2**22, dtype=torch.float64, device=device.torch_device)
+    pytorch, got = exact.float(), exact.float()
+    got[-5:] = 2
+    made = [0]
+
+    class Allocations(EagerDispatchMode):
+        def __torch_dispatch__(self, func, types, args=(), kwargs=None):
+            result = func(*args, **kwargs or {})
+            made.extend(each.numel() for each in tensors_in(result) if not func.is_view)
+            return result
+
+    with Allocations():
+        comparison = kernels.compare(got, pytorch, exact, 1)
+        assert max(made) < 100
+        words, _ = explain(got, exact, 1, Bound(16), comparison, has_weights=False)
+    assert max(made) <= len(exact) / 3
+    assert "5 of 12,582,912 elements are wrong, all in the tail" in words

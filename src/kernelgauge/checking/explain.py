@@ -9,7 +9,7 @@ from kernelgauge.checking.exchange import bits_of
 from kernelgauge.oracle.facts import Bound, Comparison
 from kernelgauge.oracle.kernels import smallest_of, unit_of
 
-_PIECE = 2**24  # elements at a time: an output may take a third of the device's memory
+_PIECE = 2**22  # elements at a time: an output may take a third of the device's memory
 # In float32 ULPs: the errors that operands of 10 bits of mantissa give, and those of bf16's 7.
 _TEN_BITS, _SEVEN_BITS = (200, 50_000), (50_000, 400_000)
 
