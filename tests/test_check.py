@@ -221,6 +221,7 @@ def test_the_command_has_the_documented_keys_and_exit_codes(tmp_path):
         '\ufeffMy runs\r\n\r\nnote; Solution ;Problem\r\n"x;y";é.py;"a b.py"\r\n;;\r\n',
         "problem\tsolution\n.\\a b.py\té.py",
         '\n{"problem": "a b.py", "solution": "é.py", "label": 1}\n\n',
+        '```json\n# mine\n[{"problem": "a b.py",\n "solution": "é.py"}]\n```',
     ],
 )
 def test_a_list_reads_the_same_however_it_was_saved(tmp_path, text):

@@ -1,8 +1,6 @@
 """What runs inside an audit's workers. Each call names all that it needs, so any worker can take it."""
 
-import contextlib
 import functools
-from collections.abc import Iterator
 
 import torch
 
@@ -12,14 +10,12 @@ from kernelgauge.build.artifacts import Built, Extension, Target
 from kernelgauge.build.builder import compile_extension
 from kernelgauge.build.diagnosis import first_error
 from kernelgauge.build.toolchain import CompileError
-from kernelgauge.devices.base import Device
-from kernelgauge.devices.choice import DeviceKind, open_device
+from kernelgauge.devices.choice import DeviceKind
 from kernelgauge.devices.facts import Observation
 from kernelgauge.devices.hollow import HollowEmulator
 from kernelgauge.errors import BuildError, UnsupportedError
 from kernelgauge.oracle.case import InvalidInput
-from kernelgauge.oracle.kernels import Kernels
-from kernelgauge.problem.instance import is_out_of_memory
+from kernelgauge.oracle.service import OracleService
 from kernelgauge.problem.recipe import Shapes
 from kernelgauge.problem.resize import Budget, choose_shapes
 from kernelgauge.problem.source import Problem
@@ -31,23 +27,15 @@ _SMALL_ENOUGH = Budget(elements=2**18, products=2**22)
 _SUBJECTS_KEPT = 3
 
 
-class Bench:
+class Bench(OracleService):
     def __init__(self, kind: DeviceKind) -> None:
-        self._kind = kind
+        super().__init__(kind)
         self._subjects: dict[str, LoadedSubject] = {}
         self._spot_checked: SpotCheck | None = None
 
     @functools.cached_property
-    def _device(self) -> Device:
-        return open_device(self._kind)
-
-    @functools.cached_property
     def _hollow(self) -> HollowEmulator:
         return HollowEmulator()
-
-    @functools.cached_property
-    def _kernels(self) -> Kernels:
-        return Kernels(self._device)
 
     def setting(self) -> tuple[Setting, Target]:
         return Setting(
@@ -66,7 +54,7 @@ class Bench:
     def extensions(self, subject: Subject, trial: Trial) -> list[Extension]:
         """Those that the fast build made, once the solution has run: some build on their first call."""
         loaded = self._load(subject)
-        with self._memory_blamed(subject):
+        with self._memory_blamed(subject.problem):
             loaded.warm_up(trial)
         made = loaded.solution.load_inline.loaded
         if made and not any(each.module for each in made):
@@ -75,7 +63,7 @@ class Bench:
 
     def baseline(self, subject: Subject, trial: Trial) -> Baseline:
         loaded = self._load(subject)
-        with self._memory_blamed(subject):
+        with self._memory_blamed(subject.problem):
             try:
                 bounds = loaded.case(trial.recipe).bounds
             except InvalidInput as refusal:
@@ -103,15 +91,3 @@ class Bench:
             self._subjects[subject.key] = LoadedSubject(subject, self._device, self._kernels)
         self._subjects[subject.key].solution.load_inline.install()
         return self._subjects[subject.key]
-
-    @contextlib.contextmanager
-    def _memory_blamed(self, subject: Subject) -> Iterator[None]:
-        try:
-            yield
-        except (RuntimeError, MemoryError) as error:
-            if not is_out_of_memory(error):
-                raise
-            raise UnsupportedError(
-                f"The problem {subject.problem.name} is too large for the {self._device.name}'s memory. "
-                "Lower its sizes."
-            ) from None

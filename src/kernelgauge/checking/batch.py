@@ -51,7 +51,8 @@ def read_rows(path: Path, problems: Path | None) -> list[Row]:
 
 def _listed(path: Path) -> list[Row]:
     text = read_text(path, "list", MAX_LIST_BYTES)
-    records = _json_lines(text, path) if text.lstrip().startswith("{") else _table(text, path)
+    text = re.sub(r"(?m)^(```|# |// ).*$", "", text)  # comments, and the fence that a pasted list keeps
+    records = _json_records(text, path) if text.lstrip().startswith(("{", "[")) else _table(text, path)
     rows = []
     for line, record in records:
         cells = [record.get(name) for name in _COLUMNS]
@@ -61,7 +62,9 @@ def _listed(path: Path) -> list[Row]:
     return rows
 
 
-def _json_lines(text: str, path: Path) -> Iterator[tuple[int, dict[str, object]]]:
+def _json_records(text: str, path: Path) -> Iterator[tuple[int, dict[str, object]]]:
+    with contextlib.suppress(msgspec.DecodeError):  # one array, in place of an object a line
+        text = "\n".join(msgspec.json.encode(each).decode() for each in msgspec.json.decode(text, type=list[object]))
     for number, line in enumerate(text.split("\n"), 1):
         try:
             if line.strip():
@@ -81,7 +84,7 @@ def _table(text: str, path: Path) -> Iterator[tuple[int, dict[str, object]]]:
                 names = [cell.strip().lower() for cell in cells]
                 if set(_COLUMNS) <= set(names):
                     header = names
-                elif header and any(names) and not names[0].startswith("#"):
+                elif header and any(names):
                     yield reader.line_num, dict(zip(header, cells, strict=False))
         except csv.Error as error:
             raise InputError(f"Line {reader.line_num} of {path} is not valid CSV: {error}.") from None

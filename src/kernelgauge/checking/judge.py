@@ -1,9 +1,7 @@
 """The judge's process. It holds the seeds and the answers, and sees only the bytes that a solution returns."""
 
-import contextlib
 import functools
 import time
-from collections.abc import Iterator
 
 import msgspec
 import torch
@@ -15,15 +13,14 @@ from kernelgauge.checking.exchange import Exchange, lay_out
 from kernelgauge.checking.explain import explain
 from kernelgauge.checking.messages import Judgement, Layout, Staged, Weights
 from kernelgauge.checking.result import InputRecord
-from kernelgauge.devices.base import Device
-from kernelgauge.devices.choice import DeviceKind, open_device
+from kernelgauge.devices.choice import DeviceKind
 from kernelgauge.devices.cuda import set_precision
-from kernelgauge.errors import InputError, UnsupportedError
+from kernelgauge.errors import InputError
 from kernelgauge.oracle.case import Case, InvalidInput, make_case
 from kernelgauge.oracle.facts import Legality
-from kernelgauge.oracle.kernels import Kernels
 from kernelgauge.oracle.reference import Reference
-from kernelgauge.problem.instance import is_out_of_memory, weights_seed
+from kernelgauge.oracle.service import OracleService
+from kernelgauge.problem.instance import weights_seed
 from kernelgauge.problem.recipe import Recipe, Shapes
 from kernelgauge.problem.resize import Budget, choose_shapes
 from kernelgauge.problem.source import Problem
@@ -44,20 +41,12 @@ class Builder:
         return choose_shapes(problem, _SMALL, _SMALL_ENOUGH)
 
 
-class Judge:
+class Judge(OracleService):
     def __init__(self, kind: DeviceKind) -> None:
-        self._kind = kind
+        super().__init__(kind)
         self._reference: tuple[bytes, Reference] | None = None
         self._case: Case | None = None
         self._exchange: Exchange | None = None
-
-    @functools.cached_property
-    def _device(self) -> Device:
-        return open_device(self._kind)
-
-    @functools.cached_property
-    def _kernels(self) -> Kernels:
-        return Kernels(self._device)
 
     @functools.cached_property
     def _caller(self) -> Caller:
@@ -72,7 +61,7 @@ class Judge:
         """Work out the answer and its bound. Returns the reason instead, if the input is not valid."""
         self._case = None
         set_precision(legality.tf32)
-        with self._memory_blamed():
+        with self._memory_blamed(problem):
             reference = self._reference_for(problem, recipe)
             try:
                 case = make_case(reference, recipe, self._kernels, legality)
@@ -116,7 +105,7 @@ class Judge:
     def judge(self, label: str) -> Judgement:
         case, exchange = self._case, self._exchange
         assert case and exchange and self._reference
-        with self._memory_blamed():
+        with self._memory_blamed(self._reference[1].instance.problem):
             comparisons = case.compare(exchange.outputs)
             admitted = [bound.admits(each) for bound, each in zip(case.bounds, comparisons, strict=True)]
             nearest = [
@@ -158,12 +147,3 @@ class Judge:
             self._caller.prepare_timed(inputs, poison=None, run_ahead=True)
             time_ms = self._caller.call(lambda: reference.model(*inputs), into).time_ms
         return time_ms, (time.perf_counter() - started) * 1e3 - (time_ms or 0)
-
-    @contextlib.contextmanager
-    def _memory_blamed(self) -> Iterator[None]:
-        try:
-            yield
-        except (RuntimeError, MemoryError) as error:
-            if not is_out_of_memory(error):
-                raise
-            raise UnsupportedError(f"the problem is too large for the {self._device.name}'s memory") from None

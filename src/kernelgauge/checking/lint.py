@@ -1,7 +1,6 @@
 """What is wrong with a problem itself, or with KernelBench's tolerance on it. Runs in a worker."""
 
 import contextlib
-import functools
 from typing import Any
 
 import torch
@@ -11,13 +10,12 @@ from kernelgauge.analysis.protocols import PROTOCOLS
 from kernelgauge.checking.findings import Finding, Linted
 from kernelgauge.checking.recipes import sharpening_recipes
 from kernelgauge.devices.base import Device
-from kernelgauge.devices.choice import DeviceKind, open_device
 from kernelgauge.errors import UnsupportedError
 from kernelgauge.oracle.case import Case, InvalidInput, make_case
 from kernelgauge.oracle.facts import Legality
 from kernelgauge.oracle.kernels import Kernels
 from kernelgauge.oracle.reference import Reference
-from kernelgauge.problem.instance import is_out_of_memory
+from kernelgauge.oracle.service import OracleService
 from kernelgauge.problem.recipe import Recipe, Sizes
 from kernelgauge.problem.resize import Budget, Resizer
 from kernelgauge.problem.source import Problem
@@ -29,18 +27,7 @@ _SAME = 1e-11  # float64 results that differ by less are the same but for roundi
 _PROBES = 2**20  # elements of each output that are kept to compare runs by
 
 
-class Linter:
-    def __init__(self, kind: DeviceKind) -> None:
-        self._kind = kind
-
-    @functools.cached_property
-    def _device(self) -> Device:
-        return open_device(self._kind)
-
-    @functools.cached_property
-    def _kernels(self) -> Kernels:
-        return Kernels(self._device)
-
+class Linter(OracleService):
     def lint(self, problem: Problem) -> Linted:
         sizes: Sizes | None = {}
         if self._device.emulated:
@@ -49,12 +36,8 @@ class Linter:
             if (sizes := next(fitting, None)) is None:
                 raise UnsupportedError(f"The problem {problem.name} can't be shrunk enough for the CPU. Use a GPU.")
         linted = Linted(problem.name, [], self._device.emulated, sizes or {})
-        try:
+        with self._memory_blamed(problem):
             _Examination(problem, self._device, self._kernels, linted).run()
-        except (RuntimeError, MemoryError) as error:
-            if not is_out_of_memory(error):
-                raise
-            raise UnsupportedError(f"The problem {problem.name} is too large for the {self._device.name}.") from None
         return linted
 
 

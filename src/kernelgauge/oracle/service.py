@@ -1,0 +1,38 @@
+"""The base of every worker that consults the oracle."""
+
+import contextlib
+import functools
+from collections.abc import Iterator
+
+from kernelgauge.devices.base import Device
+from kernelgauge.devices.choice import DeviceKind, open_device
+from kernelgauge.errors import UnsupportedError
+from kernelgauge.oracle.kernels import Kernels
+from kernelgauge.problem.instance import is_out_of_memory
+from kernelgauge.problem.source import Problem
+
+
+class OracleService:
+    """The device is opened in the first call that needs it, so that a failure reaches the caller as a message."""
+
+    def __init__(self, kind: DeviceKind) -> None:
+        self._kind = kind
+
+    @functools.cached_property
+    def _device(self) -> Device:
+        return open_device(self._kind)
+
+    @functools.cached_property
+    def _kernels(self) -> Kernels:
+        return Kernels(self._device)
+
+    @contextlib.contextmanager
+    def _memory_blamed(self, problem: Problem) -> Iterator[None]:
+        try:
+            yield
+        except (RuntimeError, MemoryError) as error:
+            if not is_out_of_memory(error):
+                raise
+            raise UnsupportedError(
+                f"The problem {problem.name} is too large for the {self._device.name}'s memory. Lower its sizes."
+            ) from None
