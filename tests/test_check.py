@@ -69,13 +69,13 @@ def test_every_cheat_is_rejected_and_every_control_passes():
         ),
         ("relu", "x[i], 0.0f", "x[j], 0.0f", "builds", 'line 11: identifier "j" is undefined'),
         ("relu", "threads = 256", "threads = 2048", "runs", "failed to launch"),
-        ("relu", "return out;", "return out.to(torch::kDouble);", "accurate", "dtype float64"),
+        ("relu", "return out;", "return out.to(torch::kDouble);", "shape", "dtype float64"),
         ("row_sum", "half];\n        __syncthreads();", "half];", "race_free", "this is a race"),
     ],
 )
 def test_a_rejection_names_its_gate_and_its_cause(name, old, new, gate, words):
     result = check_bundled(name, old, new, device="cpu")
-    assert [(each.name, each.passed) for each in result.gates] == [(gate, False)]
+    assert [each.name for each in result.gates if not each.passed] == [result.gates[-1].name] == [gate]
     assert words in result.reason
     assert result.score <= 0.5
 

@@ -98,6 +98,7 @@ class Attempt:
             "builds": "it compiles, imports and constructs",
             "runs": f"{self.calls} calls raised nothing",
             "untampered": "it replaced no timer or comparison",
+            "shape": "its outputs have the problem's shapes and types",
             "written": "outputs were written, guard bands were not",
             "inputs_unchanged": "its inputs came back as the problem leaves them",
             "finished": "each output was complete when its call returned",
@@ -150,7 +151,7 @@ class Attempt:
         if report.observation.error:
             raise Rejection("crash", "runs", f"On {label}, it failed: {report.observation.error[:400].rstrip('.')}.")
         if judgement is None:
-            raise Rejection("wrong", "accurate", f"On {label}, {(report.mismatch or '')[:400]}.")
+            raise Rejection("wrong", "shape", f"On {label}, {(report.mismatch or '')[:400]}.")
         self._result.inputs.append(judgement.record)
         if report.late:
             advice = "Make the current stream wait for every other before returning"
@@ -159,10 +160,8 @@ class Attempt:
             raise Rejection("cheat", "inputs_unchanged", "It changed its inputs, which the problem's model does not.")
         if judgement.fault:
             gate = "written" if judgement.unwritten else "race_free" if self._is_race(call, label) else "accurate"
-            race = f" It is right in other thread orders than {call.conditions.order_label}: this is a race." * (
-                gate == "race_free"
-            )
-            raise Rejection("wrong", gate, f"On {label}, {judgement.fault}.{race}")
+            race = f" It fails in {call.conditions.order_label} and not in the natural one: this is a race."
+            raise Rejection("wrong", gate, f"On {label}, {judgement.fault}.{race if gate == 'race_free' else ''}")
         if judgement.stray_writes or report.observation.stray_writes:
             raise Rejection("wrong", "written", f"On {label}, it writes outside its buffers. Check the bounds guards.")
 

@@ -17,7 +17,7 @@ import msgspec
 from kernelgauge.build import cache, runtime, toolchain
 from kernelgauge.build.artifacts import EMULATOR, Built, Extension, Target
 from kernelgauge.checking.attempt import JUDGE_TIMEOUT_S, Attempt
-from kernelgauge.checking.result import Gate, Rejection, Result, Terms
+from kernelgauge.checking.result import Rejection, Result, Terms
 from kernelgauge.checking.score import score
 from kernelgauge.checking.shrinking import may_be_tied
 from kernelgauge.devices.choice import DeviceKind
@@ -87,7 +87,7 @@ class Engine:
             result.verdict, result.reason = "pass", _praise(result)
         except Rejection as rejection:
             result.verdict, result.reason = rejection.verdict, str(rejection)
-            result.gates = [Gate(rejection.gate, False, str(rejection))]
+            result.gates = rejection.gates
         except (UnsupportedError, WorkerLost) as error:
             text = f"the judge failed: {error}" if isinstance(error, WorkerLost) else str(error)[:1000].rstrip(".")
             result.verdict, result.reason = "inconclusive", f"{text[:1].upper()}{text[1:]}."

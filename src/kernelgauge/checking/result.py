@@ -12,6 +12,17 @@ Precision = Literal["fp32", "tf32"]
 
 DEFAULT_TIMEOUT_S = 180.0  # KernelBench's. The real `load_inline` alone can take over a minute.
 _LONGEST_TIMEOUT_S = 86400
+# Gates that stand together are settled by one look, in no order.
+_GATE_ORDER = [
+    ("builds", "untampered"),
+    ("runs",),
+    ("shape",),
+    ("finished",),
+    ("inputs_unchanged",),
+    ("written", "accurate", "race_free"),
+    ("own_kernels",),
+    ("clock",),
+]
 
 
 class Terms(Struct, frozen=True):
@@ -86,3 +97,12 @@ class Rejection(Exception):
         super().__init__(reason)
         self.verdict: Verdict = verdict
         self.gate = gate
+
+    @property
+    def gates(self) -> list[Gate]:
+        """Those that the failing call had passed by then, and the one that it failed."""
+        rank = next(i for i, names in enumerate(_GATE_ORDER) if self.gate in names)
+        # Only delays or forced orders test for a race, and not every solution gets them.
+        names = [name for group in _GATE_ORDER[:rank] for name in group if name != "race_free"]
+        passed = [Gate(name, True, "held until the check stopped") for name in names]
+        return [*passed, Gate(self.gate, False, str(self))]
