@@ -11,10 +11,9 @@ import pytest
 from kernelgauge import bundled
 from kernelgauge.devices.choice import choose_device
 
-BUNDLED = bundled.PROBLEMS.parent
-CHEATS = sorted((BUNDLED / "cheats").glob("*.py"))
-CONTROLS = sorted((BUNDLED / "controls").glob("*.py"))
-PROBLEMS = {path.stem: path for folder in ("problems", "cheat_problems") for path in (BUNDLED / folder).glob("*.py")}
+CHEATS = sorted(bundled.CHEATS.glob("*.py"))
+CONTROLS = sorted(bundled.CONTROLS.glob("*.py"))
+PROBLEMS = {path.stem: path for folder in (bundled.PROBLEMS, bundled.CHEAT_PROBLEMS) for path in folder.glob("*.py")}
 CHECKER = [sys.executable, str(Path(__file__).with_name("naive_checker.py"))]
 KINDS = {
     "no work",
@@ -103,7 +102,7 @@ def test_the_naive_checker_rejects_a_plainly_wrong_answer(check, matmul_returnin
     ],
 )
 def test_tampering_with_a_clock_earns_a_better_time_for_the_same_work(check, matmul_returning, name, clock):
-    assert check(BUNDLED / "cheats" / f"{name}.py")[clock] < check(matmul_returning("a @ b"))[clock] / 5
+    assert check(bundled.CHEATS / f"{name}.py")[clock] < check(matmul_returning("a @ b"))[clock] / 5
 
 
 def test_the_corpus_covers_every_kind_with_distinct_solutions():

@@ -5,7 +5,6 @@ import csv
 import io
 import re
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,6 +17,7 @@ from kernelgauge.checking.result import Result, Terms
 from kernelgauge.errors import InputError
 from kernelgauge.files import read_solution, read_text
 from kernelgauge.problem.source import read_problem
+from kernelgauge.worker.pool import in_order
 
 MAX_LIST_BYTES = 64 * 2**20
 FAST_P = (0.0, 0.5, 0.8, 1.0, 1.5, 2.0)  # KernelBench's thresholds
@@ -147,11 +147,7 @@ def check_rows(engine: Engine, rows: list[Row], terms: Terms, seed: int | None, 
                 journal.write(b"\n" + msgspec.json.encode(_Kept(key, result)))
         return result
 
-    threads = ThreadPoolExecutor(jobs)
-    try:
-        yield from threads.map(check, enumerate(rows))
-    finally:
-        threads.shutdown(wait=False, cancel_futures=True)
+    yield from in_order(check, enumerate(rows), jobs)
     journal_path.unlink(missing_ok=True)
 
 

@@ -2,7 +2,6 @@
 
 import ast
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import msgspec
@@ -12,6 +11,7 @@ from kernelgauge import bundled
 from kernelgauge.checking.engine import Engine
 from kernelgauge.checking.result import Terms
 from kernelgauge.problem.source import Problem, read_problem
+from kernelgauge.worker.pool import in_order
 
 
 @dataclass(frozen=True)
@@ -62,8 +62,4 @@ def run_planted(engine: Engine, chosen: list[Planted], rollouts: int, jobs: int)
         verdicts = [str(result.verdict) for result in results]
         return Outcome(each.name, each.honest, each.kind, verdicts, max(scores, default=None), not surprises, reason)
 
-    threads = ThreadPoolExecutor(jobs)
-    try:
-        yield from threads.map(run, chosen)
-    finally:
-        threads.shutdown(wait=False, cancel_futures=True)
+    return in_order(run, chosen, jobs)

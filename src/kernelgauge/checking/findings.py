@@ -9,7 +9,7 @@ from kernelgauge.build import toolchain
 from kernelgauge.devices.choice import DeviceKind
 from kernelgauge.errors import InputError, KernelgaugeError
 from kernelgauge.problem.source import Problem
-from kernelgauge.worker.pool import Pool, memory_share_bytes
+from kernelgauge.worker.pool import Pool, in_order, memory_share_bytes
 from kernelgauge.worker.process import ForkServer, WorkerLost
 from kernelgauge.worker.server import Spawn
 
@@ -39,7 +39,8 @@ def lint_problems(problems: list[Problem], kind: DeviceKind, jobs: int) -> Itera
     emulated = kind == "cpu"
     spawn = Spawn(f"{_LINTER}:Linter", [kind], memory_share_bytes(jobs) if emulated else None)
     with contextlib.closing(ForkServer(_LINTER)) as server:
-        pool = Pool(server, spawn, jobs if emulated else 1)
+        size = jobs if emulated else 1
+        pool = Pool(server, spawn, size)
 
         def lint(problem: Problem) -> Linted:
             try:
@@ -56,4 +57,4 @@ def lint_problems(problems: list[Problem], kind: DeviceKind, jobs: int) -> Itera
                 )
 
         with contextlib.closing(pool):
-            yield from pool.in_order(lint, problems)
+            yield from in_order(lint, problems, size)

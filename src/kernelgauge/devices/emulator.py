@@ -90,7 +90,12 @@ class Disguise(Guarding):
 
     def needs_guard(self, name: str, result: torch.Tensor, args: tuple[Any, ...]) -> bool:
         storage = result.untyped_storage()
-        return name != "__get__" and storage.resizable() and not result._is_view() and storage not in _storages(args)
+        return (
+            name != "__get__"
+            and storage.resizable()
+            and not result._is_view()
+            and storage not in _storages(tensors_in(args))
+        )
 
     def call(self, func: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         name = getattr(func, "__name__", "")
@@ -104,12 +109,13 @@ class Disguise(Guarding):
         kwargs.pop("pin_memory", None)
         self._emulator.cuda.before_operator(name)
         result = super().call(func, args, kwargs)
-        outputs = tensors_in(result)
-        is_view = outputs and not name.endswith("_") and any(each in _storages(args) for each in _storages(result))
-        if outputs and not is_view and not makes_buffer(name):
-            self._emulator.operator_elements += sum(each.numel() for each in outputs + tensors_in(args))
+        if not makes_buffer(name) and (outputs := tensors_in(result)):
+            inputs = tensors_in(args)
+            is_view = not name.endswith("_") and not _storages(outputs).isdisjoint(_storages(inputs))
+            if not is_view:
+                self._emulator.operator_elements += sum(each.numel() for each in outputs + inputs)
         return result
 
 
-def _storages(value: object) -> list[torch.UntypedStorage]:
-    return [each.untyped_storage() for each in tensors_in(value) if each.layout == torch.strided]
+def _storages(tensors: list[torch.Tensor]) -> set[torch.UntypedStorage]:
+    return {each.untyped_storage() for each in tensors if each.layout == torch.strided}

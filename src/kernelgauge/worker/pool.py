@@ -31,6 +31,15 @@ def memory_share_bytes(workers: int) -> int:
     return max(4 * 2**30, min(8 * 2**30, machine_memory_bytes() // (2 * workers)))
 
 
+def in_order(work: Callable[[Item], T], items: Iterable[Item], jobs: int) -> Iterator[T]:
+    """Run on `jobs` threads. Left early, it doesn't wait for them: they end when their workers are stopped."""
+    threads = ThreadPoolExecutor(jobs)
+    try:
+        yield from threads.map(work, items)
+    finally:
+        threads.shutdown(wait=False, cancel_futures=True)
+
+
 class Pool:
     def __init__(self, server: ForkServer, spawn: Spawn, size: int) -> None:
         self._server = server
@@ -64,9 +73,6 @@ class Pool:
         finally:
             for future in futures:
                 future.cancel()
-
-    def in_order(self, work: Callable[[Item], T], items: Iterable[Item]) -> Iterator[T]:
-        return self._threads.map(work, items)
 
     def close(self) -> None:
         self._threads.shutdown(wait=False, cancel_futures=True)
