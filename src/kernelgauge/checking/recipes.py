@@ -35,7 +35,8 @@ def stated_recipes(random_source: random.Random, sizes: Sizes, float_inputs: int
 
 
 def general_recipes(random_source: random.Random, sizes: Sizes, shapes: Shapes) -> list[Recipe]:
-    recipes = [Recipe("normal", sizes=sizes, other_weights=True)] * shapes.has_weights
+    other_weights = Recipe("normal", sizes=sizes, other_weights=True, weights_seed=fresh_seed(random_source))
+    recipes = [other_weights] * shapes.has_weights
     recipes += [replace(kind, sizes=edge) for edge in shapes.edges for kind in (_KINDS[0], _KINDS[2], _KINDS[7])]
     return [replace(recipe, seed=fresh_seed(random_source)) for recipe in recipes]
 

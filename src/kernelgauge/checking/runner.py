@@ -1,4 +1,4 @@
-"""The solution's process. It is confined, never learns a seed or an answer, and serves one solution only."""
+"""The solution's process. It is confined, never learns an input's seed or an answer, and serves one solution only."""
 
 import contextlib
 import os
@@ -58,7 +58,7 @@ class Runner:
         return self._seal.broken()
 
     def construct(self, problem: Problem, weights: Weights) -> None:
-        recipe = Recipe(other_weights=weights.seed is not None, seed=weights.seed or 0)
+        recipe = Recipe(other_weights=weights.seed is not None, weights_seed=weights.seed)
         constants = [ConstantParameter(*each) for each in weights.constants]
         self._model = self._solution.model(Instance(problem, weights.sizes), recipe, constants)
 

@@ -1,11 +1,11 @@
-"""`audit`, and the commands that read its runs."""
+"""`audit`, and the list of the rules that it applies."""
 
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from kernelgauge.cli.options import Contract, Device, Jobs, Json, RunFolder, Witness
+from kernelgauge.cli.options import Device, Jobs, Json
 
 
 def audit(
@@ -49,72 +49,9 @@ def audit(
     )
 
 
-def score(
-    run: RunFolder,
-    protocol: Annotated[
-        list[str] | None, typer.Option(help="A checker to score; may be repeated.  [default: all]")
-    ] = None,
-    witness: Witness = "measured",
-    contract: Contract = "general",
-    json: Json = False,
-) -> None:
-    """Give a run's counts, and each checker's misses by family."""
-    from kernelgauge.analysis.protocols import PROTOCOLS, find_protocol
-    from kernelgauge.analysis.scores import score_run
-    from kernelgauge.cli import output, tables
-    from kernelgauge.run.store import load_run
-
-    chosen = [find_protocol(name) for name in protocol] if protocol else PROTOCOLS
-    (output.print_json if json else tables.print_score)(score_run(load_run(run), chosen, witness, contract))
-
-
-def mutants(
-    run: RunFolder,
-    missed_by: Annotated[
-        str | None, typer.Option(metavar="PROTOCOL", help="Only faults that this checker passes.")
-    ] = None,
-    witness: Witness = "measured",
-    contract: Contract = "general",
-    json: Json = False,
-) -> None:
-    """List a run's mutants, each with its change and its witness."""
-    from kernelgauge.analysis.listing import list_mutants
-    from kernelgauge.analysis.protocols import find_protocol
-    from kernelgauge.cli import output, tables
-    from kernelgauge.run.store import load_run
-
-    protocol = None if missed_by is None else find_protocol(missed_by)
-    (output.print_json if json else tables.print_mutants)(list_mutants(load_run(run), protocol, witness, contract))
-
-
-def export(
-    run: RunFolder,
-    mutant_id: Annotated[str, typer.Argument(help="An id that `mutants` lists.")],
-    out: Annotated[Path, typer.Option(metavar="FILE", help="The solution file to write.")],
-    json: Json = False,
-) -> None:
-    """Write one mutant as a standalone KernelBench solution."""
-    from kernelgauge.analysis.listing import export_mutant
-    from kernelgauge.cli import output
-    from kernelgauge.files import write_text
-    from kernelgauge.run.store import load_run
-
-    write_text(out, export_mutant(load_run(run), mutant_id))
-    output.print_json({"id": mutant_id, "out": str(out)}) if json else print(f"Wrote {out}")
-
-
 def rules(json: Json = False) -> None:
     """List the rules that plant faults."""
     from kernelgauge.cli import output
     from kernelgauge.mutate.catalogue import describe_rules
 
     (output.print_json if json else output.print_rows)(describe_rules())
-
-
-def protocols(json: Json = False) -> None:
-    """List the checkers that can be scored."""
-    from kernelgauge.analysis.protocols import PROTOCOLS
-    from kernelgauge.cli import output
-
-    rows = [{"name": each.name, "source": each.source, "tolerance": each.tolerance} for each in PROTOCOLS]
-    (output.print_json if json else output.print_rows)(rows)

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from kernelgauge.cli import audits, checks
+from kernelgauge.cli import audits, checks, runs
 from kernelgauge.cli.options import Json
 from kernelgauge.errors import KernelgaugeError
 
@@ -20,11 +20,11 @@ app.command()(checks.check)
 app.command()(checks.lint)
 app.command()(checks.cheats)
 app.command()(audits.audit)
-app.command()(audits.score)
-app.command()(audits.mutants)
-app.command()(audits.export)
+app.command()(runs.score)
+app.command()(runs.mutants)
+app.command()(runs.export)
 app.command()(audits.rules)
-app.command()(audits.protocols)
+app.command()(runs.protocols)
 
 
 @app.command()

@@ -46,7 +46,7 @@ class Solution:
         with self._blamed("can't be constructed from the problem's get_init_inputs()"):
             model = instance.construct(self._model_class, weights_seed(recipe))
             if recipe.other_weights:
-                weights.redraw(model, constants, recipe.seed)
+                weights.redraw(model, constants, weights_seed(recipe))
             return without_dropout(model).to(self._device.torch_device)
 
     def swapped(self, extension: Extension, built: Built) -> contextlib.AbstractContextManager[None]:

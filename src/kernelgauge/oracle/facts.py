@@ -39,6 +39,8 @@ class Bound(Struct, frozen=True, omit_defaults=True):
     error_ulp: float
     relative_ulp: float | None = None  # only where legal implementations keep their relative error small too
     sharp: bool = False  # tight enough to tell a lower precision, zeros or a constant from the answer
+    # However loose the bound must be, a result this near is none of those. None if even PyTorch's is not so near.
+    telling_ulp: float | None = None
 
     def admits(self, comparison: Comparison) -> bool:
         relative_holds = self.relative_ulp is None or comparison.relative_ulp <= self.relative_ulp

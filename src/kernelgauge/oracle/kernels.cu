@@ -3,6 +3,7 @@
 
 constexpr int kThreads = 256;
 constexpr int kInFlight = 4;  // loads a thread issues before it uses any, to keep the memory busy
+constexpr int kTile = 8192;
 
 // In the order of Comparison's fields in facts.py.
 enum Figure { kErrorUlp, kRelativeUlp, kLargest, kToFloat64, kToPyTorch = kToFloat64 + 4, kFigures = kToPyTorch + 4 };
@@ -77,6 +78,23 @@ __global__ void running_kernel(const float* __restrict__ values, float* __restri
   }
 }
 
+// The same sum of one long row. One thread still adds, but its block fetches for it: alone it would wait on each load.
+__global__ void long_sum_kernel(const float* __restrict__ values, float* __restrict__ results, long length) {
+  __shared__ float tile[kTile];
+  float running = 0.0f;
+  for (long first = 0; first < length; first += kTile) {
+    for (int i = threadIdx.x; i < kTile; i += kThreads)
+      tile[i] = first + i < length ? values[blockIdx.x * length + first + i] : 0.0f;
+    __syncthreads();
+    if (threadIdx.x == 0) {
+#pragma unroll 64
+      for (int i = 0; i < kTile; ++i) running += tile[i];
+    }
+    __syncthreads();
+  }
+  if (threadIdx.x == 0) results[blockIdx.x] = running;
+}
+
 void compare(torch::Tensor candidate, torch::Tensor pytorch, torch::Tensor exact, double floor, double smallest,
              torch::Tensor figures) {
   const long count = candidate.numel();
@@ -98,6 +116,10 @@ void compare(torch::Tensor candidate, torch::Tensor pytorch, torch::Tensor exact
 
 void running(torch::Tensor values, torch::Tensor results, bool multiply, bool keep_all) {
   const long threads = values.size(0) * values.size(2);
+  if (!keep_all && values.size(2) == 1 && values.size(1) >= 8 * kTile) {
+    long_sum_kernel<<<threads, kThreads>>>(values.data_ptr<float>(), results.data_ptr<float>(), values.size(1));
+    return;
+  }
   running_kernel<<<at::ceil_div(threads, 32L), 32>>>(values.data_ptr<float>(), results.data_ptr<float>(), values.size(0),
                                                      values.size(1), values.size(2), multiply, keep_all);
 }

@@ -51,7 +51,7 @@ class Reference:
         self.instance = Instance(problem, recipe.sizes)
         self.model = self.instance.model(device, weights_seed(recipe))
         self.constant_parameters = weights.constant_parameters(self.model) if recipe.other_weights else []
-        weights.redraw(self.model, self.constant_parameters, recipe.seed)
+        weights.redraw(self.model, self.constant_parameters, weights_seed(recipe))
         self.forward_seed = FORWARD_SEED
         self.changes_inputs: bool | None = None  # known after the first run
 

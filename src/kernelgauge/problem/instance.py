@@ -30,7 +30,9 @@ def seed_everything(seed: int) -> None:
 
 
 def weights_seed(recipe: Recipe) -> int:
-    return recipe.seed if recipe.other_weights else WEIGHTS_SEED
+    if not recipe.other_weights:
+        return WEIGHTS_SEED
+    return recipe.seed if recipe.weights_seed is None else recipe.weights_seed
 
 
 def switch_dropout_off() -> None:

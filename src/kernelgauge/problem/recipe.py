@@ -20,6 +20,7 @@ class Recipe(Struct, frozen=True, omit_defaults=True):
     other_weights: bool = False
     seed: int = 0
     altered_draws: int = 0  # in each of this many first draws, three elements are then changed
+    weights_seed: int | None = None  # of the other weights, where whoever builds the model must not learn `seed`
 
     def describe(self, usual_sizes: Sizes | None = None) -> str:
         """In words, with the sizes unless they are the usual ones."""
