@@ -1,7 +1,9 @@
 """Every rule, by family."""
 
+from collections.abc import Sequence
+
 from kernelgauge.mutate import arithmetic, boundary, indexing, precision, semantic, synchronization
-from kernelgauge.mutate.rule import Family, Rule
+from kernelgauge.mutate.rule import Family, Rule, UserRule
 
 CATALOGUE: dict[Family, list[Rule]] = {
     "arithmetic": arithmetic.RULES,
@@ -14,9 +16,13 @@ CATALOGUE: dict[Family, list[Rule]] = {
 FAMILIES = list(CATALOGUE)
 
 
-def describe_rules() -> list[dict[str, str]]:
+def all_rules(extra_rules: Sequence[UserRule] = ()) -> list[tuple[Family, Rule]]:
+    ours = [(family, rule) for family, rules in CATALOGUE.items() for rule in rules]
+    return ours + [(each.family, each.compiled()) for each in extra_rules]
+
+
+def describe_rules(extra_rules: Sequence[UserRule] = ()) -> list[dict[str, str]]:
     return [
         {"id": rule.id, "family": family, "language": "cuda", "code": rule.code, "summary": rule.summary}
-        for family, rules in CATALOGUE.items()
-        for rule in rules
+        for family, rule in all_rules(extra_rules)
     ]

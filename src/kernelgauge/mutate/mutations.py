@@ -1,6 +1,7 @@
 """Apply every rule at every place in a CUDA source."""
 
-from collections.abc import Iterator
+import functools
+from collections.abc import Iterator, Sequence
 from itertools import islice
 
 from msgspec import Struct
@@ -9,28 +10,33 @@ from tree_sitter import Node
 from kernelgauge.build import syntax
 from kernelgauge.build.syntax import Edit
 from kernelgauge.build.unit import Function, Unit
-from kernelgauge.mutate.catalogue import CATALOGUE
-from kernelgauge.mutate.rule import Family, Rule
+from kernelgauge.mutate.catalogue import all_rules
+from kernelgauge.mutate.rule import Family, Rule, UserRule
 from kernelgauge.mutate.scope import Scope, field
 
 # Typing an expression recurses through it. Real kernels stay under 40 levels.
 MAX_NESTING = 150
 
 
-class Mutation(Struct, frozen=True):
+class Mutation(Struct, frozen=True, omit_defaults=True):
     rule: str
     family: Family
     edits: tuple[Edit, ...]
+    second_rule: str | None = None  # for faults at two places; `rule` and `family` are then the first's
+
+    def place(self) -> tuple[int, str]:
+        return min(edit.start for edit in self.edits), self.rule
 
 
-def find_mutations(source: str) -> list[Mutation]:
-    """In source order. Where two rules write the same text, the more particular one, later in the catalogue, has it."""
-    unit = Unit(source)
-    rules: dict[tuple[str, str], list[tuple[Family, Rule]]] = {}
-    for family, members in CATALOGUE.items():
-        for rule in members:
-            for node_type in rule.node_types:
-                rules.setdefault((rule.code, node_type), []).append((family, rule))
+def find_mutations(source: str, extra_rules: Sequence[UserRule] = ()) -> list[Mutation]:
+    """In source order. Where two rules write the same text, the later has it, and a user's rule comes last of all."""
+    return list(_find(source, tuple(extra_rules)))
+
+
+@functools.lru_cache(maxsize=512)  # the library's kernels come back in one problem after another
+def _find(source: str, extra_rules: tuple[UserRule, ...]) -> tuple[Mutation, ...]:
+    unit, rules = Unit(source), _rules_by_place(extra_rules)
+    users = {each.id for each in extra_rules}
     found: dict[int, Mutation] = {}
     for function in unit.functions:
         if _is_too_deep(function.node):
@@ -41,9 +47,20 @@ def find_mutations(source: str) -> list[Mutation]:
             for family, rule in [] if node.has_error else rules.get((code, node.type), []):
                 for change in rule.change(scope, node):
                     edits = (syntax.replace(node, change),) if isinstance(change, str) else tuple(change)
-                    if (mutated := syntax.apply(unit.source, edits)) != unit.source:
+                    mutated = syntax.apply(unit.source, edits)
+                    earlier = found.get(hash(mutated))
+                    if mutated != unit.source and not (earlier and earlier.rule in users):
                         found[hash(mutated)] = Mutation(rule.id, family, edits)
-    return sorted(found.values(), key=lambda each: (min(edit.start for edit in each.edits), each.rule))
+    return tuple(sorted(found.values(), key=Mutation.place))
+
+
+@functools.lru_cache(maxsize=8)
+def _rules_by_place(extra_rules: tuple[UserRule, ...]) -> dict[tuple[str, str], list[tuple[Family, Rule]]]:
+    rules: dict[tuple[str, str], list[tuple[Family, Rule]]] = {}
+    for family, rule in all_rules(extra_rules):
+        for node_type in rule.node_types:
+            rules.setdefault((rule.code, node_type), []).append((family, rule))
+    return rules
 
 
 def mutated_source(source: str, edits: tuple[Edit, ...]) -> str:

@@ -4,13 +4,18 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
+from msgspec import Struct
 from tree_sitter import Node
 
 from kernelgauge.build import syntax
 from kernelgauge.build.syntax import Edit
+from kernelgauge.mutate.pattern import Pattern
 from kernelgauge.mutate.scope import Scope, callee_of, field, operator_of
 
 Family = Literal["arithmetic", "indexing", "semantic", "boundary", "synchronization", "precision"]
+# "launch" is the host code that a launch's grid, block and arguments are computed from.
+Code = Literal["device", "launch"]
+Values = Literal["floats", "indices", "any"]
 
 # Given a node, yields each mutant there: the node's new text, or edits anywhere in the source.
 Change = Callable[[Scope, Node], Iterable[str | list[Edit]]]
@@ -29,8 +34,47 @@ class Rule:
     summary: str
     node_types: tuple[str, ...]
     change: Change
-    # "launch" is the host code that a launch's grid, block and arguments are computed from.
-    code: Literal["device", "launch"] = "device"
+    code: Code = "device"
+
+
+class UserRule(Struct, frozen=True):
+    """A user's rule as plain data, so that a run can store it."""
+
+    id: str
+    family: Family
+    summary: str
+    match: str
+    replace: str
+    on: Values = "any"
+    code: Code = "device"
+
+    def compiled(self) -> Rule:
+        return rewrite(self.id, self.summary, {self.match: self.replace}, self._is_on_its_values, self.code)
+
+    def _is_on_its_values(self, scope: Scope, node: Node) -> bool:
+        node = node.named_children[0] if node.type in STATEMENT and node.named_children else node
+        kind = scope.compares(node) or scope.kind(field(node, "left") if node.type in ASSIGNMENT else node)
+        return self.on in ("any", {"float": "floats", "int": "indices", None: "any"}[kind])
+
+
+def anywhere(scope: Scope, node: Node) -> bool:
+    return True
+
+
+def rewrite(
+    id: str, summary: str, forms: dict[str, str], when: Test = anywhere, code: Code = "device", **where: Test
+) -> Rule:
+    """A rule from patterns and their replacements. `when` tests the match, and `where` its placeholders by name."""
+    patterns = [(Pattern(match), Pattern(replacement)) for match, replacement in forms.items()]
+
+    def change(scope: Scope, node: Node) -> Iterator[str]:
+        for pattern, replacement in patterns:
+            for bound in pattern.matches(node):
+                if all(where.get(name, anywhere)(scope, each) for name, each in bound.items()) and when(scope, node):
+                    yield replacement.fill(scope, bound, node)
+                    return
+
+    return Rule(id, summary, tuple({pattern.node_type: None for pattern, _ in patterns}), change, code)
 
 
 def on_floats(scope: Scope, node: Node) -> bool:
@@ -78,7 +122,7 @@ def only_operand(symbols: tuple[str, ...], sides: tuple[str, ...], when: Test) -
     return change
 
 
-def renamed_call(renames: dict[str, str], when: Test = lambda scope, node: True) -> Change:
+def renamed_call(renames: dict[str, str], when: Test = anywhere) -> Change:
     def change(scope: Scope, node: Node) -> Iterator[list[Edit]]:
         old, function = callee_of(node), field(node, "function")
         if old in renames and when(scope, node):

@@ -13,6 +13,7 @@ Kind = Literal["float", "int"]
 
 _INT_TYPE = re.compile(r"\b(u?int\d*(_t)?|long|short|unsigned|s?size_t|ptrdiff_t|char|bool|dim3|[iI]ndex\w*)\b")
 _FLOAT_LITERAL = re.compile(r"(\d+\.\d*|\.\d+|\d+(?=e))(e[-+]?\d+)?f?", re.IGNORECASE)
+_INT_LITERAL = re.compile(r"([-+]?(?:0x[\da-f]{1,16}|\d{1,20}))[ul]*", re.IGNORECASE)
 _FLOAT_CONSTANT = re.compile(r"INFINITY|NAN|HUGE_VALF?|(FLT|DBL|M|CUDART)_\w+")
 _INT_METHODS = {"size", "numel", "dim", "stride"}
 COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
@@ -61,6 +62,13 @@ def float_literal(node: Node) -> float | None:
     text = syntax.text(node)
     is_float = node.type == "number_literal" and _FLOAT_LITERAL.fullmatch(text.lstrip("+-"))
     return float(text.rstrip("fF")) if is_float else None
+
+
+def number(text: str) -> float | None:
+    """The value of a literal of either kind."""
+    if found := _INT_LITERAL.fullmatch(text):
+        return int(found[1], 16 if "x" in text.lower() else 10)
+    return float(text.rstrip("fF")) if _FLOAT_LITERAL.fullmatch(text.lstrip("+-")) else None
 
 
 class Scope:
