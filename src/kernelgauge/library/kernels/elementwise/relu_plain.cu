@@ -1,0 +1,15 @@
+// ReLU, a thread for each element.
+#include <torch/extension.h>
+
+constexpr int THREADS = 256;
+
+__global__ void relu_kernel(const float* x, float* out, int64_t n) {
+    const int64_t i = (int64_t)blockIdx.x * blockDim.x + threadIdx.x;
+    if (i < n) out[i] = fmaxf(x[i], 0.0f);
+}
+
+void run(torch::Tensor x, torch::Tensor out) {
+    const int64_t n = x.numel();
+    const int blocks = (n + THREADS - 1) / THREADS;
+    relu_kernel<<<blocks, THREADS>>>(x.data_ptr<float>(), out.data_ptr<float>(), n);
+}

@@ -1,0 +1,61 @@
+"""Hold a grafted model to the oracle's bound."""
+
+import itertools
+import sys
+
+from msgspec.structs import replace
+
+from kernelgauge.devices.facts import FORWARD_ORDER, REVERSE_ORDER, Conditions
+from kernelgauge.devices.solution import Solution
+from kernelgauge.library.graft import graft
+from kernelgauge.oracle.case import InvalidInput, make_case
+from kernelgauge.oracle.reference import FORWARD_SEED, Reference
+from kernelgauge.problem.instance import seed_everything
+from kernelgauge.problem.recipe import Recipe
+from kernelgauge.problem.source import Problem
+
+ORDERS = (FORWARD_ORDER, REVERSE_ORDER, 7)
+# One for each order. The last makes every value negative, which shows a padding or a start of zero.
+USUAL = (Recipe("normal", scale=4, other_weights=True), Recipe(), Recipe(scale=-1, offset=-1))
+
+
+def load_solution(source, device):
+    """The solution, and its module."""
+    return Solution(source, device), sys.modules["solution"]
+
+
+def assert_kernels_are_right(device, kernels, source, forced=(), sizes=(), recipes=USUAL):
+    """Graft the problem with the `forced` kernels, and run it under poison and guard bands, in each thread order.
+
+    It runs on `recipes` at its stated sizes, and on the usual ones at each of `sizes`: rewritten constants, such as
+    {"rows": 3, "columns": 67}. Nothing may be left to PyTorch at any of them. Returns the graft.
+    """
+    problem = Problem("problem", source)
+    grafted = graft(problem, forced)
+    assert not grafted.left_to_pytorch
+    assert set(forced) <= {site.kernel for site in grafted.sites}
+    solution, module = load_solution(grafted.solution, device)
+    assert {each.extension for each in solution.load_inline.loaded} == {site.extension for site in grafted.sites}
+    references = {}
+    for each, kinds in [({}, recipes), *((each, USUAL) for each in sizes)]:
+        judged = 0
+        for seed, (kind, order) in enumerate(zip(kinds, itertools.cycle(ORDERS))):
+            recipe = replace(kind, sizes=each, seed=seed)
+            key = (str(each), recipe.other_weights and seed + 1)
+            reference = references[key] = references.get(key) or Reference(problem, recipe, device.torch_device)
+            try:
+                case = make_case(reference, recipe, kernels)
+                bounds = case.bounds
+            except InvalidInput:
+                continue
+            model = solution.model(reference.instance, recipe, reference.constant_parameters)
+            seed_everything(FORWARD_SEED)
+            result, seen = device.observe(model, case.inputs, Conditions(True, order))
+            where = f"{[site.kernel for site in grafted.sites]} on {recipe.describe()}, order {order}"
+            assert not (seen.error or seen.stray_writes or case.mismatch(result)), (where, seen, case.mismatch(result))
+            assert seen.launches >= len(grafted.sites) and not module._RUNTIME.left_to_pytorch, where
+            for index, (bound, found) in enumerate(zip(bounds, case.compare(result), strict=True)):
+                assert bound.admits(found), f"output {index} of {where}: {found} is past {bound}"
+            judged += 1
+        assert judged, f"no input is valid at {each}"
+    return grafted
