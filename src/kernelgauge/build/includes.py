@@ -43,6 +43,7 @@ def _everywhere(header: str, names: str, simt: str | None = None) -> Library:
 
 
 _SIMT = str(NATIVE / "simt/simt.h")
+_WMMA_TYPES = str(NATIVE / "shared/wmma_types.h")
 LIBRARIES = [
     _everywhere("cuda_fp16.h", r"(__)?half2?|__\w*half\w*|make_half2", _SIMT),
     _everywhere("cuda_bf16.h", r"(__)?nv_bfloat162?|__\w*bfloat16\w*", _SIMT),
@@ -52,8 +53,13 @@ LIBRARIES = [
     Library(r"cublasLt\.h", r"cublasLt\w+", "cublasLt.h", links="cublasLt"),
     Library(r"cudnn\.h", r"cudnn[A-Z]\w+", "cudnn.h", links="cudnn"),
     Library(r"curand(_kernel)?\.h", r"curand[A-Z_]\w+", nvrtc="curand_kernel.h"),
-    Library(r"mma\.h", r"wmma", nvrtc="mma.h"),
-    Library(r"cuda_pipeline(_primitives)?\.h", r"__pipeline_\w+", nvrtc="cuda_pipeline_primitives.h"),
+    Library(r"mma\.h", r"wmma", _WMMA_TYPES, _WMMA_TYPES, "mma.h", str(NATIVE / "simt/mma.h")),
+    Library(
+        r"cuda_pipeline(_primitives)?\.h",
+        r"__pipeline_\w+",
+        nvrtc=str(NATIVE / "nvrtc/pipeline.h"),
+        simt=str(NATIVE / "simt/pipeline.h"),
+    ),
     Library(r"cub/.*", r"cub", nvrtc=str(NATIVE / "nvrtc/cub.h"), simt=str(NATIVE / "simt/cub.h")),
     Library(
         r"cooperative_groups(/reduce)?\.h",
@@ -61,6 +67,7 @@ LIBRARIES = [
         nvrtc=str(NATIVE / "nvrtc/cooperative_groups.h"),
         simt=str(NATIVE / "simt/cooperative_groups.h"),
     ),
+    Library(r"cooperative_groups/memcpy_async\.h", r"memcpy_async", nvrtc="cooperative_groups/memcpy_async.h"),
 ]
 
 

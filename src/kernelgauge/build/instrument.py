@@ -1,4 +1,4 @@
-"""Edits that let us stop a hung loop, force a thread order, and guard shared memory. All keep line numbers."""
+"""Edits that stop a hung loop, force a thread order, guard shared memory and lose an update. All keep line numbers."""
 
 import re
 
@@ -33,12 +33,16 @@ def emulate(unit: Unit) -> list[Edit]:
     for function in _device_functions(unit):
         in_lockstep = "volatile" in unit.names_of(unit.code_of(function.node))
         shared_names: set[str] = set()
+        own_arrays: set[str] = set()
         for node in syntax.walk(function.body):
             if node.type == "declaration" and b"__shared__" in unit.code_of(node):
                 edits.append(_shared(unit, node))
                 shared_names.update(_declared(node))
-            elif node.type == "assignment_expression":
-                target = syntax.text(node.child_by_field_name("left")).partition("[")[0]
+            elif node.type == "array_declarator":
+                own_arrays |= {syntax.text(syntax.declared_name(node))} - shared_names
+            elif node.type in ("assignment_expression", "update_expression"):
+                target = unit.text_of(_target(node)).partition("[")[0]
+                edits += [] if target in own_arrays else _watch_update(unit, node)
                 edits += _lockstep(node, loads_too=in_lockstep) if in_lockstep or target in shared_names else []
     return edits
 
@@ -101,3 +105,20 @@ def _lockstep(assignment: Node, *, loads_too: bool) -> list[Edit]:
         syntax.insert(value.start_byte, f"({'kg_converge(), ' * loads_too}kg::in_lockstep("),
         syntax.insert(value.end_byte, "))"),
     ]
+
+
+def _target(update: Node) -> Node:
+    return update.child_by_field_name("left") or update.child_by_field_name("argument") or update
+
+
+def _watch_update(unit: Unit, update: Node) -> list[Edit]:
+    """Marks the load in `x[i] += y`, `++*p` or `x[i] = max(x[i], y)`, so that a missing atomic can lose it."""
+    target = inner = _target(update)
+    while inner.type == "parenthesized_expression" and inner.named_children:
+        inner = inner.named_children[0]
+    if update.has_error or inner.type not in ("subscript_expression", "pointer_expression"):
+        return []
+    loads = [target]
+    if syntax.text(update.child_by_field_name("operator")) == "=":
+        loads = [node for node in syntax.walk(update) if node != target and node.text == target.text]
+    return [syntax.replace(load, f"kg::updating({unit.text_of(load)}).target") for load in loads[:1]]

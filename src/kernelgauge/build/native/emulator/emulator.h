@@ -39,6 +39,18 @@ bool open_band(char* address);  // from the fault handler: false if the address 
 
 // fibers.cpp
 void run_grid(const KernelEntry& kernel, dim3 grid, dim3 block, void** arguments, size_t shared_bytes);
+struct Moment {
+  unsigned long long block, barriers, meetings;  // counts, the last of them for the thread's own warp
+  int thread;
+};
+Moment now();  // of the running thread
+bool is_shared(const void* address);
+
+// copies.cpp
+void forget_copies();  // as a block starts
+
+// updates.cpp
+void forget_updates();  // as a launch starts
 
 // streams.cpp
 void enqueue(cudaStream_t stream, std::function<void()> work);

@@ -28,7 +28,6 @@ namespace {
 using Lanes = unsigned long long;
 
 constexpr int kMaxThreads = 1024;
-constexpr size_t kStackBytes = 576 * 1024;  // a GPU allows a thread 512 KiB of local memory
 constexpr size_t kStackGuardBytes = 64 * 1024;
 constexpr long long kTripsPerPause = 1 << 16;  // even a forced order must let a spinning thread's partner run
 constexpr long long kSampledTrips = 50000;    // a hollow launch takes no further block after this many
@@ -46,6 +45,7 @@ struct Warp {
   Thread* threads;
   Lanes alive, ready, paused, converging, meeting;  // alive lanes in none of these sets wait at the barrier
   WarpValues met;
+  unsigned long long meetings;
 };
 
 Thread threads[kMaxThreads];
@@ -59,6 +59,7 @@ std::vector<std::pair<void*, size_t>> shared_buffers;
 std::vector<char*> all_stacks, idle_stacks;
 int votes, votes_at_release;
 long long trips_granted;
+unsigned long long blocks_started, barriers_passed;
 sigjmp_buf escape;
 struct sigaction host_handlers[NSIG];
 thread_local bool running = false;
@@ -138,6 +139,7 @@ Lanes complete_meetings() {
   }
   if (!complete && !warp->paused && !warp->converging) complete = warp->meeting;
   warp->meeting &= ~complete;
+  warp->meetings += complete != 0;
   return warp->met.present = complete;
 }
 
@@ -153,6 +155,8 @@ void run_warp() {
 
 void run_block(int thread_count) {
   count_trips(thread_count);
+  ++blocks_started;
+  forget_copies();
   for (const auto& [data, bytes] : shared_buffers) memset(data, int(kg_undefined), bytes);
   for (int i = 0; i < thread_count; ++i) threads[i].stack = nullptr;
   for (int w : warp_order) {
@@ -173,6 +177,7 @@ void run_block(int thread_count) {
     if (paused) continue;
     // Every thread has reached a barrier or returned. As on a GPU, one that returned counts as arrived.
     votes_at_release = std::exchange(votes, 0);
+    ++barriers_passed;
     for (int w : warp_order) warps[w].ready = warps[w].alive;
   }
 }
@@ -231,6 +236,7 @@ void run_grid(const KernelEntry& entry, dim3 grid, dim3 block, void** arguments,
   trips_granted = kg_trips_to_pause = 0;
   idle_stacks = all_stacks;
   ++kg_launch;
+  forget_updates();
   catch_faults();
   running = true;
   if (sigsetjmp(escape, 0) == 0) {
@@ -242,6 +248,13 @@ void run_grid(const KernelEntry& entry, dim3 grid, dim3 block, void** arguments,
   if (!shared_bytes) release(kg_dynamic_shared);
   for (const auto& [data, bytes] : shared_buffers) release(data);
   shared_buffers.clear();
+}
+
+Moment now() { return {blocks_started, barriers_passed, warp->meetings, int(warp->threads - threads) + kg_lane}; }
+
+bool is_shared(const void* address) {
+  return std::any_of(shared_buffers.begin(), shared_buffers.end(),
+                     [&](const auto& buffer) { return uintptr_t(address) - uintptr_t(buffer.first) < buffer.second; });
 }
 
 }  // namespace kg
@@ -279,3 +292,4 @@ void kg_pause() {
 }
 
 void kg_trap() { abandon(cudaErrorAssert); }
+void kg_diverged() { abandon(cudaErrorLaunchFailure); }

@@ -78,6 +78,7 @@ const char* cudaGetErrorString(cudaError_t error) {
     case cudaErrorMisalignedAddress: return "misaligned address";
     case cudaErrorIllegalInstruction: return "an integer was divided by zero";
     case cudaErrorLaunchTimeout: return "the launch timed out and was terminated";
+    case cudaErrorLaunchFailure: return "the lanes of a warp did not all make the same wmma call";
     case cudaErrorAssert: return "device-side assert triggered";
     default: return "invalid argument";
   }

@@ -113,5 +113,5 @@ using namespace at;
 // So that `using namespace ...` compiles in a part that uses nothing from them.
 namespace cooperative_groups {}
 namespace cub {}
-namespace nvcuda {}
+namespace nvcuda::wmma {}
 namespace pybind11 {}

@@ -4,6 +4,8 @@
 namespace kg {
 
 constexpr int kMaxLanes = 64;
+constexpr size_t kMaxCopyBytes = 16;
+constexpr size_t kStackBytes = 576 * 1024;  // a GPU allows a thread 512 KiB of local memory
 
 struct KernelEntry {
   const char* name;
@@ -39,6 +41,7 @@ extern dim3 blockDim, gridDim;
 extern int warpSize, kg_lane;
 extern unsigned long long kg_launch;     // counts launches
 extern unsigned long long kg_undefined;  // the bits of a value that CUDA leaves undefined
+extern unsigned long long kg_fences;     // counts fences and locks
 extern long long kg_trips_to_pause;
 extern void* kg_dynamic_shared;
 
@@ -48,4 +51,12 @@ const kg::WarpValues* kg_meet_warp(unsigned long long mask, unsigned long long v
 void kg_converge();
 void kg_pause();
 [[noreturn]] void kg_trap();
+[[noreturn]] void kg_diverged();
+
+void kg_start_copy(void* to, const void* from, size_t bytes, size_t zero_bytes);
+void kg_commit_copies();
+void kg_land_copies(size_t pending_groups);
+
+unsigned long long kg_begin_update(void* address, size_t bytes);  // returns the bits that it starts from
+void kg_end_update(void* address, size_t bytes, unsigned long long before);
 }

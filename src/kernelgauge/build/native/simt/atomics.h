@@ -3,7 +3,7 @@
 
 #define KG_ATOMIC(name, updated)                                            \
   template <class T> T name(T* address, std::common_type_t<T> value) {      \
-    __threadfence();                                                        \
+    KG_KEEP_ORDER;                                                          \
     const T old = *address;                                                 \
     *address = updated;                                                     \
     return old;                                                             \
@@ -12,7 +12,7 @@
 
 KG_ATOMIC(atomicAdd, old + value)
 KG_ATOMIC(atomicSub, old - value)
-KG_ATOMIC(atomicExch, value)
+KG_ATOMIC(atomicExch, (__threadfence(), value))  // locks are made of this and atomicCAS
 KG_ATOMIC(atomicMin, value < old ? value : old)
 KG_ATOMIC(atomicMax, value > old ? value : old)
 KG_ATOMIC(atomicAnd, old & value)

@@ -35,6 +35,17 @@ template <unsigned Size> thread_block_tile<Size> tiled_partition(const thread_bl
 
 template <class Group> void sync(const Group& group) { group.sync(); }
 
+template <class Group> void memcpy_async(const Group& group, void* to, const void* from, size_t bytes) {
+  for (size_t at = group.thread_rank() * kg::kMaxCopyBytes; at < bytes; at += group.size() * kg::kMaxCopyBytes)
+    kg_start_copy((char*)to + at, (const char*)from + at, std::min(kg::kMaxCopyBytes, bytes - at), 0);
+  kg_commit_copies();
+}
+template <unsigned Pending, class Group> void wait_prior(const Group& group) {
+  kg_land_copies(Pending);
+  group.sync();
+}
+template <class Group> void wait(const Group& group) { wait_prior<0>(group); }
+
 template <class T> struct plus { T operator()(T a, T b) const { return a + b; } };
 template <class T> struct less { T operator()(T a, T b) const { return b < a ? b : a; } };
 template <class T> struct greater { T operator()(T a, T b) const { return a < b ? b : a; } };

@@ -7,7 +7,11 @@ inline int __syncthreads_and(int vote) { return __syncthreads_count(!vote) == 0;
 inline void __syncthreads() { __syncthreads_count(0); }
 
 // One fiber runs at a time, so only the compiler could reorder accesses.
-inline void __threadfence() { asm volatile("" ::: "memory"); }
+#define KG_KEEP_ORDER asm volatile("" ::: "memory")
+inline void __threadfence() {
+  ++kg_fences;
+  KG_KEEP_ORDER;
+}
 inline void __threadfence_block() { __threadfence(); }
 inline void __threadfence_system() { __threadfence(); }
 inline void __nanosleep(unsigned) { kg_pause(); }
@@ -33,6 +37,18 @@ template <class T> T in_lockstep(T loaded) {
   return loaded;
 }
 
+// Lives from the load of a plain read-modify-write to the end of its statement. See emulator/updates.cpp.
+template <class T> struct Updating {
+  T& target;
+  unsigned long long before = watched() ? kg_begin_update((void*)&target, sizeof(T)) : 0;
+  ~Updating() {
+    if (watched()) kg_end_update((void*)&target, sizeof(T), before);
+  }
+  // Not in the thread's own stack, which a later thread will reuse.
+  bool watched() const { return sizeof(T) <= 8 && uintptr_t(&target) - uintptr_t(this) + kStackBytes > 2 * kStackBytes; }
+};
+template <class T> Updating<T> updating(T& target) { return {target}; }
+
 template <class T> const WarpValues& meet(unsigned long long mask, const T& value) {
   static_assert(sizeof(T) <= 8, "a warp operation carries at most 64 bits");
   unsigned long long bits = 0;
@@ -53,7 +69,11 @@ template <class T> using Shuffled = std::conditional_t<std::is_integral_v<T> && 
 template <class T> T shuffle(unsigned long long mask, T value, int source, int width) {
   const int last = kg_lane | (width - 1);
   const WarpValues& warp = meet(mask, value);
-  return source < 0 || source > last || source >= warpSize ? value : value_of<T>(warp, source);
+  if (source < 0 || source > last || source >= warpSize) source = kg_lane;
+  // A converged warp on a GPU gets away with a mask that leaves out either lane, but CUDA doesn't promise it.
+  if (kg_undefined && !(mask >> kg_lane & mask >> source & 1)) memset((void*)&value, int(kg_undefined), sizeof(T));
+  else if (source != kg_lane) value = value_of<T>(warp, source);
+  return value;
 }
 
 template <class T, class Combine> T reduce_lanes(unsigned long long mask, T value, Combine combine) {
