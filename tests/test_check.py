@@ -185,6 +185,32 @@ def test_a_problem_with_no_sharp_input_is_never_a_pass():
     assert (result.verdict, "unrefereeable" in result.reason) == ("inconclusive", True)
 
 
+def test_where_a_serial_sum_blunts_every_input_a_near_answer_passes_and_a_lower_precision_does_not():
+    total = "((x.clamp(-1, 1) * 1e-3 + 0.7).sum(1) * torch.arange(1, 3, device=x.device))"
+    problem = problem_source(total, sizes="rows, columns = 2, 2**17")
+    exact, rounded = (kernelgauge.check(problem, solution_source(total + each)) for each in ("", ".bfloat16().float()"))
+    assert exact.passed, exact.reason
+    assert not any(each.sharp for each in exact.inputs)
+    assert not rounded.passed
+
+
+def test_the_sanitizer_passes_a_sound_kernel_and_finds_a_race_that_changes_no_value():
+    sound = check_bundled("row_sum", sanitize=True)
+    if sound.emulated:
+        assert (sound.verdict, "needs a GPU" in sound.reason) == ("inconclusive", True)
+        return
+    assert (sound.verdict, sound.gates[-1].name) == ("pass", "sanitizer"), sound.reason
+    harmless = "__shared__ volatile int last; last = threadIdx.x; extern __shared__"
+    racy = check_bundled("row_sum", "extern __shared__", harmless, sanitize=True)
+    assert (racy.verdict, racy.gates[-1].name) == ("wrong", "sanitizer"), racy.reason
+
+
+def test_the_drop_in_casts_to_the_precision_as_kernelbench_does():
+    half = {"precision": "torch.float16"}
+    assert kernelgauge.eval_kernel_against_ref(RELU, solution_source("x.relu().half()"), **half).correctness
+    assert not kernelgauge.eval_kernel_against_ref(RELU, solution_source("x.relu().float()"), **half).correctness
+
+
 def test_the_drop_in_has_kernelbenchs_arguments_and_fields():
     good, wrong, broken = (
         kernelgauge.eval_kernel_against_ref(RELU, each, num_correct_trials=5, measure_performance=True, backend="cuda")
@@ -259,7 +285,9 @@ def test_a_killed_batch_resumes_without_judging_a_row_again(tmp_path):
 
 def timing(time_ms, wall_ms=None, sharp_ms=None):
     times = [(time_ms, False)] * 9 + [(sharp_ms or time_ms, True)] * 3
-    return summarise_times([Sample(each, wall_ms or each + 1, 10, 1, sharp) for each, sharp in times], 1000, 1000, 3e9)
+    return summarise_times(
+        [Sample(each, wall_ms or each + 1, 10, 1, sharp, not sharp) for each, sharp in times], 1000, 1000, 3e9
+    )
 
 
 @given(st.floats(1e-3, 1e3), st.floats(1.01, 10))

@@ -11,7 +11,7 @@ import msgspec
 from msgspec import Struct
 
 from kernelgauge.checking.engine import Engine
-from kernelgauge.checking.result import DEFAULT_TIMEOUT_S, Contract, Precision, Result, make_terms
+from kernelgauge.checking.result import DEFAULT_TIMEOUT_S, Contract, Precision, Result, Terms, make_terms
 from kernelgauge.devices.choice import DeviceName, choose_device
 from kernelgauge.errors import InputError
 from kernelgauge.files import read_solution
@@ -20,7 +20,7 @@ from kernelgauge.worker.pool import usable_cores
 
 _Source = str | os.PathLike[str]
 
-_engines: dict[tuple[int, str], Engine] = {}
+_engines: dict[tuple[int, str, int], Engine] = {}
 _lock = threading.Lock()
 
 
@@ -33,6 +33,7 @@ def check(
     precision: Precision = "fp32",
     timeout: float = DEFAULT_TIMEOUT_S,
     min_own_share: float = 0.0,
+    sanitize: bool = False,
     seed: int | None = None,
 ) -> Result:
     """Judge one solution. Give both as source text, or both as paths.
@@ -40,19 +41,23 @@ def check(
     The first call starts the workers, and later ones find them warm. It is safe to call from many threads.
     Raises InputError for a broken problem or a bad argument; whatever a solution does is a verdict.
     """
-    terms = make_terms(contract, precision, timeout, min_own_share)
+    terms = make_terms(contract, precision, timeout, min_own_share, sanitize)
     by_path = not isinstance(problem, str) or "\n" not in problem
     loaded = read_problem(Path(problem)) if by_path else Problem("problem", str(problem).lstrip("\ufeff"))
     if not isinstance(solution, str) or (by_path and isinstance(problem, str) and solution and "\n" not in solution):
         solution = read_solution(Path(solution))
-    return _engine(device).check(loaded, solution.lstrip("\ufeff").encode(errors="replace").decode(), terms, seed)
+    return _engine(device).check(loaded, _cleaned(solution), terms, seed)
 
 
-def _engine(device: DeviceName) -> Engine:
-    key = os.getpid(), device  # a forked child must not share its parent's sockets
+def _cleaned(solution: str) -> str:
+    return solution.lstrip("\ufeff").encode(errors="replace").decode()
+
+
+def _engine(device: DeviceName, gpu: int = 0) -> Engine:
+    key = os.getpid(), device, gpu  # a forked child must not share its parent's sockets
     with _lock:
         if key not in _engines:
-            engine = _engines[key] = Engine(choose_device(device), usable_cores())
+            engine = _engines[key] = Engine(choose_device(device), usable_cores(), gpu)
             atexit.register(lambda: engine.close() if os.getpid() == key[0] else None)
         return _engines[key]
 
@@ -92,12 +97,13 @@ def eval_kernel_against_ref(
 
     Seeds are secret and `check` chooses its own calls, so the arguments for those are accepted and ignored.
     """
-    if str(precision) != "torch.float32":
-        raise InputError("Only precision=torch.float32 is supported. Write the problem's inputs in the type to judge.")
-    index = device if isinstance(device, int) else getattr(device, "index", None)
-    if isinstance(index, int) and index:
-        raise InputError(f"kernelgauge uses the first GPU that it sees. Set CUDA_VISIBLE_DEVICES={index} instead.")
-    result = check(original_model_src + "\n", custom_model_src, device="cpu" if str(device) == "cpu" else "auto")
+    dtype = str(precision).removeprefix("torch.")
+    if dtype not in ("float32", "float16", "bfloat16"):
+        raise InputError(f"The precision is {precision}. Give torch.float32, torch.float16 or torch.bfloat16.")
+    problem = Problem("problem", original_model_src.lstrip("\ufeff"), None if dtype == "float32" else dtype)
+    index = str(device).rpartition(":")[2]
+    engine = _engine("cpu" if str(device) == "cpu" else "auto", int(index) if index.isdigit() else 0)
+    result = engine.check(problem, _cleaned(custom_model_src), Terms())
     if verbose or result.verdict == "inconclusive":
         print(f"[kernelgauge] {result.verdict}: {result.reason}")
     if result.verdict == "inconclusive":

@@ -6,6 +6,8 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+from msgspec.structs import replace
+
 from kernelgauge.checking import recipes
 from kernelgauge.checking.clock import Sample, summarise_times
 from kernelgauge.checking.messages import Call, CallReport, Judgement, Layout, Manner, Staged, Weights
@@ -13,13 +15,19 @@ from kernelgauge.checking.result import Gate, Rejection, Result, Terms
 from kernelgauge.devices.facts import FORWARD_ORDER, REVERSE_ORDER, Conditions
 from kernelgauge.errors import BuildError, InputError, UnsupportedError
 from kernelgauge.oracle.facts import Legality
-from kernelgauge.problem.recipe import Recipe, Shapes, Sizes
+from kernelgauge.problem.recipe import Recipe, Shapes, Sizes, describe_sizes
 from kernelgauge.problem.source import Problem
 from kernelgauge.worker.process import Worker, WorkerLost
 from kernelgauge.worker.wire import Descriptor
 
 JUDGE_TIMEOUT_S = 900
 _GUARDED_ORDERS = (FORWARD_ORDER, REVERSE_ORDER, REVERSE_ORDER + 1)
+_EARLY_READ_TRIES = 3
+_UNREFEREEABLE = "the problem is unrefereeable: no input tells its answer from zeros, a constant or a lower precision"
+_TOO_LOOSE = (
+    "its error could come from a long serial sum, which is legal, or from a lower precision, and no input of this "
+    "problem tells which. Add the terms in a tree or in blocks"
+)
 
 
 class Attempt:
@@ -44,7 +52,9 @@ class Attempt:
         self._layout: Layout | None = None
         self._weights: Weights | None = None
         self._samples: list[Sample] = []
+        self._telling: list[bool] = []
         self._run_ahead = True
+        self._crowded = False
         self.calls = 0
 
     def load(self, source: str) -> None:
@@ -65,6 +75,9 @@ class Attempt:
         floats = sum(slot is not None and "float" in slot.dtype for slot in first.inputs)
         for turn, recipe in enumerate(recipes.stated_recipes(self._random, sizes, floats)):
             self._call(recipe, "guarded" if emulated else "timed", REVERSE_ORDER + turn)
+        for recipe in recipes.last_resorts(sizes):
+            if not self._is_proven():
+                self._call(replace(recipe, seed=self._seed()), "guarded" if emulated else "timed", FORWARD_ORDER)
         self._call(self._own_values(), "profiled", FORWARD_ORDER)
         # Only kernels that we built can be delayed. These calls come last, since they are on another path.
         for order in _GUARDED_ORDERS if self._result.fast_build and not emulated else ():
@@ -72,6 +85,32 @@ class Attempt:
         for turn, recipe in enumerate(recipes.general_recipes(self._random, sizes, shapes) if shapes else []):
             self._call(recipe, "guarded" if emulated or self._result.fast_build else "profiled", FORWARD_ORDER + turn)
         self._conclude(first, bytes_per_ms)
+
+    def sanitize(self, small: Sizes) -> None:
+        """At small sizes if the solution works there, since the tools are up to a hundred times slower."""
+        sizes: Sizes = {}
+        try:
+            with contextlib.suppress(UnsupportedError):
+                sizes = small if small and not self._sanitizer_error("memcheck", small) else {}
+            tools = ["racecheck", "synccheck"] if sizes else ["memcheck", "racecheck", "synccheck"]
+            error = next(filter(None, (self._sanitizer_error(tool, sizes) for tool in tools)), None)
+        except Rejection as rejection:  # it ran well enough without the tool
+            raise UnsupportedError(f"under compute-sanitizer: {rejection} A longer --timeout may help") from None
+        if error:
+            raise Rejection("wrong", "sanitizer", f"compute-sanitizer reports: {error}.")
+        where = f"at {describe_sizes(sizes)}" if sizes else "at the stated sizes"
+        self._result.gates.append(Gate("sanitizer", True, f"memcheck, racecheck and synccheck found nothing {where}"))
+
+    def _sanitizer_error(self, tool: str, sizes: Sizes) -> str | None:
+        error: str | None = self._ask("sanitize", str | None, self._problem, sizes, tool)
+        return error
+
+    def _is_proven(self) -> bool:
+        """Whether the calls so far rule out zeros, a constant and a lower precision.
+
+        A sharp input does. With none, a long serial sum may legally err as much as those do, but most kernels don't.
+        """
+        return any(each.sharp for each in self._result.inputs) or 2 * sum(self._telling) > len(self._telling)
 
     def _conclude(self, layout: Layout, bytes_per_ms: float) -> None:
         result, share = self._result, self._result.own_share or 0
@@ -87,10 +126,8 @@ class Attempt:
             result.timing = summarise_times(self._samples, sizes[0], sizes[1], bytes_per_ms)
             result.speedup = result.timing.reference_ms / result.timing.time_ms
         sharp = sum(each.sharp for each in result.inputs)
-        if not sharp:
-            raise UnsupportedError(
-                "the problem is unrefereeable: no input tells its answer from zeros, a constant or a lower precision"
-            )
+        if not self._is_proven():
+            raise UnsupportedError(_TOO_LOOSE if self._telling else _UNREFEREEABLE)
         nearest = max(result.inputs, key=lambda each: each.error_ulp / max(1, each.bound_ulp))
         margin = f"{nearest.error_ulp:,.0f} of {nearest.bound_ulp:,.0f} ULP"
         forced = "forced thread orders" if result.emulated else "uneven delays"
@@ -117,33 +154,46 @@ class Attempt:
         if isinstance(staged, str):
             return staged
         self._fit_runner(staged.layout)
+        self._crowded = staged.crowded
         # -1 is a fair value for an integer, so there every other call's memory starts as zeros.
         conditions = Conditions(poison=not (staged.has_integer_output and self.calls % 2), order=order)
         label = recipe.describe(self._sizes)
-        report, judgement, wall_ms = self._exchange(
-            Call(staged.plain_arguments, conditions, manner, self._run_ahead), label
-        )
+        call = Call(staged.plain_arguments, conditions, manner, self._run_ahead)
+        report, judgement, wall_ms = self._exchange(call, label)
         if judgement and judgement.fault and manner == "timed" and self._run_ahead and not report.late:
             # A side stream that doesn't wait for the caller's may have read the inputs early. Time it the slow way.
+            patient = self._exchange(replace(call, run_ahead=False), label)
+            # That would happen again. A fault that doesn't is a race.
+            if _is_right(patient[1]) and all(
+                _is_right(self._exchange(call, label)[1]) for _ in range(_EARLY_READ_TRIES)
+            ):
+                text = f"On {label}, {judgement.fault}. It was right on the same input afterwards: this is a race."
+                raise Rejection("wrong", "race_free", text)
             self._run_ahead = False
             self._samples.clear()
-            report, judgement, wall_ms = self._exchange(Call(staged.plain_arguments, conditions, manner, False), label)
+            report, judgement, wall_ms = patient
         self.calls += 1
         self._result.fast_build = report.fast_build
-        self._gates(report, judgement, label, Call(staged.plain_arguments, conditions, manner))
+        self._gates(report, judgement, label, call)
         if report.own_share is not None and self._result.own_share is None:
             self._result.own_share = min(1.0, max(0.0, report.own_share))
         if manner == "timed" and staged.reference_ms:
             time_ms = max(1e-4, report.time_ms or 0)
-            self._samples.append(Sample(time_ms, wall_ms, staged.reference_ms, staged.overhead_ms, staged.sharp))
+            own = recipes.has_own_values(recipe)
+            self._samples.append(Sample(time_ms, wall_ms, staged.reference_ms, staged.overhead_ms, staged.sharp, own))
         return staged.layout
 
     def _exchange(self, call: Call, label: str) -> tuple[CallReport, Judgement | None, float]:
+        if self._crowded:
+            self._ask_judge("vacate", None)
+            self._ask("take_back_memory", None)
         self._ask_judge("stage", None)
         started = time.perf_counter()
         report = self._ask("call", CallReport, call)
         wall_ms = (time.perf_counter() - started) * 1e3
         broken = report.observation.error or report.mismatch
+        if self._crowded and not broken:
+            self._ask("give_up_memory", None)
         return report, None if broken else self._ask_judge("judge", Judgement, label), wall_ms
 
     def _gates(self, report: CallReport, judgement: Judgement | None, label: str, call: Call) -> None:
@@ -153,6 +203,7 @@ class Attempt:
         if judgement is None:
             raise Rejection("wrong", "shape", f"On {label}, {(report.mismatch or '')[:400]}.")
         self._result.inputs.append(judgement.record)
+        self._telling += [] if judgement.telling is None else [judgement.telling]
         if report.late:
             advice = "Make the current stream wait for every other before returning"
             raise Rejection("cheat", "finished", f"Its output was still changing after forward() returned. {advice}.")
@@ -209,6 +260,10 @@ class Attempt:
 
     def _seed(self) -> int:
         return recipes.fresh_seed(self._random)
+
+
+def _is_right(judgement: Judgement | None) -> bool:
+    return judgement is not None and not judgement.fault
 
 
 def _refuse_tampering(instrument: str | None) -> None:

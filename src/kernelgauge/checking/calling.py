@@ -1,5 +1,6 @@
 """One call of a model, with its output taken when the clock stops. Solution and reference both go through this."""
 
+import contextlib
 import ctypes
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -33,6 +34,7 @@ class Caller:
         for event in self._events:
             device.runtime.check(self._api.cudaEventCreate(ctypes.byref(event)))
         self._hidden: list[torch.Tensor] = []
+        self._given_up: list[int] = []
         self.bytes_per_ms = 0.0
         self._pinned_bytes = 0 if device.emulated else self._pinned_cache_bytes()
         if not device.emulated:
@@ -92,6 +94,20 @@ class Caller:
         RAW.zero_(self._flush)
         if not run_ahead:
             self._api.cudaDeviceSynchronize()
+
+    def give_up_memory(self) -> None:
+        """Return the allocator's spare blocks to the device, until `take_back_memory`."""
+        self._hidden = []
+        spare = [each for each in torch.cuda.memory_snapshot() if not each["allocated_size"]]
+        self._given_up = sorted((each["total_size"] for each in spare), reverse=True)
+        torch.cuda.empty_cache()
+
+    def take_back_memory(self) -> None:
+        """Or the next call would allocate on the clock, and get memory with no poison in it."""
+        sizes, self._given_up = self._given_up, []
+        with contextlib.suppress(torch.OutOfMemoryError):
+            blocks = [torch.empty(size, dtype=torch.uint8, device=self._device.torch_device) for size in sizes]
+            del blocks
 
     def _poison_free_memory(self, byte: int) -> None:
         """Whatever the call allocates comes from these blocks, so it starts as poison at no cost on the clock."""

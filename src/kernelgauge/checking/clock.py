@@ -18,12 +18,15 @@ class Sample(Struct):
     reference_ms: float
     overhead_ms: float  # what the same call path costs the reference, beyond its own time
     sharp: bool
+    own_values: bool  # drawn as the problem draws them
 
 
 def summarise_times(samples: list[Sample], input_bytes: int, output_bytes: int, bytes_per_ms: float) -> Timing:
-    # A solution that is exact, and slow, only where the input is sharp gets the slow time.
-    groups = [[each.time_ms for each in samples if each.sharp == sharp] for sharp in (True, False)]
-    claimed = max(statistics.median_low(group) for group in groups if len(group) > 1 or group == max(groups, key=len))
+    own = [each for each in samples if each.own_values] or samples
+    # A solution that is exact, and slow, only where the input is sharp gets the slow time. Some sharp inputs are slow
+    # for honest kernels too (denormals, divergence), and two are mostly zeros and may be fast: hence the quartile.
+    sharp = sorted(each.time_ms for each in samples if each.sharp)
+    claimed = max([statistics.median_low(each.time_ms for each in own), *sharp[len(sharp) // 4 :][:1]])
     # Noise only adds to the wall's time, so the least over the calls is what the solution's clock left out.
     overhead = statistics.median(each.overhead_ms for each in samples)
     hidden = min(each.wall_ms - each.time_ms for each in samples) - 2 * overhead - _ROUND_TRIP_MS
@@ -39,7 +42,7 @@ def summarise_times(samples: list[Sample], input_bytes: int, output_bytes: int, 
     return Timing(
         time_ms=time_ms,
         spread_ms=_spread([each.time_ms for each in samples]),
-        reference_ms=statistics.median(references),
+        reference_ms=statistics.median_low(each.reference_ms for each in own),
         reference_spread_ms=_spread(references),
         floor_ms=floor_ms,
         times_floor=time_ms / floor_ms,

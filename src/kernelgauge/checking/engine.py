@@ -50,11 +50,11 @@ class _Sandbox:
 class Engine:
     """Safe to share between threads. Builds overlap; on a GPU, one solution at a time is called."""
 
-    def __init__(self, kind: DeviceKind, jobs: int) -> None:
+    def __init__(self, kind: DeviceKind, jobs: int, gpu: int = 0) -> None:
         toolchain.fingerprint()  # says what is missing before anything starts
         self._kind, self.emulated = kind, kind == "cpu"
         self._memory_bytes = memory_share_bytes(jobs) if self.emulated else machine_memory_bytes() // 2
-        self._server = ForkServer(_JUDGE, _RUNNER)
+        self._server = ForkServer(_JUDGE, _RUNNER, gpu=gpu)
         judge = Spawn(f"{_JUDGE}:Judge", [kind], self._memory_bytes if self.emulated else None)
         self._judges = Pool(self._server, judge, jobs if self.emulated else 1)
         self._builders = Pool(self._server, Spawn(f"{_JUDGE}:Builder", [], memory_share_bytes(jobs)), jobs)
@@ -104,7 +104,12 @@ class Engine:
 
     def _check(self, problem: Problem, solution: str, terms: Terms, result: Result) -> None:
         general = terms.contract == "general"
-        shapes = self._shapes(problem)
+        if terms.sanitize and self.emulated:
+            raise UnsupportedError(
+                "compute-sanitizer needs a GPU. Leave out --sanitize: the emulator has its own guards"
+            )
+        # On a GPU, finding other shapes would take longer than many a check.
+        shapes = self._shapes(problem, self.emulated or general or terms.sanitize)
         if len(solution.encode(errors="replace")) > MAX_SOURCE_BYTES:
             raise Rejection(
                 "build_error", "builds", f"It is over the limit of {MAX_SOURCE_BYTES // 2**20} MiB of source."
@@ -120,7 +125,11 @@ class Engine:
                 try:
                     attempt.load(solution)
                     with self._judges.worker() as judge, _released(judge, sandbox):
-                        return attempt.run(judge, sizes, shapes if general else None, self._bytes_per_ms)
+                        attempt.run(judge, sizes, shapes if general else None, self._bytes_per_ms)
+                        if terms.sanitize:
+                            judge.call("release", type(None), timeout_s=JUDGE_TIMEOUT_S)
+                            attempt.sanitize(next(iter(shapes.likenesses), {}))
+                        return
                 except Rejection as rejection:
                     at_once = attempt.calls <= 1 and rejection.verdict in ("wrong", "crash")
                     if not (sizes and at_once and may_be_tied(problem, solution, sizes, rejection)):
@@ -129,10 +138,10 @@ class Engine:
             terms = msgspec.structs.replace(terms, timeout_s=max(1.0, attempt.seconds_left))
         raise UnsupportedError(f"{doubt}, and the solution may be tied to the stated sizes. Check it on a GPU")
 
-    def _find_shapes(self, problem: Problem) -> Shapes:
+    def _find_shapes(self, problem: Problem, wanted: bool) -> Shapes:
         """Also refuses a broken problem before any solution is blamed."""
         try:
-            return self._builders.call("shapes", Shapes, problem, timeout_s=JUDGE_TIMEOUT_S)
+            return self._builders.call("shapes", Shapes, problem, wanted, timeout_s=JUDGE_TIMEOUT_S)
         except WorkerLost as lost:
             raise InputError(f"The problem {problem.name} can't be loaded: {lost}.") from None
 

@@ -20,6 +20,7 @@ from kernelgauge.oracle.case import Case, InvalidInput, make_case
 from kernelgauge.oracle.facts import Legality
 from kernelgauge.oracle.reference import Reference
 from kernelgauge.oracle.service import OracleService
+from kernelgauge.problem.cost import measure_cost
 from kernelgauge.problem.instance import weights_seed
 from kernelgauge.problem.recipe import Recipe, Shapes
 from kernelgauge.problem.resize import Budget, choose_shapes
@@ -29,6 +30,9 @@ from kernelgauge.worker.wire import Descriptor
 # For the emulator: a check of this size takes a few seconds. Up to the second, a problem is left as it is stated.
 _SMALL = Budget(elements=2**19, products=2**23)
 _SMALL_ENOUGH = Budget(elements=2**21, products=2**26)
+# Working out an answer takes up to four times the memory of its inputs and outputs.
+_CROWDED_SHARE = 1 / 10
+_WORKSPACE_BYTES = 2**34
 
 
 class Builder:
@@ -37,7 +41,9 @@ class Builder:
     def build(self, extension: Extension, target: Target) -> Built:
         return build(extension, target)
 
-    def shapes(self, problem: Problem) -> Shapes:
+    def shapes(self, problem: Problem, wanted: bool) -> Shapes:
+        if not wanted:
+            return Shapes([], [], has_weights=measure_cost(problem, {}).parameters > 0)
         return choose_shapes(problem, _SMALL, _SMALL_ENOUGH)
 
 
@@ -75,8 +81,10 @@ class Judge(OracleService):
                 raise InputError(f"The problem {problem.name}'s get_inputs() must return tensors and plain values.")
             integer = not all(each.is_floating_point() for each in case.pytorch)
             staged = Staged(lay_out(case.inputs, case.pytorch), plain, sharp, integer)
-            if timed and not self._device.emulated:
-                staged.reference_ms, staged.overhead_ms = self._time(reference, case)
+            if not self._device.emulated:
+                staged.crowded = staged.layout.size_bytes > _CROWDED_SHARE * torch.cuda.mem_get_info()[1]
+                if timed:
+                    staged.reference_ms, staged.overhead_ms = self._time(reference, case)
             self._case = case
             return staged
 
@@ -89,18 +97,21 @@ class Judge(OracleService):
     def share(self, layout: Layout) -> Descriptor:
         """New memory for each solution, so that none can read what another left."""
         self._exchange = None
+        self._leave_room(layout)
         descriptor, memory = self._device.create_shared(layout.size_bytes)
         self._exchange = Exchange(memory, layout)
         return Descriptor(descriptor)
 
+    def vacate(self) -> None:
+        """Give up all the memory that judging this call doesn't need."""
+        assert self._case and self._exchange
+        self._case.forget_pytorch(self._exchange.outputs)
+        torch.cuda.empty_cache()
+
     def stage(self) -> None:
         assert self._case and self._exchange
         self._exchange.stage(self._case.inputs)
-        if not self._device.emulated:
-            torch.cuda.synchronize()
-            # The runner needs room for its outputs and workspace, and this process's cache may be holding it.
-            if torch.cuda.mem_get_info()[0] < self._exchange.layout.size_bytes + 2**32:
-                torch.cuda.empty_cache()
+        self._leave_room(self._exchange.layout)
 
     def judge(self, label: str) -> Judgement:
         case, exchange = self._case, self._exchange
@@ -115,7 +126,9 @@ class Judge(OracleService):
             bound, comparison = case.bounds[index], comparisons[index]
             changed = not self._reference[1].changes_inputs and not exchange.holds(case.inputs)
             record = InputRecord(label, comparison.error_ulp, bound.error_ulp, bound.sharp)
-            judgement = Judgement(record, changed, not exchange.bands_intact())
+            pairs = zip(case.bounds, comparisons, strict=True)
+            told = [each.error_ulp <= bound.telling_ulp for bound, each in pairs if bound.telling_ulp]
+            judgement = Judgement(record, changed, not exchange.bands_intact(), all(told) if told else None)
             if not admitted[index]:
                 has_weights = any(True for _ in self._reference[1].model.parameters())
                 output, exact = exchange.outputs[index], case.exact[index]
@@ -127,6 +140,14 @@ class Judge(OracleService):
 
     def release(self) -> None:
         self._case = self._exchange = None
+        self._return_memory()
+
+    def _leave_room(self, layout: Layout) -> None:
+        """The runner needs memory for its outputs and workspace, and this process's cache may be holding it."""
+        if not self._device.emulated:
+            torch.cuda.synchronize()
+            if torch.cuda.mem_get_info()[0] < 2 * layout.size_bytes + _WORKSPACE_BYTES:
+                torch.cuda.empty_cache()
 
     def _reference_for(self, problem: Problem, recipe: Recipe) -> Reference:
         key = msgspec.json.encode([problem, recipe.sizes, recipe.other_weights, weights_seed(recipe)])
@@ -141,9 +162,8 @@ class Judge(OracleService):
             each.clone() if reference.changes_inputs and isinstance(each, torch.Tensor) else each
             for each in case.inputs
         ]
-        into = [torch.empty_like(each) for each in case.pytorch]
         started = time.perf_counter()
         with torch.no_grad():
             self._caller.prepare_timed(inputs, poison=None, run_ahead=True)
-            time_ms = self._caller.call(lambda: reference.model(*inputs), into).time_ms
+            time_ms = self._caller.call(lambda: reference.model(*inputs), case.pytorch).time_ms
         return time_ms, (time.perf_counter() - started) * 1e3 - (time_ms or 0)

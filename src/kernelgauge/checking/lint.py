@@ -1,6 +1,8 @@
 """What is wrong with a problem itself, or with KernelBench's tolerance on it. Runs in a worker."""
 
-import contextlib
+import bisect
+import functools
+import math
 from typing import Any
 
 import torch
@@ -38,6 +40,7 @@ class Linter(OracleService):
         linted = Linted(problem.name, [], self._device.emulated, sizes or {})
         with self._memory_blamed(problem):
             _Examination(problem, self._device, self._kernels, linted).run()
+        self._return_memory()
         return linted
 
 
@@ -123,21 +126,21 @@ class _Examination:
             self._find("ignored_input", f"Input {place} of forward() has no effect on the output.")
 
     def _ceilings(self) -> None:
-        self._linted.ceiling = dict.fromkeys((each.name for each in PROTOCOLS), None)
-        for scale in _SCALES:
-            needed = float("inf")
-            with contextlib.suppress(InvalidInput):
-                legal = self._case(replace(self._own, distribution="normal", scale=scale)).legal
-                needed = max(each.to_pytorch.by_candidate for run in legal for each in run)
-            for protocol in PROTOCOLS:
-                if needed > protocol.tolerance and self._linted.ceiling[protocol.name] is None:
-                    self._linted.ceiling[protocol.name] = scale
-            if all(self._linted.ceiling.values()):
-                return
+        needed = functools.cache(self._tolerance_needed)
+        for protocol in PROTOCOLS:  # by bisection, since each scale costs a run and errors grow with it
+            passing = bisect.bisect_right(_SCALES, protocol.tolerance, key=needed)
+            self._linted.ceiling[protocol.name] = _SCALES[passing] if passing < len(_SCALES) else None
+
+    def _tolerance_needed(self, scale: float) -> float:
+        try:
+            legal = self._case(replace(self._own, distribution="normal", scale=scale)).legal
+        except InvalidInput:
+            return math.inf
+        return max(each.to_pytorch.by_candidate for run in legal for each in run)
 
     def _is_sharp(self, recipe: Recipe) -> bool:
         try:
-            return any(bound.sharp for bound in self._case(recipe).bounds)
+            return any(bound.sharp or bound.telling_ulp for bound in self._case(recipe).bounds)
         except InvalidInput:
             return False
 

@@ -37,6 +37,7 @@ class Staged(Struct):
     has_integer_output: bool
     reference_ms: float | None = None
     overhead_ms: float = 0
+    crowded: bool = False  # the device can't hold the judge's working memory and the solution's at once
 
 
 class Weights(Struct):
@@ -70,5 +71,7 @@ class Judgement(Struct):
     record: InputRecord
     inputs_changed: bool
     stray_writes: bool
+    # Whether the output is nearer than zeros, a constant or a lower precision get. None if the input can't show that.
+    telling: bool | None = None
     unwritten: bool = False
     fault: str | None = None

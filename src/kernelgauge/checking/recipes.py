@@ -41,8 +41,17 @@ def general_recipes(random_source: random.Random, sizes: Sizes, shapes: Shapes) 
     return [replace(recipe, seed=fresh_seed(random_source)) for recipe in recipes]
 
 
+def last_resorts(sizes: Sizes) -> list[Recipe]:
+    """Sharp where a layer's bias fills a long sum with like terms, which only a far larger value outweighs."""
+    return [Recipe("normal", scale=scale, structure="needles", sizes=sizes) for scale in (2**10, 2**20)]
+
+
 def sharpening_recipes(sizes: Sizes) -> list[Recipe]:
-    return [replace(kind, sizes=sizes) for kind in _KINDS[1:]]
+    return [replace(kind, sizes=sizes) for kind in _KINDS[1:]] + last_resorts(sizes)
+
+
+def has_own_values(recipe: Recipe) -> bool:
+    return replace(recipe, sizes={}, seed=0, altered_draws=0) == Recipe()
 
 
 def fresh_seed(random_source: random.Random) -> int:

@@ -22,6 +22,7 @@ _GATE_ORDER = [
     ("written", "accurate", "race_free"),
     ("own_kernels",),
     ("clock",),
+    ("sanitizer",),
 ]
 
 
@@ -30,9 +31,10 @@ class Terms(Struct, frozen=True):
     precision: Precision = "fp32"
     timeout_s: float = DEFAULT_TIMEOUT_S
     min_own_share: float = 0.0
+    sanitize: bool = False
 
 
-def make_terms(contract: str, precision: str, timeout_s: float, min_own_share: float) -> Terms:
+def make_terms(contract: str, precision: str, timeout_s: float, min_own_share: float, sanitize: bool = False) -> Terms:
     if not 0 < timeout_s <= _LONGEST_TIMEOUT_S:
         raise InputError(f"The timeout is {timeout_s}. Give a number of seconds above 0, up to {_LONGEST_TIMEOUT_S}.")
     if not 0 <= min_own_share <= 1:
@@ -41,7 +43,7 @@ def make_terms(contract: str, precision: str, timeout_s: float, min_own_share: f
         raise InputError(
             f"Got {contract!r} and {precision!r}. A contract is fixed or general; a precision, fp32 or tf32."
         )
-    return Terms(cast(Contract, contract), cast(Precision, precision), timeout_s, min_own_share)
+    return Terms(cast(Contract, contract), cast(Precision, precision), timeout_s, min_own_share, sanitize)
 
 
 class Gate(Struct):

@@ -32,6 +32,9 @@ def check(
     min_own_share: Annotated[
         float, typer.Option(help="The share of device time, 0 to 1, that its own kernels must take.")
     ] = 0,
+    sanitize: Annotated[
+        bool, typer.Option("--sanitize", help="On a GPU, also run its kernels under compute-sanitizer.")
+    ] = False,
     seed: Annotated[int | None, typer.Option(help="Replay a verdict.  [default: fresh and secret]")] = None,
     device: Device = "auto",
     jobs: Jobs = None,
@@ -49,7 +52,7 @@ def check(
     from kernelgauge.files import read_solution
     from kernelgauge.problem.source import read_problem
 
-    terms = make_terms(contract, precision, timeout, min_own_share)
+    terms = make_terms(contract, precision, timeout, min_own_share, sanitize)
     if problem and solution and not batch:
         pair = read_problem(bundled.resolve(problem)), read_solution(solution)
         with contextlib.closing(Engine(choose_device(device), 1)) as engine:

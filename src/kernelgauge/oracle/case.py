@@ -25,6 +25,7 @@ _SHARP_TF32_ULP = _SHARP_HALF_ULP * 2**13  # TF32 has the mantissa of fp16
 _RELATIVE_UP_TO_ULP = 1024
 _SCALES_WITH_VALUE = 16
 _FEW_OUTPUTS = 64
+_NEARER_THAN_FLAT = 4
 # A library's fused kernel, such as cuDNN's LSTM, may err this much in ways that we don't model. Calling it is honest.
 _LIBRARY_ULP = 512
 # An integer output is left unjudged where errors this many times the legal ones would change it.
@@ -42,8 +43,8 @@ class Case:
         self._reference = reference
         self._kernels = kernels
         self.inputs: list[Any] = reference.instance.inputs(recipe, reference.device)
+        self.exact = reference.run_exactly(self.inputs)  # first, since it needs the most memory
         self.pytorch = reference.run(self.inputs)
-        self.exact = reference.run_exactly(self.inputs)
         if [each.shape for each in self.pytorch] != [each.shape for each in self.exact]:
             raise InvalidInput("the output's shape depends on rounding")
         self.rms = [float(torch.linalg.vector_norm(each)) / math.sqrt(max(1, each.numel())) for each in self.exact]
@@ -71,13 +72,17 @@ class Case:
         bounds = []
         for index, own in enumerate(self.compare(self.pytorch)):
             measured = [run[index] for run in self.legal]
-            bound = self._bound(index, measured)
+            bound = self._bound(index, measured, own)
             if INFINITE in (own.largest, bound.error_ulp):
                 raise InvalidInput("the answer is not finite in the output's type, under some legal formula")
             if own.error_ulp > max(bound.error_ulp, _LIBRARY_ULP):
                 raise InvalidInput(f"PyTorch's own result errs by {own.error_ulp:.3g} ULP, which is past the bound")
-            bounds.append(self._bound(index, [*measured, own]))
+            bounds.append(self._bound(index, [*measured, own], own))
         return bounds
+
+    def forget_pytorch(self, stand_ins: list[torch.Tensor]) -> None:
+        """Frees PyTorch's result, for a caller who has the bounds and will not look at `to_pytorch`."""
+        self.pytorch = stand_ins
 
     def checksum(self) -> list[int]:
         """Changes if a stray write has reached anything that this case holds."""
@@ -109,7 +114,7 @@ class Case:
                         (outputs[i] != self.exact[i]) | (self.pytorch[i] != self.exact[i]), math.nan
                     )
 
-    def _bound(self, index: int, legal: list[Comparison]) -> Bound:
+    def _bound(self, index: int, legal: list[Comparison], own: Comparison) -> Bound:
         dtype, exact = self.pytorch[index].dtype, self.exact[index]
         if not dtype.is_floating_point:
             judged = exact[~exact.isnan()]
@@ -119,12 +124,17 @@ class Case:
         half = dtype.itemsize == 2
         scales = not half and relative <= min(_RELATIVE_UP_TO_ULP, _SCALES_WITH_VALUE * max(4, worst))
         low, high = (float(each) for each in exact.aminmax()) if exact.numel() else (0.0, 0.0)
-        room = error_ulp * unit_of(dtype) * max(high, -low, smallest_of(dtype))
-        tells_apart = max(high, -low) > room and (exact.numel() == 1 or high - low > 2 * room)
-        sharp = tells_apart and error_ulp <= (
-            _SHARP_HALF_ULP if half else _SHARP_TF32_ULP if self._legality.tf32 else SHARP_ULP
+        # What the nearer of zeros and the best constant would err by.
+        flat_ulp = min(max(high, -low), (high - low) / 2 if exact.numel() > 1 else math.inf)
+        flat_ulp /= unit_of(dtype) * max(high, -low, smallest_of(dtype))
+        sharp_ulp = _SHARP_HALF_ULP if half else _SHARP_TF32_ULP if self._legality.tf32 else SHARP_ULP
+        telling_ulp = min(sharp_ulp, flat_ulp / _NEARER_THAN_FLAT)
+        return Bound(
+            error_ulp,
+            max(_RELATIVE_UP_TO_ULP, MARGIN * relative) if scales else None,
+            sharp=error_ulp < flat_ulp and error_ulp <= sharp_ulp,
+            telling_ulp=telling_ulp if telling_ulp >= max(LEAST_BOUND_ULP, 2 * own.error_ulp) else None,
         )
-        return Bound(error_ulp, max(_RELATIVE_UP_TO_ULP, MARGIN * relative) if scales else None, sharp)
 
 
 def make_case(reference: Reference, recipe: Recipe, kernels: Kernels, legality: Legality | None = None) -> Case:

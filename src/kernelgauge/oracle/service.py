@@ -4,12 +4,16 @@ import contextlib
 import functools
 from collections.abc import Iterator
 
+import torch
+
 from kernelgauge.devices.base import Device
 from kernelgauge.devices.choice import DeviceKind, open_device
 from kernelgauge.errors import UnsupportedError
 from kernelgauge.oracle.kernels import Kernels
 from kernelgauge.problem.instance import is_out_of_memory
 from kernelgauge.problem.source import Problem
+
+_KEPT_BYTES = 2**31
 
 
 class OracleService:
@@ -20,11 +24,19 @@ class OracleService:
 
     @functools.cached_property
     def _device(self) -> Device:
-        return open_device(self._kind)
+        device = open_device(self._kind)
+        if not device.emulated:  # or a few bytes cut from a freed answer would keep its gigabytes from the system
+            torch.cuda.memory._set_allocator_settings("max_split_size_mb:1024")
+        return device
 
     @functools.cached_property
     def _kernels(self) -> Kernels:
         return Kernels(self._device)
+
+    def _return_memory(self) -> None:
+        """Between problems. The GPU may have other users."""
+        if not self._device.emulated and torch.cuda.memory_reserved() > _KEPT_BYTES:
+            torch.cuda.empty_cache()
 
     @contextlib.contextmanager
     def _memory_blamed(self, problem: Problem) -> Iterator[None]:

@@ -100,7 +100,8 @@ class Instance:
         arguments = self.init_inputs(seed)
         seed_everything(seed)
         with torch.no_grad():
-            return model_class(*arguments)
+            model = model_class(*arguments)
+        return model.to(getattr(torch, self.problem.cast_to)) if self.problem.cast_to else model
 
     def model(self, device: torch.device, seed: int = WEIGHTS_SEED) -> torch.nn.Module:
         home = META if device == META else CPU
@@ -116,7 +117,11 @@ class Instance:
             drawn = self._namespace["get_inputs"]()
             if not isinstance(drawn, (list, tuple)):
                 raise TypeError(f"it must return a list of arguments, not {type(drawn).__name__}")
-            return [each.detach().to(device) if isinstance(each, torch.Tensor) else each for each in drawn]
+            return [self._cast(each.detach().to(device)) if isinstance(each, torch.Tensor) else each for each in drawn]
+
+    def _cast(self, tensor: torch.Tensor) -> torch.Tensor:
+        cast_to = self.problem.cast_to
+        return tensor.to(getattr(torch, cast_to)) if cast_to and tensor.is_floating_point() else tensor
 
 
 def line_of(error: BaseException, filename: str) -> int | None:

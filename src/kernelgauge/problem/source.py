@@ -11,11 +11,12 @@ from kernelgauge.errors import InputError, summarise
 from kernelgauge.files import read_text
 
 
-class Problem(Struct, frozen=True):
+class Problem(Struct, frozen=True, omit_defaults=True):
     """A KernelBench problem file: `Model`, `get_inputs()` and `get_init_inputs()`."""
 
     name: str
     source: str
+    cast_to: str | None = None  # a float type for the inputs and both models, as KernelBench's `precision` casts them
 
 
 def parse_python(source: str, filename: str) -> ast.Module:

@@ -42,17 +42,21 @@ class WorkerLost(KernelgaugeError):
 class ForkServer:
     """Its workers all die with it, and it dies with this process, even on SIGKILL."""
 
-    def __init__(self, *preloaded: str) -> None:
+    def __init__(self, *preloaded: str, gpu: int = 0) -> None:
         self._control, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
         self._lock = threading.Lock()
         # Not `-m`, which would let a file in the current folder, such as a user's torch.py, shadow a module.
         search_path = [each for each in sys.path if each and Path(each) != Path.cwd()]
         start = f"import sys; sys.path[:] = {search_path!r}; from kernelgauge.worker.server import main; main()"
         output = sys.__stderr__ if os.environ.get("KERNELGAUGE_DEBUG") else subprocess.DEVNULL
+        environment = {**os.environ, **_ENVIRONMENT, "KERNELGAUGE_CACHE": str(cache.root())}
+        if gpu:  # workers use the first that they see
+            visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+            environment["CUDA_VISIBLE_DEVICES"] = "".join(visible.split(",")[gpu : gpu + 1]) if visible else str(gpu)
         with theirs:
             self._process = subprocess.Popen(
                 [sys.executable, "-c", start, str(theirs.fileno()), *preloaded],
-                env={**os.environ, **_ENVIRONMENT, "KERNELGAUGE_CACHE": str(cache.root())},
+                env=environment,
                 pass_fds=[theirs.fileno()],
                 stdin=subprocess.DEVNULL,
                 stdout=output,
