@@ -1,13 +1,17 @@
-"""`check` on a warm checker, beside `triton.testing.do_bench` and KernelBench's harness (five trials, with timing).
+"""`check`, warm and cold, beside `triton.testing.do_bench` and KernelBench's harness (five trials, with timing).
 
-python benchmarks/check.py KERNELBENCH_CHECKOUT RUN_FOLDER [--peer N]
+python benchmarks/check.py KERNELBENCH_CHECKOUT RUN_FOLDER [--peer N] [--peers-at-once N]
 """
 
 import argparse
 import multiprocessing
+import os
 import statistics
+import subprocess
+import sys
+import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from pathlib import Path
 
 import harness
@@ -36,36 +40,60 @@ def do_bench_ms(problem_path, solution_path):
         return triton.testing.do_bench(lambda: model(*inputs), return_mode="median")
 
 
+def cold_seconds(row):
+    """One command with an empty cache, from start to exit."""
+    with tempfile.TemporaryDirectory() as cache:
+        started = time.perf_counter()
+        command = [sys.executable, "-m", "kernelgauge", "check", row.problem, row.solution, "--device", "cuda"]
+        subprocess.run(command, env={**os.environ, "KERNELGAUGE_CACHE": cache}, capture_output=True, check=True)
+        return time.perf_counter() - started
+
+
+def warm_seconds(row, expected_ms):
+    started = time.perf_counter()
+    # A comment makes the source new, or do_bench's build would be in the cache.
+    source = row.solution.read_text().replace("__global__", f"/* {started} */ __global__", 1)
+    result = kernelgauge.check(row.problem, source, device="cuda")
+    seconds, detail = time.perf_counter() - started, result.reason
+    if result.timing:
+        detail = f"{result.timing.time_ms:.3f} ms, {result.timing.time_ms / expected_ms - 1:+.1%} against do_bench"
+    print(f"{row.problem.stem[:30]:30} {result.verdict} in {seconds:.1f} s: {detail}", flush=True)
+    return seconds
+
+
+def all_warm_seconds(rows, benched):
+    print(kernelgauge.check(bundled.PROBLEMS / "relu.py", bundled.SOLUTIONS / "relu.py", device="cuda").device)
+    return [warm_seconds(*each) for each in zip(rows, benched, strict=True)]
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("checkout", type=Path)
     parser.add_argument("solutions", type=Path)
-    parser.add_argument("--peer", type=int, default=10, help="how many the harness judges, at minutes each")
+    parser.add_argument("--peer", type=int, default=10, help="how many the harness judges, at a minute or more each")
+    parser.add_argument("--peers-at-once", type=int, default=1, help="each takes two cores")
     arguments = parser.parse_args()
     rows = read_rows(arguments.solutions, arguments.checkout)
-    # Before the checker starts, and in a process that ends, so that neither takes the other's memory.
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+    # Each part runs in a process that ends, so that none takes another's memory.
+    spawn = multiprocessing.get_context("spawn")
+    with ProcessPoolExecutor(1, spawn) as pool:
         benched = [pool.submit(do_bench_ms, row.problem, row.solution).result() for row in rows]
-    kernelgauge.check(bundled.PROBLEMS / "relu.py", bundled.SOLUTIONS / "relu.py", device="cuda")
-    seconds = []
-    for row, expected_ms in zip(rows, benched, strict=True):
-        started = time.perf_counter()
-        # A comment makes the source new, or do_bench's build would be in the cache.
-        source = row.solution.read_text().replace("__global__", f"/* {started} */ __global__", 1)
-        result = kernelgauge.check(row.problem, source, device="cuda")
-        seconds.append(time.perf_counter() - started)
-        detail = result.reason
-        if result.timing:
-            detail = f"{result.timing.time_ms:.3f} ms, {result.timing.time_ms / expected_ms - 1:+.1%} against do_bench"
-        print(f"{row.problem.stem[:30]:30} {result.verdict} in {seconds[-1]:.1f} s: {detail}", flush=True)
-    print(f"median {statistics.median(seconds):.1f} s a check, on {result.device}")
-    ratios = []
-    for row, ours in list(zip(rows, seconds, strict=True))[: arguments.peer]:
+    cold = cold_seconds(rows[0])
+    with ProcessPoolExecutor(1, spawn) as pool:
+        warm = pool.submit(all_warm_seconds, rows, benched).result()
+    print(f"median {statistics.median(warm):.1f} s a warm check; {cold:.1f} s for the first, cold", flush=True)
+
+    def peer(row):
         theirs = harness.judge(arguments.checkout, row.problem.read_text(), row.solution.read_text(), timed=True)
         print(f"harness: {row.problem.stem}: {theirs}", flush=True)
-        ratios += [theirs["seconds"] / ours] if theirs["seconds"] else []
-    if ratios:
-        print(f"{statistics.median(ratios):.0f} times faster than the harness, at the median of {len(ratios)}")
+        return theirs["seconds"]
+
+    with ThreadPoolExecutor(arguments.peers_at_once) as threads:
+        peers = list(threads.map(peer, rows[: arguments.peer]))
+    if ratios := [theirs / ours for theirs, ours in zip(peers, warm, strict=False) if theirs]:
+        print(f"warm: {statistics.median(ratios):.0f} times faster than the harness, at the median of {len(ratios)}")
+    if peers and peers[0]:
+        print(f"cold: {peers[0] / cold:.1f} times faster, counting our start-up and not the harness's")
 
 
 if __name__ == "__main__":

@@ -15,7 +15,7 @@ from kernelgauge.checking.result import Gate, Rejection, Result, Terms
 from kernelgauge.devices.facts import FORWARD_ORDER, REVERSE_ORDER, Conditions
 from kernelgauge.errors import BuildError, InputError, UnsupportedError
 from kernelgauge.oracle.facts import Legality
-from kernelgauge.problem.recipe import Recipe, Shapes, Sizes, describe_sizes
+from kernelgauge.problem.recipe import Recipe, Shapes, Sizes
 from kernelgauge.problem.source import Problem
 from kernelgauge.worker.process import Worker, WorkerLost
 from kernelgauge.worker.wire import Descriptor
@@ -86,25 +86,6 @@ class Attempt:
             self._call(recipe, "guarded" if emulated or self._result.fast_build else "profiled", FORWARD_ORDER + turn)
         self._conclude(first, bytes_per_ms)
 
-    def sanitize(self, small: Sizes) -> None:
-        """At small sizes if the solution works there, since the tools are up to a hundred times slower."""
-        sizes: Sizes = {}
-        try:
-            with contextlib.suppress(UnsupportedError):
-                sizes = small if small and not self._sanitizer_error("memcheck", small) else {}
-            tools = ["racecheck", "synccheck"] if sizes else ["memcheck", "racecheck", "synccheck"]
-            error = next(filter(None, (self._sanitizer_error(tool, sizes) for tool in tools)), None)
-        except Rejection as rejection:  # it ran well enough without the tool
-            raise UnsupportedError(f"under compute-sanitizer: {rejection} A longer --timeout may help") from None
-        if error:
-            raise Rejection("wrong", "sanitizer", f"compute-sanitizer reports: {error}.")
-        where = f"at {describe_sizes(sizes)}" if sizes else "at the stated sizes"
-        self._result.gates.append(Gate("sanitizer", True, f"memcheck, racecheck and synccheck found nothing {where}"))
-
-    def _sanitizer_error(self, tool: str, sizes: Sizes) -> str | None:
-        error: str | None = self._ask("sanitize", str | None, self._problem, sizes, tool)
-        return error
-
     def _is_proven(self) -> bool:
         """Whether the calls so far rule out zeros, a constant and a lower precision.
 
@@ -148,13 +129,11 @@ class Attempt:
 
     def _call(self, recipe: Recipe, manner: Manner, order: int) -> Layout | str:
         """Returns why the input is not valid, if it isn't."""
-        staged: Staged | str = self._ask_judge(
-            "prepare", Staged | str, self._problem, recipe, self._legality, manner == "timed"
-        )
+        staged = self._prepare(recipe, manner)
         if isinstance(staged, str):
             return staged
         self._fit_runner(staged.layout)
-        self._crowded = staged.crowded
+        self._crowded |= staged.crowded
         # -1 is a fair value for an integer, so there every other call's memory starts as zeros.
         conditions = Conditions(poison=not (staged.has_integer_output and self.calls % 2), order=order)
         label = recipe.describe(self._sizes)
@@ -183,11 +162,23 @@ class Attempt:
             self._samples.append(Sample(time_ms, wall_ms, staged.reference_ms, staged.overhead_ms, staged.sharp, own))
         return staged.layout
 
+    def _prepare(self, recipe: Recipe, manner: Manner) -> Staged | str:
+        arguments = self._problem, recipe, self._legality, manner == "timed"
+        try:
+            staged: Staged | str = self._ask_judge("prepare", Staged | str, *arguments)
+        except UnsupportedError:
+            if self._crowded or self._result.emulated or not self.calls:
+                raise
+            self._crowded = True  # it worked before the solution took its memory
+            self._ask("give_up_memory", None)
+            return self._prepare(recipe, manner)
+        return staged
+
     def _exchange(self, call: Call, label: str) -> tuple[CallReport, Judgement | None, float]:
         if self._crowded:
             self._ask_judge("vacate", None)
             self._ask("take_back_memory", None)
-        self._ask_judge("stage", None)
+        self._ask_judge("stage", None, call.manner == "timed")
         started = time.perf_counter()
         report = self._ask("call", CallReport, call)
         wall_ms = (time.perf_counter() - started) * 1e3

@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -16,6 +17,7 @@ _PERSISTING_L2_LIMIT = 6  # cudaLimitPersistingL2CacheSize
 _FLUSH_BYTES = 256 * 2**20  # several times any L2
 _RUN_AHEAD_CYCLES = 300_000  # lets the host queue a few launches, so that its own speed is not what is timed
 _HIDE_INPUTS_UP_TO_BYTES = 2**30  # with more, a kernel takes far longer than it could gain by starting early
+_CLEARING_S = 0.3
 _COPY_FACTOR, _COPY_EXTRA_MS = 16, 1.0  # a strided output is several times slower to copy than its bytes need
 
 
@@ -94,6 +96,12 @@ class Caller:
         RAW.zero_(self._flush)
         if not run_ahead:
             self._api.cudaDeviceSynchronize()
+
+    def wait_for_bandwidth(self) -> None:
+        """For a while after gigabytes are freed the driver clears them, which slows a kernel by a tenth."""
+        deadline = time.monotonic() + _CLEARING_S
+        while self._copy_rate() < 0.97 * self.bytes_per_ms and time.monotonic() < deadline:
+            pass
 
     def give_up_memory(self) -> None:
         """Return the allocator's spare blocks to the device, until `take_back_memory`."""

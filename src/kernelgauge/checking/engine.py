@@ -16,8 +16,9 @@ import msgspec
 
 from kernelgauge.build import cache, runtime, toolchain
 from kernelgauge.build.artifacts import EMULATOR, Built, Extension, Target
+from kernelgauge.checking import sanitizer
 from kernelgauge.checking.attempt import JUDGE_TIMEOUT_S, Attempt
-from kernelgauge.checking.result import Rejection, Result, Terms
+from kernelgauge.checking.result import Gate, Rejection, Result, Terms
 from kernelgauge.checking.score import score
 from kernelgauge.checking.shrinking import may_be_tied
 from kernelgauge.devices.choice import DeviceKind
@@ -108,6 +109,8 @@ class Engine:
             raise UnsupportedError(
                 "compute-sanitizer needs a GPU. Leave out --sanitize: the emulator has its own guards"
             )
+        if terms.sanitize:
+            sanitizer.find_tool()
         # On a GPU, finding other shapes would take longer than many a check.
         shapes = self._shapes(problem, self.emulated or general or terms.sanitize)
         if len(solution.encode(errors="replace")) > MAX_SOURCE_BYTES:
@@ -128,7 +131,8 @@ class Engine:
                         attempt.run(judge, sizes, shapes if general else None, self._bytes_per_ms)
                         if terms.sanitize:
                             judge.call("release", type(None), timeout_s=JUDGE_TIMEOUT_S)
-                            attempt.sanitize(next(iter(shapes.likenesses), {}))
+                            job = sanitizer.Job(problem, solution, next(iter(shapes.likenesses), {}))
+                            result.gates.append(self._sanitize(sandbox, job, attempt.seconds_left))
                         return
                 except Rejection as rejection:
                     at_once = attempt.calls <= 1 and rejection.verdict in ("wrong", "crash")
@@ -137,6 +141,13 @@ class Engine:
                     doubt = f"{rejection} But the problem was shrunk to fit the emulator ({describe_sizes(sizes)})"
             terms = msgspec.structs.replace(terms, timeout_s=max(1.0, attempt.seconds_left))
         raise UnsupportedError(f"{doubt}, and the solution may be tied to the stated sizes. Check it on a GPU")
+
+    def _sanitize(self, sandbox: _Sandbox, job: sanitizer.Job, seconds_left: float) -> Gate:
+        """In the same scratch folder, where a slow build may lie."""
+        sandbox.worker.stop()
+        spawn = Spawn(f"{sanitizer.__name__}:Launcher", [str(sandbox.scratch)], self._memory_bytes)
+        sandbox.worker = Worker(self._server, spawn)
+        return sanitizer.sanitize(sandbox.worker, job, seconds_left)
 
     def _find_shapes(self, problem: Problem, wanted: bool) -> Shapes:
         """Also refuses a broken problem before any solution is blamed."""

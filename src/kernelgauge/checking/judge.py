@@ -31,8 +31,8 @@ from kernelgauge.worker.wire import Descriptor
 _SMALL = Budget(elements=2**19, products=2**23)
 _SMALL_ENOUGH = Budget(elements=2**21, products=2**26)
 # Working out an answer takes up to four times the memory of its inputs and outputs.
-_CROWDED_SHARE = 1 / 10
-_WORKSPACE_BYTES = 2**34
+_CROWDED_SHARE = 1 / 6
+_WORKSPACE_BYTES, _SPARE_BYTES = 2**34, 2**31
 
 
 class Builder:
@@ -53,6 +53,7 @@ class Judge(OracleService):
         self._reference: tuple[bytes, Reference] | None = None
         self._case: Case | None = None
         self._exchange: Exchange | None = None
+        self._freed = False
 
     @functools.cached_property
     def _caller(self) -> Caller:
@@ -97,7 +98,7 @@ class Judge(OracleService):
     def share(self, layout: Layout) -> Descriptor:
         """New memory for each solution, so that none can read what another left."""
         self._exchange = None
-        self._leave_room(layout)
+        self._leave_room(2 * layout.size_bytes + _WORKSPACE_BYTES)
         descriptor, memory = self._device.create_shared(layout.size_bytes)
         self._exchange = Exchange(memory, layout)
         return Descriptor(descriptor)
@@ -107,11 +108,16 @@ class Judge(OracleService):
         assert self._case and self._exchange
         self._case.forget_pytorch(self._exchange.outputs)
         torch.cuda.empty_cache()
+        self._freed = True
 
-    def stage(self) -> None:
+    def stage(self, timed: bool) -> None:
+        """A timed call uses the memory that the one before it used. Any other takes more."""
         assert self._case and self._exchange
         self._exchange.stage(self._case.inputs)
-        self._leave_room(self._exchange.layout)
+        self._leave_room(_SPARE_BYTES if timed else 2 * self._exchange.layout.size_bytes + _WORKSPACE_BYTES)
+        if timed and self._freed:
+            self._caller.wait_for_bandwidth()
+        self._freed = False
 
     def judge(self, label: str) -> Judgement:
         case, exchange = self._case, self._exchange
@@ -142,12 +148,13 @@ class Judge(OracleService):
         self._case = self._exchange = None
         self._return_memory()
 
-    def _leave_room(self, layout: Layout) -> None:
+    def _leave_room(self, wanted_bytes: int) -> None:
         """The runner needs memory for its outputs and workspace, and this process's cache may be holding it."""
         if not self._device.emulated:
             torch.cuda.synchronize()
-            if torch.cuda.mem_get_info()[0] < 2 * layout.size_bytes + _WORKSPACE_BYTES:
+            if torch.cuda.mem_get_info()[0] < wanted_bytes:
                 torch.cuda.empty_cache()
+                self._freed = True
 
     def _reference_for(self, problem: Problem, recipe: Recipe) -> Reference:
         key = msgspec.json.encode([problem, recipe.sizes, recipe.other_weights, weights_seed(recipe)])

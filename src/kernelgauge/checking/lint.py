@@ -12,10 +12,12 @@ from kernelgauge.analysis.protocols import PROTOCOLS
 from kernelgauge.checking.findings import Finding, Linted
 from kernelgauge.checking.recipes import sharpening_recipes
 from kernelgauge.devices.base import Device
-from kernelgauge.errors import UnsupportedError
+from kernelgauge.errors import InputError, UnsupportedError
 from kernelgauge.oracle.case import Case, InvalidInput, make_case
 from kernelgauge.oracle.facts import Legality
 from kernelgauge.oracle.kernels import Kernels
+from kernelgauge.oracle.legal import legal_arithmetic
+from kernelgauge.oracle.orders import Orders
 from kernelgauge.oracle.reference import Reference
 from kernelgauge.oracle.service import OracleService
 from kernelgauge.problem.recipe import Recipe, Sizes
@@ -25,6 +27,7 @@ from kernelgauge.problem.source import Problem
 # With no GPU. No kernel is emulated, so this can be larger than for a check.
 _BUDGETS = [Budget(elements=2**22, products=2**27), Budget(elements=2**26, products=2**33)]
 _SCALES = (1, 3, 10, 30, 100, 300, 1000, 3000, 10000)
+_LEGALITY = Legality(one_pass_variance=False)
 _SAME = 1e-11  # float64 results that differ by less are the same but for rounding
 _PROBES = 2**20  # elements of each output that are kept to compare runs by
 
@@ -63,7 +66,7 @@ class _Examination:
         return self._ceilings()
 
     def _case(self, recipe: Recipe) -> Case:
-        return make_case(self._reference, recipe, self._kernels, Legality(one_pass_variance=False))
+        return make_case(self._reference, recipe, self._kernels, _LEGALITY)
 
     def _ranges_and_doubts(self) -> list[tuple[float, float]]:
         """Each output's least and greatest value, over two draws of the problem's own inputs."""
@@ -132,11 +135,17 @@ class _Examination:
             self._linted.ceiling[protocol.name] = _SCALES[passing] if passing < len(_SCALES) else None
 
     def _tolerance_needed(self, scale: float) -> float:
+        """For the least exact honest kernel to pass against PyTorch. This takes no float64 run."""
+        reference = self._reference
+        arithmetic = legal_arithmetic(reference.model, Orders(self._kernels, reference.device, 0), _LEGALITY)
         try:
-            legal = self._case(replace(self._own, distribution="normal", scale=scale)).legal
-        except InvalidInput:
+            inputs = self._inputs(replace(self._own, distribution="normal", scale=scale))
+            pairs = list(zip(reference.run(inputs, arithmetic), reference.run(inputs), strict=True))
+        except InputError:
             return math.inf
-        return max(each.to_pytorch.by_candidate for run in legal for each in run)
+        if any(legal.shape != own.shape for legal, own in pairs):
+            return math.inf
+        return max(self._kernels.compare(legal, own, own.double(), 1).to_pytorch.by_candidate for legal, own in pairs)
 
     def _is_sharp(self, recipe: Recipe) -> bool:
         try:

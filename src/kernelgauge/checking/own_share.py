@@ -7,7 +7,8 @@ from dataclasses import dataclass
 
 import torch
 
-_DEFINED = re.compile(r"__global__[^;{}]*?(\w+)\s*\([^(){};]*(?:\([^()]*\)[^(){};]*)*\)\s*\{|\bdef\s+(\w+)")
+from kernelgauge.problem.source import kernel_names
+
 _LIBRARIES = re.compile(r"(at|at_cuda_detail|c10|cutlass\w*|cudnn\w*|cublas\w*)::")
 
 
@@ -16,15 +17,10 @@ class Share:
     value: float = 0.0
 
 
-def defined_in(sources: list[str]) -> set[str]:
-    """The names that a kernel of these sources could have."""
-    return {found[1] or found[2] for source in sources for found in _DEFINED.finditer(source)}
-
-
 @contextlib.contextmanager
 def profiled(sources: list[str], share: Share) -> Iterator[None]:
     """The driver says which kernels ran, and for how long. Those are own that one of `sources` defines."""
-    defined = defined_in(sources)
+    defined = set().union(*map(kernel_names, sources))
     with torch.autograd.profiler.profile(use_device="cuda", use_kineto=True, use_cpu=False) as profile:
         yield
     own = total = 0

@@ -11,7 +11,7 @@ import torch
 
 from kernelgauge.build import cache, toolchain
 from kernelgauge.build.artifacts import Built, Extension
-from kernelgauge.checking import own_share, sanitizer
+from kernelgauge.checking import own_share
 from kernelgauge.checking.calling import Caller, Taken
 from kernelgauge.checking.exchange import RAW, Exchange
 from kernelgauge.checking.messages import Call, CallReport, Layout, Weights
@@ -25,7 +25,7 @@ from kernelgauge.devices.solution import Solution
 from kernelgauge.errors import BuildError, UnsupportedError, summarise
 from kernelgauge.oracle.reference import FORWARD_SEED
 from kernelgauge.problem.instance import Instance, seed_everything
-from kernelgauge.problem.recipe import Recipe, Sizes
+from kernelgauge.problem.recipe import Recipe
 from kernelgauge.problem.source import Problem
 from kernelgauge.problem.weights import ConstantParameter
 from kernelgauge.worker.confinement import Confinement, confine
@@ -68,11 +68,6 @@ class Runner:
         # The same tensors on every call, with new contents. On the emulator they must lie in its guarded arena.
         guard = self._device.guarded_copy if self._device.emulated else lambda view: view
         self._inputs = [None if view is None else guard(view) for view in self._exchange.inputs]
-
-    def sanitize(self, problem: Problem, sizes: Sizes, tool: str) -> str | None:
-        self._caller.give_up_memory()
-        job = sanitizer.Job(problem, self._solution.source, sizes, sorted(own_share.defined_in(self._sources())))
-        return sanitizer.sanitize(job, tool, self._scratch)
 
     def give_up_memory(self) -> None:
         self._caller.give_up_memory()
@@ -142,7 +137,8 @@ class Runner:
         arguments = _arguments(self._inputs, call)
 
         def profiled() -> Any:
-            with own_share.profiled(self._sources(), share):
+            sources = [self._solution.source, *(each.extension.cuda for each in self._solution.load_inline.loaded)]
+            with own_share.profiled(sources, share):
                 return self._model(*arguments)
 
         with torch.no_grad():
@@ -151,9 +147,6 @@ class Runner:
                 arguments, poison=0xFF * call.conditions.poison, run_ahead=timed and call.run_ahead
             )
             return self._caller.call((lambda: self._model(*arguments)) if timed else profiled, self._exchange.outputs)
-
-    def _sources(self) -> list[str]:
-        return [self._solution.source, *(each.extension.cuda for each in self._solution.load_inline.loaded)]
 
     def _build(self, extension: Extension, *, supervised: bool) -> Built:
         """By the parent: a solution that could write to the cache could plant code there for the next one."""

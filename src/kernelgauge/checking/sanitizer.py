@@ -1,35 +1,34 @@
-"""Run a solution under NVIDIA's compute-sanitizer, in a new process inside the runner's confinement."""
+"""The gate that runs a solution's own kernels under NVIDIA's compute-sanitizer."""
 
+import contextlib
 import os
 import re
 import shutil
 import subprocess
 import sys
+import tempfile
+import time
 from pathlib import Path
 
 import msgspec
-import torch
 from msgspec import Struct
 
-from kernelgauge.build.builder import build
-from kernelgauge.devices.choice import open_device
-from kernelgauge.devices.load_inline import LoadInline
-from kernelgauge.devices.solution import Solution
+from kernelgauge.checking.result import Gate, Rejection
 from kernelgauge.errors import UnsupportedError
-from kernelgauge.problem.instance import Instance
-from kernelgauge.problem.recipe import Recipe, Sizes
-from kernelgauge.problem.source import Problem
+from kernelgauge.problem.recipe import Sizes, describe_sizes
+from kernelgauge.problem.source import Problem, kernel_names
+from kernelgauge.worker.confinement import enter_namespaces, make_shared_memory_private
+from kernelgauge.worker.process import Worker, WorkerLost
 
+FINISHED = "the sanitized call returned"
 _MARK = "========= "
 _ERROR = re.compile(rf"{_MARK}((?:Error: Race|Invalid __\w+__|Barrier error).*(?:\n{_MARK} .*){{0,2}})")
-_FINISHED = "the sanitized call returned"
 
 
 class Job(Struct):
     problem: Problem
     solution: str
     sizes: Sizes
-    kernels: list[str]
 
 
 def find_tool() -> str:
@@ -39,46 +38,62 @@ def find_tool() -> str:
     raise UnsupportedError("compute-sanitizer was not found. Install NVIDIA's CUDA toolkit, or leave out --sanitize")
 
 
-def sanitize(job: Job, tool: str, scratch: Path) -> str | None:
-    """The first error that the tool reports. Warnings, such as those on a warp in lockstep, don't count."""
-    (scratch / "job.json").write_bytes(msgspec.json.encode(job))
-    own_kernels = [flag for name in job.kernels for flag in ("--kernel-name", f"kns={name}")]
-    options = ["--tool", tool, "--print-limit", "20", "--show-backtrace", "no", *own_kernels]
-    # With no caching, each tensor is an allocation of its own, whose bounds the tool knows.
-    environment = {"KERNELGAUGE_CACHE": str(scratch / "cache"), "PYTORCH_NO_CUDA_MEMORY_CACHING": "1"}
-    log = scratch / "sanitizer.log"
-    with log.open("wb") as output:
-        subprocess.run(
-            [find_tool(), *options, sys.executable, "-m", __name__],
-            env={**os.environ, **environment, "PYTHONPATH": os.pathsep.join(sys.path)},
-            cwd=scratch,
-            stdout=output,
-            stderr=output,
-            check=False,
-        )
-    return first_error(log.read_text(errors="replace"))
+def sanitize(launcher: Worker, small: Job, seconds_left: float) -> Gate:
+    """At small sizes if the solution works there, since the tools are up to a hundred times slower."""
+    deadline = time.monotonic() + seconds_left
+
+    def error_of(tool: str, job: Job) -> str | None:
+        try:
+            return first_error(launcher.call("run", str, tool, job, timeout_s=deadline - time.monotonic()))
+        except WorkerLost:
+            raise UnsupportedError("compute-sanitizer did not finish in the time left. Raise --timeout") from None
+
+    job, tools = msgspec.structs.replace(small, sizes={}), ["memcheck", "racecheck", "synccheck"]
+    with contextlib.suppress(UnsupportedError):
+        if small.sizes and not error_of("memcheck", small):
+            job, tools = small, tools[1:]
+    for tool in tools:
+        if error := error_of(tool, job):
+            raise Rejection("wrong", "sanitizer", f"compute-sanitizer's {tool} reports: {error}.")
+    where = describe_sizes(job.sizes) or "the stated sizes"
+    return Gate("sanitizer", True, f"memcheck, racecheck and synccheck found nothing at {where}")
 
 
 def first_error(log: str) -> str | None:
+    """Warnings, such as those about a warp in lockstep, don't count."""
     if found := _ERROR.search(log):
         return " ".join(found[1].removeprefix("Error: ").replace(_MARK, "").split())[:400]
-    if _FINISHED not in log or f"{_MARK}Error" in log:
-        last = " ".join(log.replace(_MARK, "").split())[-200:]
+    if FINISHED not in log or f"{_MARK}Error" in log:
+        last = " ".join(log.replace(_MARK, "").split())[-300:]
         raise UnsupportedError(f"compute-sanitizer could not run the solution: {last}")
     return None
 
 
-def _call_once() -> None:
-    job = msgspec.json.decode(Path("job.json").read_bytes(), type=Job)
-    device = open_device("cuda")
-    target = msgspec.structs.replace(device.target, supervised=False)
-    solution = Solution(job.solution, device, LoadInline(device, lambda each: build(each, target), Path.cwd()))
-    instance = Instance(job.problem, job.sizes)
-    with torch.no_grad():
-        solution.model(instance, Recipe(), [])(*instance.inputs(Recipe(), device.torch_device))
-    torch.cuda.synchronize()
-    print(_FINISHED, flush=True)
+class Launcher:
+    """A worker. The tool must start the process that it watches, which is checking/sanitized.py."""
 
+    def __init__(self, scratch: str) -> None:
+        self._scratch = Path(scratch)
+        self._writable = ["/dev/shm"] if enter_namespaces() and make_shared_memory_private() else []
 
-if __name__ == "__main__":
-    _call_once()
+    def run(self, tool: str, job: Job) -> str:
+        names = kernel_names(job.solution)
+        filters = [each for name in sorted(names) for each in (f"kne={name}", f"kns={len(name)}{name}")]  # or mangled
+        options = ["--tool", tool, "--print-limit", "20", "--show-backtrace", "no"]
+        options += [flag for each in filters for flag in ("--kernel-name", each)]
+        # With no caching, each tensor is an allocation of its own, whose bounds the tool knows.
+        environment = {**os.environ, "PYTORCH_NO_CUDA_MEMORY_CACHING": "1", "TMPDIR": str(self._scratch)}
+        # Not `-m`, which would import what an earlier call left in this folder, before the process confines itself.
+        start = f"import sys; sys.path[:] = {sys.path!r}; from kernelgauge.checking.sanitized import main; main()"
+        with tempfile.TemporaryFile(dir=self._scratch) as log:
+            subprocess.run(
+                [find_tool(), *options, sys.executable, "-c", start, *self._writable],
+                env=environment,
+                cwd=self._scratch,
+                input=msgspec.json.encode(job),
+                stdout=log,
+                stderr=log,
+                check=False,
+            )
+            log.seek(max(0, log.tell() - 2**18))
+            return log.read().decode(errors="replace")

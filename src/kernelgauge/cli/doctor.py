@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from kernelgauge.build import cache, nvrtc, runtime, toolchain
 from kernelgauge.build.artifacts import EMULATOR
+from kernelgauge.checking.sanitizer import find_tool
 from kernelgauge.cli.output import print_rows
 from kernelgauge.devices.choice import cuda_device_name
 from kernelgauge.errors import UnsupportedError
@@ -30,6 +31,7 @@ def examine() -> list[Finding]:
         "device cpu": _emulator,
         "device cuda": cuda_device_name,
         "load_inline fallback": _fallback,
+        "compute-sanitizer": find_tool,
         "cache": lambda: str(cache.root()),
     }
     findings = []

@@ -95,7 +95,7 @@ class Case:
         return torch.stack(sums).tolist()
 
     def _run_legally(self, run: int, gain: float) -> tuple[list[torch.Tensor], Orders]:
-        orders = Orders(self._kernels, self.recipe.seed + run, gain)
+        orders = Orders(self._kernels, self._reference.device, self.recipe.seed + run, gain)
         arithmetic = legal_arithmetic(self._reference.model, orders, self._legality)
         outputs = self._reference.run(self.inputs, arithmetic)
         if self.mismatch(outputs):

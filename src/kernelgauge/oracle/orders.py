@@ -6,6 +6,7 @@ the sample's errors, as shares of each sum's total magnitude, are then given to 
 
 import random
 from collections.abc import Callable
+from typing import Any
 
 import torch
 
@@ -18,16 +19,22 @@ _TERMS_BUDGET = {"cuda": 2**24, "cpu": 2**19}
 _LONGEST_CHAIN = 2**22  # one thread adds no more terms than this: longer sums are split into blocks first
 _FEW_OUTPUTS = 64  # with fewer, every order's error can be near zero by luck
 _EXTRA_ORDERS = 8
+_SIGNS = 2**14
+_MEASURED_REPEATS = 32  # a recurrent layer repeats one sum thousands of times: later ones borrow these errors
 _LEAST_ERROR = UNIT / 2  # of the total magnitude: what rounding the terms can cost, in any order
 
 Terms = Callable[[torch.Tensor], torch.Tensor]  # flat indices of outputs -> their terms, a row each
 
 
 class Orders:
-    def __init__(self, kernels: Kernels, seed: int, gain: float = 1.0) -> None:
+    """It draws on the device, and so never waits for it."""
+
+    def __init__(self, kernels: Kernels, device: torch.device, seed: int, gain: float = 1.0) -> None:
         self.kernels = kernels
         self._random = random.Random(seed)
-        self._generator = torch.Generator().manual_seed(seed)
+        self._drawing: dict[str, Any] = {"generator": torch.Generator(device).manual_seed(seed), "device": device}
+        self._all_signs = torch.randint(2, (_SIGNS + _MOST_SAMPLES,), **self._drawing) * 2.0 - 1
+        self._measured: dict[tuple[int, int], list[torch.Tensor]] = {}  # errors, by the count and length of the sums
         self._gain = gain
         self.used = False
 
@@ -37,15 +44,20 @@ class Orders:
         if not count or length < 2:
             return result
         samples = max(_FEWEST_SAMPLES, min(_MOST_SAMPLES, _TERMS_BUDGET[result.device.type] // length))
+        measured = self._measured.setdefault((count, length), [])
+        if len(measured) == _MEASURED_REPEATS:
+            errors = self._random.choice(measured)
+            return self._add(result, magnitude, errors.roll(self._random.randrange(len(errors))))
         if count <= samples:
             places = torch.arange(count, device=result.device)
-            return self._add(result, magnitude, self._worst_errors(terms(places), few=count < _FEW_OUTPUTS))
-        places = self._sample(magnitude.reshape(-1), samples)
-        return self._add(result, magnitude, 2 * self._worst_errors(terms(places), few=False))
+            measured.append(self._worst_errors(terms(places), few=count < _FEW_OUTPUTS))
+        else:
+            measured.append(2 * self._worst_errors(terms(self._sample(magnitude.reshape(-1), samples)), few=False))
+        return self._add(result, magnitude, measured[-1])
 
     def rounded(self, result: torch.Tensor, size: torch.Tensor | float, units: float) -> torch.Tensor:
         """`result`, off by `units` roundings of a number as large as `size`, up or down."""
-        signs = self._signs(_MOST_SAMPLES).to(result.device)
+        signs = self._signs(_MOST_SAMPLES)
         if isinstance(size, torch.Tensor):
             return self._add(result, size.nan_to_num(0, 0, 0), signs * (units * UNIT))
         return self._add(result, result.new_ones(()), signs * (units * UNIT * size))
@@ -56,17 +68,18 @@ class Orders:
         width = len(magnitudes) // stretches
         rows = magnitudes[: stretches * width].view(stretches, width)
         starts = torch.arange(stretches, device=rows.device) * width
-        drawn = torch.randint(len(magnitudes), (samples - 2 * stretches,), generator=self._generator)
-        return torch.cat([starts + rows.argmax(1), starts + rows.argmin(1), drawn.to(rows.device)])
+        drawn = torch.randint(len(magnitudes), (samples - 2 * stretches,), **self._drawing)
+        return torch.cat([starts + rows.argmax(1), starts + rows.argmin(1), drawn])
 
     def _signs(self, count: int) -> torch.Tensor:
-        return torch.randint(2, (count,), generator=self._generator) * 2.0 - 1
+        start = self._random.randrange(_SIGNS)
+        return self._all_signs[start : start + count]
 
     def _add(self, result: torch.Tensor, size: torch.Tensor, errors: torch.Tensor) -> torch.Tensor:
         """In place: result[i] += size[i] * errors[i % len(errors)]."""
         self.used = True
         if self._gain != 1:  # to find near-ties, which equal errors on both sides would leave as they are
-            errors = errors * torch.randn(len(errors), generator=self._generator).to(errors.device)
+            errors = errors * torch.randn(len(errors), **self._drawing)
         flat, sizes = result.reshape(-1), size.expand(result.shape).reshape(-1)
         whole = len(flat) // len(errors) * len(errors)
         flat[:whole].view(-1, len(errors)).addcmul_(sizes[:whole].view(-1, len(errors)), errors, value=self._gain)
@@ -78,7 +91,7 @@ class Orders:
         if terms.shape[1] > _LONGEST_CHAIN:
             terms = _grouped(terms, -(-terms.shape[1] // _LONGEST_CHAIN)).sum(2)
         blocks = _grouped(terms, 256).sum(2)
-        shuffled_blocks = blocks[:, torch.randperm(blocks.shape[1], generator=self._generator).to(terms.device)]
+        shuffled_blocks = blocks[:, torch.randperm(blocks.shape[1], **self._drawing)]
         starts = [self._random.randrange(terms.shape[1]) for _ in range(_EXTRA_ORDERS * few)]
         serial = torch.cat([terms, *(terms.roll(start, 1).flip(1) for start in starts)])
         totals = torch.stack(
@@ -91,7 +104,7 @@ class Orders:
         )
         errors = ((totals - terms.sum(1, dtype=torch.float64)) / magnitude).nan_to_num(0, 0, 0)
         worst = errors.gather(0, errors.abs().argmax(0, keepdim=True))[0].float()
-        return torch.where(worst.abs() < _LEAST_ERROR, self._signs(len(worst)).to(worst.device) * _LEAST_ERROR, worst)
+        return torch.where(worst.abs() < _LEAST_ERROR, self._signs(len(worst)) * _LEAST_ERROR, worst)
 
     def _serial(self, terms: torch.Tensor) -> torch.Tensor:
         return self.kernels.serial_sum(terms.unsqueeze(2))[:, 0]

@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+from collections.abc import Iterator
 from typing import Any
 
 import torch
@@ -17,6 +18,7 @@ from kernelgauge.problem.source import Problem
 
 FORWARD_SEED = 0  # for a model that draws random numbers as it runs: a solution gets the same
 _LOW = (torch.float32, torch.float16, torch.bfloat16)
+_MOST_UNFOLDED = 2**30  # elements
 
 
 def outputs_of(result: object, device: torch.device) -> list[torch.Tensor] | None:
@@ -94,6 +96,22 @@ def _widened(tensor: torch.Tensor) -> torch.Tensor:
     return tensor.double() if tensor.dtype in _LOW else tensor.clone()
 
 
+def _unfolds_faster(func: Any, args: list[Any]) -> bool:
+    """In float64, cuDNN's transposed convolution is very slow. PyTorch's own unfolds each image for a GEMM."""
+    if func is not torch.ops.aten.convolution.default or not args[6] or args[8] != 1 or not args[0].is_cuda:
+        return False
+    return bool(args[0][0, 0].numel() * args[1][0].numel() < _MOST_UNFOLDED)
+
+
+@contextlib.contextmanager
+def _without_cudnn() -> Iterator[None]:
+    enabled, torch.backends.cudnn.enabled = torch.backends.cudnn.enabled, False
+    try:
+        yield
+    finally:
+        torch.backends.cudnn.enabled = enabled
+
+
 class _InFloat64(EagerDispatchMode):
     """Also the tensors that forward() makes or casts itself, and those that the model holds unregistered."""
 
@@ -111,5 +129,6 @@ class _InFloat64(EagerDispatchMode):
             else each
             for i, each in enumerate(args)
         ]
-        result = func(*args, **kwargs)
+        with _without_cudnn() if _unfolds_faster(func, args) else contextlib.nullcontext():
+            result = func(*args, **kwargs)
         return result.double() if isinstance(result, torch.Tensor) and result.dtype in _LOW and not written else result

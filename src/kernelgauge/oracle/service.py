@@ -26,7 +26,7 @@ class OracleService:
     def _device(self) -> Device:
         device = open_device(self._kind)
         if not device.emulated:  # or a few bytes cut from a freed answer would keep its gigabytes from the system
-            torch.cuda.memory._set_allocator_settings("max_split_size_mb:1024")
+            torch._C._accelerator_setAllocatorSettings("max_split_size_mb:1024")
         return device
 
     @functools.cached_property

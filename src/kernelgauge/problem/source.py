@@ -10,6 +10,8 @@ from msgspec import Struct
 from kernelgauge.errors import InputError, summarise
 from kernelgauge.files import read_text
 
+_DEFINED = re.compile(r"__global__[^;{}]*?(\w+)\s*\([^(){};]*(?:\([^()]*\)[^(){};]*)*\)\s*\{|\bdef\s+(\w+)")
+
 
 class Problem(Struct, frozen=True, omit_defaults=True):
     """A KernelBench problem file: `Model`, `get_inputs()` and `get_init_inputs()`."""
@@ -27,6 +29,11 @@ def parse_python(source: str, filename: str) -> ast.Module:
             return ast.parse(source, filename)
     except (ValueError, RecursionError, MemoryError) as error:
         raise SyntaxError(summarise(error)) from None
+
+
+def kernel_names(source: str) -> set[str]:
+    """Those that a CUDA or a Triton kernel in this text could have."""
+    return {found[1] or found[2] for found in _DEFINED.finditer(source)}
 
 
 def problem_files(path: Path) -> list[Path]:

@@ -7,6 +7,7 @@ import resource
 import signal
 import struct
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
 from msgspec import Struct
@@ -34,20 +35,24 @@ class Confinement(Struct):
 
 def confine(scratch: Path) -> Confinement:
     """Call it while the process has one thread, and so before CUDA starts."""
-    namespaces = _enter_namespaces()
+    namespaces = enter_namespaces()
+    return Confinement(files=confine_to(scratch), network=namespaces, processes=namespaces)
+
+
+def confine_to(scratch: Path, also_writable: Sequence[Path] = ()) -> bool:
     os.chdir(scratch)
     for name in ("HOME", "TMPDIR", "TRITON_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR", "TORCH_EXTENSIONS_DIR"):
         os.environ[name] = str(scratch)
     os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"  # its pool of processes would need /dev/shm
     tempfile.tempdir = None
-    return Confinement(files=_restrict_files(scratch), network=namespaces, processes=namespaces)
+    return _restrict_files([scratch, *also_writable])
 
 
 def die_with_parent() -> None:
     _libc.prctl(_SET_PARENT_DEATH_SIGNAL, signal.SIGKILL, 0, 0, 0)
 
 
-def _enter_namespaces() -> bool:
+def enter_namespaces() -> bool:
     """Returns in a new process, inside the namespaces. The caller's stays behind, and ends as that one does."""
     user, group = os.getuid(), os.getgid()
     if _libc.unshare(_NEW_USER | _NEW_PIDS | _NEW_NETWORK | _NEW_MOUNTS | _NEW_IPC):
@@ -63,6 +68,11 @@ def _enter_namespaces() -> bool:
     return True
 
 
+def make_shared_memory_private() -> bool:
+    """Inside the namespaces: an empty /dev/shm that ends with them."""
+    return not _libc.mount(b"tmpfs", b"/dev/shm", b"tmpfs", ctypes.c_ulong(_MOUNT_HARMLESS), b"size=1g")
+
+
 def _fork_and_wait() -> None:
     child = os.fork()
     if not child:
@@ -72,7 +82,7 @@ def _fork_and_wait() -> None:
     os._exit(status if status >= 0 else 128 - status)
 
 
-def _restrict_files(scratch: Path) -> bool:
+def _restrict_files(folders: list[Path]) -> bool:
     """With Landlock."""
     resource.setrlimit(resource.RLIMIT_FSIZE, (_MAX_FILE_BYTES, _MAX_FILE_BYTES))
     _libc.prctl(_SET_NO_NEW_PRIVILEGES, 1, 0, 0, 0)
@@ -86,7 +96,8 @@ def _restrict_files(scratch: Path) -> bool:
     if ruleset < 0:
         return False
     devices = [*Path("/dev").glob("nvidia*"), Path("/dev/null"), Path("/proc/self/task")]  # CUDA names its threads
-    for path, rights in [(scratch, writes), *((device, writes & (_WRITE_FILE | _TRUNCATE)) for device in devices)]:
+    allowed = dict.fromkeys(folders, writes) | dict.fromkeys(devices, writes & (_WRITE_FILE | _TRUNCATE))
+    for path, rights in allowed.items():
         with contextlib.suppress(OSError):
             descriptor = os.open(path, os.O_PATH)
             _libc.syscall(_ADD_RULE, ruleset, 1, struct.pack("=Qi", rights, descriptor), 0)
