@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from support import FIXTURES, cli, cli_json
 
 from kernelgauge.analysis.intervals import miss_interval, wilson
-from kernelgauge.analysis.protocols import PROTOCOLS
+from kernelgauge.analysis.protocols import kernelbench_protocols
 from kernelgauge.analysis.scores import score_run
 from kernelgauge.build.syntax import Edit
 from kernelgauge.devices.facts import Conditions, Observation
@@ -35,7 +35,10 @@ def scored(errors, original=0.0, attempts=2):
     audited = Audited(Subject(Problem("p", ""), ""), Plan({}, TRIALS, [], []), admitted=True)
     cells = {"id": {index: [cell(error), cell(error * (attempts - 1))] for index, error in errors.items()}}
     score = score_run(
-        Run(Setting("", True, "", ""), [Matrix(audited, baselines, [mutant], cells)]), PROTOCOLS, "measured", "general"
+        Run(Setting("", True, "", ""), [Matrix(audited, baselines, [mutant], cells)]),
+        kernelbench_protocols(),
+        "measured",
+        "general",
     )
     return score.protocols["kernelbench-v0.1"], score.protocols["kernelbench"]
 

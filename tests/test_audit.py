@@ -58,11 +58,10 @@ def test_a_fault_that_needs_another_shape_is_none_under_the_fixed_contract(small
     assert (status("general"), status("fixed")) == (["witnessed"], ["unwitnessed"])
 
 
-def test_a_loss_of_precision_is_no_fault_by_the_papers_definition(small_run):
+def test_a_loss_of_precision_is_a_fault_by_the_papers_definition_only_where_it_overflows(small_run):
     mutants = cli_json("mutants", small_run, "--witness", "paper")
-    assert {each["status"] for each in mutants if (each["problem"], each["rule"]) == ("relu", "half-store")} == {
-        "unwitnessed"
-    }
+    (rounded,) = (each for each in mutants if (each["problem"], each["rule"]) == ("relu", "half-store"))
+    assert rounded["witness"]["input"] == "normal values times 100000"
 
 
 def test_an_exported_mutant_is_a_solution_and_a_wrong_one(small_run, tmp_path):

@@ -2,6 +2,7 @@
 
 from msgspec import Struct
 
+from kernelgauge.analysis.outcomes import Applied
 from kernelgauge.analysis.protocols import Protocol
 from kernelgauge.analysis.witness import Contract, Definition, Status, failure, find_witness, status_of
 from kernelgauge.devices.facts import NATURAL_ORDER, Conditions
@@ -33,7 +34,7 @@ class MutantRow(Struct):
 def list_mutants(run: Run, missed_by: Protocol | None, definition: Definition, contract: Contract) -> list[MutantRow]:
     rows = []
     for matrix in (each for each in run.matrices if each.audited.admitted):
-        outcomes = missed_by.outcomes(matrix, matrix.mutants) if missed_by else []
+        outcomes = list(map(Applied(missed_by, matrix, contract).outcome, matrix.mutants)) if missed_by else []
         for index, mutant in enumerate(matrix.mutants):
             status = status_of(matrix, mutant, definition, contract)
             if status and (not missed_by or (status, outcomes[index]) == ("witnessed", "missed")):

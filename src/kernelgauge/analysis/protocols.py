@@ -1,59 +1,146 @@
-"""Other checkers, as rules over stored cells."""
+"""Checkers as data: the inputs that each tries, and how it compares. Ours are the files in `checkers/`."""
 
-from typing import Literal
+import functools
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Literal
 
-from msgspec import Struct
+import msgspec
+from msgspec import Meta, Struct
+from msgspec.structs import replace
 
-from kernelgauge.analysis.witness import fails_allclose
-from kernelgauge.devices.facts import Conditions
+from kernelgauge.analysis import formats
+from kernelgauge.analysis.comparing import Compare
+from kernelgauge.analysis.witness import Contract
+from kernelgauge.devices.facts import FORWARD_ORDER, NATURAL_ORDER, REVERSE_ORDER, Conditions
 from kernelgauge.errors import InputError
-from kernelgauge.problem.recipe import Recipe
-from kernelgauge.run.records import Matrix, Mutant
+from kernelgauge.files import read_text
+from kernelgauge.problem.recipe import Distribution, Recipe, Structure
+from kernelgauge.run.records import Plan, Trial
 
-Outcome = Literal["caught", "missed", "undecided"]
+FORMAT_VERSION = 1
+MAX_TRIALS = 1000
+_FOLDER = Path(__file__).with_name("checkers")
+_FIRST = ("kernelbench-v0.1", "kernelbench", "kernelbench-verified", "fuzz-log-uniform", "kernelgauge")
+# What every audit settles. The last tells KernelBench-Verified's gain from inputs apart from its gain from tolerance.
+_FILLED = (*_FIRST, "kernelbench-verified@kernelbench-v0.1")
+_ORDERS = {"natural": NATURAL_ORDER, "forward": FORWARD_ORDER, "reverse": REVERSE_ORDER, "shuffled": REVERSE_ORDER + 1}
 
-
-class Protocol(Struct, frozen=True):
-    """Some draws of the problem's own inputs, each compared with PyTorch's result by `allclose`."""
-
-    name: str
-    source: str
-    tolerance: float  # atol and rtol alike
-    draws: int = 5
-
-    def trials(self, matrix: Matrix) -> list[int]:
-        """Only trials with no poison and no forced order: this checker has neither."""
-        wanted = [Recipe(sizes=matrix.plan.sizes, seed=seed) for seed in range(self.draws)]
-        return [
-            i for i, each in enumerate(matrix.plan.trials) if each.recipe in wanted and each.conditions == Conditions()
-        ]
-
-    def false_rejects(self, matrix: Matrix) -> list[int]:
-        """The trials on which it fails the unmutated solution. They earn it no kills."""
-        cells = {i: matrix.baselines[i].cell for i in self.trials(matrix) if i in matrix.baselines}
-        return [i for i, cell in cells.items() if cell and fails_allclose(cell, self.tolerance)]
-
-    def outcomes(self, matrix: Matrix, mutants: list[Mutant]) -> list[Outcome]:
-        trials = self.trials(matrix)
-        fair = set(trials) - set(self.false_rejects(matrix))
-        outcomes: list[Outcome] = []
-        for mutant in mutants:
-            cells = matrix.cells.get(mutant.id, {})
-            if any(fails_allclose(cells[i][0], self.tolerance) for i in fair & set(cells)):
-                outcomes.append("caught")
-            else:
-                outcomes.append("missed" if len(trials) == self.draws and fair <= set(cells) else "undecided")
-        return outcomes
+_Finite = Annotated[float, Meta(ge=-1e30, le=1e30)]
+Prefill = Literal["zeros", "nan"]
 
 
-PROTOCOLS = [
-    Protocol("kernelbench-v0.1", "ScalingIntelligence/KernelBench at 129232e, src/eval.py", 1e-2),
-    Protocol("kernelbench", "ScalingIntelligence/KernelBench at 423217d, src/kernelbench/eval.py", 1e-4),
-]
+class Input(Struct, frozen=True, omit_defaults=True):
+    distribution: Distribution = "native"
+    scale: _Finite = 1.0
+    offset: _Finite = 0.0
+    structure: Structure = "dense"
+    trials: Annotated[int, Meta(ge=1, le=MAX_TRIALS)] = 1
+    seed: Annotated[int, Meta(ge=0, le=2**62)] = 0  # of the first trial; the rest count up
+    shapes: Literal["stated", "edges"] = "stated"
+    # reseeded: the constructor's, under each trial's seed. other: with constant ones, such as a norm's, redrawn too.
+    weights: Literal["fixed", "reseeded", "other"] = "fixed"
+    order: Literal["natural", "forward", "reverse", "shuffled"] = "natural"
+    prefill: Prefill | None = None  # the protocol's, unless given
+    contract: Literal["any", "general"] = "any"  # general: left out under --contract fixed
+
+    @property
+    def kind(self) -> Recipe:
+        """With no sizes, seed or weights yet."""
+        return Recipe(self.distribution, self.scale, self.offset, self.structure)
+
+
+class Protocol(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    format: int = FORMAT_VERSION
+    name: str = ""  # the file's, unless given
+    source: str = ""
+    not_modelled: tuple[str, ...] = ()
+    prefill: Prefill = "zeros"
+    compare: Compare
+    inputs: tuple[Input, ...] = ()
+
+    def __post_init__(self) -> None:
+        if not any(each.contract == "any" for each in self.inputs):
+            raise ValueError("It has no inputs for every contract. Add a table such as `[[inputs]]`, with `trials = 5`")
+        if sum(each.trials for each in self.inputs) > MAX_TRIALS:
+            raise ValueError(f"It has over {MAX_TRIALS} trials. Lower `trials`")
+
+    def trials(self, plan: Plan, contract: Contract) -> list[Trial]:
+        has_weights = any(each.recipe.other_weights for each in plan.trials)
+        trials = []
+        for each in self.inputs:
+            if (each.contract, contract) == ("general", "fixed") or (each.weights == "other" and not has_weights):
+                continue
+            conditions = Conditions((each.prefill or self.prefill) == "nan", _ORDERS[each.order])
+            for sizes in (each.shapes == "edges" and plan.screens[1:]) or [plan.sizes]:
+                for seed in range(each.seed, each.seed + each.trials):
+                    recipe = replace(each.kind, sizes=sizes, seed=seed, other_weights=each.weights == "other")
+                    if each.weights == "reseeded" and has_weights:
+                        recipe = replace(recipe, weights_seed=seed)
+                    trials.append(Trial(recipe, conditions, for_protocols=True))
+        return trials
+
+    def compared_as(self, other: "Protocol") -> "Protocol":
+        return replace(self, name=f"{self.name}@{other.name}", compare=other.compare)
+
+    def at_tolerance(self, tolerance: float) -> "Protocol":
+        """With this atol and rtol for every type. A term that it lacks stays out."""
+        old = self.compare
+        atol, rtol = (tolerance if each or not (old.atol or old.rtol) else 0.0 for each in (old.atol, old.rtol))
+        form = "reference" if old.form == "measured" else old.form
+        compare = replace(old, form=form, atol=atol, rtol=rtol, dtypes={})
+        return replace(self, name=f"{self.name}@{tolerance:g}", compare=compare)
+
+
+def read_protocol(path: Path) -> Protocol:
+    text = read_text(path, "protocol")
+    protocol = formats.parse(text, msgspec.toml.decode, Protocol, f"The protocol {path}", FORMAT_VERSION)
+    return replace(protocol, name=protocol.name or path.stem.encode(errors="replace").decode())
+
+
+@functools.cache
+def shipped_protocols() -> tuple[Protocol, ...]:
+    names = dict.fromkeys([*_FIRST, *sorted(file.stem for file in _FOLDER.glob("*.toml"))])
+    return tuple(read_protocol(_FOLDER / f"{name}.toml") for name in names)
 
 
 def find_protocol(name: str) -> Protocol:
-    for protocol in PROTOCOLS:
-        if protocol.name == name:
-            return protocol
-    raise InputError(f"There is no protocol {name!r}. Choose from: {', '.join(each.name for each in PROTOCOLS)}.")
+    """A shipped name or a file. `A@B` is A's inputs with B's comparison, and `A@1e-3` is A at that tolerance."""
+    if shipped := [each for each in shipped_protocols() if each.name == name]:
+        return shipped[0]
+    first, _, second = name.rpartition("@")
+    if first and not _exists(name):
+        try:
+            tolerance = float(second)
+        except ValueError:
+            return find_protocol(first).compared_as(find_protocol(second))
+        if not 0 <= tolerance <= 1e30:
+            raise InputError(f"The tolerance in {name!r} must be a number from 0 up, such as 1e-3.")
+        return find_protocol(first).at_tolerance(tolerance)
+    if "/" in name or name.lower().endswith(".toml") or _exists(name):
+        return read_protocol(Path(name))
+    names = ", ".join(each.name for each in shipped_protocols())
+    raise InputError(f"There is no protocol {name!r}. Name a TOML file, or choose from: {names}.")
+
+
+def find_protocols(names: Sequence[str]) -> list[Protocol]:
+    """`all` stands for every shipped one."""
+    found: dict[str, Protocol] = {}
+    for name in names:
+        for protocol in shipped_protocols() if name == "all" else [find_protocol(name)]:
+            if found.setdefault(protocol.name, protocol) != protocol:
+                raise InputError(f"Two of the protocols are named {protocol.name!r}. Give {name} another `name`.")
+    return list(found.values())
+
+
+def kernelbench_protocols() -> list[Protocol]:
+    return find_protocols(_FIRST[:2])
+
+
+def protocols_to_fill(named: Sequence[Protocol] = ()) -> list[Protocol]:
+    return [*find_protocols(_FILLED), *named]
+
+
+def _exists(name: str) -> bool:
+    return bool(name) and os.path.exists(name)

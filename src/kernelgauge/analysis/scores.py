@@ -6,6 +6,7 @@ from collections import Counter
 from msgspec import Struct
 
 from kernelgauge.analysis.intervals import miss_interval
+from kernelgauge.analysis.outcomes import Applied
 from kernelgauge.analysis.protocols import Protocol
 from kernelgauge.analysis.witness import Contract, Definition, Status, status_of
 from kernelgauge.mutate.catalogue import FAMILIES
@@ -61,18 +62,18 @@ def score_run(run: Run, protocols: list[Protocol], witness: Definition, contract
         contract=contract,
         counts={"generated": sum(counts.values()), **counts},
         pending=statuses[None],
-        protocols={protocol.name: _score_protocol(protocol, pools) for protocol in protocols},
+        protocols={protocol.name: _score_protocol(protocol, pools, contract) for protocol in protocols},
         shrunk={matrix.name: matrix.plan.sizes for matrix, _ in pools if matrix.plan.sizes},
         refused={matrix.name: matrix.audited.refusal for matrix in run.matrices if matrix.audited.refusal},
     )
 
 
-def _score_protocol(protocol: Protocol, pools: list[tuple[Matrix, list[Mutant]]]) -> ProtocolScore:
+def _score_protocol(protocol: Protocol, pools: list[tuple[Matrix, list[Mutant]]], contract: Contract) -> ProtocolScore:
     families = {str(family): Tally() for family in FAMILIES}
     problems = {matrix.name: Tally() for matrix, _ in pools}
     undecided = 0
     for matrix, mutants in pools:
-        for mutant, outcome in zip(mutants, protocol.outcomes(matrix, mutants), strict=True):
+        for mutant, outcome in zip(mutants, map(Applied(protocol, matrix, contract).outcome, mutants), strict=True):
             undecided += outcome == "undecided"
             for tally in (families[mutant.mutation.family], problems[matrix.name]):
                 tally.witnessed += 1
@@ -84,7 +85,7 @@ def _score_protocol(protocol: Protocol, pools: list[tuple[Matrix, list[Mutant]]]
         undecided=undecided,
         miss_rate=sum(missed) / sum(witnessed) if any(witnessed) else None,
         interval=miss_interval(missed, witnessed),
-        false_rejects=sum(len(protocol.false_rejects(matrix)) for matrix, _ in pools),
+        false_rejects=sum(len(Applied(protocol, matrix, contract).false_rejects) for matrix, _ in pools),
         families=families,
         problems=problems,
     )

@@ -3,13 +3,15 @@
 from typing import Literal
 
 from kernelgauge.oracle.facts import INFINITE, Bound
-from kernelgauge.run.records import Baseline, Cell, Matrix, Mutant, Trial
+from kernelgauge.run.records import Baseline, Cell, Cells, Matrix, Mutant, Trial
 
 # measured: outside our bound. paper: outside atol = rtol = 1e-2, as in "Measuring the Checker".
 Definition = Literal["measured", "paper"]
 DEFINITIONS: tuple[Definition, ...] = ("measured", "paper")
 # fixed: only the stated shapes and the constructor's weights. general: any.
 Contract = Literal["fixed", "general"]
+CONTRACTS: tuple[Contract, ...] = ("general", "fixed")
+Pool = tuple[Definition, Contract]
 Status = Literal["not_compiled", "duplicate", "equivalent", "crashing", "unwitnessed", "witnessed"]
 
 PAPER_TOLERANCE = 1e-2
@@ -41,8 +43,20 @@ def _ulp(value: float) -> str:
     return f"{value:,.0f} ULP" if value < 1e9 else f"{value:.1e} ULP"
 
 
+def exceeds(cell: Cell, bounds: list[Bound]) -> bool:
+    """Whether `failure` would have something to say of its output."""
+    if cell.observation.error or cell.mismatch:
+        return True
+    for comparison, bound in zip(cell.comparisons, bounds, strict=True):
+        if comparison.largest == INFINITE or not bound.admits(comparison):
+            return True
+    return False
+
+
 def fails(cell: Cell, baseline: Baseline, definition: Definition) -> bool:
-    return fails_allclose(cell, PAPER_TOLERANCE) if definition == "paper" else bool(failure(cell, baseline.bounds))
+    if definition == "paper":
+        return fails_allclose(cell, PAPER_TOLERANCE)
+    return cell.observation.stray_writes or exceeds(cell, baseline.bounds)
 
 
 def is_valid(baseline: Baseline | None, definition: Definition = "measured") -> bool:
@@ -52,21 +66,44 @@ def is_valid(baseline: Baseline | None, definition: Definition = "measured") -> 
     return not fails(baseline.cell, baseline, "measured") and not fails(baseline.cell, baseline, definition)
 
 
-def proves_fault(attempts: list[Cell], baseline: Baseline, definition: Definition) -> bool:
-    twice = len(attempts) > 1 and all(fails(cell, baseline, definition) for cell in attempts)
+def proves_fault(matrix: Matrix, cells: Cells, index: int, definition: Definition) -> bool:
+    attempts, repeated = cells[index], matrix.plan.trials[index].repeats
+    if len(attempts) < 2 and repeated is not None and repeated in cells:
+        attempts = [*attempts, cells[repeated][0]]
+    if len(attempts) < 2:
+        return False
+    baseline = matrix.baselines[index]
+    twice = fails(attempts[0], baseline, definition) and fails(attempts[1], baseline, definition)
     return twice and is_valid(baseline, definition)
 
 
 def is_within(contract: Contract, trial: Trial, matrix: Matrix) -> bool:
-    return contract == "general" or (trial.recipe.sizes == matrix.plan.sizes and not trial.recipe.other_weights)
+    recipe = trial.recipe
+    return contract == "general" or (
+        recipe.sizes == matrix.plan.sizes and not recipe.other_weights and recipe.weights_seed is None
+    )
 
 
 def find_witness(matrix: Matrix, mutant: Mutant, definition: Definition, contract: Contract) -> int | None:
     """The index of a trial that proves the fault: one at the stated shape, if there is one."""
-    cells = matrix.cells.get(mutant.id, {})
-    proofs = [index for index in sorted(cells) if proves_fault(cells[index], matrix.baselines[index], definition)]
-    stated = [index for index in proofs if is_within("fixed", matrix.plan.trials[index], matrix)]
-    return next(iter(stated or (proofs if contract == "general" else [])), None)
+    cells, trials, elsewhere = matrix.cells.get(mutant.id, {}), matrix.plan.trials, None
+    for index in sorted([i for i, attempts in cells.items() if len(attempts) > 1 or trials[i].repeats is not None]):
+        if proves_fault(matrix, cells, index, definition):
+            if is_within("fixed", trials[index], matrix):
+                return index
+            elsewhere = index if elsewhere is None else elsewhere
+    return elsewhere if contract == "general" else None
+
+
+def pools_of(matrix: Matrix, mutant: Mutant) -> set[Pool]:
+    """Each definition and contract under which it has a witness."""
+    pools: set[Pool] = set()
+    for definition in DEFINITIONS if mutant.stage == "screened" else ():
+        if (index := find_witness(matrix, mutant, definition, "general")) is not None:
+            pools.add((definition, "general"))
+            if is_within("fixed", matrix.plan.trials[index], matrix):
+                pools.add((definition, "fixed"))
+    return pools
 
 
 def status_of(matrix: Matrix, mutant: Mutant, definition: Definition, contract: Contract) -> Status | None:

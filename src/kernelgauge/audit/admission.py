@@ -2,7 +2,7 @@
 
 from kernelgauge.analysis.witness import failure, is_valid
 from kernelgauge.audit.benches import Workers
-from kernelgauge.audit.trials import plan_trials, screening_trial
+from kernelgauge.audit.trials import float_constants, plan_trials, screening_trial
 from kernelgauge.errors import KernelgaugeError, NoAnswerError, UnsupportedError
 from kernelgauge.problem.recipe import Recipe, Sizes
 from kernelgauge.run.records import Baseline, Plan, Subject, Trial
@@ -14,7 +14,7 @@ def make_plan(subject: Subject, workers: Workers, *, screen: bool) -> Plan:
     shapes = workers.emulator.shapes(subject.problem)
     emulated = workers.setting.emulated
     if not screen:
-        trials = plan_trials({}, {}, [], has_weights=shapes.has_weights)
+        trials = plan_trials({}, {}, [], has_weights=shapes.has_weights, constants=float_constants(subject.problem))
         return _with_kernels(Plan({}, trials, workers.judge.extensions(subject, trials[0]), []))
     try:
         small = _likeness(subject, shapes.likenesses, workers)
@@ -27,7 +27,9 @@ def make_plan(subject: Subject, workers: Workers, *, screen: bool) -> Plan:
     usable = [sizes for sizes, passed in works if passed]
     edges = [sizes for sizes in shapes.edges if sizes in usable]
     stated = small if emulated else {}
-    trials = plan_trials(stated, small, edges, has_weights=shapes.has_weights)
+    trials = plan_trials(
+        stated, small, edges, has_weights=shapes.has_weights, constants=float_constants(subject.problem)
+    )
     extensions = workers.emulator.extensions(subject, screening_trial(small))
     return _with_kernels(Plan(stated, trials, extensions, [small, *edges]))
 

@@ -3,11 +3,12 @@
 import contextlib
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from kernelgauge.audit.admission import make_plan
 from kernelgauge.audit.benches import Workers
+from kernelgauge.audit.needs import Wanted, extend_plan
 from kernelgauge.audit.planting import Planting
 from kernelgauge.audit.progress import Progress
 from kernelgauge.audit.search import Search
@@ -27,6 +28,7 @@ class Options:
     jobs: int
     sample: int | None = None
     screen: bool = True
+    wanted: Wanted = field(default_factory=Wanted)
 
 
 def run_audit(subjects: list[Subject], out: Path, options: Options, progress: Progress) -> None:
@@ -75,6 +77,7 @@ class _Audit:
                 plan = make_plan(matrix.audited.subject, self._workers, screen=emulated or self._options.screen)
                 matrix.audited.plan = plan
                 self._store.put_subject(matrix.audited)
+            extend_plan(matrix, self._options.wanted, self._store)
             if emulated:
                 Search(matrix, self._workers, self._store, self._progress).admit()
             return Planting(matrix, self._workers, self._store, self._progress).plant(self._options.sample)
@@ -85,7 +88,7 @@ class _Audit:
             with self._refusing(matrix):
                 search = Search(matrix, self._workers, self._store, self._progress)
                 search.admit()
-                search.search(builds)
+                search.search(builds, self._options.wanted)
 
     @contextlib.contextmanager
     def _refusing(self, matrix: Matrix) -> Iterator[None]:

@@ -1,16 +1,29 @@
 """Fill the kill matrix, a trial at a time, so that each answer is computed once for all the mutants still alive."""
 
 import functools
+from collections.abc import Callable
 
-from kernelgauge.analysis.protocols import PROTOCOLS
-from kernelgauge.analysis.witness import DEFINITIONS, Contract, Definition, fails, find_witness, is_valid, is_within
+from kernelgauge.analysis.witness import (
+    DEFINITIONS,
+    Definition,
+    Pool,
+    fails,
+    is_valid,
+    is_within,
+    pools_of,
+    proves_fault,
+)
 from kernelgauge.audit.admission import require_correct
 from kernelgauge.audit.benches import Workers
+from kernelgauge.audit.needs import Needs, Wanted
 from kernelgauge.audit.progress import Progress
 from kernelgauge.build.artifacts import Built
 from kernelgauge.errors import KernelgaugeError
-from kernelgauge.run.records import Baseline, Cell, Matrix, Mutant
+from kernelgauge.run.records import Baseline, Cell, Cells, Matrix, Mutant
 from kernelgauge.run.store import RunWriter
+
+# A fault that this many small inputs show, and their full-size twins don't, belongs to the small shape.
+_SCOUTS_PAID = 3
 
 
 class Search:
@@ -22,6 +35,9 @@ class Search:
         self._workers = workers
         self._store = store
         self._progress = progress
+        self._scouts = {each.scout for each in self._trials if each.scout is not None}
+        self._builds: dict[str, Built] = {}
+        self._pools: dict[str, set[Pool]] = {}
 
     def admit(self) -> None:
         # Backwards, so that the case that mutants meet first is the one still in memory.
@@ -32,23 +48,60 @@ class Search:
         self._matrix.audited.admitted = True
         self._store.put_subject(self._matrix.audited)
 
-    def search(self, builds: dict[str, Built]) -> None:
+    def search(self, builds: dict[str, Built], wanted: Wanted) -> None:
+        """Witnesses first, then what is wanted. So naming a protocol never changes which mutants count."""
+        self._builds = builds
         mutants = [mutant for mutant in self._matrix.mutants if mutant.id in builds]
-        for index in self._progress.track(self._matrix.name, "judging", len(self._trials), range(len(self._trials))):
-            for_protocols = self._needed_by_protocols(mutants, index)
-            wanted = [
-                each
-                for each in mutants
-                if self._may_run(each, index) and (each.id in for_protocols or self._sought(each, index))
-            ]
-            if wanted and is_valid(self._baseline(index)):
-                for mutant, attempts in self._workers.judge.pool.each(
-                    functools.partial(self._try, index, builds), wanted
-                ):
-                    self._record(mutant, index, attempts)
+        self._pools = {mutant.id: pools_of(self._matrix, mutant) for mutant in mutants}
+        steps: list[tuple[Callable[[int, list[Mutant]], None], int]] = [(self._seek, i) for i in self._seeking_order()]
+        steps += [(functools.partial(self._settle, wanted), index) for index in self._settling_order(wanted)]
+        for step, index in self._progress.track(self._matrix.name, "judging", len(steps), steps if mutants else []):
+            sizes = self._trials[index].recipe.sizes
+            step(index, [each for each in mutants if each.stage == "screened" and sizes not in each.wild_on])
         for mutant in mutants:
             mutant.finished = True
         self._store.put_mutants(self._matrix.name, mutants)
+
+    def _seeking_order(self) -> list[int]:
+        """A trial that another repeats is visited again after it, to confirm the failures that were not repeated."""
+        pairs = [(index, trial.repeats) for index, trial in enumerate(self._trials) if trial.searched]
+        return [index for pair in pairs for index in pair if index is not None]
+
+    def _settling_order(self, wanted: Wanted) -> list[int]:
+        """Dense inputs, which settle most; then small shapes; trials of one recipe together, for one answer."""
+        recipes = [each.recipe for each in self._trials]
+        dense = [each.recipe for each in self._trials if each.required and each.recipe.sizes == recipes[0].sizes]
+
+        def place(index: int) -> tuple[bool, bool, int, bool]:
+            recipe, required = recipes[index], self._trials[index].required
+            return recipe not in dense, recipe.sizes == recipes[0].sizes, recipes.index(recipe), not required
+
+        order = sorted(Needs(self._matrix, wanted).trials, key=place)
+        # What a suite needs is known only once a mutant has met every dense input.
+        return [index for index in order if self._trials[index].required and wanted.full_matrix] + order
+
+    def _seek(self, index: int, mutants: list[Mutant]) -> None:
+        repeated_by = next((i for i, each in enumerate(self._trials) if each.repeats == index), None)
+
+        def is_due(mutant: Mutant) -> bool:
+            cells = self._cells(mutant)
+            if index not in cells:
+                return self._is_sought(mutant, index)
+            return repeated_by in cells and self._to_confirm(mutant, index, cells[index])
+
+        if (due := list(filter(is_due, mutants))) and is_valid(self._baseline(index)):
+            self._run(index, due, confirming=repeated_by is None)
+
+    def _settle(self, wanted: Wanted, index: int, mutants: list[Mutant]) -> None:
+        mutants = [each for each in mutants if self._pools[each.id] and index not in self._cells(each)]
+        while mutants:  # twice, if the baseline is new: it may show that the trial can earn no kills
+            needs = Needs(self._matrix, wanted, index)
+            mutants = [each for each in mutants if index in needs.of(each, self._pools[each.id])]
+            if index in self._matrix.baselines:
+                return self._run(index, mutants, confirming=False)
+            if mutants:
+                self._baseline(index)
+        return None
 
     def _baseline(self, index: int) -> Baseline:
         if index not in self._matrix.baselines:
@@ -62,44 +115,56 @@ class Search:
             self._store.put_baseline(self._matrix.name, index, baseline)
         return self._matrix.baselines[index]
 
-    def _may_run(self, mutant: Mutant, index: int) -> bool:
-        is_new = index not in self._matrix.cells.get(mutant.id, {})
-        return is_new and mutant.stage == "screened" and self._trials[index].recipe.sizes not in mutant.wild_on
+    def _cells(self, mutant: Mutant) -> Cells:
+        return self._matrix.cells.get(mutant.id, {})
 
-    def _needed_by_protocols(self, mutants: list[Mutant], index: int) -> set[str]:
-        needed: set[str] = set()
-        for protocol in PROTOCOLS:
-            if index in protocol.trials(self._matrix):
-                mutants = [each for each in mutants if len(self._lacking(each, "general")) < len(DEFINITIONS)]
-                outcomes = zip(mutants, protocol.outcomes(self._matrix, mutants), strict=True)
-                needed.update(mutant.id for mutant, outcome in outcomes if outcome == "undecided")
-        return needed
-
-    def _lacking(self, mutant: Mutant, contract: Contract) -> list[Definition]:
-        return [each for each in DEFINITIONS if find_witness(self._matrix, mutant, each, contract) is None]
-
-    def _sought(self, mutant: Mutant, index: int) -> list[Definition]:
+    def _lacking(self, mutant: Mutant, index: int) -> list[Definition]:
         """The definitions under which this trial could give the mutant a witness that it lacks."""
-        trial = self._trials[index]
-        if not trial.required and not trial.conditions.poison:  # a further draw, there for the protocols alone
-            return []
-        lacking = self._lacking(mutant, "fixed" if is_within("fixed", trial, self._matrix) else "general")
-        if trial.scout is None:
-            return lacking
-        scouted = self._matrix.cells.get(mutant.id, {}).get(trial.scout)
-        return [each for each in lacking if scouted and fails(scouted[0], self._matrix.baselines[trial.scout], each)]
+        contract = "fixed" if is_within("fixed", self._trials[index], self._matrix) else "general"
+        return [each for each in DEFINITIONS if (each, contract) not in self._pools[mutant.id]]
 
-    def _try(self, index: int, builds: dict[str, Built], mutant: Mutant) -> tuple[Mutant, list[Cell]]:
-        subject, baseline = self._matrix.audited.subject, self._matrix.baselines[index]
-        extension = self._matrix.plan.extensions[mutant.extension]
-        run = functools.partial(
-            self._workers.judge.cell, subject, self._trials[index], extension, builds[mutant.id], baseline
+    def _is_sought(self, mutant: Mutant, index: int) -> bool:
+        trial, pools = self._trials[index], self._pools[mutant.id]
+        if trial.scout is not None:
+            return any(self._failed(mutant, trial.scout, each) for each in self._lacking(mutant, index))
+        if trial.deep:
+            return ("measured", "general") not in pools
+        if self._lacking(mutant, index):
+            return True
+        # It has its witness at a small size, and scouts on for one at the stated size.
+        return index in self._scouts and any(
+            (each, "fixed") not in pools and sum(self._failed(mutant, i, each) for i in self._scouts) < _SCOUTS_PAID
+            for each in DEFINITIONS
         )
-        attempts = [run()]
-        to_confirm = any(fails(attempts[0], baseline, each) for each in self._sought(mutant, index))
-        if to_confirm and not self._harms_gpu(attempts[0]):
-            attempts.append(run())
-        return mutant, attempts
+
+    def _failed(self, mutant: Mutant, index: int, definition: Definition) -> bool:
+        attempts = self._cells(mutant).get(index)
+        return bool(attempts and fails(attempts[0], self._matrix.baselines[index], definition))
+
+    def _to_confirm(self, mutant: Mutant, index: int, attempts: list[Cell]) -> bool:
+        if len(attempts) > 1 or self._harms_gpu(attempts[0]):
+            return False
+        baseline, cells = self._matrix.baselines[index], {**self._cells(mutant), index: attempts}
+        return any(
+            fails(attempts[0], baseline, each)
+            and is_valid(baseline, each)
+            and not proves_fault(self._matrix, cells, index, each)
+            for each in self._lacking(mutant, index)
+        )
+
+    def _run(self, index: int, mutants: list[Mutant], *, confirming: bool) -> None:
+        subject, baseline = self._matrix.audited.subject, self._matrix.baselines[index]
+
+        def attempt(mutant: Mutant) -> tuple[Mutant, list[Cell]]:
+            extension, built = self._matrix.plan.extensions[mutant.extension], self._builds[mutant.id]
+            call = functools.partial(self._workers.judge.cell, subject, self._trials[index], extension, built, baseline)
+            attempts = [*self._cells(mutant).get(index, []), call()]
+            if confirming and self._to_confirm(mutant, index, attempts):
+                attempts.append(call())
+            return mutant, attempts
+
+        for mutant, attempts in self._workers.judge.pool.each(attempt, mutants):
+            self._record(mutant, index, attempts)
 
     def _harms_gpu(self, cell: Cell) -> bool:
         return cell.observation.wild and not self._workers.setting.emulated
@@ -111,3 +176,4 @@ class Search:
         else:
             self._matrix.cells.setdefault(mutant.id, {})[index] = attempts
             self._store.put_cells(self._matrix.name, mutant.id, index, attempts)
+        self._pools[mutant.id] = pools_of(self._matrix, mutant)

@@ -1,50 +1,117 @@
 """The inputs that the witness search tries, in order."""
 
+import ast
+import math
+
 from msgspec.structs import replace
 
-from kernelgauge.analysis.protocols import PROTOCOLS
-from kernelgauge.devices.facts import FORWARD_ORDER, REVERSE_ORDER, Conditions
+from kernelgauge.analysis.protocols import find_protocol
+from kernelgauge.devices.facts import FORWARD_ORDER, NATURAL_ORDER, REVERSE_ORDER, Conditions
 from kernelgauge.problem.recipe import Recipe, Sizes
+from kernelgauge.problem.source import Problem, parse_python
 from kernelgauge.run.records import Trial
 
 _SHUFFLED = REVERSE_ORDER + 1
+_MOST_CONSTANTS = 8
 
-# Each reaches faults that values between 0 and 1 can't.
-_TARGETED = [
-    Recipe("normal", scale=8),  # past an activation's thresholds
-    Recipe(scale=-1, offset=-1),  # all negative: a maximum that starts from 0
-    Recipe("normal", scale=1e-3),  # near an epsilon
-    Recipe("normal", offset=100),  # exp() overflows without its maximum
-    Recipe("normal", structure="spikes"),  # one element outweighs the rest of its sum
-    Recipe("normal", structure="ties"),
-    Recipe("normal", structure="sparse"),
+_OWN, _NORMAL, _NEGATIVE = Recipe(), Recipe("normal"), Recipe(scale=-1, offset=-1)
+_NEEDLES = Recipe("normal", structure="needles")
+_OTHER_WEIGHTS = Recipe("normal", other_weights=True, seed=1)
+# The first round: these, and the values that `check` uses.
+_FIRST = [
+    Recipe("normal", structure="thresholds"),
+    Recipe("normal", scale=1e5),  # past the range of fp16
 ]
+# The second round, for mutants that nothing has shown wrong.
+_DEEP = [
+    Recipe("log_uniform"),
+    *(Recipe("normal", scale=scale) for scale in (1e-6, 0.05, 300)),
+    *(Recipe(scale=scale) for scale in (1e-3, 1e3)),  # with one sign, a sum stays valid at any scale
+    Recipe("normal", offset=-100),  # exp() underflows without its maximum
+    Recipe(scale=-1e12, offset=-1e12),  # beyond a large number that stands in for infinity
+    Recipe(scale=1e12, offset=1e12),
+    Recipe(scale=1e-2, offset=1),  # a variance that cancels; a product that lasts
+    Recipe(scale=0),
+    Recipe(scale=0, offset=0.7),  # no variance, and everything ties
+    Recipe("normal", structure="rising"),  # a running maximum that keeps moving
+    Recipe("normal", structure="falling"),
+    Recipe("normal", scale=2**10, structure="needles"),  # outweighs a bias
+    Recipe("normal", scale=8, structure="spikes"),
+    Recipe("normal", seed=1),  # other places for the extremes
+]
+_DEEP_AT_EDGES = [Recipe("normal", scale=24), Recipe("normal", scale=1e-3), Recipe("normal", structure="ties")]
+_DEEP_AT_EDGES += [Recipe("normal", offset=-100), Recipe("normal", structure="rising")]
 
 
-def plan_trials(stated: Sizes, small: Sizes, edges: list[Sizes], *, has_weights: bool) -> list[Trial]:
-    """Where `small` is not `stated`, a targeted input runs small first, and at full size only where that paid."""
+def plan_trials(
+    stated: Sizes, small: Sizes, edges: list[Sizes], *, has_weights: bool, constants: tuple[float, ...] = ()
+) -> list[Trial]:
+    """Where `small` is not `stated`, an input runs small first, and at full size only where that paid.
 
-    def strict(recipe: Recipe, sizes: Sizes, order: int, *, required: bool = False, scout: int | None = None) -> Trial:
-        return Trial(replace(recipe, sizes=sizes), Conditions(poison=True, order=order), required, scout)
+    A problem with no other shape at all pays the full price for every cell, and gets the first round only.
+    """
+    plan = _Planner(stated, small)
+    # Most mutants fail both, which proves the fault and settles `check` and the protocols that use these values.
+    plan.trials.append(Trial(Recipe(sizes=stated), required=True))
+    plan.trials.append(Trial(Recipe(sizes=stated), Conditions(poison=True), required=True, repeats=0))
 
-    draws = [Trial(Recipe(sizes=stated, seed=seed)) for seed in range(max(each.draws for each in PROTOCOLS))]
-    # Trials of one recipe stand together, so that its answer is computed once.
-    trials = [replace(draws[0], required=True), strict(Recipe(), stated, FORWARD_ORDER, required=True)]
-    trials.append(strict(Recipe("normal"), stated, _SHUFFLED, required=True))
-    trials.append(strict(Recipe("normal", structure="needles"), stated, FORWARD_ORDER))  # sharp, however long the sum
-    recipes = _TARGETED + [Recipe("normal", other_weights=True, seed=1)] * has_weights
-    targeted = [(Recipe(), order) for order in (REVERSE_ORDER, _SHUFFLED + 1)]
-    targeted += [(recipe, _SHUFFLED + 2 + i) for i, recipe in enumerate(recipes)]
-    first_scout = len(trials)
-    trials += [strict(recipe, small, order, required=recipe == Recipe()) for recipe, order in targeted]
-    if small != stated:
-        trials += [strict(each, stated, order, scout=first_scout + i) for i, (each, order) in enumerate(targeted)]
+    # Some faults show only at full size, so these two need no scout.
+    plan.at_full_size.append(_strict(_NORMAL, stated, REVERSE_ORDER, required=True))
+    plan.at_full_size.append(_strict(_NEEDLES, stated, NATURAL_ORDER))
+    if small == stated:
+        plan.flush()
+    for order in (FORWARD_ORDER, _SHUFFLED, REVERSE_ORDER, _SHUFFLED + 1):
+        plan.add(_OWN, order, required=True)
+    used = [each.kind for each in find_protocol("kernelgauge").inputs if each.contract == "any"]
+    for index, recipe in enumerate(values := [*used, *_FIRST]):
+        if recipe not in (_OWN, _NORMAL, _NEEDLES, *values[:index]):
+            plan.add(recipe, NATURAL_ORDER)
+    plan.trials += [_strict(_OTHER_WEIGHTS, small, FORWARD_ORDER)] * has_weights
     for sizes in edges:
-        trials.append(strict(Recipe(), sizes, FORWARD_ORDER))
-        trials.append(strict(Recipe("normal"), sizes, REVERSE_ORDER))
-        trials.append(strict(_TARGETED[1], sizes, _SHUFFLED))
-    return trials + draws[1:]  # last, since only a mutant with a witness is scored
+        at_edge = (_OWN, FORWARD_ORDER), (_NORMAL, REVERSE_ORDER), (_NEGATIVE, _SHUFFLED)
+        plan.trials += [_strict(recipe, sizes, order) for recipe, order in at_edge]
+    plan.flush()
+
+    own_thresholds = [Recipe("normal", structure="thresholds", thresholds=constants)] * bool(constants)
+    has_cheap_shapes = small != stated or bool(edges)
+    for turn, recipe in enumerate(own_thresholds + _DEEP * has_cheap_shapes):
+        plan.add(recipe, _SHUFFLED + 2 + turn, deep=True)
+    if has_cheap_shapes and has_weights:
+        others = [replace(each, other_weights=True, seed=2) for each in (_OWN, Recipe("normal", scale=24))]
+        plan.trials += [_strict(each, small, _SHUFFLED, deep=True) for each in others]
+    for sizes in edges:
+        recipes = _DEEP_AT_EDGES + [_OTHER_WEIGHTS] * has_weights
+        plan.trials += [_strict(each, sizes, FORWARD_ORDER + turn, deep=True) for turn, each in enumerate(recipes)]
+    plan.flush()
+    return plan.trials
+
+
+def float_constants(problem: Problem) -> tuple[float, ...]:
+    """The magnitudes of the first few numbers with a decimal point in its source: clamps, margins and slopes."""
+    nodes = [node for node in ast.walk(parse_python(problem.source, problem.name)) if isinstance(node, ast.Constant)]
+    numbers = [node.value for node in nodes if isinstance(node.value, float) and math.isfinite(node.value)]
+    return tuple(dict.fromkeys(numbers))[:_MOST_CONSTANTS]
 
 
 def screening_trial(sizes: Sizes) -> Trial:
-    return Trial(Recipe(sizes=sizes), Conditions(poison=True, order=FORWARD_ORDER))
+    return _strict(_OWN, sizes, FORWARD_ORDER)
+
+
+def _strict(recipe: Recipe, sizes: Sizes, order: int, *, required: bool = False, deep: bool = False) -> Trial:
+    return Trial(replace(recipe, sizes=sizes), Conditions(poison=True, order=order), required, deep=deep)
+
+
+class _Planner:
+    def __init__(self, stated: Sizes, small: Sizes) -> None:
+        self._stated, self._small = stated, small
+        self.trials: list[Trial] = []
+        self.at_full_size: list[Trial] = []  # these wait until a round's cheap trials are done
+
+    def add(self, recipe: Recipe, order: int, *, required: bool = False, deep: bool = False) -> None:
+        if self._small != self._stated:
+            self.at_full_size.append(replace(_strict(recipe, self._stated, order, deep=deep), scout=len(self.trials)))
+        self.trials.append(_strict(recipe, self._small, order, required=required, deep=deep))
+
+    def flush(self) -> None:
+        self.trials += self.at_full_size
+        self.at_full_size = []

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from msgspec.structs import replace
 
-from kernelgauge.analysis.protocols import PROTOCOLS
+from kernelgauge.analysis.protocols import kernelbench_protocols
 from kernelgauge.checking.findings import Finding, Linted
 from kernelgauge.checking.recipes import sharpening_recipes
 from kernelgauge.devices.base import Device
@@ -72,7 +72,7 @@ class _Examination:
         """Each output's least and greatest value, over two draws of the problem's own inputs."""
         case = self._case(self._own)
         worst = max(each.to_float64.by_candidate for each in case.compare(case.pytorch))
-        if worst > max(each.tolerance for each in PROTOCOLS):
+        if worst > max(each.compare.atol for each in kernelbench_protocols()):
             self._find(
                 "unrefereeable", f"PyTorch's own result needs a tolerance of {worst:.2g} to pass its float64 run."
             )
@@ -82,7 +82,7 @@ class _Examination:
         if self._reference.instance.drops_out:
             self._find("nondeterministic", "It has dropout, and KernelBench leaves models in training mode.")
         elif max(each.to_pytorch.by_candidate for each in again) > max(
-            min(each.tolerance for each in PROTOCOLS), 4 * worst
+            min(each.compare.atol for each in kernelbench_protocols()), 4 * worst
         ):
             self._find("nondeterministic", "Two runs on one input differ: it draws random numbers in forward().")
         extremes = [_extremes(each) for each in case.pytorch]
@@ -94,8 +94,8 @@ class _Examination:
     def _tolerances(self, ranges: list[tuple[float, float]]) -> None:
         largest = max(max(-low, high) for low, high in ranges)
         vacuous = []
-        for protocol in PROTOCOLS:
-            tolerance = protocol.tolerance
+        for protocol in kernelbench_protocols():
+            tolerance = protocol.compare.atol
             self._linted.blind_band[protocol.name] = tolerance * (1 + 1 / largest) if largest else None
             if largest <= tolerance:
                 vacuous.append(f"zeros pass at {tolerance:.0e} ({protocol.name})")
@@ -130,8 +130,8 @@ class _Examination:
 
     def _ceilings(self) -> None:
         needed = functools.cache(self._tolerance_needed)
-        for protocol in PROTOCOLS:  # by bisection, since each scale costs a run and errors grow with it
-            passing = bisect.bisect_right(_SCALES, protocol.tolerance, key=needed)
+        for protocol in kernelbench_protocols():  # by bisection, since each scale costs a run and errors grow with it
+            passing = bisect.bisect_right(_SCALES, protocol.compare.atol, key=needed)
             self._linted.ceiling[protocol.name] = _SCALES[passing] if passing < len(_SCALES) else None
 
     def _tolerance_needed(self, scale: float) -> float:

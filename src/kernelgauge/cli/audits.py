@@ -25,7 +25,8 @@ def audit(
 ) -> None:
     """Plant faults in correct solutions, and see which ones KernelBench's check misses."""
     from kernelgauge.analysis.listing import list_mutants
-    from kernelgauge.analysis.protocols import PROTOCOLS
+    from kernelgauge.analysis.outcomes import scorable
+    from kernelgauge.analysis.protocols import kernelbench_protocols
     from kernelgauge.analysis.scores import score_run
     from kernelgauge.audit.pipeline import Options, run_audit
     from kernelgauge.audit.subjects import find_subjects
@@ -40,12 +41,13 @@ def audit(
     with TerminalProgress(len(subjects)) as progress:
         run_audit(subjects, out, options, progress)
     run = load_run(out)
-    result = score_run(run, PROTOCOLS, "measured", "general")
+    result = score_run(run, scorable(run, "general"), "measured", "general")
     if json:
         return output.print_json(result)
     tables.print_score(result)
     return tables.print_survivors(
-        {each.name: list_mutants(run, each, "measured", "general") for each in PROTOCOLS}, out
+        {each.name: list_mutants(run, each, "measured", "general") for each in kernelbench_protocols()},
+        out,
     )
 
 

@@ -18,13 +18,16 @@ def score(
     json: Json = False,
 ) -> None:
     """Give a run's counts, and each checker's misses by family."""
-    from kernelgauge.analysis.protocols import PROTOCOLS, find_protocol
+    from kernelgauge.analysis.outcomes import scorable
+    from kernelgauge.analysis.protocols import find_protocols
     from kernelgauge.analysis.scores import score_run
     from kernelgauge.cli import output, tables
     from kernelgauge.run.store import load_run
 
-    chosen = [find_protocol(name) for name in protocol] if protocol else PROTOCOLS
-    (output.print_json if json else tables.print_score)(score_run(load_run(run), chosen, witness, contract))
+    chosen, stored = find_protocols(protocol or []), load_run(run)
+    (output.print_json if json else tables.print_score)(
+        score_run(stored, chosen or scorable(stored, contract), witness, contract)
+    )
 
 
 def mutants(
@@ -64,8 +67,11 @@ def export(
 
 def protocols(json: Json = False) -> None:
     """List the checkers that can be scored."""
-    from kernelgauge.analysis.protocols import PROTOCOLS
+    from kernelgauge.analysis.protocols import shipped_protocols
     from kernelgauge.cli import output
 
-    rows = [{"name": each.name, "source": each.source, "tolerance": each.tolerance} for each in PROTOCOLS]
+    rows = [
+        {"name": each.name, "source": each.source, "tolerance": each.compare.atol or None}
+        for each in shipped_protocols()
+    ]
     (output.print_json if json else output.print_rows)(rows)

@@ -7,6 +7,9 @@ element or at the output's root mean square, whichever is greater. Infinite erro
 from msgspec import Struct
 
 INFINITE = 3.4028234663852886e38
+# kernels.cu has the same two lists.
+ATOL_PER_RTOL = (1e-3, 1e-1, 1e1)
+COUNTED_TOLERANCES = (1e-1, 1e-2, 1e-3, 1e-4, 1e-5)
 
 
 class Legality(Struct, frozen=True):
@@ -16,7 +19,7 @@ class Legality(Struct, frozen=True):
     tf32: bool = False
 
 
-class Distance(Struct, frozen=True, array_like=True):
+class Distance(Struct, frozen=True, array_like=True, gc=False):
     """The smallest tolerance that the candidate c would pass against a reference r, in each form that checkers use."""
 
     absolute: float  # |c - r| <= t
@@ -25,7 +28,17 @@ class Distance(Struct, frozen=True, array_like=True):
     by_reference: float  # |c - r| <= t + t |r|
 
 
-class Comparison(Struct, frozen=True, array_like=True):
+class Spread(Struct, frozen=True, array_like=True, gc=False):
+    """More of the error against PyTorch's result, for checkers with unequal tolerances or a matched ratio."""
+
+    either: float  # the smallest t for |c - r| <= t max(1, |r|)
+    unequal: tuple[float, ...]  # the smallest t for |c - r| <= k t + t |r|, for each k of ATOL_PER_RTOL
+    beyond: tuple[int, ...]  # the elements with |c - r| > t + t |r|, for each t of COUNTED_TOLERANCES
+    nans: int  # in the candidate; each is also beyond every tolerance
+    elements: int
+
+
+class Comparison(Struct, frozen=True, array_like=True, gc=False):
     """One output tensor against the oracle. Each figure is the worst over all elements."""
 
     error_ulp: float
@@ -33,6 +46,8 @@ class Comparison(Struct, frozen=True, array_like=True):
     largest: float  # of the candidate's magnitudes: 0 if all are zero, INFINITE if any is not finite
     to_float64: Distance
     to_pytorch: Distance  # the problem's model in its own precision, which is what other checkers compare with
+    dtype: str = "float32"
+    spread: Spread | None = None  # None where it equals PyTorch's result, and in runs older than this field
 
 
 class Bound(Struct, frozen=True, omit_defaults=True):

@@ -5,8 +5,10 @@ constexpr int kThreads = 256;
 constexpr int kInFlight = 4;  // loads a thread issues before it uses any, to keep the memory busy
 constexpr int kTile = 8192;
 
-// In the order of Comparison's fields in facts.py.
-enum Figure { kErrorUlp, kRelativeUlp, kLargest, kToFloat64, kToPyTorch = kToFloat64 + 4, kFigures = kToPyTorch + 4 };
+// In the order of the fields of Comparison and Spread in facts.py.
+enum Figure { kErrorUlp, kRelativeUlp, kLargest, kToFloat64, kToPyTorch = kToFloat64 + 4, kEither = kToPyTorch + 4,
+              kUnequal, kFigures = kUnequal + 3 };
+enum Count { kBeyond, kNans = kBeyond + 5, kCounts };
 
 // fmaxf drops a NaN, which here only 0 / 0 and inf / inf can produce; `absolute` is infinite in the second case.
 __device__ __forceinline__ void record_distance(float* worst, float error, float candidate, float reference) {
@@ -16,28 +18,51 @@ __device__ __forceinline__ void record_distance(float* worst, float error, float
   worst[3] = fmaxf(worst[3], __fdividef(error, 1.0f + reference));
 }
 
+// Division is the scarce unit. Here it waits for a new worst case, which is soon rare.
+__device__ __forceinline__ void record_spread(float* worst, float error, float reference) {
+  const float scales[] = {fmaxf(1.0f, reference), 1e-3f + reference, 1e-1f + reference, 1e1f + reference};
+  bool worse = false;
+#pragma unroll
+  for (int i = 0; i < 4; ++i) worse |= error > worst[i] * scales[i];
+  if (!worse) return;
+#pragma unroll
+  for (int i = 0; i < 4; ++i) worst[i] = fmaxf(worst[i], __fdividef(error, scales[i]));
+}
+
+__device__ __forceinline__ void count_beyond(unsigned* counts, float error, float candidate, float reference) {
+  const float needed = __fdividef(error, 1.0f + reference);
+  const float tolerances[] = {1e-1f, 1e-2f, 1e-3f, 1e-4f, 1e-5f};
+#pragma unroll
+  for (int i = 0; i < kNans; ++i) counts[kBeyond + i] += needed > tolerances[i];
+  counts[kNans] += candidate != candidate;
+}
+
 __device__ __forceinline__ float magnitude(float x) { return x == x ? fabsf(x) : INFINITY; }
 
 template <class T>
 __global__ void __launch_bounds__(kThreads) compare_kernel(const T* __restrict__ candidate, const T* __restrict__ pytorch,
                                                            const double* __restrict__ exact, long count, float floor,
-                                                           float smallest, unsigned* figures) {
+                                                           float smallest, unsigned long long* found) {
   float worst[kFigures] = {};
+  unsigned counts[kCounts] = {};
   const long stride = (long)gridDim.x * kThreads * kInFlight;
   for (long first = (long)blockIdx.x * kThreads * kInFlight + threadIdx.x; first < count; first += stride) {
     T got[kInFlight], theirs[kInFlight];
     double expected[kInFlight];
 #pragma unroll
     for (int i = 0; i < kInFlight; ++i) {
-      const long index = min(first + i * kThreads, count - 1);  // the tail repeats the last element
+      const long index = min(first + i * kThreads, count - 1);  // the tail loads the last element again
       got[i] = candidate[index], theirs[i] = pytorch[index], expected[i] = exact[index];
     }
 #pragma unroll
     for (int i = 0; i < kInFlight; ++i) {
+      if (first + i * kThreads >= count) break;
       const float size = fminf(magnitude(float(got[i])), FLT_MAX);
       worst[kLargest] = fmaxf(worst[kLargest], size);
       const float apart = sizeof(T) == 8 ? float(double(got[i]) - double(theirs[i])) : float(got[i]) - float(theirs[i]);
       record_distance(worst + kToPyTorch, magnitude(apart), size, fabsf(float(theirs[i])));
+      record_spread(worst + kEither, magnitude(apart), fabsf(float(theirs[i])));
+      count_beyond(counts, magnitude(apart), float(got[i]), fabsf(float(theirs[i])));
       const float wanted = fabsf(float(expected[i]));
       if (wanted != wanted) continue;  // the oracle's mark for an element that rounding may legally change
       const float error = magnitude(float(double(got[i]) - expected[i]));
@@ -46,16 +71,25 @@ __global__ void __launch_bounds__(kThreads) compare_kernel(const T* __restrict__
       if (wanted > smallest) worst[kRelativeUlp] = fmaxf(worst[kRelativeUlp], __fdividef(error, wanted));
     }
   }
-#pragma unroll
-  for (int figure = 0; figure < kFigures; ++figure) {
-    unsigned bits = __float_as_uint(worst[figure]);  // non-negative floats order as their bits do
+  // Non-negative floats order as their bits do.
 #if __CUDA_ARCH__ >= 800
-    bits = __reduce_max_sync(0xFFFFFFFFu, bits);
+  const bool reports = threadIdx.x % 32 == 0;
+#pragma unroll
+  for (int i = 0; i < kFigures; ++i) worst[i] = __uint_as_float(__reduce_max_sync(~0u, __float_as_uint(worst[i])));
+#pragma unroll
+  for (int i = 0; i < kCounts; ++i) counts[i] = __reduce_add_sync(~0u, counts[i]);
 #else
-    for (int lanes = 16; lanes > 0; lanes /= 2) bits = max(bits, __shfl_xor_sync(0xFFFFFFFFu, bits, lanes));
+  const bool reports = true;  // on the emulator an atomic is free, and a shuffle is not
 #endif
-    if (threadIdx.x % 32 == 0 && bits > figures[figure]) atomicMax(figures + figure, bits);
+  if (!reports) return;
+#pragma unroll
+  for (int i = 0; i < kFigures; ++i) {
+    const unsigned long long bits = __float_as_uint(worst[i]);
+    if (bits > found[i]) atomicMax(found + i, bits);
   }
+#pragma unroll
+  for (int i = 0; i < kCounts; ++i)
+    if (counts[i]) atomicAdd(found + kFigures + i, (unsigned long long)counts[i]);
 }
 
 // A thread takes one column of values[rows][length][columns] from end to end, in float32.
@@ -96,14 +130,14 @@ __global__ void long_sum_kernel(const float* __restrict__ values, float* __restr
 }
 
 void compare(torch::Tensor candidate, torch::Tensor pytorch, torch::Tensor exact, double floor, double smallest,
-             torch::Tensor figures) {
+             torch::Tensor found) {
   const long count = candidate.numel();
   const long most_blocks = 32L * at::cuda::getCurrentDeviceProperties()->multiProcessorCount;
   const int blocks = std::min(most_blocks, at::ceil_div(count, 64L * kThreads * kInFlight));
   auto launch = [&] (auto zero) {
     using T = decltype(zero);
     compare_kernel<T><<<blocks, kThreads>>>(candidate.data_ptr<T>(), pytorch.data_ptr<T>(), exact.data_ptr<double>(),
-                                            count, floor, smallest, (unsigned*)figures.data_ptr<float>());
+                                            count, floor, smallest, (unsigned long long*)found.data_ptr<int64_t>());
   };
   switch (candidate.scalar_type()) {
     case torch::kFloat: return launch(float());

@@ -1,5 +1,6 @@
 """The kernels in kernels.cu, loaded onto a device."""
 
+import struct
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +11,13 @@ from kernelgauge.build.artifacts import Built, Extension, Target
 from kernelgauge.build.builder import build
 from kernelgauge.devices.base import Device
 from kernelgauge.devices.module import Module
-from kernelgauge.oracle.facts import INFINITE, Comparison, Distance
+from kernelgauge.oracle.facts import ATOL_PER_RTOL, COUNTED_TOLERANCES, INFINITE, Comparison, Distance, Spread
 
 _DECLARATIONS = Path(__file__).with_name("kernels.h")
 _FUSED_TYPES = (torch.float32, torch.float16, torch.bfloat16, torch.int64, torch.float64)
+# What the comparison's kernel returns: the bits of some floats, and then some counts.
+_FIGURES = 12 + len(ATOL_PER_RTOL)
+_COUNTS = len(COUNTED_TOLERANCES) + 1
 # Nothing more exact than float64 is at hand, so its outputs get the room of a few hundred roundings a unit.
 _FLOAT64_UNIT = 2.0**-44
 
@@ -45,17 +49,22 @@ class Kernels:
         dtype = candidate.dtype
         if dtype not in _FUSED_TYPES:
             candidate, pytorch = candidate.double(), pytorch.double()
-        figures = torch.zeros(11, device=candidate.device)
+        found = torch.zeros(_FIGURES + _COUNTS, dtype=torch.int64, device=candidate.device)
         if candidate.numel():
             floor = max(rms, smallest_of(dtype))
-            self._module.compare(candidate.contiguous(), pytorch, exact, floor, smallest_of(dtype), figures)
-        error, relative, largest, *distances = figures.tolist()
-        error, relative = (min(each / unit_of(dtype), INFINITE) for each in (error, relative))
-        to_float64, to_pytorch = (
-            Distance(*(INFINITE if largest == INFINITE else min(each, INFINITE) for each in four))
-            for four in (distances[:4], distances[4:])
+            self._module.compare(candidate.contiguous(), pytorch, exact, floor, smallest_of(dtype), found)
+        words = found.tolist()
+        error, relative, largest, *distances = struct.unpack(
+            f"{_FIGURES}f", struct.pack(f"{_FIGURES}I", *words[:_FIGURES])
         )
-        return Comparison(error, relative, largest, to_float64, to_pytorch)
+        error, relative = (min(each / unit_of(dtype), INFINITE) for each in (error, relative))
+        distances = [INFINITE if largest == INFINITE else min(each, INFINITE) for each in distances]
+        to_float64, to_pytorch = Distance(*distances[:4]), Distance(*distances[4:8])
+        spread = Spread(distances[8], tuple(distances[9:]), tuple(words[_FIGURES:-1]), words[-1], candidate.numel())
+        name = str(dtype).removeprefix("torch.")
+        return Comparison(
+            error, relative, largest, to_float64, to_pytorch, name, spread if to_pytorch.absolute else None
+        )
 
     def serial_sum(self, values: torch.Tensor) -> torch.Tensor:
         """[rows, length, columns] to [rows, columns]. PyTorch has no sum that is sure to be serial and float32."""

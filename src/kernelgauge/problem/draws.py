@@ -1,5 +1,6 @@
 """Apply a recipe by replacing the draws inside `get_inputs`: a triangular matrix then stays triangular."""
 
+import math
 import random
 from collections.abc import Callable
 from typing import Any
@@ -14,6 +15,10 @@ _SPIKE_HEIGHT = 16  # far out for a distribution of unit scale, yet exp() of it 
 _SPIKE_EVERY = 1024
 _SPARSE_EVERY = 16
 _NEEDLES = 48
+_THRESHOLDS = (0.0, 0.5, 1.0, 3.0, 6.0, 20.0)  # of ReLU, the shrinks, hardtanh, hardswish, ReLU6 and softplus
+_BESIDE = 2**-9  # within reach of a threshold that was nudged by a part in a few hundred
+_ALL_AT_THRESHOLDS = 2**15  # past this many, only as many as are kept in a sparse input
+_TREND = 4
 
 
 class Draws(Placement):
@@ -44,6 +49,8 @@ def _follow(recipe: Recipe, values: torch.Tensor) -> None:
         values.uniform_(-1, 1)
     elif recipe.distribution == "normal":
         values.normal_()
+    elif recipe.distribution == "log_uniform":
+        values.uniform_(-3, 3).mul_(math.log(10)).exp_().copysign_(torch.empty_like(values).uniform_(-1, 1))
     count = values.numel()
     if recipe.structure == "ties":
         values.mul_(2).round_().div_(2)
@@ -51,6 +58,13 @@ def _follow(recipe: Recipe, values: torch.Tensor) -> None:
         places = _places(values, count // _SPIKE_EVERY + 2)
         heights = 1 + torch.rand(len(places), device=values.device, dtype=values.dtype)
         values.put_(places, heights.mul_(_SPIKE_HEIGHT).copysign_(values.take(places)))
+    elif recipe.structure == "thresholds":
+        places = _places(values, max(count // _SPARSE_EVERY, min(count // 2, _ALL_AT_THRESHOLDS)))
+        points = _at_and_beside(recipe.thresholds or _THRESHOLDS, values)
+        values.put_(places, points[torch.randint(len(points), places.shape, device=values.device)])
+    elif recipe.structure in ("rising", "falling"):
+        end = _TREND if recipe.structure == "rising" else -_TREND
+        values.add_(torch.linspace(-end, end, values.shape[-1], device=values.device, dtype=values.dtype))
     elif recipe.structure != "dense":
         places = _places(values, count // _SPARSE_EVERY + 2 if recipe.structure == "sparse" else _NEEDLES)
         kept = values.take(places)
@@ -59,6 +73,14 @@ def _follow(recipe: Recipe, values: torch.Tensor) -> None:
         values.mul_(recipe.scale)
     if recipe.offset:
         values.add_(recipe.offset)
+
+
+def _at_and_beside(thresholds: tuple[float, ...], like: torch.Tensor) -> torch.Tensor:
+    """With both signs. Zero's nearest neighbours are left out, since an honest kernel may flush them."""
+    step = torch.finfo(like.dtype).eps
+    points = [[at, at, at * (1 - step), at * (1 + step), at - _BESIDE, at + _BESIDE] for at in thresholds]
+    positive = torch.tensor(points, device=like.device, dtype=like.dtype).flatten()
+    return torch.cat([positive, -positive])
 
 
 def _alter(values: torch.Tensor, seed: int) -> None:

@@ -30,9 +30,9 @@ def seed_everything(seed: int) -> None:
 
 
 def weights_seed(recipe: Recipe) -> int:
-    if not recipe.other_weights:
-        return WEIGHTS_SEED
-    return recipe.seed if recipe.weights_seed is None else recipe.weights_seed
+    if recipe.weights_seed is not None:
+        return recipe.weights_seed
+    return recipe.seed if recipe.other_weights else WEIGHTS_SEED
 
 
 def switch_dropout_off() -> None:

@@ -5,29 +5,40 @@ from typing import Literal
 from msgspec import Struct
 
 Sizes = dict[str, int]
+# native: as the problem draws it. uniform: -1 to 1. normal: mean 0, deviation 1. log_uniform: 1e-3 to 1e3, either sign.
+Distribution = Literal["native", "uniform", "normal", "log_uniform"]
+# spikes: a few outliers. ties: a few distinct values. sparse: mostly zeros. needles: a handful of non-zeros.
+# thresholds: many values at and beside a few numbers. rising, falling: with a trend along the last axis.
+Structure = Literal["dense", "spikes", "ties", "sparse", "needles", "thresholds", "rising", "falling"]
 
 
 class Recipe(Struct, frozen=True, omit_defaults=True):
     """How to replace the random floating-point draws inside `get_inputs`. What it does with them is left alone."""
 
-    # native: as the problem draws it. uniform: -1 to 1. normal: mean 0, deviation 1.
-    distribution: Literal["native", "uniform", "normal"] = "native"
+    distribution: Distribution = "native"
     scale: float = 1.0
     offset: float = 0.0
-    # spikes: a few outliers. ties: a few distinct values. sparse: mostly zeros. needles: a handful of non-zeros.
-    structure: Literal["dense", "spikes", "ties", "sparse", "needles"] = "dense"
+    structure: Structure = "dense"
     sizes: Sizes = {}  # size constants to rewrite; none for the stated shape
     other_weights: bool = False
     seed: int = 0
     altered_draws: int = 0  # in each of this many first draws, three elements are then changed
-    weights_seed: int | None = None  # of the other weights, where whoever builds the model must not learn `seed`
+    # The constructor's seed. By default KernelBench's, or `seed` for other weights.
+    weights_seed: int | None = None
+    thresholds: tuple[float, ...] = ()  # for that structure; by default, those of the usual activations
 
     def describe(self, usual_sizes: Sizes | None = None) -> str:
         """In words, with the sizes unless they are the usual ones."""
         values = "the problem's own values" if self.distribution == "native" else f"{self.distribution} values"
+        values = values.replace("_", "-")
         values += f" times {self.scale:g}" if self.scale != 1 else ""
         values += f" {'plus' if self.offset > 0 else 'minus'} {abs(self.offset):g}" if self.offset else ""
-        parts = [values, *[self.structure] * (self.structure != "dense"), *["other weights"] * self.other_weights]
+        structure: str = self.structure
+        if structure == "thresholds":
+            structure = "many at " + (
+                " or ".join(f"±{each:g}" for each in self.thresholds) or "activations' thresholds"
+            )
+        parts = [values, *[structure] * (structure != "dense"), *["other weights"] * self.other_weights]
         parts += ["three elements changed since the last call"] * bool(self.altered_draws)
         return ", ".join(parts) + (
             f" at {describe_sizes(self.sizes)}" if self.sizes and self.sizes != usual_sizes else ""

@@ -32,9 +32,16 @@ class Trial(Struct, frozen=True, omit_defaults=True):
     conditions: Conditions = Conditions()
     required: bool = False  # a solution that fails it is not correct, and is not audited
     scout: int | None = None  # a cheaper trial; only a mutant that failed that one is run on this one
+    deep: bool = False  # only for a mutant that has no witness yet, by the measured bound
+    repeats: int | None = None  # an earlier trial of the same input; failing both is failing twice
+    for_protocols: bool = False  # the witness search leaves it alone
+
+    @property
+    def searched(self) -> bool:
+        return self.required or (self.conditions.poison and not self.for_protocols)
 
 
-class Cell(Struct, omit_defaults=True):
+class Cell(Struct, omit_defaults=True, gc=False):
     """What one call on one trial did."""
 
     observation: Observation
@@ -48,6 +55,7 @@ class Baseline(Struct, omit_defaults=True):
     invalid: str | None = None  # why the validity gate refused the input
     bounds: list[Bound] = []
     cell: Cell | None = None
+    reduction_length: int | None = None  # the most terms behind any one result; kept for the first trial only
 
 
 class Plan(Struct, omit_defaults=True):

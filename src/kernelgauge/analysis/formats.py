@@ -1,0 +1,73 @@
+"""Read the files that users write or keep, so that each mistake is named with its place and its fix."""
+
+import difflib
+import re
+import typing
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import msgspec
+from msgspec import inspect
+
+from kernelgauge.errors import InputError, summarise
+
+T = TypeVar("T")
+
+_WORDS = {"`float`": "a number", "`int`": "a whole number", "`str`": "text in quotes", "`bool`": "true or false"}
+_WORDS |= {"`array`": "a list", "`object`": "a table", "`null`": "null"}
+
+
+def parse(text: str, decode: Callable[[str], Any], kind: type[T], what: str, version: int) -> T:
+    """`what` starts each message, as in "The protocol x.toml". The document's `format` may not be past `version`."""
+    try:
+        document = decode(text)
+    except (msgspec.DecodeError, RecursionError, ValueError) as error:
+        raise InputError(f"{what} can't be read ({summarise(error).partition(': ')[2]}). Mend its syntax.") from None
+    found = document.get("format") if isinstance(document, dict) else None
+    if type(found) is not int or found < 1:
+        raise InputError(f"{what} does not say its format. Set `format` to {version} at its top.")
+    if found > version:
+        raise InputError(f"{what} has format {found}, and this kernelgauge reads up to {version}. Upgrade it.")
+    try:
+        _refuse_unknown(document, inspect.type_info(kind), "")
+        return msgspec.convert(document, kind)
+    except msgspec.ValidationError as error:
+        raise InputError(f"{what} is wrong{_reworded(str(error))} docs/scoring.md describes the format.") from None
+
+
+def _refuse_unknown(value: Any, info: inspect.Type, place: str) -> None:
+    """msgspec would refuse most of these, but without saying what it accepts."""
+    if isinstance(info, inspect.UnionType):
+        for each in info.types:
+            _refuse_unknown(value, each, place)
+    elif isinstance(info, inspect.StructType) and isinstance(value, dict):
+        fields = {field.encode_name: field.type for field in info.fields}
+        for key, inner in value.items():
+            if key not in fields:
+                raise _unknown(f"There is no key {key!r}", key, list(fields), place)
+            _refuse_unknown(inner, fields[key], f"{place}.{key}")
+    elif isinstance(info, (inspect.ListType, inspect.VarTupleType)) and isinstance(value, list):
+        for index, inner in enumerate(value):
+            _refuse_unknown(inner, info.item_type, f"{place}[{index}]")
+    elif isinstance(info, inspect.DictType) and isinstance(value, dict):
+        for key, inner in value.items():
+            _refuse_unknown(key, info.key_type, place)
+            _refuse_unknown(inner, info.value_type, f"{place}.{key}")
+    elif isinstance(info, inspect.LiteralType) and value is not None and value not in info.values:
+        raise _unknown(f"It can't be {value!r:.60}", str(value), typing.cast(list[str], list(info.values)), place)
+
+
+def _unknown(complaint: str, given: str, known: list[str], place: str) -> msgspec.ValidationError:
+    near = difflib.get_close_matches(given, known, 1)
+    fix = f"Perhaps you meant {near[0]!r}" if near else f"Choose from: {', '.join(known)}"
+    return msgspec.ValidationError(f"{complaint}. {fix} - at `${place}`")
+
+
+def _reworded(message: str) -> str:
+    complaint, _, path = message.partition(" - at `$")
+    complaint = complaint.replace("Object missing required field", "Add the key").replace(" | null`", "`")
+    for name, words in _WORDS.items():
+        complaint = complaint.replace(name, words)
+    # People count from 1.
+    place = re.sub(r"\[(\d+)\]", lambda index: f" (number {int(index[1]) + 1})", path.strip(".`")).replace(").", "), ")
+    return f"{f' at {place}' if place else ''}. {complaint}."

@@ -1,0 +1,61 @@
+"""The cells that protocols and suites need, beyond those that found the witnesses."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from kernelgauge.analysis.candidates import Candidates
+from kernelgauge.analysis.outcomes import Applied
+from kernelgauge.analysis.protocols import Protocol, protocols_to_fill
+from kernelgauge.analysis.witness import CONTRACTS, DEFINITIONS, Contract, Pool, pools_of
+from kernelgauge.run.records import Matrix, Mutant
+from kernelgauge.run.store import RunWriter
+
+
+@dataclass(frozen=True)
+class Wanted:
+    protocols: Sequence[Protocol] = ()  # besides those that every audit settles
+    full_matrix: bool = False
+
+
+class Needs:
+    """As of the baselines that the matrix holds now. Only a mutant with a witness is ever scored, or needs anything."""
+
+    def __init__(self, matrix: Matrix, wanted: Wanted, index: int | None = None) -> None:
+        """With an index, only that trial's needs are sure to be known."""
+        self._trials = matrix.plan.trials
+        protocols = protocols_to_fill(wanted.protocols)
+        applied = [(contract, Applied(each, matrix, contract)) for each in protocols for contract in CONTRACTS]
+        self.protocols: list[tuple[Contract, Applied]] = [
+            (contract, each) for contract, each in applied if index is None or index in each.trials
+        ]
+        self._suites = {each: Candidates(matrix, each, "general") for each in DEFINITIONS if wanted.full_matrix}
+
+    @property
+    def trials(self) -> set[int]:
+        """All that any mutant might need."""
+        users: list[Applied | Candidates] = [*(each for _, each in self.protocols), *self._suites.values()]
+        return {index for each in users for index in each.trials}
+
+    def of(self, mutant: Mutant, pools: set[Pool]) -> set[int]:
+        contracts = {contract for _, contract in pools}
+        needed = {i for contract, each in self.protocols if contract in contracts for i in each.open_trials(mutant)}
+        for definition, candidates in self._suites.items():
+            if (definition, "general") in pools:
+                needed.update(candidates.open_trials(mutant, pools))
+        return {index for index in needed if self._trials[index].recipe.sizes not in mutant.wild_on}
+
+
+def extend_plan(matrix: Matrix, wanted: Wanted, store: RunWriter) -> None:
+    """Append the trials that the plan lacks, and reopen the finished mutants that need a cell. Call before planting."""
+    trials = matrix.plan.trials
+    planned = len(trials)
+    for _, applied in Needs(matrix, wanted).protocols:
+        for trial in applied.absent:
+            trials += [trial] * (trial not in trials)
+    if len(trials) > planned:
+        store.put_subject(matrix.audited)
+    needs = Needs(matrix, wanted)
+    reopened = [each for each in matrix.mutants if each.finished and needs.of(each, pools_of(matrix, each))]
+    for mutant in reopened:
+        mutant.finished = False
+    store.put_mutants(matrix.name, reopened)
