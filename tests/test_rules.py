@@ -1,6 +1,8 @@
 import ast
 import re
+from pathlib import Path
 
+import msgspec
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -17,93 +19,9 @@ from kernelgauge.mutate.mutations import find_mutations, mutated_source
 
 KERNEL = """__global__ void k(const float* x, float* y, int m, int n, float e) {{
     __shared__ float s[4][4]; float a, b; int i, j; {} }}"""
-HOST = "void launch(float* x, int m, int n) {{ {} }}"
-HALF = "__half2float(__float2half({}))"
-
-# A rule, some code, and every mutant that the rule makes of it.
-CHANGES = [
-    ("add-to-subtract", "a = a + b; i = i + j;", ["a = a - b; i = i + j;"]),
-    ("subtract-to-add", "a = x[i - 1] - b;", ["a = x[i - 1] + b;"]),
-    ("multiply-to-add", "a = e - a * b;", ["a = e - (a + b);"]),
-    ("multiply-to-divide", "a *= b;", ["a /= b;"]),
-    ("divide-to-multiply", "a = b / n;", ["a = b * n;"]),
-    ("swap-subtraction", "a = a * e - b;", ["a = b - (a * e);"]),
-    ("swap-division", "a = 1.f / b;", ["a = b / 1.f;"]),
-    ("drop-term", "a = x[i] + b;", ["a = x[i];"]),
-    ("drop-factor", "a = b * e;", ["a = b;"]),
-    ("drop-negation", "a = expf(-b);", ["a = expf(b);"]),
-    ("accumulate-to-assign", "a += b; i += j;", ["a = b; i += j;"]),
-    ("accumulate-to-subtract", "a += b;", ["a -= b;"]),
-    ("negate-store", "s[i][j] = a; y[i] = b;", ["s[i][j] = a; y[i] = -(b);"]),
-    (
-        "swap-thread-axis",
-        "i = threadIdx.x; j = threadIdx.y;",
-        ["i = threadIdx.y; j = threadIdx.y;", "i = threadIdx.x; j = threadIdx.x;"],
-    ),
-    (
-        "swap-block-axis",
-        "i = blockIdx.z / blockIdx.x;",
-        ["i = blockIdx.x / blockIdx.x;", "i = blockIdx.z / blockIdx.z;"],
-    ),
-    ("block-dim-to-grid-dim", "i += blockDim.x;", ["i += gridDim.x;"]),
-    ("drop-offset", "a = x[i + j];", ["a = x[i];", "a = x[j];"]),
-    ("wrong-stride", "a = x[i * n];", ["a = x[i * m];"]),
-    ("divide-to-modulo", "i = j / n;", ["i = j % n;"]),
-    ("modulo-to-divide", "i = j % n;", ["i = j / n;"]),
-    ("load-next-element", "y[i] = x[i >> 1];", ["y[i] = x[(i >> 1) + 1];"]),
-    ("load-next-shared", "a = s[i][j];", ["a = s[i][j + 1];"]),
-    ("transpose-subscripts", "s[i][j] = a;", ["s[j][i] = a;"]),
-    ("halve-warp-size", "a = __shfl_sync(~0u, a, i % 32);", ["a = __shfl_sync(~0u, a, i % 16);"]),
-    ("shuffle-wrong-way", "a = __shfl_down_sync(~0u, a, i);", ["a = __shfl_up_sync(~0u, a, i);"]),
-    ("swap-size-arguments", "k<<<1, 1>>>(x, m, n);", ["k<<<1, 1>>>(x, n, m);"]),
-    ("swap-launch-axes", "dim3 g(m, n), h(m, n); k<<<g, 1>>>();", ["dim3 g(n, m), h(m, n); k<<<g, 1>>>();"]),
-    ("max-to-min", "a = fmaxf(a, b); i = max(i, j);", ["a = fminf(a, b); i = max(i, j);"]),
-    ("min-to-max", "a = std::min(a, b);", ["a = std::max(a, b);"]),
-    ("identity-to-zero", "float c = -FLT_MAX;", ["float c = 0.0f;"]),
-    ("zero-to-one", "float c = 0; int d = 0;", ["float c = 1.0f; int d = 0;"]),
-    ("drop-clamp", "a = fmaxf(b, 0.f); a = fmaxf(a, b);", ["a = b; a = fmaxf(a, b);"]),
-    ("drop-abs", "a = fabsf(a - b);", ["a = (a - b);"]),
-    ("drop-root", "a = sqrtf(b);", ["a = b;"]),
-    ("invert-root", "a = rsqrtf(b);", ["a = sqrtf(b);"]),
-    ("wrong-base", "a = logf(b);", ["a = log2f(b);"]),
-    ("flip-comparison", "if (a > b) i = j;", ["if (a < b) i = j;"]),
-    ("break-ties-otherwise", "if (a > b) i = j;", ["if (a >= b) i = j;"]),
-    ("one-branch-only", "a = b > 0 ? b : e;", ["a = true ? b : e;", "a = false ? b : e;"]),
-    ("count-minus-one", "a = b / n;", ["a = b / (n - 1);"]),
-    ("drop-guard", "if (i >= n) return; if (j == 0) a = b;", ["if (false) return; if (j == 0) a = b;"]),
-    ("drop-half-of-guard", "if (i < m && j < n) a = b;", ["if (i < m) a = b;", "if (j < n) a = b;"]),
-    ("guard-and-to-or", "if (i < m && j < n) a = b;", ["if (i < m || j < n) a = b;"]),
-    ("less-to-less-equal", "if (i < n) a = b;", ["if (i <= n) a = b;"]),
-    ("less-equal-to-less", "if (i <= n) a = b;", ["if (i < n) a = b;"]),
-    ("greater-equal-to-greater", "if (i >= n) return;", ["if (i > n) return;"]),
-    ("skip-first-trip", "for (int k = i; k < n; k += m);", ["for (int k = i + m; k < n; k += m);"]),
-    ("skip-last-element", "for (int k = 0; k < n; ++k);", ["for (int k = 0; k < n - 1; ++k);"]),
-    ("skip-last-halving", "for (int k = n; k > 0; k >>= 1);", ["for (int k = n; k > 1; k >>= 1);"]),
-    ("floor-tile-count", "i = (n + m - 1) / m;", ["i = n / m;"]),
-    (
-        "floor-grid-size",
-        "int b = (n + 31) / 32, c = (n + 31) / 32; k<<<b, 32>>>();",
-        ["int b = n / 32, c = (n + 31) / 32; k<<<b, 32>>>();"],
-    ),
-    ("skip-last-block", "dim3 g(m); k<<<g, 1>>>();", ["dim3 g(m); k<<<dim3(g.x - 1, g.y, g.z), 1>>>();"]),
-    ("remove-barrier", "if (i) __syncthreads(); a = b;", ["if (i) ; a = b;"]),
-    ("barrier-to-syncwarp", "__syncthreads();", ["__syncwarp();"]),
-    ("barrier-too-early", "a = b; __syncthreads();", ["__syncthreads(); a = b;"]),
-    ("barrier-too-late", "__syncthreads(); a = b;", ["a = b; __syncthreads();"]),
-    ("barrier-after-loop", "while (i) { a = b; __syncthreads(); }", ["while (i) { a = b; } __syncthreads();"]),
-    ("remove-syncwarp", "__syncwarp(); a = b;", ["a = b;"]),
-    ("atomic-to-plain", "atomicAdd(&y[i], a);", ["y[i] += a;"]),
-    ("drop-volatile", "volatile float* v = y;", ["float* v = y;"]),
-    ("half-store", "y[i] = a;", [f"y[i] = {HALF.format('a')};"]),
-    ("half-load", "a = x[i]; f(&x[i]);", [f"a = {HALF.format('x[i]')}; f(&x[i]);"]),
-    ("half-accumulator", "a += b;", [f"a = {HALF.format('a + (b)')};"]),
-    ("double-to-float", "double c = a;", ["float c = a;"]),
-    ("drop-max-subtraction", "a = expf(x[i] - b) / expf(x[j] - b);", ["a = expf(x[i]) / expf(x[j]);"]),
-    ("drop-epsilon", "a = rsqrtf(b + e) + e;", ["a = rsqrtf(b) + e;"]),
-    ("nudge-constant", "a = 0.5f;", ["a = 0.5005f;"]),
-    ("shorten-constant", "a = 0.70710678f;", ["a = 0.707f;"]),
-    ("fast-intrinsic", "a = expf(b);", ["a = __expf(b);"]),
-]
+HOST = "__device__ void f() {{ atomicAdd(p, blockIdx.y); }} void launch(float* x, int m, int n) {{ {} }}"
+HELPER = "__device__ float helper(float v) { return v; } "
+CHANGES = msgspec.toml.decode((Path(__file__).parent / "fixtures/rule-changes.toml").read_bytes())
 RELU = (bundled.SOLUTIONS / "relu.py").read_text()
 
 
@@ -111,16 +29,22 @@ def squeezed(text):
     return re.sub(r"\s+", " ", text)
 
 
-@pytest.mark.parametrize(("rule", "before", "after"), CHANGES, ids=[change[0] for change in CHANGES])
-def test_a_rule_makes_its_change_and_no_other(rule, before, after):
-    frame = HOST if "<<<" in before else KERNEL
-    source = frame.format(before)
+def framed(code, like):
+    source = (HOST if "<<<" in like else KERNEL).format(code)
+    return HELPER + source if "helper" in like else source
+
+
+@pytest.mark.parametrize("rule", CHANGES)
+def test_a_rule_makes_its_change_and_no_other(rule):
+    before, *after = CHANGES[rule]
+    source = framed(before, before)
     made = [squeezed(mutated_source(source, each.edits)) for each in find_mutations(source) if each.rule == rule]
-    assert sorted(made) == sorted(squeezed(frame.format(each)) for each in after)
+    assert made
+    assert sorted(made) == sorted(squeezed(framed(each, before)) for each in after)
 
 
 def test_every_rule_has_a_test_and_an_id_of_its_own():
-    assert sorted(rule["id"] for rule in describe_rules()) == sorted(change[0] for change in CHANGES)
+    assert sorted(rule["id"] for rule in describe_rules()) == sorted(CHANGES)
     assert len(CATALOGUE) == 6
 
 

@@ -1,10 +1,9 @@
-import itertools
-
 import msgspec
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from kernelgauge.build.syntax import Edit
 from kernelgauge.errors import InputError
 from kernelgauge.mutate.catalogue import describe_rules
 from kernelgauge.mutate.mutations import Mutation, find_mutations, mutated_source
@@ -120,13 +119,10 @@ def test_a_larger_sample_of_pairs_starts_with_the_smaller_and_the_seed_picks_it(
 
 
 def test_asking_for_too_many_pairs_gives_each_one_whose_edits_are_apart():
-    singles = find_mutations(KERNEL.format("a += b; b = a - b;"))
-    lines = [
-        {each.edits[0].start > KERNEL.format("a += b;").index("b; }") + 1 for each in two}
-        for two in itertools.combinations(singles, 2)
-    ]
+    spans = {"a": (0, 4), "b": (2, 6), "c": (6, 9), "d": (8, 12)}
+    singles = [Mutation(name, "semantic", (Edit(*span, ""),)) for name, span in spans.items()]
     pairs = pair_mutations(singles, 10**9, seed=0)
-    assert len(pairs) == lines.count({False, True}) > 0
+    assert sorted(each.rule + each.second_rule for each in pairs) == ["ac", "ad", "bd"]
     assert pair_mutations([], 5, seed=0) == pair_mutations(singles[:1], 5, seed=0) == []
 
 

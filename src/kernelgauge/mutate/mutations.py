@@ -17,6 +17,8 @@ from kernelgauge.mutate.scope import Scope, field
 # Typing an expression recurses through it. Real kernels stay under 40 levels.
 MAX_NESTING = 150
 
+_RulesByPlace = dict[tuple[str, str], list[tuple[Family, Rule]]]  # by kind of code, and type of node
+
 
 class Mutation(Struct, frozen=True, omit_defaults=True):
     rule: str
@@ -29,7 +31,7 @@ class Mutation(Struct, frozen=True, omit_defaults=True):
 
 
 def find_mutations(source: str, extra_rules: Sequence[UserRule] = ()) -> list[Mutation]:
-    """In source order. Where two rules write the same text, the later has it, and a user's rule comes last of all."""
+    """In source order. Where two rules write the same text, only one has it: a user's rule before ours."""
     return list(_find(source, tuple(extra_rules)))
 
 
@@ -41,22 +43,33 @@ def _find(source: str, extra_rules: tuple[UserRule, ...]) -> tuple[Mutation, ...
     for function in unit.functions:
         if _is_too_deep(function.node):
             continue
-        scope = Scope(unit, function)
-        code = "device" if function.runs_on_device else "launch"
-        for node in syntax.walk(function.node) if function.runs_on_device else _launch_arithmetic(function):
-            for family, rule in [] if node.has_error else rules.get((code, node.type), []):
-                for change in rule.change(scope, node):
-                    edits = (syntax.replace(node, change),) if isinstance(change, str) else tuple(change)
-                    mutated = syntax.apply(unit.source, edits)
-                    earlier = found.get(hash(mutated))
-                    if mutated != unit.source and not (earlier and earlier.rule in users):
-                        found[hash(mutated)] = Mutation(rule.id, family, edits)
+        for mutation in _in_function(Scope(unit, function), rules):
+            mutated = syntax.apply(unit.source, mutation.edits)
+            earlier = found.get(hash(mutated))
+            if mutated != unit.source and not (earlier and earlier.rule in users):
+                found[hash(mutated)] = mutation
     return tuple(sorted(found.values(), key=Mutation.place))
 
 
+def _in_function(scope: Scope, rules: _RulesByPlace) -> Iterator[Mutation]:
+    code = "device" if scope.function.runs_on_device else "launch"
+    limited: dict[tuple[str, int], list[Mutation]] = {}
+    plain: list[Mutation] = []
+    for node in scope.nodes if code == "device" else _launch_arithmetic(scope.function):
+        for family, rule in [] if node.has_error else rules.get((code, node.type), []):
+            for change in rule.change(scope, node):
+                edits = (syntax.replace(node, change),) if isinstance(change, str) else tuple(change)
+                chosen = limited.setdefault((rule.id, rule.limit), []) if rule.limit else plain
+                chosen.append(Mutation(rule.id, family, edits))
+    for (_, limit), candidates in limited.items():  # spread evenly through the function
+        count = min(limit, len(candidates))
+        yield from (candidates[(2 * index + 1) * len(candidates) // (2 * count)] for index in range(count))
+    yield from plain
+
+
 @functools.lru_cache(maxsize=8)
-def _rules_by_place(extra_rules: tuple[UserRule, ...]) -> dict[tuple[str, str], list[tuple[Family, Rule]]]:
-    rules: dict[tuple[str, str], list[tuple[Family, Rule]]] = {}
+def _rules_by_place(extra_rules: tuple[UserRule, ...]) -> _RulesByPlace:
+    rules: _RulesByPlace = {}
     for family, rule in all_rules(extra_rules):
         for node_type in rule.node_types:
             rules.setdefault((rule.code, node_type), []).append((family, rule))
@@ -85,6 +98,8 @@ def _launch_arithmetic(function: Function) -> Iterator[Node]:
             if set(islice(_names(target), 1)) & names:
                 chosen.append(node)
                 names.update(_names(node))
+    if chosen:
+        yield function.node  # for rules that look at how it prepares its buffers
     for root in chosen:
         yield from syntax.walk(root)
 

@@ -1,16 +1,15 @@
-"""A rule, and the kinds of change that many rules share."""
+"""A rule: ours, from a function or from patterns, or a user's."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from msgspec import Struct
 from tree_sitter import Node
 
-from kernelgauge.build import syntax
 from kernelgauge.build.syntax import Edit
 from kernelgauge.mutate.pattern import Pattern
-from kernelgauge.mutate.scope import Scope, callee_of, field, operator_of
+from kernelgauge.mutate.scope import Scope, field
 
 Family = Literal["arithmetic", "indexing", "semantic", "boundary", "synchronization", "precision"]
 # "launch" is the host code that a launch's grid, block and arguments are computed from.
@@ -26,6 +25,14 @@ ASSIGNMENT = ("assignment_expression",)
 CALL = ("call_expression",)
 SUBSCRIPT = ("subscript_expression",)
 STATEMENT = ("expression_statement",)
+MEMBER = ("field_expression",)
+NAME = ("identifier",)
+NUMBER = ("number_literal",)
+DECLARATION = ("declaration",)
+FOR = ("for_statement",)
+IF = ("if_statement",)
+BRANCH = (*IF, "conditional_expression")
+FUNCTION = ("function_definition",)
 
 
 @dataclass(frozen=True)
@@ -35,6 +42,11 @@ class Rule:
     node_types: tuple[str, ...]
     change: Change
     code: Code = "device"
+    limit: int | None = None
+
+    def at_most(self, limit: int) -> "Rule":
+        """With at most so many mutants in a function, for a rule that would otherwise crowd out the rest."""
+        return replace(self, limit=limit)
 
 
 class UserRule(Struct, frozen=True):
@@ -75,92 +87,3 @@ def rewrite(
                     return
 
     return Rule(id, summary, tuple({pattern.node_type: None for pattern, _ in patterns}), change, code)
-
-
-def on_floats(scope: Scope, node: Node) -> bool:
-    return scope.kind(field(node, "left") if node.type in ASSIGNMENT else node) == "float"
-
-
-def on_indices(scope: Scope, node: Node) -> bool:
-    """Integer arithmetic, other than an array's declared size."""
-    return scope.kind(node) == "int" and not any(each.type == "array_declarator" for each in syntax.ancestors(node))
-
-
-def comparing_floats(scope: Scope, node: Node) -> bool:
-    return scope.compares(node) == "float"
-
-
-def comparing_indices(scope: Scope, node: Node) -> bool:
-    return scope.compares(node) == "int"
-
-
-def operator(swaps: dict[str, str], when: Test) -> Change:
-    def change(scope: Scope, node: Node) -> Iterator[list[Edit]]:
-        new = swaps.get(operator_of(node))
-        if new and when(scope, node):
-            edits = [syntax.replace(field(node, "operator"), new)]
-            if node.type in BINARY and (operator_of(node) in "*/") != (new in "*/") and _is_operand(node):
-                edits += [syntax.insert(node.start_byte, "("), syntax.insert(node.end_byte, ")")]
-            yield edits
-
-    return change
-
-
-def swapped_operands(symbol: str, when: Test) -> Change:
-    def change(scope: Scope, node: Node) -> Iterator[str]:
-        if operator_of(node) == symbol and when(scope, node):
-            yield f"{scope.text(field(node, 'right'))} {symbol} {grouped(scope, field(node, 'left'))}"
-
-    return change
-
-
-def only_operand(symbols: tuple[str, ...], sides: tuple[str, ...], when: Test) -> Change:
-    def change(scope: Scope, node: Node) -> Iterator[str]:
-        if operator_of(node) in symbols and when(scope, node):
-            yield from (scope.text(field(node, side)) for side in sides)
-
-    return change
-
-
-def renamed_call(renames: dict[str, str], when: Test = anywhere) -> Change:
-    def change(scope: Scope, node: Node) -> Iterator[list[Edit]]:
-        old, function = callee_of(node), field(node, "function")
-        if old in renames and when(scope, node):
-            yield [syntax.replace(function, scope.text(function).replace(old, renames[old]))]
-
-    return change
-
-
-def stored_value(wrap: str) -> Change:
-    """Changes each float that is written to global memory. `wrap` has `{}` for the value."""
-
-    def change(scope: Scope, node: Node) -> Iterator[list[Edit]]:
-        target, value = field(node, "left"), field(node, "right")
-        variable = scope.variable(target)
-        is_element = target.type in ("subscript_expression", "pointer_expression")
-        if operator_of(node) == "=" and is_element and variable and variable.is_global_floats:
-            yield [syntax.replace(value, wrap.format(scope.text(value)))]
-
-    return change
-
-
-def grouped(scope: Scope, node: Node) -> str:
-    """The node's text, safe to use as an operand."""
-    needs_parentheses = node.type in ("binary_expression", "conditional_expression", "assignment_expression")
-    return f"({scope.text(node)})" if needs_parentheses else scope.text(node)
-
-
-def is_read(node: Node) -> bool:
-    """A whole value that is loaded: not a store's target, an address, or part of a longer subscript."""
-    parent = node.parent
-    if parent is None or (parent.type in (*ASSIGNMENT, *SUBSCRIPT) and parent.named_children[0] == node):
-        return False
-    return operator_of(parent) != "&" or parent.type in BINARY
-
-
-def index_of(subscript: Node) -> Node:
-    return (field(subscript, "indices").named_children or [subscript])[-1]
-
-
-def _is_operand(node: Node) -> bool:
-    return node.parent is not None and node.parent.type in BINARY

@@ -26,6 +26,9 @@ class Variable:
     vector: bool  # such as float4
     shared: bool
     parameter: bool
+    is_fixed: bool  # a constexpr, a global, or a parameter other than the data that a helper is given
+    type: str
+    value: Node | None
 
     @property
     def is_global_floats(self) -> bool:
@@ -76,7 +79,9 @@ class Scope:
         self.unit = unit
         self.function = function
         self.variables: dict[str, Variable] = {}
-        for node in [*(item for item in unit.items() if item.type == "declaration"), *syntax.walk(function.node)]:
+        self.nodes = list(syntax.walk(function.node))
+        self.code = unit.code_of(function.body).decode(errors="replace")  # the body, without its comments
+        for node in [*(item for item in unit.items() if item.type == "declaration"), *self.nodes]:
             if node.type in ("declaration", "parameter_declaration", "optional_parameter_declaration"):
                 self._declare(node)
 
@@ -88,6 +93,28 @@ class Scope:
         while node.type in ("subscript_expression", "pointer_expression"):
             node = unwrapped(field(node, "argument"))
         return self.variables.get(syntax.text(node))
+
+    def sizes(self) -> list[str]:
+        """The integer parameters, in their order."""
+        values = {name: each for name, each in self.variables.items() if each.parameter and each.form == "value"}
+        return [name for name, each in values.items() if each.kind == "int"]
+
+    def definition(self, node: Node) -> Node:
+        """What a name was first set to; any other expression as it is."""
+        node = unwrapped(node)
+        variable = self.variables.get(syntax.text(node))
+        return unwrapped(variable.value) if variable and variable.value else node
+
+    def sources(self, node: Node) -> set[str]:
+        """The names in an expression, and in what those were first set to."""
+        names = syntax.names_in(node.text or b"")
+        pending = list(names)
+        while pending:
+            if (variable := self.variables.get(pending.pop())) and variable.value:
+                new = syntax.names_in(variable.value.text or b"") - names
+                names |= new
+                pending += new
+        return names
 
     def kind(self, node: Node) -> Kind | None:
         """Pointers count as integers: arithmetic on them is indexing."""
@@ -149,6 +176,9 @@ class Scope:
 
     def _declare(self, declaration: Node) -> None:
         type_text = syntax.text(field(declaration, "type"))
+        is_local = self.function.node.start_byte <= declaration.start_byte < self.function.node.end_byte
+        is_parameter = declaration.type != "declaration"
+        is_constant = not is_local or "constexpr" in syntax.text(declaration)
         shared = b"__shared__" in self.unit.code_of(declaration)
         for declarator in declaration.children_by_field_name("declarator"):
             name = syntax.declared_name(declarator)
@@ -162,7 +192,10 @@ class Scope:
                 "array" if "array_declarator" in layers else "pointer" if "pointer_declarator" in layers else "value",
                 vector=type_text.endswith(("2", "3", "4")),
                 shared=shared,
-                parameter=declaration.type != "declaration",
+                parameter=is_parameter,
+                is_fixed=is_constant or (is_parameter and (kind == "int" or self.function.is_kernel)),
+                type=type_text,
+                value=value,
             )
 
 
