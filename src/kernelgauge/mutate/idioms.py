@@ -9,7 +9,7 @@ from kernelgauge.mutate.flow import loops_around
 from kernelgauge.mutate.rule import ASSIGNMENT, BINARY, SUBSCRIPT, Test
 from kernelgauge.mutate.scope import Scope, callee_of, field, number, operator_of, unwrapped
 
-# A threshold this large only marks where a formula has levelled out, as softplus's 20 does, so its value hardly matters.
+# A threshold this large marks where a formula has levelled out, as softplus's 20 does. Its value hardly matters.
 CUT_OFF = 10
 
 
