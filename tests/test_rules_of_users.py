@@ -1,5 +1,6 @@
 import msgspec
 import pytest
+import rules_page
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -58,6 +59,11 @@ def test_a_pattern_matches_by_structure_and_keeps_precedence(match, replace, on,
     source, rule = KERNEL.format(before), UserRule("mine", "semantic", "", match, replace, on)
     made = [mutated_source(source, each.edits) for each in find_mutations(source, [rule]) if each.rule == "mine"]
     assert made == [KERNEL.format(each) for each in after]
+
+
+def test_the_example_in_the_manual_works(tmp_path):
+    rules = load_rules(saved(tmp_path, rules_page.EXAMPLE))
+    assert "max-to-first" in {each.rule for each in find_mutations(KERNEL.format("a = fmaxf(a, b);"), rules)}
 
 
 def test_a_users_rule_can_change_a_launch():

@@ -85,7 +85,8 @@ def is_size(scope: Scope, node: Node) -> bool:
 
 def varies(scope: Scope, node: Node) -> bool:
     """Computed, in the end, from the thread's place in the grid or from a loop's counter."""
-    return bool(scope.sources(node) & {"threadIdx", "blockIdx", *(loop.counter for loop in loops_around(node))})
+    names = scope.sources(node)
+    return bool(names & {"threadIdx", "blockIdx"}) or any(loop.counter in names for loop in loops_around(node))
 
 
 def is_position(scope: Scope, node: Node) -> bool:
@@ -122,6 +123,20 @@ def is_output(scope: Scope, node: Node) -> bool:
 def is_shared(scope: Scope, node: Node) -> bool:
     variable = scope.variable(node)
     return bool(variable and variable.shared)
+
+
+def is_register(scope: Scope, node: Node) -> bool:
+    """An array that each thread has to itself."""
+    variable = scope.variable(node)
+    return bool(variable and variable.form == "array" and not variable.shared)
+
+
+def holds_partial_total(scope: Scope, node: Node) -> bool:
+    """Comes after shuffles that bring the total to lane 0 alone, with no barrier between to share it."""
+    before = scope.unit.code[scope.function.body.start_byte : node.start_byte]
+    if b"__syncthreads" not in scope.unit.code:
+        before = scope.unit.code[: node.start_byte]  # the shuffles may be in a helper
+    return re.findall(rb"__shfl\w*|__syncthreads", before)[-1:] == [b"__shfl_down_sync"]
 
 
 def is_store(scope: Scope, node: Node) -> bool:

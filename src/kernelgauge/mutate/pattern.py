@@ -39,7 +39,7 @@ class Pattern:
         self.is_statement = text.rstrip().endswith((";", "}"))
         self._root = _parse(text.strip(), self.is_statement)
         self._shape = _shape_of(self._root)
-        self.node_type = self._shape.type
+        self.node_type, self.operator = self._shape.type, self._shape.operator
         self._holes = [each for each in syntax.walk(self._root) if _is_placeholder(each)]
         self.placeholders = {_name_of(each) for each in self._holes}
 

@@ -9,7 +9,7 @@ from tree_sitter import Node
 
 from kernelgauge.build.syntax import Edit
 from kernelgauge.mutate.pattern import Pattern
-from kernelgauge.mutate.scope import Scope, field
+from kernelgauge.mutate.scope import Scope, field, operator_of
 
 Family = Literal["arithmetic", "indexing", "semantic", "boundary", "synchronization", "precision"]
 # "launch" is the host code that a launch's grid, block and arguments are computed from.
@@ -80,8 +80,9 @@ def rewrite(
     patterns = [(Pattern(match), Pattern(replacement)) for match, replacement in forms.items()]
 
     def change(scope: Scope, node: Node) -> Iterator[str]:
+        symbol = operator_of(node)
         for pattern, replacement in patterns:
-            for bound in pattern.matches(node):
+            for bound in pattern.matches(node) if pattern.operator == symbol else ():
                 if all(where.get(name, anywhere)(scope, each) for name, each in bound.items()) and when(scope, node):
                     yield replacement.fill(scope, bound, node)
                     return

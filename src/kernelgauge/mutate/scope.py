@@ -41,7 +41,8 @@ def field(node: Node, name: str) -> Node:
 
 
 def operator_of(node: Node) -> str:
-    return syntax.text(node.child_by_field_name("operator"))
+    operator = node.child_by_field_name("operator")
+    return operator.type if operator else ""  # a token's type is its text, and is quicker to get
 
 
 def unwrapped(node: Node) -> Node:
@@ -79,11 +80,13 @@ class Scope:
         self.unit = unit
         self.function = function
         self.variables: dict[str, Variable] = {}
+        self._kinds: dict[int, Kind | None] = {}
         self.nodes = list(syntax.walk(function.node))
         self.code = unit.code_of(function.body).decode(errors="replace")  # the body, without its comments
         for node in [*(item for item in unit.items() if item.type == "declaration"), *self.nodes]:
             if node.type in ("declaration", "parameter_declaration", "optional_parameter_declaration"):
                 self._declare(node)
+        self._kinds.clear()  # those were worked out before every name was known
 
     def text(self, node: Node) -> str:
         return self.unit.text_of(node)
@@ -118,7 +121,11 @@ class Scope:
 
     def kind(self, node: Node) -> Kind | None:
         """Pointers count as integers: arithmetic on them is indexing."""
-        node = unwrapped(node)
+        if node.id not in self._kinds:
+            self._kinds[node.id] = self._kind(unwrapped(node))
+        return self._kinds[node.id]
+
+    def _kind(self, node: Node) -> Kind | None:
         text = syntax.text(node)
         match node.type:
             case "number_literal":

@@ -7,27 +7,52 @@ from tree_sitter import Node
 
 from kernelgauge.build import syntax
 from kernelgauge.build.syntax import Edit
-from kernelgauge.mutate.changes import beside, only_operand, operator, renamed_call
+from kernelgauge.mutate.changes import (
+    beside,
+    only_operand,
+    operator,
+    renamed_call,
+)
 from kernelgauge.mutate.flow import (
     condition_of,
+    counted,
     expression_of,
 )
 from kernelgauge.mutate.idioms import (
     MIN_OR_MAX,
-    both,
     comparing_indices,
+    index_of,
     is_bounds_test,
     is_compared,
     is_literal,
     is_position,
+    is_register,
     is_shared,
     named,
     on_indices,
     unless,
     varies,
 )
-from kernelgauge.mutate.rule import BINARY, BRANCH, CALL, FOR, IF, STATEMENT, Change, Rule, Test, rewrite
-from kernelgauge.mutate.scope import Scope, field, operator_of, unwrapped
+from kernelgauge.mutate.rule import (
+    BINARY,
+    BRANCH,
+    CALL,
+    FOR,
+    IF,
+    STATEMENT,
+    SUBSCRIPT,
+    Change,
+    Rule,
+    Test,
+    rewrite,
+)
+from kernelgauge.mutate.scope import (
+    Scope,
+    callee_of,
+    field,
+    operator_of,
+    unwrapped,
+)
 
 _LEAVES = re.compile(r"\{?\s*(return|continue|break)\b[^;]*;\s*\}?")
 
@@ -80,6 +105,22 @@ def _skips_lower_edge(scope: Scope, node: Node) -> bool:
     return branch is not None and bool(re.search(r"< *0\b|%", scope.text(condition_of(branch))))
 
 
+def _can_overrun(scope: Scope, node: Node) -> bool:
+    """One more trip does nothing in a scan's doubling loop, and has no meaning past the end of a thread's own array."""
+    loop = counted(node.parent) if node.parent else None
+    if loop is None:
+        return comparing_indices(scope, node)
+    own = (each for each in syntax.walk(loop.body) if each.type in SUBSCRIPT and is_register(scope, each))
+    walks_own = any(scope.text(index_of(each)) == loop.counter for each in own)
+    return comparing_indices(scope, node) and loop.update not in ("<<=", "*=") and not walks_own
+
+
+def _is_last_index(scope: Scope, node: Node) -> bool:
+    """Not the - 1 of a count that is rounded up, nor of a clamp that merely keeps an unused load in bounds."""
+    is_other = any(operator_of(each) == "/" or callee_of(each) == "min" for each in syntax.ancestors(node))
+    return on_indices(scope, node) and not is_compared(scope, node) and not is_other
+
+
 RULES = [
     Rule("drop-guard", "a bounds guard is left out", BRANCH, _drop_guard),
     Rule(
@@ -94,7 +135,7 @@ RULES = [
         BINARY,
         operator({"&&": "||", "||": "&&"}, is_bounds_test),
     ),
-    Rule("less-to-less-equal", "i < n becomes i <= n", BINARY, operator({"<": "<="}, comparing_indices)),
+    Rule("less-to-less-equal", "i < n becomes i <= n", BINARY, operator({"<": "<="}, _can_overrun)),
     Rule("less-equal-to-less", "i <= n becomes i < n", BINARY, operator({"<=": "<"}, comparing_indices)),
     Rule("greater-equal-to-greater", "i >= n becomes i > n", BINARY, operator({">=": ">"}, comparing_indices)),
     Rule("greater-to-greater-equal", "i > n becomes i >= n", BINARY, operator({">": ">="}, _is_guard)),
@@ -129,14 +170,5 @@ RULES = [
         CALL,
         renamed_call({"min": "max", "max": "min"}, is_position),
     ).at_most(2),
-    rewrite(
-        "drop-minus-one",
-        "the last index n - 1 becomes n",
-        {"$n - 1": "$n"},
-        both(
-            on_indices,
-            unless(is_compared),
-            lambda scope, node: not any(operator_of(each) == "/" for each in syntax.ancestors(node)),
-        ),
-    ).at_most(2),
+    rewrite("drop-minus-one", "the last index n - 1 becomes n", {"$n - 1": "$n"}, _is_last_index).at_most(2),
 ]

@@ -55,39 +55,41 @@ def _round_down(scope: Scope, node: Node) -> Iterator[list[Edit]]:
         yield [syntax.replace(field(node, "left"), grouped(scope, field(dividend, "left")))]
 
 
+def _is_dim3(scope: Scope, node: Node) -> bool:
+    text = scope.text(node)
+    return "dim3" in text or bool(re.search(rf"dim3\b[^;]*\b{re.escape(text)}\b", scope.text(scope.function.body)))
+
+
+def _grid_of(launch: Node) -> Node:
+    return launch.named_children[0] if launch.named_children else launch
+
+
 def _one_block_fewer(scope: Scope, node: Node) -> Iterator[list[Edit]]:
-    grid = node.named_children[0] if node.named_children else node
-    variable = scope.variable(grid)
-    is_dim3 = "dim3" in scope.text(grid) or re.search(
-        rf"dim3\b[^;]*\b{re.escape(scope.text(grid))}\b", scope.text(scope.function.body)
-    )
-    if not is_dim3:
+    grid = _grid_of(node)
+    if not _is_dim3(scope, grid):
         yield [syntax.replace(grid, f"{grouped(scope, grid)} - 1")]
-    elif variable:
+    elif scope.variable(grid):
         name = scope.text(grid)
         yield [syntax.replace(grid, f"dim3({name}.x - 1, {name}.y, {name}.z)")]
 
 
 def _one_row_of_blocks(scope: Scope, node: Node) -> Iterator[list[Edit]]:
-    grid = node.named_children[0] if node.named_children else node
+    grid = _grid_of(node)
     variable, name = scope.variable(grid), scope.text(grid)
     if variable and variable.type == "dim3" and (used := re.findall(rb"blockIdx\.([yz])", scope.unit.code)):
         yield [syntax.replace(grid, f"dim3({name}.x, {name}.y)" if b"z" in used else f"dim3({name}.x)")]
 
 
 def _capped_grid(scope: Scope, node: Node) -> Iterator[list[Edit]]:
-    grid = node.named_children[0] if node.named_children else node
-    is_dim3 = "dim3" in scope.text(grid) or bool((variable := scope.variable(grid)) and variable.type == "dim3")
-    if not is_dim3 and not is_literal(scope, grid) and b"gridDim" not in scope.unit.code:
-        yield [syntax.replace(grid, f"(1024 > {grouped(scope, grid)} ? {grouped(scope, grid)} : 1024)")]
+    grid = _grid_of(node)
+    if not _is_dim3(scope, grid) and not is_literal(scope, grid) and b"gridDim" not in scope.unit.code:
+        yield [syntax.replace(grid, f"(132 > {grouped(scope, grid)} ? {grouped(scope, grid)} : 132)")]
 
 
 def _half_block(scope: Scope, node: Node) -> Iterator[list[Edit]]:
     """Not where the kernel fits its steps to the block that it finds."""
-    if len(node.named_children) > 1 and not re.search(rb"\+=[^;]*blockDim|gridDim", scope.unit.code):
-        block = node.named_children[1]
-        is_dim3 = "dim3" in scope.text(block) or bool((variable := scope.variable(block)) and variable.type == "dim3")
-        if not is_dim3 and scope.text(block) != "1":
+    for block in [] if re.search(rb"\+=[^;]*blockDim|gridDim", scope.unit.code) else node.named_children[1:2]:
+        if not _is_dim3(scope, block) and scope.text(block) != "1":
             yield [syntax.replace(block, f"{grouped(scope, block)} / 2")]
 
 
@@ -140,6 +142,12 @@ RULES = [
     Rule("floor-grid-size", "the grid's size is rounded down", BINARY, _round_down, "launch"),
     Rule("skip-last-block", "the grid is one block short", _LAUNCH, _one_block_fewer, "launch"),
     Rule("drop-grid-axis", "the grid's last axis is left out", _LAUNCH, _one_row_of_blocks, "launch"),
-    Rule("cap-grid", "the grid is capped at 1,024 blocks, with no loop over the rest", _LAUNCH, _capped_grid, "launch"),
+    Rule(
+        "cap-grid",
+        "the grid is capped at 132 blocks, one for each SM, with no loop over the rest",
+        _LAUNCH,
+        _capped_grid,
+        "launch",
+    ),
     Rule("halve-block", "a block has half the threads that the kernel or grid assumes", _LAUNCH, _half_block, "launch"),
 ]

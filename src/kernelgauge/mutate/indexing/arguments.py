@@ -8,7 +8,9 @@ from tree_sitter import Node
 
 from kernelgauge.build import syntax
 from kernelgauge.build.syntax import Edit
-from kernelgauge.mutate.changes import exchanged
+from kernelgauge.mutate.changes import (
+    exchanged,
+)
 from kernelgauge.mutate.rule import (
     CALL,
     FUNCTION,
@@ -16,7 +18,11 @@ from kernelgauge.mutate.rule import (
     Rule,
     Test,
 )
-from kernelgauge.mutate.scope import Scope, arguments_of, callee_of
+from kernelgauge.mutate.scope import (
+    Scope,
+    arguments_of,
+    callee_of,
+)
 
 
 def _is_launch(node: Node) -> bool:
@@ -74,7 +80,7 @@ RULES = [
         "launch",
     ),
     Rule("wrong-dimension", "a size is read from the dimension before", FUNCTION, _wrong_dimension, "launch").at_most(
-        2
+        1
     ),
     Rule(
         "swap-launch-axes",

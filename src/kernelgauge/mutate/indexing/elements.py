@@ -20,6 +20,7 @@ from kernelgauge.mutate.idioms import (
     index_of,
     is_output,
     is_read,
+    is_register,
     is_shared,
     is_size,
     is_store,
@@ -61,9 +62,8 @@ def _loads_shared(scope: Scope, node: Node) -> bool:
     return is_shared(scope, node) and is_read(node)
 
 
-def _is_register(scope: Scope, node: Node) -> bool:
-    variable = scope.variable(node)
-    return bool(variable and variable.form == "array" and not variable.shared) and is_read(node)
+def _loads_register(scope: Scope, node: Node) -> bool:
+    return is_register(scope, node) and is_read(node)
 
 
 def _first_element(when: Test) -> Change:
@@ -128,9 +128,9 @@ RULES = [
     ).at_most(2),
     Rule(
         "load-first-element", "an input, such as a bias, is always read at 0", SUBSCRIPT, _first_element(_loads_global)
-    ).at_most(3),
+    ).at_most(2),
     Rule(
-        "load-first-register", "a thread's own tile is always read at 0", SUBSCRIPT, _first_element(_is_register)
+        "load-first-register", "a thread's own tile is always read at 0", SUBSCRIPT, _first_element(_loads_register)
     ).at_most(2),
     Rule("transpose-subscripts", "tile[i][j] becomes tile[j][i]", SUBSCRIPT, _transpose),
     Rule("outer-counter", "a subscript uses the outer loop's counter for the inner's", NAME, _outer_counter).at_most(3),

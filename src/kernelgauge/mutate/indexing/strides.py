@@ -6,11 +6,37 @@ from tree_sitter import Node
 
 from kernelgauge.build import syntax
 from kernelgauge.build.syntax import Edit
-from kernelgauge.mutate.changes import beside, exchanged, operator, removed
-from kernelgauge.mutate.idioms import both, is_compared, is_pointer, is_position, is_size, on_indices, unless, varies
+from kernelgauge.mutate.changes import (
+    beside,
+    exchanged,
+    operator,
+    removed,
+)
+from kernelgauge.mutate.idioms import (
+    both,
+    is_compared,
+    is_pointer,
+    is_position,
+    is_size,
+    on_indices,
+    unless,
+    varies,
+)
 from kernelgauge.mutate.pattern import same
-from kernelgauge.mutate.rule import ASSIGNMENT, BINARY, STATEMENT, Change, Rule, rewrite
-from kernelgauge.mutate.scope import Scope, field, operator_of, unwrapped
+from kernelgauge.mutate.rule import (
+    ASSIGNMENT,
+    BINARY,
+    STATEMENT,
+    Change,
+    Rule,
+    rewrite,
+)
+from kernelgauge.mutate.scope import (
+    Scope,
+    field,
+    operator_of,
+    unwrapped,
+)
 
 
 def _drop_offset(scope: Scope, node: Node) -> Iterator[str]:
@@ -55,6 +81,10 @@ def _is_coordinate(scope: Scope, node: Node) -> bool:
     return is_position(scope, node) and not is_pointer(scope, node)
 
 
+def _is_parameter(scope: Scope, node: Node) -> bool:
+    return scope.text(node) in scope.sizes()
+
+
 RULES = [
     Rule("drop-offset", "an index i + j loses one of its terms", BINARY, _drop_offset),
     Rule("wrong-stride", "an index is scaled by a neighbouring size", BINARY, _wrong_size("*", "right", "left")),
@@ -67,7 +97,7 @@ RULES = [
         {"$i * $n": "$i * ($n - 1)"},
         on_indices,
         i=_is_coordinate,
-        n=both(is_size, lambda scope, node: scope.text(node) in scope.sizes()),
+        n=_is_parameter,
     ).at_most(1),
     rewrite(
         "column-major",

@@ -5,13 +5,25 @@ import re
 from tree_sitter import Node
 
 from kernelgauge.build import syntax
-from kernelgauge.mutate.changes import renamed, renamed_call
+from kernelgauge.mutate.changes import (
+    renamed,
+    renamed_call,
+)
 from kernelgauge.mutate.idioms import (
+    holds_partial_total,
     named,
     varies,
 )
-from kernelgauge.mutate.rule import CALL, NAME, NUMBER, Rule, rewrite
-from kernelgauge.mutate.scope import Scope
+from kernelgauge.mutate.rule import (
+    CALL,
+    NAME,
+    NUMBER,
+    Rule,
+    rewrite,
+)
+from kernelgauge.mutate.scope import (
+    Scope,
+)
 
 _HALF_WARP = {"32": "16", "warpSize": "16", "31": "15", "16": "8"}
 _SHUFFLE = named(r"__shfl\w*_sync")
@@ -30,10 +42,6 @@ def _of_thread(scope: Scope, node: Node) -> bool:
 def _every_lane_reads(scope: Scope, node: Node) -> bool:
     """After a butterfly, code that asks for lane 0 alone would not miss the other lanes' totals."""
     return not re.search(r"== 0\b", scope.code[node.end_byte - scope.unit.start_of(scope.function.body) :])
-
-
-def _one_lane_holds_it(scope: Scope, node: Node) -> bool:
-    return b"__shfl_down" in scope.unit.code and b"__shfl_xor" not in scope.unit.code
 
 
 RULES = [
@@ -106,7 +114,7 @@ RULES = [
         "wrong-leader",
         "lane 1 writes the total that lane 0 holds",
         {"$t == 0": "$t == 1"},
-        _one_lane_holds_it,
+        holds_partial_total,
         t=_of_thread,
     ).at_most(2),
 ]

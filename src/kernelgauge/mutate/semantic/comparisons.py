@@ -22,6 +22,7 @@ from kernelgauge.mutate.idioms import (
     comparing_floats,
     is_constant,
     on_floats,
+    on_indices,
     unless,
 )
 from kernelgauge.mutate.pattern import same
@@ -30,6 +31,7 @@ from kernelgauge.mutate.rule import (
     BINARY,
     BRANCH,
     IF,
+    NAME,
     STATEMENT,
     Rule,
     rewrite,
@@ -78,12 +80,12 @@ def _shift_threshold(scope: Scope, node: Node) -> Iterator[list[Edit]]:
             yield [syntax.replace(threshold, f"{scope.text(threshold)} + 0.5f")]
 
 
-def _tests_equal_floats(scope: Scope, node: Node) -> bool:
-    return (
-        operator_of(node) == "=="
-        and comparing_floats(scope, node)
-        and not same(field(node, "left"), field(node, "right"))
-    )
+def _tests_values(scope: Scope, node: Node) -> bool:
+    return any(each.type in NAME and on_floats(scope, each) for each in syntax.walk(node))
+
+
+def _is_index(scope: Scope, node: Node) -> bool:
+    return on_indices(scope, node) and not is_constant(scope, node)
 
 
 def _is_data(scope: Scope, node: Node) -> bool:
@@ -116,13 +118,17 @@ RULES = [
         "later-index-wins",
         "of equal values, the later one's index is kept",
         {"$tie && $i < $j": "$tie && $i > $j"},
-        tie=_tests_equal_floats,
+        tie=_tests_values,
+        i=_is_index,
+        j=_is_index,
     ),
     rewrite(
         "drop-tie-break",
         "equal values are not told apart by their indices",
-        {"$better || ($tie && $earlier)": "$better"},
-        tie=_tests_equal_floats,
+        {"$better || ($tie && $i < $j)": "$better"},
+        tie=_tests_values,
+        i=_is_index,
+        j=_is_index,
     ),
     Rule(
         "stale-best-index",

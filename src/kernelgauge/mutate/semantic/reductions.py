@@ -7,12 +7,22 @@ from tree_sitter import Node
 
 from kernelgauge.build import syntax
 from kernelgauge.build.syntax import Edit
-from kernelgauge.mutate.changes import removed, renamed_call
+from kernelgauge.mutate.changes import (
+    removed,
+    renamed_call,
+)
 from kernelgauge.mutate.flow import (
     loops_around,
     start_of_statement,
 )
-from kernelgauge.mutate.idioms import MIN_OR_MAX, is_constant, named, on_floats, on_indices, unless
+from kernelgauge.mutate.idioms import (
+    MIN_OR_MAX,
+    is_constant,
+    named,
+    on_floats,
+    on_indices,
+    unless,
+)
 from kernelgauge.mutate.rule import (
     ASSIGNMENT,
     BINARY,
@@ -26,7 +36,13 @@ from kernelgauge.mutate.rule import (
     anywhere,
     rewrite,
 )
-from kernelgauge.mutate.scope import Scope, callee_of, field, float_literal, operator_of
+from kernelgauge.mutate.scope import (
+    Scope,
+    callee_of,
+    field,
+    float_literal,
+    operator_of,
+)
 
 _MAX_TO_MIN = {"fmaxf": "fminf", "fmax": "fmin", "max": "min", "atomicMax": "atomicMin"}
 
@@ -96,15 +112,13 @@ def _shares_out_work(scope: Scope, node: Node) -> bool:
 
 
 def _counts(scope: Scope, node: Node) -> bool:
-    """A step of a counter that something is later divided by."""
-    if operator_of(node) not in ("++", "+="):
-        return False
-    name = scope.text(field(node, "argument" if node.type == "update_expression" else "left"))
-    return (
-        name.isidentifier()
-        and scope.text(field(node, "right")).rstrip(".0f") in ("1", scope.text(node))
-        and bool(re.search(rf"/=? *(\(\w+\))?{name}\b", scope.code))
-    )
+    """A step of a counter that something is divided by."""
+    step = re.fullmatch(r"\+\+(\w+)|(\w+)\+\+|(\w+) *\+= *1", scope.text(node))
+    return bool(step and re.search(rf"/[^;]*\b{step[step.lastindex or 0]}\b", scope.code))
+
+
+def _is_difference(scope: Scope, node: Node) -> bool:
+    return node.type in NAME and operator_of(scope.definition(node)) == "-"
 
 
 def _never_reset(scope: Scope, node: Node) -> Iterator[list[Edit]]:
@@ -176,7 +190,7 @@ RULES = [
         "Welford's update uses the old mean twice",
         {"$s += $d * ($x - $mean)": "$s += $d * $d"},
         on_floats,
-        d=lambda scope, node: node.type in NAME and operator_of(scope.definition(node)) == "-",
+        d=_is_difference,
     ),
     rewrite(
         "epsilon-outside-root",

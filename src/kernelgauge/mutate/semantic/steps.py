@@ -6,11 +6,40 @@ from tree_sitter import Node
 
 from kernelgauge.build import syntax
 from kernelgauge.build.syntax import Edit
-from kernelgauge.mutate.changes import decided, exchanged, grouped, removed
-from kernelgauge.mutate.flow import condition_of, expression_of, identifiers, loops_around, neighbours
-from kernelgauge.mutate.idioms import is_pointer, on_floats
-from kernelgauge.mutate.rule import ASSIGNMENT, BRANCH, CALL, DECLARATION, NAME, STATEMENT, Change, Rule
-from kernelgauge.mutate.scope import Scope, arguments_of, callee_of, field, operator_of
+from kernelgauge.mutate.changes import (
+    decided,
+    exchanged,
+    grouped,
+    removed,
+)
+from kernelgauge.mutate.flow import (
+    condition_of,
+    expression_of,
+    identifiers,
+    loops_around,
+    neighbours,
+)
+from kernelgauge.mutate.idioms import (
+    is_pointer,
+    on_floats,
+)
+from kernelgauge.mutate.rule import (
+    ASSIGNMENT,
+    BRANCH,
+    CALL,
+    DECLARATION,
+    NAME,
+    STATEMENT,
+    Change,
+    Rule,
+)
+from kernelgauge.mutate.scope import (
+    Scope,
+    arguments_of,
+    callee_of,
+    field,
+    operator_of,
+)
 
 
 def _written(scope: Scope, statement: Node) -> str:
@@ -99,6 +128,8 @@ RULES = [
         "skip-helper", "a value goes on without passing through a function, such as a warp's sum", CALL, _skip_helper
     ).at_most(3),
     Rule("apply-twice", "a function, such as an activation, is applied twice", CALL, _apply_twice).at_most(1),
-    Rule("ignore-option", "an option, such as a bias, is never applied", BRANCH, decided("false", _skips_option)),
-    Rule("force-option", "an option is applied though it is off", BRANCH, decided("true", _forces_option)),
+    Rule(
+        "ignore-option", "an option, such as a bias, is never applied", BRANCH, decided("false", _skips_option)
+    ).at_most(3),
+    Rule("force-option", "an option is applied though it is off", BRANCH, decided("true", _forces_option)).at_most(2),
 ]

@@ -21,8 +21,8 @@ from kernelgauge.mutate.flow import (
     visible_at,
 )
 from kernelgauge.mutate.idioms import (
-    both,
     calling,
+    holds_partial_total,
     is_bounds_test,
 )
 from kernelgauge.mutate.rule import (
@@ -101,9 +101,11 @@ def _is_elected(scope: Scope, node: Node) -> bool:
 
 
 def _all_write(scope: Scope, node: Node) -> bool:
-    """Only after a reduction that leaves the other threads with partial totals."""
-    is_partial = b"__shfl_down" in scope.unit.code and b"__shfl_xor" not in scope.unit.code
-    return _is_elected(scope, node) and is_partial and "atomic" not in scope.text(node)
+    return _is_elected(scope, node) and holds_partial_total(scope, node) and "atomic" not in scope.text(node)
+
+
+def _all_add(scope: Scope, node: Node) -> bool:
+    return _is_elected(scope, node) and "atomicAdd" in scope.text(node)
 
 
 RULES = [
@@ -124,10 +126,5 @@ RULES = [
         "drop-shared", "an array loses its __shared__, and each thread has its own", DECLARATION, _drop_shared
     ).at_most(1),
     Rule("every-thread-writes", "all threads write the total that one of them holds", IF, decided("true", _all_write)),
-    Rule(
-        "every-thread-adds",
-        "all threads add the total that one should add",
-        IF,
-        decided("true", both(_is_elected, lambda scope, node: "atomicAdd" in scope.text(node))),
-    ),
+    Rule("every-thread-adds", "all threads add the total that one should add", IF, decided("true", _all_add)),
 ]
