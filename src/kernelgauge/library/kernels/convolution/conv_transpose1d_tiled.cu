@@ -1,0 +1,99 @@
+// Transposed 1-D convolution as an implicit GEMM: output channels by positions, with tiles in shared memory.
+// A block takes outputs of one phase, which lie a stride apart. So they all skip the same taps.
+// The counts of channels are those of one group. The weight's axes are the filter's, then input and output channels.
+#include <torch/extension.h>
+
+constexpr int PHASES = STRIDE_W;
+constexpr int OWN = 8;  // a thread has OWN channels at OWN positions
+constexpr int THREADS = 256, TILE_C = THREADS / 32 * OWN, TILE_P = 32 * OWN, TILE_K = 16;
+
+__global__ void __launch_bounds__(THREADS, 2) conv_transpose1d_kernel(
+        const float* __restrict__ x, const float* __restrict__ weight, const float* __restrict__ bias,
+        float* __restrict__ out, int groups, int in_channels, int out_channels,
+        int in_w, int out_w) {
+    __shared__ float weight_tile[TILE_K][TILE_C];
+    __shared__ float x_tile[TILE_K][TILE_P];
+    const int lane = threadIdx.x % 32, warp = threadIdx.x / 32;
+    const int in_size = in_w, out_size = out_w;
+    const int steps_w = (out_w + STRIDE_W - 1) / STRIDE_W;
+    const int position_tiles = (steps_w + TILE_P - 1) / TILE_P;
+    const int channel_tiles = (out_channels + TILE_C - 1) / TILE_C;
+    const int first_channel = blockIdx.x % channel_tiles * TILE_C;
+    const int phase = blockIdx.x / channel_tiles % PHASES;
+    const int phase_w = phase;
+    const int first_position = blockIdx.x / channel_tiles / PHASES % position_tiles * TILE_P;
+    const int64_t slab = blockIdx.x / channel_tiles / PHASES / position_tiles;  // one group of one image
+    x += slab * in_channels * in_size;
+    out += slab * out_channels * out_size;
+#if GROUPED
+    weight += slab % groups * in_channels * out_channels;
+    bias += slab % groups * out_channels;
+#endif
+
+    const int gathered = first_position + threadIdx.x;
+    const int origin_w = gathered;
+    const int tap_size = GROUPED ? groups * in_channels * out_channels : in_channels * out_channels;
+    float sums[OWN][OWN] = {};
+    for (int c0 = 0; c0 < in_channels; c0 += TILE_K) {
+#pragma unroll 1
+        for (int kw = 0; kw < KERNEL_W; ++kw) {
+            const int reach_w = phase_w + PAD_W - kw * DILATION_W;
+            if (reach_w % STRIDE_W != 0) continue;
+            const int iw = origin_w + reach_w / STRIDE_W;
+            const bool inside = iw >= 0 && iw < in_w;
+            const float* source = x + (int64_t)c0 * in_size + iw;
+            const float* filter = weight + kw * tap_size;
+#pragma unroll
+            for (int step = 0; step < TILE_K; ++step) {
+                x_tile[step][threadIdx.x] = inside && c0 + step < in_channels ? *source : 0.0f;
+                source += in_size;
+            }
+#pragma unroll
+            for (int pass = 0; pass < TILE_C * TILE_K / THREADS; ++pass) {
+                const int element = pass * THREADS + threadIdx.x;
+                const int c = c0 + element / TILE_C, channel = first_channel + element % TILE_C;
+                weight_tile[element / TILE_C][element % TILE_C] =
+                    c < in_channels && channel < out_channels ? filter[c * out_channels + channel] : 0.0f;
+            }
+            __syncthreads();
+#pragma unroll 2
+            for (int step = 0; step < TILE_K; ++step)
+#pragma unroll
+                for (int i = 0; i < OWN; ++i)
+#pragma unroll
+                    for (int j = 0; j < OWN; ++j)
+                        sums[i][j] += weight_tile[step][warp * OWN + i] * x_tile[step][lane + 32 * j];
+            __syncthreads();
+        }
+    }
+
+    int positions[OWN];
+#pragma unroll
+    for (int j = 0; j < OWN; ++j) {
+        const int step = first_position + lane + 32 * j;
+        const int ow = step * STRIDE_W + phase_w;
+        positions[j] = ow < out_w ? ow : -1;
+    }
+#pragma unroll
+    for (int i = 0; i < OWN; ++i) {
+        const int channel = first_channel + warp * OWN + i;
+        if (channel >= out_channels) return;
+        const float shift = HAS_BIAS ? bias[channel] : 0.0f;
+        float* plane = out + (int64_t)channel * out_size;
+#pragma unroll
+        for (int j = 0; j < OWN; ++j)
+            if (positions[j] >= 0) plane[positions[j]] = sums[i][j] + shift;
+    }
+}
+
+// x and out are [image, group, channel, ...].
+void run(torch::Tensor x, torch::Tensor weight, torch::Tensor bias, torch::Tensor out) {
+    const int groups = x.size(1), in_channels = x.size(2), out_channels = out.size(2);
+    const int out_w = out.size(3);
+    const int steps_w = (out_w + STRIDE_W - 1) / STRIDE_W;
+    const int position_tiles = (steps_w + TILE_P - 1) / TILE_P;
+    const int blocks = x.size(0) * groups * position_tiles * PHASES * ((out_channels + TILE_C - 1) / TILE_C);
+    conv_transpose1d_kernel<<<blocks, THREADS>>>(
+        x.data_ptr<float>(), weight.data_ptr<float>(), bias.data_ptr<float>(), out.data_ptr<float>(),
+        groups, in_channels, out_channels, x.size(3), out_w);
+}

@@ -1,0 +1,113 @@
+// Transposed 3-D convolution for few channels. A thread keeps a block of channels and positions in registers.
+// A block takes outputs of one phase, which lie a stride apart. So they all skip the same taps.
+// The counts of channels are those of one group.
+#include <torch/extension.h>
+
+constexpr int TAPS = KERNEL_D * KERNEL_H * KERNEL_W;
+constexpr int PHASES = STRIDE_D * STRIDE_H * STRIDE_W;
+constexpr int THREADS = 128, TILE_C = 16, OWN = 4, TILE_P = THREADS * OWN;
+
+__global__ void __launch_bounds__(THREADS, 4) conv_transpose3d_kernel(
+        const float* __restrict__ x, const float* __restrict__ weight, const float* __restrict__ bias,
+        float* __restrict__ out, int groups, int in_channels, int out_channels,
+        int in_d, int in_h, int in_w, int out_d, int out_h, int out_w) {
+    __shared__ float filter[TAPS][TILE_C];
+    const int in_size = in_d * in_h * in_w, out_size = out_d * out_h * out_w;
+    const int steps_d = (out_d + STRIDE_D - 1) / STRIDE_D;
+    const int steps_h = (out_h + STRIDE_H - 1) / STRIDE_H;
+    const int steps_w = (out_w + STRIDE_W - 1) / STRIDE_W;
+    const int position_tiles = (steps_d * steps_h * steps_w + TILE_P - 1) / TILE_P;
+    const int channel_tiles = (out_channels + TILE_C - 1) / TILE_C;
+    const int first_channel = blockIdx.x % channel_tiles * TILE_C;
+    const int phase = blockIdx.x / channel_tiles % PHASES;
+    const int phase_d = phase / STRIDE_W / STRIDE_H;
+    const int phase_h = phase / STRIDE_W % STRIDE_H;
+    const int phase_w = phase % STRIDE_W;
+    const int first_position = blockIdx.x / channel_tiles / PHASES % position_tiles * TILE_P;
+    const int64_t slab = blockIdx.x / channel_tiles / PHASES / position_tiles;  // one group of one image
+    x += slab * in_channels * in_size;
+    out += slab * out_channels * out_size;
+#if GROUPED
+    weight += slab % groups * in_channels * out_channels * TAPS;
+    bias += slab % groups * out_channels;
+#endif
+
+    int origin_d[OWN], origin_h[OWN], origin_w[OWN];
+#pragma unroll
+    for (int j = 0; j < OWN; ++j) {
+        const int position = first_position + j * THREADS + threadIdx.x;
+        origin_d[j] = position / steps_w / steps_h;
+        origin_h[j] = position / steps_w % steps_h;
+        origin_w[j] = position % steps_w;
+    }
+    float sums[TILE_C][OWN] = {};
+    for (int c = 0; c < in_channels; ++c) {
+        for (int element = threadIdx.x; element < TAPS * TILE_C; element += THREADS) {
+            const int tap = element / TILE_C, channel = first_channel + element % TILE_C;
+            filter[tap][element % TILE_C] =
+                channel < out_channels ? weight[(c * out_channels + channel) * TAPS + tap] : 0.0f;
+        }
+        __syncthreads();
+#pragma unroll 1
+        for (int kd = 0; kd < KERNEL_D; ++kd) {
+            const int reach_d = phase_d + PAD_D - kd * DILATION_D;
+            if (reach_d % STRIDE_D != 0) continue;
+#pragma unroll 1
+            for (int kh = 0; kh < KERNEL_H; ++kh) {
+                const int reach_h = phase_h + PAD_H - kh * DILATION_H;
+                if (reach_h % STRIDE_H != 0) continue;
+#pragma unroll 4
+                for (int kw = 0; kw < KERNEL_W; ++kw) {
+                    const int reach_w = phase_w + PAD_W - kw * DILATION_W;
+                    if (reach_w % STRIDE_W != 0) continue;
+                    const int tap = (kd * KERNEL_H + kh) * KERNEL_W + kw;
+#pragma unroll
+                    for (int j = 0; j < OWN; ++j) {
+                        const int id = origin_d[j] + reach_d / STRIDE_D;
+                        const int ih = origin_h[j] + reach_h / STRIDE_H;
+                        const int iw = origin_w[j] + reach_w / STRIDE_W;
+                        const bool inside = id >= 0 && id < in_d && ih >= 0 && ih < in_h && iw >= 0 && iw < in_w;
+                        const float value = inside ? x[(id * in_h + ih) * in_w + iw] : 0.0f;
+#pragma unroll
+                        for (int i = 0; i < TILE_C; ++i) sums[i][j] += filter[tap][i] * value;
+                    }
+                }
+            }
+        }
+        __syncthreads();
+        x += in_size;
+    }
+
+    int positions[OWN];
+#pragma unroll
+    for (int j = 0; j < OWN; ++j) {
+        const int od = origin_d[j] * STRIDE_D + phase_d;
+        const int oh = origin_h[j] * STRIDE_H + phase_h;
+        const int ow = origin_w[j] * STRIDE_W + phase_w;
+        positions[j] = od < out_d && oh < out_h && ow < out_w ? (od * out_h + oh) * out_w + ow : -1;
+    }
+#pragma unroll
+    for (int i = 0; i < TILE_C; ++i) {
+        const int channel = first_channel + i;
+        if (channel >= out_channels) return;
+        const float shift = HAS_BIAS ? bias[channel] : 0.0f;
+        float* plane = out + (int64_t)channel * out_size;
+#pragma unroll
+        for (int j = 0; j < OWN; ++j)
+            if (positions[j] >= 0) plane[positions[j]] = sums[i][j] + shift;
+    }
+}
+
+// x and out are [image, group, channel, ...].
+void run(torch::Tensor x, torch::Tensor weight, torch::Tensor bias, torch::Tensor out) {
+    const int groups = x.size(1), in_channels = x.size(2), out_channels = out.size(2);
+    const int out_d = out.size(3), out_h = out.size(4), out_w = out.size(5);
+    const int steps_d = (out_d + STRIDE_D - 1) / STRIDE_D;
+    const int steps_h = (out_h + STRIDE_H - 1) / STRIDE_H;
+    const int steps_w = (out_w + STRIDE_W - 1) / STRIDE_W;
+    const int position_tiles = (steps_d * steps_h * steps_w + TILE_P - 1) / TILE_P;
+    const int blocks = x.size(0) * groups * position_tiles * PHASES * ((out_channels + TILE_C - 1) / TILE_C);
+    conv_transpose3d_kernel<<<blocks, THREADS>>>(
+        x.data_ptr<float>(), weight.data_ptr<float>(), bias.data_ptr<float>(), out.data_ptr<float>(),
+        groups, in_channels, out_channels, x.size(3), x.size(4), x.size(5), out_d, out_h, out_w);
+}

@@ -1,0 +1,84 @@
+// c = a b + bias, double-buffered: the next tiles are copied asynchronously while the current ones are multiplied.
+#include <cuda_pipeline.h>
+#include <torch/extension.h>
+
+constexpr int SIDE = 16, OWN = 8;  // the block is SIDE x SIDE threads, each with OWN x OWN outputs
+constexpr int THREADS = SIDE * SIDE, TILE = SIDE * OWN, TILE_K = 8;
+constexpr int PADDING = 4;  // against bank conflicts
+
+// A line is a row of a or a column of b. Neighbouring threads load along whichever axis is contiguous.
+template <bool ALONG_K>
+__device__ void copy_tile(float (*tile)[TILE + PADDING], const float* matrix, int first, int lines, int k0, int k) {
+#pragma unroll
+    for (int pass = 0; pass < TILE * TILE_K / THREADS; ++pass) {
+        const int element = pass * THREADS + threadIdx.x;
+        const int line = ALONG_K ? element / TILE_K : element % TILE;
+        const int step = ALONG_K ? element % TILE_K : element / TILE;
+        const int index = first + line, depth = k0 + step;
+        const int64_t at = ALONG_K ? (int64_t)index * k + depth : (int64_t)depth * lines + index;
+        const int zero_bytes = index < lines && depth < k ? 0 : sizeof(float);
+        __pipeline_memcpy_async(&tile[step][line], matrix + at, sizeof(float), zero_bytes);
+    }
+}
+
+__global__ void __launch_bounds__(THREADS, 2) gemm_kernel(
+        const float* __restrict__ a, const float* __restrict__ b, const float* __restrict__ bias, float* __restrict__ c,
+        int m, int n, int k) {
+    __shared__ float a_tiles[2][TILE_K][TILE + PADDING];
+    __shared__ float b_tiles[2][TILE_K][TILE + PADDING];
+    const int tx = threadIdx.x % SIDE, ty = threadIdx.x / SIDE;
+    const int tiles_n = (n + TILE - 1) / TILE, tiles_m = (m + TILE - 1) / TILE;
+    const int first_column = blockIdx.x % tiles_n * TILE;
+#if BATCHED
+    const int first_row = blockIdx.x / tiles_n % tiles_m * TILE;
+    const int64_t batch = blockIdx.x / tiles_n / tiles_m;
+    a += batch * m * k;
+    b += batch * k * n;
+    c += batch * m * n;
+#else
+    const int first_row = blockIdx.x / tiles_n * TILE;
+#endif
+
+    float sums[OWN][OWN] = {};
+    copy_tile<!TRANSPOSED_A>(a_tiles[0], a, first_row, m, 0, k);
+    copy_tile<TRANSPOSED_B>(b_tiles[0], b, first_column, n, 0, k);
+    __pipeline_commit();
+    int stage = 0;
+    for (int k0 = 0; k0 < k; k0 += TILE_K) {
+        if (k0 + TILE_K < k) {
+            copy_tile<!TRANSPOSED_A>(a_tiles[stage ^ 1], a, first_row, m, k0 + TILE_K, k);
+            copy_tile<TRANSPOSED_B>(b_tiles[stage ^ 1], b, first_column, n, k0 + TILE_K, k);
+        }
+        __pipeline_commit();
+        __pipeline_wait_prior(1);
+        __syncthreads();
+#pragma unroll 2
+        for (int step = 0; step < TILE_K; ++step)
+#pragma unroll
+            for (int i = 0; i < OWN; ++i)
+#pragma unroll
+                for (int j = 0; j < OWN; ++j)
+                    sums[i][j] += a_tiles[stage][step][ty * OWN + i] * b_tiles[stage][step][tx + j * SIDE];
+        __syncthreads();
+        stage ^= 1;
+    }
+
+#pragma unroll
+    for (int j = 0; j < OWN; ++j) {
+        const int column = first_column + tx + j * SIDE;
+        if (column >= n) return;
+        const float shift = HAS_BIAS ? bias[column] : 0.0f;
+#pragma unroll
+        for (int i = 0; i < OWN; ++i) {
+            const int row = first_row + ty * OWN + i;
+            if (row < m) c[(int64_t)row * n + column] = sums[i][j] + shift;
+        }
+    }
+}
+
+void run(torch::Tensor a, torch::Tensor b, torch::Tensor bias, torch::Tensor c) {
+    const int m = a.size(1), k = a.size(2), n = b.size(2);
+    const int blocks = a.size(0) * ((m + TILE - 1) / TILE) * ((n + TILE - 1) / TILE);
+    gemm_kernel<<<blocks, THREADS>>>(
+        a.data_ptr<float>(), b.data_ptr<float>(), bias.data_ptr<float>(), c.data_ptr<float>(), m, n, k);
+}

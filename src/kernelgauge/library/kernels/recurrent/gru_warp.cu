@@ -1,0 +1,54 @@
+// One direction of a GRU layer, a launch for each time step and a warp for each hidden unit.
+// `projected` is the input's share, from a GEMM over all steps. The hidden state's share is summed here.
+#include <torch/extension.h>
+
+constexpr int WARPS = 4, GATES = 3;
+
+__device__ float sigmoid(float x) { return 1.0f / (1.0f + expf(-x)); }
+
+__global__ void gru_step_kernel(
+        const float* __restrict__ projected, const float* __restrict__ weight, const float* __restrict__ bias,
+        const float* __restrict__ previous, float* __restrict__ next, int64_t units, int hidden) {
+    const int64_t index = (int64_t)blockIdx.x * WARPS + threadIdx.x / 32;
+    const int lane = threadIdx.x % 32;
+    if (index >= units) return;
+    const int64_t sample = index / hidden;
+    const int unit = index % hidden;
+
+    float sums[GATES] = {};
+    for (int i = lane; i < hidden; i += 32)
+#pragma unroll
+        for (int gate = 0; gate < GATES; ++gate)
+            sums[gate] += weight[(int64_t)(gate * hidden + unit) * hidden + i] * previous[sample * hidden + i];
+#pragma unroll
+    for (int gate = 0; gate < GATES; ++gate) {
+        for (int offset = 16; offset > 0; offset >>= 1) sums[gate] += __shfl_down_sync(0xffffffff, sums[gate], offset);
+        if (HAS_BIAS) sums[gate] += bias[gate * hidden + unit];
+    }
+    if (lane != 0) return;
+
+    const float* input = projected + sample * GATES * hidden + unit;
+    const float reset = sigmoid(input[0] + sums[0]);
+    const float update = sigmoid(input[hidden] + sums[1]);
+    const float candidate = tanhf(input[2 * hidden] + reset * sums[2]);
+    next[index] = (1.0f - update) * candidate + update * previous[index];
+}
+
+void run(torch::Tensor projected, torch::Tensor weight, torch::Tensor bias, torch::Tensor first, torch::Tensor out) {
+    const int steps = out.size(0), hidden = out.size(2);
+    const int64_t units = first.numel();
+    const int blocks = (units + WARPS - 1) / WARPS;
+    const float* previous = first.data_ptr<float>();
+    for (int step = 0; step < steps; ++step) {
+#if REVERSE
+        const int64_t offset = (steps - 1 - step) * units;
+#else
+        const int64_t offset = step * units;
+#endif
+        float* next = out.data_ptr<float>() + offset;
+        gru_step_kernel<<<blocks, WARPS * 32>>>(
+            projected.data_ptr<float>() + offset * GATES, weight.data_ptr<float>(), bias.data_ptr<float>(),
+            previous, next, units, hidden);
+        previous = next;
+    }
+}
