@@ -9,6 +9,7 @@ from kernelgauge.devices.facts import FORWARD_ORDER, REVERSE_ORDER, Conditions
 from kernelgauge.devices.solution import Solution
 from kernelgauge.library.graft import graft
 from kernelgauge.oracle.case import InvalidInput, make_case
+from kernelgauge.oracle.facts import Legality
 from kernelgauge.oracle.reference import FORWARD_SEED, Reference
 from kernelgauge.problem.instance import seed_everything
 from kernelgauge.problem.recipe import Recipe
@@ -44,7 +45,7 @@ def assert_kernels_are_right(device, kernels, source, forced=(), sizes=(), recip
             key = (str(each), recipe.other_weights and seed + 1)
             reference = references[key] = references.get(key) or Reference(problem, recipe, device.torch_device)
             try:
-                case = make_case(reference, recipe, kernels)
+                case = make_case(reference, recipe, kernels, Legality(one_pass_variance=False))
                 bounds = case.bounds
             except InvalidInput:
                 continue

@@ -29,7 +29,7 @@ def with_fault(before, after):
 
 def test_a_grafted_model_is_right_at_other_sizes(device, kernels):
     source = problem_source("F.softmax(x.t().relu(), -1)")
-    assert_kernels_are_right(device, kernels, source, ["relu_plain", "softmax_warp"], [{"rows": 3, "columns": 67}])
+    assert_kernels_are_right(device, kernels, source, ["relu_plain", "softmax_rows_warp"], [{"rows": 3, "columns": 67}])
 
 
 def test_a_fault_runs_at_its_site_alone_and_what_it_leaves_unwritten_is_poison(device):

@@ -71,7 +71,7 @@ class _Tracer(Runtime):
         self._problem_source = problem_source
         self._forced = {job_of(kernel): kernel for kernel in forced}
         self._entries: dict[Entry, None] = {}
-        self._unread: dict[torch.UntypedStorage, tuple[str, str]] = {}
+        self._unread: dict[torch.UntypedStorage, set[tuple[str, str]]] = {}
         self._read: set[tuple[str, str]] = set()
 
     def choose(self, call: str, step: str, styles: Sequence[str]) -> str:
@@ -85,7 +85,7 @@ class _Tracer(Runtime):
         return when or job in self._forced
 
     def is_read(self, call: str, job: str, result: torch.Tensor) -> bool:
-        self._unread[result.untyped_storage()] = call, job
+        self._unread.setdefault(result.untyped_storage(), set()).add((call, job))
         return True
 
     def launch(self, entry: Entry, arguments: tuple[Any, ...]) -> None:
@@ -95,11 +95,11 @@ class _Tracer(Runtime):
         if handler:
             self.modules.add(handler.__module__)
         for tensor in tensors if self._unread else ():
-            if tensor.layout == torch.strided and (writer := self._unread.pop(tensor.untyped_storage(), None)):
-                self._read.add(writer)
+            if tensor.layout == torch.strided:
+                self._read |= self._unread.pop(tensor.untyped_storage(), set())
 
     def named_entries(self) -> dict[str, Entry]:
-        dead = set(self._unread.values()) - self._read
+        dead = {each for writers in self._unread.values() for each in writers} - self._read
         named, seen = {}, collections.Counter[str]()
         for entry in self._entries:
             if (entry.call, job_of(entry.kernel)) not in dead:

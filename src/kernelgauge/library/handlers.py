@@ -20,7 +20,7 @@ class Kernels(Protocol):
 
     target: torch.Tensor | None  # what an in-place operator overwrites. A result that is elsewhere is copied into it.
 
-    def launch(self, styles: Sequence[str], *arguments: Any, step: str = "", **constants: int) -> None:
+    def launch(self, styles: Sequence[str], *arguments: Any, step: str = "", **constants: float) -> None:
         """Call `run` of one of these kernels, compiled with the constants as macros.
 
         Offer the styles that are fast at this shape. The one chosen at the stated sizes then runs at all sizes.
@@ -32,6 +32,9 @@ class Kernels(Protocol):
 
     def uses(self, job: str, when: bool) -> bool:
         """For a choice between jobs that are each right at every shape: `when`, as it was at the stated sizes."""
+
+    def at_least(self, constant: str, needed: int) -> int:
+        """A constant that may be larger than needed: as at the stated sizes if that will do, to keep the site."""
 
     def is_read(self, job: str, result: torch.Tensor) -> bool:
         """Whether the model goes on to read this result. If not, the job that writes it is left out."""

@@ -42,6 +42,10 @@ class Runtime:
     def uses(self, call: str, job: str, when: bool) -> bool:
         return (call, job) in self._jobs if call in self._calls else when
 
+    def at_least(self, call: str, constant: str, needed: int) -> int:
+        flags = (flag.partition("=") for entry in self.names if entry.call == call for flag in entry.flags)
+        return max([needed, *(int(value) for name, _, value in flags if name == f"-D{constant}")])
+
     def is_read(self, call: str, job: str, result: torch.Tensor) -> bool:
         return self.uses(call, job, True)
 
@@ -63,8 +67,8 @@ class Call:
         self._name = name
         self.target = target
 
-    def launch(self, styles: Sequence[str], *arguments: Any, step: str = "", **constants: int) -> None:
-        flags = tuple(f"-D{name}={int(value)}" for name, value in sorted(constants.items()))
+    def launch(self, styles: Sequence[str], *arguments: Any, step: str = "", **constants: float) -> None:
+        flags = tuple(f"-D{name}={_literal(value)}" for name, value in sorted(constants.items()))
         self._runtime.launch(Entry(self._name, step, self.choose(styles, step), flags), arguments)
 
     def choose(self, styles: Sequence[str], step: str = "") -> str:
@@ -73,5 +77,12 @@ class Call:
     def uses(self, job: str, when: bool) -> bool:
         return self._runtime.uses(self._name, job, when)
 
+    def at_least(self, constant: str, needed: int) -> int:
+        return self._runtime.at_least(self._name, constant, needed)
+
     def is_read(self, job: str, result: torch.Tensor) -> bool:
         return self._runtime.is_read(self._name, job, result)
+
+
+def _literal(value: float) -> str:
+    return f"{value!r}f" if isinstance(value, float) else str(int(value))

@@ -5,11 +5,14 @@ constexpr int THREADS = 256;
 
 __global__ void relu_kernel(const float* x, float* out, int64_t n) {
     const int64_t i = (int64_t)blockIdx.x * blockDim.x + threadIdx.x;
-    if (i < n) out[i] = fmaxf(x[i], 0.0f);
+    if (i < n) {
+        const float v = x[i];
+        out[i] = fmaxf(v, 0.0f);
+    }
 }
 
 void run(torch::Tensor x, torch::Tensor out) {
-    const int64_t n = x.numel();
+    const int64_t n = out.numel();
     const int blocks = (n + THREADS - 1) / THREADS;
     relu_kernel<<<blocks, THREADS>>>(x.data_ptr<float>(), out.data_ptr<float>(), n);
 }

@@ -1,0 +1,18 @@
+// a log(b), which is zero where a is, a thread for each element.
+#include <torch/extension.h>
+
+constexpr int THREADS = 256;
+
+__global__ void xlogy_kernel(const float* a, const float* b, float* out, int64_t n) {
+    const int64_t i = (int64_t)blockIdx.x * blockDim.x + threadIdx.x;
+    if (i < n) {
+        
+        out[i] = a[i] == 0.0f ? 0.0f : a[i] * logf(b[i]);
+    }
+}
+
+void run(torch::Tensor a, torch::Tensor b, torch::Tensor out) {
+    const int64_t n = out.numel();
+    const int blocks = (n + THREADS - 1) / THREADS;
+    xlogy_kernel<<<blocks, THREADS>>>(a.data_ptr<float>(), b.data_ptr<float>(), out.data_ptr<float>(), n);
+}

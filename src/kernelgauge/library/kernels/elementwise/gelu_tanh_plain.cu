@@ -1,0 +1,19 @@
+// GELU's tanh approximation, a thread for each element.
+#include <torch/extension.h>
+
+constexpr int THREADS = 256;
+
+__global__ void gelu_tanh_kernel(const float* x, float* out, int64_t n) {
+    const int64_t i = (int64_t)blockIdx.x * blockDim.x + threadIdx.x;
+    if (i < n) {
+        const float v = x[i];
+        const float inner = 0.79788456f * (v + 0.044715f * v * v * v);
+        out[i] = 0.5f * v * (1.0f + tanhf(inner));
+    }
+}
+
+void run(torch::Tensor x, torch::Tensor out) {
+    const int64_t n = out.numel();
+    const int blocks = (n + THREADS - 1) / THREADS;
+    gelu_tanh_kernel<<<blocks, THREADS>>>(x.data_ptr<float>(), out.data_ptr<float>(), n);
+}

@@ -1,0 +1,23 @@
+// The Euclidean norm of each row, by one warp.
+#include <torch/extension.h>
+
+constexpr int WARPS = 4;
+
+__global__ void norm_rows_kernel(const float* __restrict__ x, float* __restrict__ out, int64_t rows, int64_t length) {
+    const int64_t row = (int64_t)blockIdx.x * WARPS + threadIdx.x / 32;
+    const int lane = threadIdx.x % 32;
+    if (row >= rows) return;
+    x += row * length;
+
+    float sum = 0.0f;
+#pragma unroll 4
+    for (int64_t i = lane; i < length; i += 32) sum += x[i] * x[i];
+    for (int offset = 16; offset > 0; offset >>= 1) sum += __shfl_down_sync(0xffffffff, sum, offset);
+    if (lane == 0) out[row] = sqrtf(sum);
+}
+
+void run(torch::Tensor x, torch::Tensor out) {
+    const int64_t rows = x.size(0), length = x.size(1);
+    const int blocks = (rows + WARPS - 1) / WARPS;
+    norm_rows_kernel<<<blocks, WARPS * 32>>>(x.data_ptr<float>(), out.data_ptr<float>(), rows, length);
+}
