@@ -20,7 +20,7 @@ from kernelgauge.mutate.mutations import find_mutations, mutated_source
 KERNEL = """__global__ void k(const float* x, float* y, int m, int n, float e) {{
     __shared__ float s[4][4]; float a, b; int i, j; {} }}"""
 HOST = "__device__ void f() {{ atomicAdd(p, blockIdx.y); }} void launch(float* x, int m, int n) {{ {} }}"
-HELPER = "__device__ float helper(float v) { return v; } "
+HELPER = "__device__ float helper(float v) { return v * v; } "
 CHANGES = msgspec.toml.decode((Path(__file__).parent / "fixtures/rule-changes.toml").read_bytes())
 RELU = (bundled.SOLUTIONS / "relu.py").read_text()
 

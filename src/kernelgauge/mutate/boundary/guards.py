@@ -121,6 +121,17 @@ def _is_last_index(scope: Scope, node: Node) -> bool:
     return on_indices(scope, node) and not is_compared(scope, node) and not is_other
 
 
+def _has_no_fallback(scope: Scope, node: Node) -> bool:
+    """A vector that fails `i + 4 <= n` goes to the scalar tail, which gets it right too."""
+    is_vector_guard = "float4" in scope.code and scope.text(field(field(node, "left"), "right")) == "4"
+    return comparing_indices(scope, node) and not is_vector_guard
+
+
+def _is_edge(scope: Scope, node: Node) -> bool:
+    """Not the last index, to which a spare thread's load is clamped."""
+    return not varies(scope, node) and not scope.text(node).endswith("- 1")
+
+
 RULES = [
     Rule("drop-guard", "a bounds guard is left out", BRANCH, _drop_guard),
     Rule(
@@ -136,7 +147,7 @@ RULES = [
         operator({"&&": "||", "||": "&&"}, is_bounds_test),
     ),
     Rule("less-to-less-equal", "i < n becomes i <= n", BINARY, operator({"<": "<="}, _can_overrun)),
-    Rule("less-equal-to-less", "i <= n becomes i < n", BINARY, operator({"<=": "<"}, comparing_indices)),
+    Rule("less-equal-to-less", "i <= n becomes i < n", BINARY, operator({"<=": "<"}, _has_no_fallback)),
     Rule("greater-equal-to-greater", "i >= n becomes i > n", BINARY, operator({">=": ">"}, comparing_indices)),
     Rule("greater-to-greater-equal", "i > n becomes i >= n", BINARY, operator({">": ">="}, _is_guard)),
     rewrite(
@@ -162,7 +173,7 @@ RULES = [
         is_position,
         f=MIN_OR_MAX,
         i=varies,
-        limit=unless(varies),
+        limit=_is_edge,
     ).at_most(3),
     Rule(
         "swap-index-clamp",

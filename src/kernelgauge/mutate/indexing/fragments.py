@@ -6,10 +6,29 @@ from tree_sitter import Node
 
 from kernelgauge.build import syntax
 from kernelgauge.build.syntax import Edit
-from kernelgauge.mutate.changes import changed_argument, removed, renamed
-from kernelgauge.mutate.idioms import calling, index_of
-from kernelgauge.mutate.rule import CALL, NAME, STATEMENT, SUBSCRIPT, Rule
-from kernelgauge.mutate.scope import Scope, arguments_of, field, operator_of, unwrapped
+from kernelgauge.mutate.changes import (
+    changed_argument,
+    removed,
+    renamed,
+)
+from kernelgauge.mutate.idioms import (
+    calling,
+    index_of,
+)
+from kernelgauge.mutate.rule import (
+    CALL,
+    NAME,
+    STATEMENT,
+    SUBSCRIPT,
+    Rule,
+)
+from kernelgauge.mutate.scope import (
+    Scope,
+    arguments_of,
+    field,
+    operator_of,
+    unwrapped,
+)
 
 _OTHER_LAYOUT = {"row_major": "col_major", "col_major": "row_major"}
 _OTHER_STORED_LAYOUT = {f"mem_{old}": f"mem_{new}" for old, new in _OTHER_LAYOUT.items()}
@@ -33,6 +52,12 @@ RULES = [
     ),
     Rule("swap-stored-layout", "an accumulator is stored with the other layout", NAME, renamed(_OTHER_STORED_LAYOUT)),
     Rule("drop-fragment-fill", "an accumulator is not cleared first", STATEMENT, removed(calling("fill_fragment"))),
+    Rule(
+        "drop-fragment-product",
+        "a product of fragments, such as a correction for TF32, is left out",
+        STATEMENT,
+        removed(calling("mma_sync")),
+    ),
     # Strides must stay multiples of 16 bytes, or the fault would only be a crash.
     Rule(
         "fragment-load-stride",

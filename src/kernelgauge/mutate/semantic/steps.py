@@ -1,5 +1,6 @@
 """A step that is left out, or taken out of turn."""
 
+import re
 from collections.abc import Iterator
 
 from tree_sitter import Node
@@ -64,24 +65,23 @@ def _reordered(*, update_first: bool) -> Change:
     return change
 
 
-def _is_helper(scope: Scope, node: Node) -> bool:
-    return any(each.name == callee_of(node) for each in scope.unit.functions if node.type in CALL)
+def _helper(scope: Scope, node: Node) -> Node | None:
+    """The body of the source's own function that a call gets a float from."""
+    name = callee_of(node)
+    return next((each.body for each in scope.unit.functions if each.name == name and on_floats(scope, node)), None)
 
 
 def _skip_helper(scope: Scope, node: Node) -> Iterator[str]:
-    if _is_helper(scope, node) and on_floats(scope, node) and node.parent and node.parent.type not in STATEMENT:
+    if _helper(scope, node) and node.parent and node.parent.type not in STATEMENT:
         values = [each for each in arguments_of(node) if on_floats(scope, each)]
         if len(values) == 1:
             yield grouped(scope, values[0])
 
 
 def _apply_twice(scope: Scope, node: Node) -> Iterator[str]:
-    if (
-        _is_helper(scope, node)
-        and on_floats(scope, node)
-        and len(values := arguments_of(node)) == 1
-        and on_floats(scope, values[0])
-    ):
+    """Not one without arithmetic, such as a ReLU or a maximum, which changes nothing the second time."""
+    body, values = _helper(scope, node), arguments_of(node)
+    if body and re.search(r"[*/+]", scope.text(body)) and len(values) == 1 and on_floats(scope, values[0]):
         yield f"{scope.text(field(node, 'function'))}({scope.text(node)})"
 
 

@@ -5,11 +5,31 @@ import re
 from tree_sitter import Node
 
 from kernelgauge.build import syntax
-from kernelgauge.mutate.changes import changed_argument, removed
-from kernelgauge.mutate.flow import neighbours
-from kernelgauge.mutate.idioms import calling, named, on_indices, varies
-from kernelgauge.mutate.rule import ASSIGNMENT, CALL, STATEMENT, Rule, rewrite
-from kernelgauge.mutate.scope import Scope, callee_of, field
+from kernelgauge.mutate.changes import (
+    changed_argument,
+    removed,
+)
+from kernelgauge.mutate.flow import (
+    neighbours,
+)
+from kernelgauge.mutate.idioms import (
+    calling,
+    named,
+    on_indices,
+    varies,
+)
+from kernelgauge.mutate.rule import (
+    ASSIGNMENT,
+    CALL,
+    STATEMENT,
+    Rule,
+    rewrite,
+)
+from kernelgauge.mutate.scope import (
+    Scope,
+    callee_of,
+    field,
+)
 
 
 def _picks_stage(scope: Scope, node: Node) -> bool:
@@ -74,5 +94,10 @@ RULES = [
         "copies are not committed, so the wait doesn't cover them",
         STATEMENT,
         removed(calling("__pipeline_commit")),
+    ),
+    rewrite(
+        "drop-async-fill",
+        "an asynchronous copy reads on past the edge, where it should fill with zeros",
+        {"__pipeline_memcpy_async($to, $from, $bytes, $zeros)": "__pipeline_memcpy_async($to, $from, $bytes)"},
     ),
 ]
