@@ -34,7 +34,7 @@ def do_bench_ms(problem_path, solution_path):
 
     device, instance = open_device("cuda"), Instance(read_problem(problem_path))
     device.target = replace(device.target, supervised=False)
-    model = Solution(solution_path.read_text(), device).model(instance, Recipe(), [])
+    model = Solution(solution_path.read_text(), device, problem=instance).model(instance, Recipe(), [])
     inputs = instance.inputs(Recipe(), device.torch_device)
     with torch.no_grad():
         return triton.testing.do_bench(lambda: model(*inputs), return_mode="median")

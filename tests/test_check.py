@@ -211,6 +211,12 @@ def test_the_drop_in_casts_to_the_precision_as_kernelbench_does():
     assert not kernelgauge.eval_kernel_against_ref(RELU, solution_source("x.relu().float()"), **half).correctness
 
 
+def test_a_solution_may_lean_on_its_problems_imports_and_sizes_as_it_can_in_kernelbench():
+    leaning = solution_source("F.relu(x.view(rows, columns))").partition("\n\n")[2]
+    assert "import" not in leaning
+    assert kernelgauge.check(problem_source("x.relu()"), leaning, contract="general").passed
+
+
 def test_the_drop_in_has_kernelbenchs_arguments_and_fields():
     good, wrong, broken = (
         kernelgauge.eval_kernel_against_ref(RELU, each, num_correct_trials=5, measure_performance=True, backend="cuda")

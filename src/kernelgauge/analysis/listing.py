@@ -7,7 +7,10 @@ from kernelgauge.analysis.protocols import Protocol
 from kernelgauge.analysis.witness import Contract, Definition, Status, failure, find_witness, status_of
 from kernelgauge.devices.facts import NATURAL_ORDER, Conditions
 from kernelgauge.errors import InputError
+from kernelgauge.library import sites
+from kernelgauge.library.export import export_at_site
 from kernelgauge.mutate.export import export_solution
+from kernelgauge.mutate.mutations import mutated_source
 from kernelgauge.problem.recipe import Recipe
 from kernelgauge.run.records import Matrix, Mutant, Run
 
@@ -29,6 +32,8 @@ class MutantRow(Struct):
     diff: str
     line: int | None  # in the solution's file
     detail: str
+    layer: str | None = None  # these two: in a grafted solution
+    kernel: str | None = None
 
 
 def list_mutants(run: Run, missed_by: Protocol | None, definition: Definition, contract: Contract) -> list[MutantRow]:
@@ -39,10 +44,19 @@ def list_mutants(run: Run, missed_by: Protocol | None, definition: Definition, c
             status = status_of(matrix, mutant, definition, contract)
             if status and (not missed_by or (status, outcomes[index]) == ("witnessed", "missed")):
                 witness = _witness(matrix, mutant, definition, contract) if status == "witnessed" else None
-                rule, family = mutant.mutation.rule, mutant.mutation.family
+                rule, family, site = mutant.mutation.rule, mutant.mutation.family, matrix.site_of(mutant)
                 rows.append(
                     MutantRow(
-                        mutant.id, matrix.name, rule, family, status, witness, mutant.diff, mutant.line, mutant.detail
+                        mutant.id,
+                        matrix.name,
+                        rule,
+                        family,
+                        status,
+                        witness,
+                        mutant.diff,
+                        mutant.line,
+                        mutant.detail,
+                        *((site.layer, site.kernel) if site else ()),
                     )
                 )
     return rows
@@ -53,14 +67,19 @@ def export_mutant(run: Run, mutant_id: str) -> str:
     for matrix in run.matrices:
         for mutant in matrix.mutants:
             if mutant.id == mutant_id:
-                sources = [extension.cuda for extension in matrix.plan.extensions]
-                body = export_solution(
-                    matrix.audited.subject.solution, sources, mutant.extension, mutant.mutation.edits
-                )
                 # Last, so that lines keep the numbers that `mutants` gives.
                 note = f"# Deliberately wrong: kernelgauge's mutant {mutant.id} ({mutant.mutation.rule})."
-                return f"{body.rstrip()}\n\n{note}\n"
+                return f"{_faulty_solution(matrix, mutant).rstrip()}\n\n{note}\n"
     raise InputError(f"This run has no mutant {mutant_id!r}. `kernelgauge mutants` lists their ids.")
+
+
+def _faulty_solution(matrix: Matrix, mutant: Mutant) -> str:
+    solution, extensions, edits = matrix.audited.subject.solution, matrix.plan.extensions, mutant.mutation.edits
+    if site := matrix.site_of(mutant):
+        extension = extensions[mutant.extension]
+        whole = sites.Site(site.name, site.layer, site.kernel, extension, site.depth)
+        return export_at_site(solution, whole, mutated_source(extension.cuda, edits))
+    return export_solution(solution, [each.cuda for each in extensions], mutant.extension, edits)
 
 
 def _witness(matrix: Matrix, mutant: Mutant, definition: Definition, contract: Contract) -> Witness | None:

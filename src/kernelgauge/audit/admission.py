@@ -5,9 +5,14 @@ from kernelgauge.audit.benches import Workers
 from kernelgauge.audit.trials import float_constants, plan_trials, screening_trial
 from kernelgauge.errors import KernelgaugeError, NoAnswerError, UnsupportedError
 from kernelgauge.problem.recipe import Recipe, Sizes
-from kernelgauge.run.records import Baseline, Plan, Subject, Trial
+from kernelgauge.problem.source import Problem
+from kernelgauge.run.records import Audited, Baseline, Grafted, Plan, Site, Subject, Trial
 
 _UNSCREENED_HINT = "If a hung or faulting kernel on this GPU is acceptable, add --unscreened."
+_TOO_LARGE = (
+    "The problem is too large for the emulator, and has no size constants that shrink it enough. "
+    "Give it smaller sizes, or use a GPU."
+)
 
 
 def make_plan(subject: Subject, workers: Workers, *, screen: bool) -> Plan:
@@ -34,6 +39,32 @@ def make_plan(subject: Subject, workers: Workers, *, screen: bool) -> Plan:
     return _with_kernels(Plan(stated, trials, extensions, [small, *edges]))
 
 
+def graft_and_plan(problem: Problem, workers: Workers, *, screen: bool) -> Audited:
+    """The library's kernels work at any shape, so none need be tried first."""
+    graft = workers.emulator.graft(problem)
+    if not graft.sites:
+        left = f" It leaves to PyTorch: {'; '.join(graft.left_to_pytorch)}." if graft.left_to_pytorch else ""
+        raise NoAnswerError(f"The library has no kernel for any of its operators.{left} Give it a --solution.")
+    extensions = list(dict.fromkeys(site.extension for site in graft.sites))
+    sites = [
+        Site(each.name, each.layer, each.kernel, each.depth, extensions.index(each.extension)) for each in graft.sites
+    ]
+    shapes = workers.emulator.shapes(problem)
+    if workers.setting.emulated and not shapes.likenesses:
+        raise UnsupportedError(_TOO_LARGE)
+    small, edges = next(iter(shapes.likenesses), {}), shapes.edges
+    stated = small if workers.setting.emulated else {}
+    trials = plan_trials(stated, small, edges, has_weights=shapes.has_weights, constants=float_constants(problem))
+    plan = Plan(stated, trials, extensions, [small, *edges] if screen else [])
+    # Side by side, or the worker that loads the solution would build them one after another.
+    list(
+        workers.emulator.pool.each(
+            lambda i: workers.emulator.compile(plan, i, None, workers.target), range(len(extensions))
+        )
+    )
+    return Audited(Subject(problem, graft.solution), plan, graft=Grafted(sites, graft.left_to_pytorch))
+
+
 def require_correct(trial: Trial, baseline: Baseline) -> None:
     """Faults planted in a solution that is wrong already would prove nothing."""
     if baseline.invalid and trial.recipe == Recipe(sizes=trial.recipe.sizes):
@@ -50,10 +81,7 @@ def require_correct(trial: Trial, baseline: Baseline) -> None:
 def _likeness(subject: Subject, candidates: list[Sizes], workers: Workers) -> Sizes:
     """The first small sizes at which the solution works on the emulator."""
     if not candidates:
-        raise UnsupportedError(
-            "The problem is too large for the emulator, and has no size constants that shrink it enough. "
-            "Give it smaller sizes, or use a GPU."
-        )
+        raise UnsupportedError(_TOO_LARGE)
     refusals = []
     for sizes in candidates:
         try:

@@ -5,7 +5,9 @@ import functools
 import torch
 
 from kernelgauge import __version__
-from kernelgauge.audit.loaded import LoadedSubject, SpotCheck
+from kernelgauge.audit.loaded import LoadedSubject
+from kernelgauge.audit.spot_checks import SpotCheck
+from kernelgauge.audit.swapping import Swap
 from kernelgauge.build.artifacts import Built, Extension, Target
 from kernelgauge.build.builder import compile_extension
 from kernelgauge.build.diagnosis import first_error
@@ -14,9 +16,12 @@ from kernelgauge.devices.choice import DeviceKind
 from kernelgauge.devices.facts import Observation
 from kernelgauge.devices.hollow import HollowEmulator
 from kernelgauge.errors import BuildError, UnsupportedError
+from kernelgauge.library.graft import graft
+from kernelgauge.library.sites import Graft
 from kernelgauge.oracle.case import InvalidInput
 from kernelgauge.oracle.service import OracleService
-from kernelgauge.problem.recipe import Shapes
+from kernelgauge.problem.instance import switch_dropout_off
+from kernelgauge.problem.recipe import Shapes, Sizes
 from kernelgauge.problem.resize import Budget, choose_shapes
 from kernelgauge.problem.source import Problem
 from kernelgauge.run.records import Baseline, Cell, Setting, Subject, Trial
@@ -25,13 +30,14 @@ from kernelgauge.run.records import Baseline, Cell, Setting, Subject, Trial
 _SMALL = Budget(elements=2**16, products=2**20)
 _SMALL_ENOUGH = Budget(elements=2**18, products=2**22)
 _SUBJECTS_KEPT = 3
+_SPOT_CHECKS_KEPT = 16
 
 
 class Bench(OracleService):
     def __init__(self, kind: DeviceKind) -> None:
         super().__init__(kind)
         self._subjects: dict[str, LoadedSubject] = {}
-        self._spot_checked: SpotCheck | None = None
+        self._spot_checks: dict[str, SpotCheck] = {}
 
     @functools.cached_property
     def _hollow(self) -> HollowEmulator:
@@ -44,6 +50,10 @@ class Bench(OracleService):
 
     def shapes(self, problem: Problem) -> Shapes:
         return choose_shapes(problem, _SMALL, _SMALL_ENOUGH)
+
+    def graft(self, problem: Problem) -> Graft:
+        switch_dropout_off()
+        return graft(problem)
 
     def compile(self, extension: Extension, target: Target) -> Built:
         try:
@@ -69,25 +79,28 @@ class Bench(OracleService):
             except InvalidInput as refusal:
                 return Baseline(invalid=str(refusal))
             loaded.warm_up(trial)
-            return Baseline(None, bounds, loaded.run(trial, None))
+            return Baseline(None, bounds, loaded.run(trial))
 
-    def cell(self, subject: Subject, trial: Trial, extension: Extension, built: Built, baseline_effort: float) -> Cell:
-        """One call of a mutant: `built` stands in for `extension`."""
+    def cell(self, subject: Subject, trial: Trial, swap: Swap, baseline_effort: float) -> Cell:
+        """One call of a mutant."""
         loaded = self._load(subject)
         loaded.warm_up(trial)
-        with loaded.solution.swapped(extension, built):
-            return loaded.run(trial, baseline_effort)
+        return loaded.run(trial, swap, baseline_effort)
 
-    def spot_check(self, subject: Subject, swap: tuple[Extension, Built] | None) -> Observation:
-        """A few blocks of a mutant, or of the original, at the stated sizes and with no data."""
-        if self._spot_checked is None or self._spot_checked.subject != subject:
-            self._spot_checked = SpotCheck(subject, self._hollow)
-        return self._spot_checked.run(swap)
+    def spot_check(self, subject: Subject, sizes: Sizes, swap: Swap | None) -> Observation:
+        """With no swap, of the original."""
+        key = f"{subject.key} {sizes}"
+        if key not in self._spot_checks:
+            while len(self._spot_checks) >= _SPOT_CHECKS_KEPT:
+                del self._spot_checks[next(iter(self._spot_checks))]
+            self._spot_checks[key] = SpotCheck(subject, sizes, self._hollow)
+        return self._spot_checks[key].run(swap)
 
     def _load(self, subject: Subject) -> LoadedSubject:
         if subject.key not in self._subjects:
             while len(self._subjects) >= (_SUBJECTS_KEPT if self._device.emulated else 1):
                 del self._subjects[next(iter(self._subjects))]
+            self._return_memory()
             self._subjects[subject.key] = LoadedSubject(subject, self._device, self._kernels)
         self._subjects[subject.key].solution.load_inline.install()
         return self._subjects[subject.key]

@@ -1,25 +1,31 @@
 """An audit's workers, as typed calls."""
 
+from typing import TypeVar
+
 from msgspec.structs import replace
 
+from kernelgauge.audit.swapping import Swap
 from kernelgauge.build import runtime, toolchain
 from kernelgauge.build.artifacts import EMULATOR, Built, Extension, Target
 from kernelgauge.devices.choice import DeviceKind
 from kernelgauge.devices.facts import Observation
 from kernelgauge.errors import InputError, KernelgaugeError
+from kernelgauge.library.sites import Graft
 from kernelgauge.mutate.mutations import mutated_source
-from kernelgauge.problem.recipe import Shapes
+from kernelgauge.problem.recipe import Shapes, Sizes
 from kernelgauge.problem.source import Problem
 from kernelgauge.run.records import Baseline, Cell, Mutant, Plan, Setting, Subject, Trial
 from kernelgauge.worker.pool import Pool, memory_share_bytes
 from kernelgauge.worker.process import ForkServer, WorkerLost
 from kernelgauge.worker.server import Spawn
 
+T = TypeVar("T")
+
 _BENCH = "kernelgauge.audit.bench"
 # Mutants have deadlines of their own. These catch what those can't: a loop in Python or in host code.
 _SETUP_TIMEOUT_S = 600
 _CELL_TIMEOUT_S = 120
-_SPOT_CHECK_TIMEOUT_S = 30
+_SPOT_CHECK_TIMEOUT_S = 60
 
 
 class Benches:
@@ -34,8 +40,14 @@ class Benches:
         return self.pool.call("setting", tuple[Setting, Target], timeout_s=_SETUP_TIMEOUT_S)
 
     def shapes(self, problem: Problem) -> Shapes:
+        return self._about(problem, "shapes", Shapes)
+
+    def graft(self, problem: Problem) -> Graft:
+        return self._about(problem, "graft", Graft)
+
+    def _about(self, problem: Problem, method: str, result: type[T]) -> T:
         try:
-            return self.pool.call("shapes", Shapes, problem, timeout_s=_CELL_TIMEOUT_S)
+            return self.pool.call(method, result, problem, timeout_s=_SETUP_TIMEOUT_S)
         except WorkerLost as lost:
             raise InputError(f"The problem {problem.name} can't be loaded: {lost}.") from None
 
@@ -58,20 +70,20 @@ class Benches:
                 worker.stop()
             return baseline
 
-    def cell(self, subject: Subject, trial: Trial, extension: Extension, built: Built, baseline: Baseline) -> Cell:
+    def cell(self, subject: Subject, trial: Trial, swap: Swap, baseline: Baseline) -> Cell:
         effort = baseline.cell.observation.effort if baseline.cell else 0
         with self.pool.worker() as worker:
             try:
-                cell = worker.call("cell", Cell, subject, trial, extension, built, effort, timeout_s=_CELL_TIMEOUT_S)
+                cell = worker.call("cell", Cell, subject, trial, swap, effort, timeout_s=_CELL_TIMEOUT_S)
             except WorkerLost as lost:
                 return _lost(lost)
             if cell.observation.device_lost:
                 worker.stop()
             return cell
 
-    def spot_check(self, subject: Subject, swap: tuple[Extension, Built] | None) -> Observation:
+    def spot_check(self, subject: Subject, sizes: Sizes, swap: Swap | None) -> Observation:
         try:
-            return self.pool.call("spot_check", Observation, subject, swap, timeout_s=_SPOT_CHECK_TIMEOUT_S)
+            return self.pool.call("spot_check", Observation, subject, sizes, swap, timeout_s=_SPOT_CHECK_TIMEOUT_S)
         except WorkerLost as lost:
             return _lost(lost).observation
         except KernelgaugeError as error:  # it can't be built without data

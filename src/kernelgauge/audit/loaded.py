@@ -5,11 +5,8 @@ import copy
 import msgspec
 import torch
 
-from kernelgauge.build.artifacts import Built, Extension
+from kernelgauge.audit.swapping import Swap, swapped
 from kernelgauge.devices.base import Device
-from kernelgauge.devices.cudart import LoadedImage
-from kernelgauge.devices.facts import Conditions, Observation
-from kernelgauge.devices.hollow import HollowEmulator
 from kernelgauge.devices.solution import Solution
 from kernelgauge.oracle.case import Case, make_case
 from kernelgauge.oracle.kernels import Kernels
@@ -26,7 +23,7 @@ class LoadedSubject:
         self._problem = subject.problem
         self._device = device
         self._kernels = kernels
-        self.solution = Solution(subject.solution, device)
+        self.solution = Solution(subject.solution, device, problem=Instance(subject.problem))
         self._references: dict[bytes, Reference] = {}
         self._models: dict[bytes, torch.nn.Module] = {}
         self._cases: dict[bytes, tuple[Case, list[int]]] = {}
@@ -45,12 +42,15 @@ class LoadedSubject:
         """One unjudged call, in which a solution may build its extension or set itself up."""
         if not self._warm:
             inputs = self._reference(trial.recipe).instance.inputs(trial.recipe, self._device.torch_device)
-            self._device.observe(self._fresh_model(trial.recipe), inputs, trial.conditions, None, self._images())
+            model = self._fresh_model(trial.recipe)
+            with swapped(self.solution, None, self._device) as images:
+                self._device.observe(model, inputs, trial.conditions, None, images)
             self._warm = True
 
-    def run(self, trial: Trial, baseline_effort: float | None) -> Cell:
+    def run(self, trial: Trial, swap: Swap | None = None, baseline_effort: float | None = None) -> Cell:
         case, model = self.case(trial.recipe), self._fresh_model(trial.recipe)
-        result, seen = self._device.observe(model, case.inputs, trial.conditions, baseline_effort, self._images())
+        with swapped(self.solution, swap, self._device) as images:
+            result, seen = self._device.observe(model, case.inputs, trial.conditions, baseline_effort, images)
         if seen.error:
             return Cell(seen)
         mismatch = case.mismatch(result)
@@ -64,9 +64,6 @@ class LoadedSubject:
             self._models.clear()
         return cell
 
-    def _images(self) -> list[LoadedImage]:
-        return [each.module.kg_image for each in self.solution.load_inline.loaded if each.module]
-
     def _reference(self, recipe: Recipe) -> Reference:
         key = _model_key(recipe)
         if key not in self._references:
@@ -78,33 +75,12 @@ class LoadedSubject:
         key, reference = _model_key(recipe), self._reference(recipe)
         if key not in self._models:
             self._models[key] = self.solution.model(reference.instance, recipe, reference.constant_parameters)
+        self.solution.inherit_from(reference.instance)
         try:
             with self._device.solution_scope():
                 return copy.deepcopy(self._models[key])
         except Exception:  # it holds something that can't be copied, such as a stream
             return self._models.pop(key)
-
-
-class SpotCheck:
-    """A subject at its stated sizes, on the hollow emulator."""
-
-    def __init__(self, subject: Subject, device: HollowEmulator) -> None:
-        self.subject = subject
-        self._device = device
-        instance = Instance(subject.problem)
-        try:
-            self._solution = Solution(subject.solution, device)
-            self._model = self._solution.model(instance, Recipe(), [])
-        finally:
-            device.end()  # or the emulator, which this process shares, would stay hollow
-        self._inputs = instance.inputs(Recipe(), device.torch_device)
-        self._original = self._device.observe(self._model, self._inputs, Conditions())[1]
-
-    def run(self, swap: tuple[Extension, Built] | None) -> Observation:
-        if swap is None:
-            return self._original
-        with self._solution.swapped(*swap):
-            return self._device.observe(self._model, self._inputs, Conditions())[1]
 
 
 def _model_key(recipe: Recipe) -> bytes:

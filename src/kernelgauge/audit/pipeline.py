@@ -6,12 +6,14 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from kernelgauge.audit.admission import make_plan
+from kernelgauge.audit.admission import graft_and_plan, make_plan
 from kernelgauge.audit.benches import Workers
+from kernelgauge.audit.generation import Faults
 from kernelgauge.audit.needs import Wanted, extend_plan
 from kernelgauge.audit.planting import Planting
 from kernelgauge.audit.progress import Progress
 from kernelgauge.audit.search import Search
+from kernelgauge.audit.subjects import Given
 from kernelgauge.build.artifacts import Built
 from kernelgauge.devices.choice import DeviceKind
 from kernelgauge.errors import InputError, KernelgaugeError, NoAnswerError
@@ -26,22 +28,22 @@ _PREPARED_AT_ONCE = 3  # while a GPU judges one subject, the cores compile and s
 class Options:
     device: DeviceKind
     jobs: int
-    sample: int | None = None
+    faults: Faults = field(default_factory=Faults)
     screen: bool = True
     wanted: Wanted = field(default_factory=Wanted)
 
 
-def run_audit(subjects: list[Subject], out: Path, options: Options, progress: Progress) -> None:
+def run_audit(subjects: list[Given], out: Path, options: Options, progress: Progress) -> None:
     """Adds to the run in `out`, skipping what it already holds. Raises if none of the subjects can be admitted."""
     with contextlib.ExitStack() as stack:
         store = stack.enter_context(contextlib.closing(RunWriter(out)))
         matrices = [_resumed(subject, store, out) for subject in subjects]
-        threads = ThreadPoolExecutor(_PREPARED_AT_ONCE)
+        threads = ThreadPoolExecutor(max(_PREPARED_AT_ONCE, options.jobs // 2))
         stack.callback(threads.shutdown, cancel_futures=True)  # after the workers are gone, so that none waits on one
         workers = stack.enter_context(contextlib.closing(Workers(options.device, options.jobs)))
         store.settle(workers.setting)
         audit = _Audit(workers, store, options, progress)
-        prepared = map(audit.prepare, matrices) if workers.setting.emulated else threads.map(audit.prepare, matrices)
+        prepared = (map if workers.setting.emulated else threads.map)(audit.prepare, subjects, matrices)
         for matrix, builds in zip(matrices, prepared, strict=True):
             audit.judge(matrix, builds)
             progress.finished(matrix)
@@ -49,14 +51,18 @@ def run_audit(subjects: list[Subject], out: Path, options: Options, progress: Pr
         raise audit.refusals[0] if len(matrices) == 1 else NoAnswerError("None of the problems could be admitted.")
 
 
-def _resumed(subject: Subject, store: RunWriter, out: Path) -> Matrix:
-    name = subject.problem.name
-    stored = store.matrix(name)
-    if stored and stored.audited.subject == subject and not stored.audited.refusal:
-        return stored
+def _resumed(given: Given, store: RunWriter, out: Path) -> Matrix:
+    """A grafted subject keeps the kernels that it began with, though the library may have changed since."""
+    name, stored = given.problem.name, store.matrix(given.problem.name)
+    if stored and not stored.audited.refusal:
+        solution = None if stored.audited.graft else stored.audited.subject.solution
+        if (stored.audited.subject.problem, solution) == (given.problem, given.solution):
+            return stored
     if stored and stored.audited.admitted:
-        raise InputError(f"The run in {out} holds {name} with another problem file or solution. Choose another --out.")
-    return Matrix(Audited(subject), {}, [], {})
+        raise given.unreadable or InputError(
+            f"The run in {out} holds {name} with another problem file or solution. Choose another --out."
+        )
+    return Matrix(Audited(Subject(given.problem, given.solution or "")), {}, [], {})
 
 
 class _Audit:
@@ -67,20 +73,25 @@ class _Audit:
         self._progress = progress
         self.refusals: list[KernelgaugeError] = []
 
-    def prepare(self, matrix: Matrix) -> dict[str, Built]:
+    def prepare(self, given: Given, matrix: Matrix) -> dict[str, Built]:
         """All that needs no GPU."""
         self._progress.started(matrix.name)
         emulated = self._workers.setting.emulated
         with self._refusing(matrix):
+            if given.unreadable:
+                raise given.unreadable
             if matrix.audited.plan is None:
                 self._store.forget(matrix.name)
-                plan = make_plan(matrix.audited.subject, self._workers, screen=emulated or self._options.screen)
-                matrix.audited.plan = plan
+                screen = emulated or self._options.screen
+                if given.solution is None:
+                    matrix.audited = graft_and_plan(given.problem, self._workers, screen=screen)
+                else:
+                    matrix.audited.plan = make_plan(matrix.audited.subject, self._workers, screen=screen)
                 self._store.put_subject(matrix.audited)
             extend_plan(matrix, self._options.wanted, self._store)
             if emulated:
                 Search(matrix, self._workers, self._store, self._progress).admit()
-            return Planting(matrix, self._workers, self._store, self._progress).plant(self._options.sample)
+            return Planting(matrix, self._workers, self._store, self._progress).plant(self._options.faults)
         return {}
 
     def judge(self, matrix: Matrix, builds: dict[str, Built]) -> None:

@@ -1,24 +1,23 @@
 """From a solution to distinct mutants that are safe to launch: generate, compile, drop twins, screen."""
 
+import functools
 import itertools
+from collections.abc import Callable
 
 import msgspec
 
 from kernelgauge.audit.benches import Workers
+from kernelgauge.audit.generation import Faults, new_mutants
 from kernelgauge.audit.progress import Progress
+from kernelgauge.audit.swapping import Swap, swap_for
 from kernelgauge.audit.trials import screening_trial
 from kernelgauge.build.artifacts import EMULATOR, Built, Target
-from kernelgauge.build.cache import digest
 from kernelgauge.devices.facts import Observation
-from kernelgauge.errors import BuildError, NoAnswerError
-from kernelgauge.mutate.export import describe_change
-from kernelgauge.mutate.mutations import find_mutations
+from kernelgauge.errors import BuildError
+from kernelgauge.problem.recipe import Sizes
 from kernelgauge.run.records import Baseline, Matrix, Mutant
 from kernelgauge.run.store import RunWriter
 from kernelgauge.worker.process import WorkerLost
-
-# The largest public solutions give under 3,000.
-MAX_MUTANTS = 20_000
 
 
 class Planting:
@@ -34,9 +33,11 @@ class Planting:
             EMULATOR if matrix.plan.screens else msgspec.structs.replace(workers.target, supervised=False)
         )
 
-    def plant(self, sample: int | None) -> dict[str, Built]:
+    def plant(self, faults: Faults) -> dict[str, Built]:
         """Returns the builds, for the judging device, of the mutants that have trials left."""
-        self._generate(sample)
+        new = new_mutants(self._matrix, faults)
+        self._matrix.mutants = sorted(self._matrix.mutants + new, key=Mutant.place)
+        self._save(new)
         fresh = self._at("generated")
         for mutant in self._progress.track(
             self._matrix.name, "compiling", len(fresh), self._pool.each(self._compile, fresh)
@@ -44,36 +45,9 @@ class Planting:
             self._save([mutant])
         self._drop_twins()
         if distinct := self._at("compiled"):
-            subject = self._matrix.audited.subject
-            baselines = [
-                self._workers.emulator.baseline(subject, screening_trial(each)) for each in self._matrix.plan.screens
-            ]
-            spot_check = self._can_spot_check()
-            screened = self._pool.each(lambda mutant: self._screen(mutant, baselines, spot_check), distinct)
-            for mutant in self._progress.track(self._matrix.name, "screening", len(distinct), screened):
-                self._save([mutant])
+            self._screen_all(distinct)
         unfinished = [mutant for mutant in self._at("screened") if not mutant.finished]
         return dict(self._pool.each(lambda mutant: (mutant.id, self._build(mutant, self._workers.target)), unfinished))
-
-    def _generate(self, sample: int | None) -> None:
-        subject = self._matrix.audited.subject
-        found = [
-            (digest(msgspec.json.encode([subject.key, index, mutation.rule, mutation.edits]))[:10], index, mutation)
-            for index, extension in enumerate(self._matrix.plan.extensions)
-            for mutation in find_mutations(extension.cuda)
-        ]
-        # Ids are hashes, so the lowest are a fair sample, and a larger sample holds every smaller one.
-        found = sorted(found, key=lambda each: each[0])[:sample]
-        if len(found) > MAX_MUTANTS:
-            raise NoAnswerError(f"It gives {len(found)} mutants, and the limit is {MAX_MUTANTS}. Add --sample.")
-        known = {mutant.id for mutant in self._matrix.mutants}
-        new = []
-        for mutant_id, index, mutation in found:
-            if mutant_id not in known:
-                change = describe_change(subject.solution, self._matrix.plan.extensions[index].cuda, mutation.edits)
-                new.append(Mutant(mutant_id, index, mutation, *change))
-        self._matrix.mutants = sorted(self._matrix.mutants + new, key=Mutant.place)
-        self._save(new)
 
     def _compile(self, mutant: Mutant) -> Mutant:
         try:
@@ -89,23 +63,35 @@ class Planting:
         originals = [
             self._workers.emulator.compile(plan, i, None, self._plain_target) for i in range(len(plan.extensions))
         ]
-        first = {(each.extension, each.digest): each.id for each in self._at("screened") + self._at("crashing")}
+        known = self._at("screened") + self._at("crashing")
+        first = {(each.site, each.extension, each.digest): each.id for each in known}
         twins = []
-        for mutant in self._at("compiled"):
+        for mutant in sorted(self._at("compiled"), key=lambda each: bool(each.mutation.second_rule)):
             if mutant.digest == originals[mutant.extension].digest:
                 mutant.stage = "equivalent"
-            elif (twin := first.setdefault((mutant.extension, mutant.digest), mutant.id)) != mutant.id:
+            elif (twin := first.setdefault((mutant.site, mutant.extension, mutant.digest), mutant.id)) != mutant.id:
                 mutant.stage, mutant.detail = "duplicate", f"the same machine code as {twin}"
             else:
                 continue
             twins.append(mutant)
         self._save(twins)
 
-    def _screen(self, mutant: Mutant, baselines: list[Baseline], spot_check: bool) -> Mutant:
-        plan, subject = self._matrix.plan, self._matrix.audited.subject
-        built, extension = self._build(mutant, self._plain_target), plan.extensions[mutant.extension]
+    def _screen_all(self, mutants: list[Mutant]) -> None:
+        subject, screens = self._matrix.audited.subject, self._matrix.plan.screens
+        if self._matrix.audited.graft and not self._workers.setting.emulated:
+            screen: Callable[[Mutant], Mutant] = self._screen_site
+        else:
+            baselines = [self._workers.emulator.baseline(subject, screening_trial(each)) for each in screens]
+            screen = functools.partial(self._screen, baselines, self._can_spot_check())
+        for mutant in self._progress.track(
+            self._matrix.name, "screening", len(mutants), self._pool.each(screen, mutants)
+        ):
+            self._save([mutant])
+
+    def _screen(self, baselines: list[Baseline], spot_check: bool, mutant: Mutant) -> Mutant:
+        plan, subject, swap = self._matrix.plan, self._matrix.audited.subject, self._swap(mutant)
         seen = (  # lazily: the first shape often settles it
-            self._workers.emulator.cell(subject, screening_trial(sizes), extension, built, baseline).observation
+            self._workers.emulator.cell(subject, screening_trial(sizes), swap, baseline).observation
             for sizes, baseline in zip(plan.screens, baselines, strict=True)
         )
         first = next(seen, Observation())
@@ -113,19 +99,33 @@ class Planting:
             crashing = all(each.wild and each.error for each in itertools.chain([first], seen))
         else:
             if spot_check and not first.wild:
-                first = self._workers.emulator.spot_check(subject, (extension, built))
+                first = self._workers.emulator.spot_check(subject, {}, swap)
             if not (crashing := first.wild):
                 mutant.wild_on = [sizes for sizes, each in zip(plan.screens[1:], seen, strict=True) if each.wild]
-        mutant.stage = "crashing" if crashing else "screened"
-        mutant.detail = (first.error or "it strays too far outside its memory for a GPU") if crashing else ""
-        return mutant
+        return _screened(mutant, first if crashing else None)
+
+    def _screen_site(self, mutant: Mutant) -> Mutant:
+        """Few networks fit the emulator. But the library's addresses don't depend on data, so none is needed."""
+        subject, swap, screens = self._matrix.audited.subject, self._swap(mutant), self._matrix.plan.screens
+
+        def spot_check(sizes: Sizes) -> Observation:
+            seen = self._workers.emulator.spot_check(subject, sizes, swap)
+            return msgspec.structs.replace(seen, wild=seen.wild or bool(seen.error))  # or nothing is known of it
+
+        if screens and (stated := spot_check({})).wild:
+            return _screened(mutant, stated)
+        mutant.wild_on = [sizes for sizes in screens if sizes and spot_check(sizes).wild]
+        return _screened(mutant, None)
 
     def _can_spot_check(self) -> bool:
         """An index can stay in bounds at every small size, and be wild at the stated one."""
         if self._workers.setting.emulated or not any(self._matrix.plan.screens[:1]):
             return False
-        original = self._workers.emulator.spot_check(self._matrix.audited.subject, None)
+        original = self._workers.emulator.spot_check(self._matrix.audited.subject, {}, None)
         return not original.error and not original.wild
+
+    def _swap(self, mutant: Mutant) -> Swap:
+        return swap_for(self._matrix, mutant, self._build(mutant, self._plain_target))
 
     def _build(self, mutant: Mutant, target: Target) -> Built:
         return self._workers.emulator.compile(self._matrix.plan, mutant.extension, mutant, target)
@@ -135,3 +135,9 @@ class Planting:
 
     def _save(self, mutants: list[Mutant]) -> None:
         self._store.put_mutants(self._matrix.name, mutants)
+
+
+def _screened(mutant: Mutant, crash: Observation | None) -> Mutant:
+    mutant.stage = "crashing" if crash else "screened"
+    mutant.detail = (crash.error or "it strays too far outside its memory for a GPU") if crash else ""
+    return mutant

@@ -17,6 +17,7 @@ from kernelgauge.audit.admission import require_correct
 from kernelgauge.audit.benches import Workers
 from kernelgauge.audit.needs import Needs, Wanted
 from kernelgauge.audit.progress import Progress
+from kernelgauge.audit.swapping import swap_for
 from kernelgauge.build.artifacts import Built
 from kernelgauge.errors import KernelgaugeError
 from kernelgauge.run.records import Baseline, Cell, Cells, Matrix, Mutant
@@ -156,8 +157,8 @@ class Search:
         subject, baseline = self._matrix.audited.subject, self._matrix.baselines[index]
 
         def attempt(mutant: Mutant) -> tuple[Mutant, list[Cell]]:
-            extension, built = self._matrix.plan.extensions[mutant.extension], self._builds[mutant.id]
-            call = functools.partial(self._workers.judge.cell, subject, self._trials[index], extension, built, baseline)
+            swap = swap_for(self._matrix, mutant, self._builds[mutant.id])
+            call = functools.partial(self._workers.judge.cell, subject, self._trials[index], swap, baseline)
             attempts = [*self._cells(mutant).get(index, []), call()]
             if confirming and self._to_confirm(mutant, index, attempts):
                 attempts.append(call())

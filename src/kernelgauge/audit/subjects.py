@@ -2,16 +2,23 @@
 
 import re
 from collections import Counter
+from dataclasses import dataclass
 from pathlib import Path
 
 from kernelgauge import bundled
 from kernelgauge.errors import InputError
 from kernelgauge.files import read_text
-from kernelgauge.problem.source import check_pair, problem_files, read_problem
-from kernelgauge.run.records import Subject
+from kernelgauge.problem.source import Problem, check_pair, problem_files, problem_name, read_problem
 
 
-def find_subjects(paths: list[Path], solution: Path | None) -> list[Subject]:
+@dataclass(frozen=True)
+class Given:
+    problem: Problem
+    solution: str | None  # None: graft the library into it
+    unreadable: InputError | None = None  # one bad file in a folder costs only itself
+
+
+def find_subjects(paths: list[Path], solution: Path | None) -> list[Given]:
     """A path is a file, a folder of them, or the name of a bundled problem. With none, all the bundled ones."""
     if solution and not paths:
         raise InputError("--solution needs the problem that it solves: kernelgauge audit PROBLEM --solution FILE.")
@@ -25,10 +32,17 @@ def find_subjects(paths: list[Path], solution: Path | None) -> list[Subject]:
         )
     subjects = []
     for file in files:
-        problem = read_problem(file)
-        if found := _solution_for(file, solution):
-            subjects.append(Subject(problem, read_text(found, "solution")))
-            check_pair(problem, subjects[-1].solution)
+        found = _solution_for(file, solution) if solution else bundled.solution_for(file)
+        if solution and not found:
+            continue
+        try:
+            problem, source = read_problem(file), read_text(found, "solution") if found else None
+            check_pair(problem, source or "")
+            subjects.append(Given(problem, source))
+        except InputError as error:
+            if len(files) == 1 or not file.is_file():
+                raise
+            subjects.append(Given(Problem(problem_name(file), ""), None, error))
     if not subjects:
         raise InputError(
             f"{solution} holds no solution for these problems. Name each after its problem's file, "
@@ -40,11 +54,7 @@ def find_subjects(paths: list[Path], solution: Path | None) -> list[Subject]:
     return subjects
 
 
-def _solution_for(problem: Path, given: Path | None) -> Path | None:
-    if given is None:
-        if own := bundled.solution_for(problem):
-            return own
-        raise InputError(f"{problem} needs a correct solution to plant faults in. Name one with --solution.")
+def _solution_for(problem: Path, given: Path) -> Path | None:
     if not given.is_dir():
         return given
     names = [problem.name]

@@ -20,4 +20,6 @@ def resolve(path: Path) -> Path:
 
 
 def solution_for(problem: Path) -> Path | None:
-    return SOLUTIONS / problem.name if problem.resolve().parent == PROBLEMS.resolve() else None
+    """A few problems have one in the style of a model's answer. The others get the library's kernels."""
+    own = SOLUTIONS / problem.name
+    return own if problem.resolve().parent == PROBLEMS.resolve() and own.exists() else None

@@ -57,16 +57,17 @@ class Attempt:
         self._crowded = False
         self.calls = 0
 
-    def load(self, source: str) -> None:
+    def load(self, source: str, sizes: Sizes) -> None:
+        self._sizes = sizes
         try:
-            _refuse_tampering(self._ask("load", str | None, source, self._legality.tf32))
+            _refuse_tampering(self._ask("load", str | None, source, self._problem, sizes, self._legality.tf32))
         except Rejection as rejection:
             if rejection.verdict == "crash":
                 raise Rejection("build_error", "builds", f"While it was imported, {rejection.__cause__}.") from None
             raise
 
-    def run(self, judge: Worker, sizes: Sizes, shapes: Shapes | None, bytes_per_ms: float) -> None:
-        self._judge, self._sizes = judge, sizes
+    def run(self, judge: Worker, shapes: Shapes | None, bytes_per_ms: float) -> None:
+        self._judge, sizes = judge, self._sizes
         emulated = self._result.emulated
         first = self._call(self._own_values(), "guarded" if emulated else "timed", FORWARD_ORDER)
         if isinstance(first, str):

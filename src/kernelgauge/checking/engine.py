@@ -126,9 +126,9 @@ class Engine:
                 result.warnings = _warnings(sandbox.confinement)
                 attempt = Attempt(problem, terms, result, sandbox.worker, self._build)
                 try:
-                    attempt.load(solution)
+                    attempt.load(solution, sizes)
                     with self._judges.worker() as judge, _released(judge, sandbox):
-                        attempt.run(judge, sizes, shapes if general else None, self._bytes_per_ms)
+                        attempt.run(judge, shapes if general else None, self._bytes_per_ms)
                         if terms.sanitize:
                             judge.call("release", type(None), timeout_s=JUDGE_TIMEOUT_S)
                             job = sanitizer.Job(problem, solution, next(iter(shapes.likenesses), {}))

@@ -25,7 +25,7 @@ from kernelgauge.devices.solution import Solution
 from kernelgauge.errors import BuildError, UnsupportedError, summarise
 from kernelgauge.oracle.reference import FORWARD_SEED
 from kernelgauge.problem.instance import Instance, seed_everything
-from kernelgauge.problem.recipe import Recipe
+from kernelgauge.problem.recipe import Recipe, Sizes
 from kernelgauge.problem.source import Problem
 from kernelgauge.problem.weights import ConstantParameter
 from kernelgauge.worker.confinement import Confinement, confine
@@ -48,13 +48,13 @@ class Runner:
         self._seal = Seal(self._device.cuda.classes if isinstance(self._device, Emulator) else [])
         return confinement
 
-    def load(self, source: str, tf32: bool) -> str | None:
+    def load(self, source: str, problem: Problem, sizes: Sizes, tf32: bool) -> str | None:
         """Returns the instrument that the solution replaced, if any."""
         set_precision(tf32)
         load_inline = LoadInline(
             self._device, lambda extension: self._build(extension, supervised=False), self._scratch
         )
-        self._solution = Solution(source, self._device, load_inline)
+        self._solution = Solution(source, self._device, load_inline, Instance(problem, sizes))
         return self._seal.broken()
 
     def construct(self, problem: Problem, weights: Weights) -> None:

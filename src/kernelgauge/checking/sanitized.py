@@ -27,8 +27,8 @@ def main() -> None:
 
     device = open_device("cuda")
     target = msgspec.structs.replace(device.target, supervised=False)
-    solution = Solution(job.solution, device, LoadInline(device, lambda each: build(each, target), scratch))
     instance = Instance(job.problem, job.sizes)
+    solution = Solution(job.solution, device, LoadInline(device, lambda each: build(each, target), scratch), instance)
     with torch.no_grad():
         solution.model(instance, Recipe(), [])(*instance.inputs(Recipe(), device.torch_device))
     torch.cuda.synchronize()

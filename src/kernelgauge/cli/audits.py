@@ -7,6 +7,8 @@ import typer
 
 from kernelgauge.cli.options import Device, Jobs, Json
 
+UserRules = Annotated[Path | None, typer.Option(metavar="FILE", help="Rules of your own, in TOML, beside ours.")]
+
 
 def audit(
     out: Annotated[Path, typer.Option(metavar="RUN", help="The run's folder. Repeat the command to resume it.")],
@@ -14,8 +16,13 @@ def audit(
         list[Path] | None,
         typer.Argument(metavar="[PROBLEM_OR_FOLDER]...", help="Files, folders or bundled names.  [default: bundled]"),
     ] = None,
-    solution: Annotated[Path | None, typer.Option(help="A correct solution, or a folder with one a problem.")] = None,
-    sample: Annotated[int | None, typer.Option(min=1, help="Keep at most this many mutants a problem.")] = None,
+    solution: Annotated[
+        Path | None,
+        typer.Option(help="A correct solution, or a folder with one a problem.  [default: the library's kernels]"),
+    ] = None,
+    sample: Annotated[int | None, typer.Option(min=0, help="Keep at most this many mutants a problem.")] = None,
+    pairs: Annotated[int, typer.Option(min=0, max=10_000, help="Add this many faults at two places, a problem.")] = 0,
+    rules: UserRules = None,
     device: Device = "auto",
     jobs: Jobs = None,
     unscreened: Annotated[
@@ -28,16 +35,19 @@ def audit(
     from kernelgauge.analysis.outcomes import scorable
     from kernelgauge.analysis.protocols import kernelbench_protocols
     from kernelgauge.analysis.scores import score_run
+    from kernelgauge.audit.generation import Faults
     from kernelgauge.audit.pipeline import Options, run_audit
     from kernelgauge.audit.subjects import find_subjects
     from kernelgauge.cli import output, tables
     from kernelgauge.cli.progress import TerminalProgress
     from kernelgauge.devices.choice import choose_device
+    from kernelgauge.mutate.user_rules import load_rules
     from kernelgauge.run.store import load_run
     from kernelgauge.worker.pool import usable_cores
 
     subjects = find_subjects(problems or [], solution)
-    options = Options(choose_device(device), jobs or usable_cores(), sample, screen=not unscreened)
+    faults = Faults(sample, pairs, tuple(load_rules(rules)) if rules else ())
+    options = Options(choose_device(device), jobs or usable_cores(), faults, screen=not unscreened)
     with TerminalProgress(len(subjects)) as progress:
         run_audit(subjects, out, options, progress)
     run = load_run(out)
@@ -51,9 +61,10 @@ def audit(
     )
 
 
-def rules(json: Json = False) -> None:
+def rules(rules: UserRules = None, json: Json = False) -> None:
     """List the rules that plant faults."""
     from kernelgauge.cli import output
     from kernelgauge.mutate.catalogue import describe_rules
+    from kernelgauge.mutate.user_rules import load_rules
 
-    (output.print_json if json else output.print_rows)(describe_rules())
+    (output.print_json if json else output.print_rows)(describe_rules(load_rules(rules) if rules else ()))

@@ -47,6 +47,9 @@ class Device(abc.ABC):
     def map_shared(self, descriptor: int, size_bytes: int) -> torch.Tensor:
         """As uint8. It is unmapped when the last tensor over it is gone."""
 
+    def lacks_bands(self, tensor: torch.Tensor) -> bool:
+        return False
+
     def guarded_like(self, tensor: torch.Tensor) -> torch.Tensor:
         extent = 1 + sum((size - 1) * stride for size, stride in zip(tensor.shape, tensor.stride(), strict=True))
         memory = self.guarded_bytes(extent * tensor.element_size())

@@ -2,7 +2,9 @@
 
 import contextlib
 import ctypes
+import itertools
 import time
+from collections import deque
 from collections.abc import Sequence
 
 import torch
@@ -16,6 +18,7 @@ from kernelgauge.devices.guarding import Guarding
 
 _WATCHED_BYTES = 2 * 2**20  # of each band
 _BAND_SHARE = 16  # a large buffer's bands go on, unwatched, so that a stray of a few rows meets mapped memory
+_FEWEST_WATCHED, _MOST_WATCHED, _MOST_WATCHED_BYTES = 4, 64, 2**33
 _DEADLINE_FACTOR = 16
 _DEADLINE_EXTRA_S = 0.25
 _FIRST_DEADLINE_S = 60.0
@@ -44,7 +47,9 @@ class Cuda(Device):
         super().__init__(torch.cuda.get_device_name(), target, torch.device("cuda", 0))
         set_precision(tf32=False)
         self._poison = True
-        self._bands: list[tuple[torch.Tensor, int]] = []
+        self._bands: deque[tuple[torch.Tensor, int]] = deque()
+        self._written: list[torch.Tensor] = []
+        self._serials = itertools.count()
         self._images: Sequence[LoadedImage] = ()
         self._started = 0.0
 
@@ -54,13 +59,27 @@ class Cuda(Device):
         memory = torch.empty(band + padded + band, dtype=torch.uint8, device=self.torch_device)
         memory[band : band + padded].view(torch.int32).fill_(-1 if self._poison else 0)
         # A NaN in every float type, and not the same for all buffers, so that a copy from band to band shows.
-        pattern = -2 - len(self._bands) % 126 if self._poison else 0
+        pattern = -2 - next(self._serials) % 126 if self._poison else 0
         words = memory.view(torch.int32)
         both = words.as_strided(
             (2, _WATCHED_BYTES // 4), ((_WATCHED_BYTES + padded) // 4, 1), (band - _WATCHED_BYTES) // 4
         )
         self._bands.append((both.fill_(pattern), pattern))
+        # Watching a buffer keeps it alive, and a network makes thousands: the oldest are looked at now.
+        while len(self._bands) > _MOST_WATCHED or (len(self._bands) > _FEWEST_WATCHED and self._holds_too_much()):
+            self._look_at_oldest()
         return memory[band : band + count]
+
+    def _holds_too_much(self) -> bool:
+        return sum(band.untyped_storage().nbytes() for band, _ in self._bands) > _MOST_WATCHED_BYTES
+
+    def _look_at_oldest(self) -> None:
+        band, pattern = self._bands.popleft()
+        self._written.append((band != pattern).any())
+
+    def lacks_bands(self, tensor: torch.Tensor) -> bool:
+        before = int(tensor.storage_offset()) * tensor.element_size()
+        return min(before, tensor.untyped_storage().nbytes() - before - tensor.nbytes) < _WATCHED_BYTES
 
     def create_shared(self, size_bytes: int) -> tuple[int, torch.Tensor]:
         return cuda_shared.create(size_bytes)
@@ -72,7 +91,8 @@ class Cuda(Device):
         return Guarding(self)
 
     def begin(self, conditions: Conditions, baseline_effort: float | None, images: Sequence[LoadedImage]) -> None:
-        self._poison, self._images, self._bands = conditions.poison, images, []
+        self._poison, self._images, self._serials = conditions.poison, images, itertools.count()
+        self._bands, self._written = deque(), []
         allowed_s = _DEADLINE_EXTRA_S + _DEADLINE_FACTOR * baseline_effort if baseline_effort else _FIRST_DEADLINE_S
         values = ctypes.c_uint64(int(allowed_s * 1e9)), ctypes.c_uint(conditions.order)
         arguments = (ctypes.c_void_p * 2)(*map(ctypes.addressof, values))
@@ -83,7 +103,6 @@ class Cuda(Device):
         self._started = time.perf_counter()
 
     def end(self) -> Observation:
-        bands, self._bands = self._bands, []
         status = self.runtime.api.cudaDeviceSynchronize()
         self.runtime.api.cudaGetLastError()  # or PyTorch's next launch would report a solution's failed one
         if status:
@@ -95,6 +114,7 @@ class Cuda(Device):
             self.runtime.copy(ctypes.byref(state), address, size_bytes)
             if state.overdue:
                 observation.error, observation.wild = "it ran past its deadline", True
-        if bands:
-            observation.stray_writes = bool(torch.stack([(band != pattern).any() for band, pattern in bands]).any())
+        while self._bands:
+            self._look_at_oldest()
+        observation.stray_writes = bool(self._written and torch.stack(self._written).any())
         return observation

@@ -31,6 +31,10 @@ class HollowEmulator(Emulator):
             self._buffers[storage] = self.guarded_bytes(max(1, storage.nbytes()))
         return self._buffers[storage].data_ptr() + int(tensor.storage_offset()) * tensor.element_size()
 
+    def gave_up(self, effort: float) -> bool:
+        """Whether the last launch was cut short within a block."""
+        return effort > _TRIPS_A_LAUNCH
+
     def guarded_copy(self, tensor: torch.Tensor) -> torch.Tensor:
         return tensor
 

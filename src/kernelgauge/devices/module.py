@@ -22,6 +22,9 @@ class Module:
     def __deepcopy__(self, memo: object) -> "Module":
         return self
 
+    def kg_unload(self) -> None:
+        self._runtime.api.cudaLibraryUnload(self.kg_image.library)  # fails only once the device is lost
+
     @contextlib.contextmanager
     def kg_swapped(self, built: Built) -> Iterator[None]:
         """Run another build of the same functions, such as a mutant, in place of this one."""
@@ -32,8 +35,8 @@ class Module:
         try:
             yield
         finally:
+            self.kg_unload()
             self._host, self.kg_image = original
-            self._runtime.api.cudaLibraryUnload(image.library)  # fails only once the device is lost
 
     def _bind(self) -> None:
         """Extensions that differ only in device code share one host library, so it is bound before each call."""
@@ -64,6 +67,15 @@ class Module:
 
         function.__name__ = name
         return function
+
+
+@contextlib.contextmanager
+def loaded_briefly(built: Built, runtime: Runtime) -> Iterator[Any]:
+    module = Module(built, runtime)
+    try:
+        yield module
+    finally:
+        module.kg_unload()
 
 
 def _open_host(built: Built) -> c_void_p:

@@ -2,6 +2,7 @@
 
 import ast
 import contextlib
+import dis
 import importlib.util
 import linecache
 import sys
@@ -14,6 +15,7 @@ from kernelgauge.build.artifacts import Built, Extension
 from kernelgauge.build.builder import build
 from kernelgauge.devices.base import Device
 from kernelgauge.devices.load_inline import LoadInline
+from kernelgauge.devices.module import Module
 from kernelgauge.errors import BuildError, KernelgaugeError, UnsupportedError, summarise
 from kernelgauge.problem import weights
 from kernelgauge.problem.instance import Instance, line_of, weights_seed, without_dropout
@@ -26,33 +28,49 @@ _OTHER_LANGUAGES = {"triton", "tilelang", "cutlass", "cupy", "numba", "pycuda"}
 
 
 class Solution:
-    def __init__(self, source: str, device: Device, load_inline: LoadInline | None = None) -> None:
+    def __init__(
+        self, source: str, device: Device, load_inline: LoadInline | None = None, problem: Instance | None = None
+    ) -> None:
         self.source = source
         self._device = device
         self.load_inline = load_inline or LoadInline(device, lambda extension: build(extension, device.target))
         module = sys.modules["solution"] = types.ModuleType("solution")
         module.__file__ = FILENAME
+        self.namespace = vars(module)
+        inherited = problem.shared_names() if problem else {}
+        self.namespace.update(inherited)
         linecache.cache[FILENAME] = (len(source), None, source.splitlines(keepends=True), FILENAME)
         with self._blamed("can't be imported"):
             tree = parse_python(source, FILENAME)
             _require_languages(tree, device)
-            exec(compile(tree, FILENAME, "exec"), vars(module))
+            code = compile(tree, FILENAME, "exec")
+            assigned = {each.argval for each in dis.get_instructions(code) if each.opname == "STORE_NAME"}
+            exec(code, self.namespace)
+        self._inherited = set(inherited) - assigned
         if not callable(getattr(module, "ModelNew", None)):
             raise BuildError("The solution does not define ModelNew.")
         self._model_class = module.ModelNew
 
     def model(self, instance: Instance, recipe: Recipe, constants: list[weights.ConstantParameter]) -> torch.nn.Module:
         """With the weights that the problem's model has under this recipe. `constants` are that model's."""
+        self.inherit_from(instance)
         with self._blamed("can't be constructed from the problem's get_init_inputs()"):
             model = instance.construct(self._model_class, weights_seed(recipe))
             if recipe.other_weights:
                 weights.redraw(model, constants, weights_seed(recipe))
             return without_dropout(model).to(self._device.torch_device)
 
+    def inherit_from(self, instance: Instance) -> None:
+        """The problem's constants, which differ at other sizes."""
+        self.namespace.update({name: each for name, each in instance.shared_names().items() if name in self._inherited})
+
     def swapped(self, extension: Extension, built: Built) -> contextlib.AbstractContextManager[None]:
         """Inside, `built` runs in place of one of the solution's extensions."""
+        return self.module_of(extension).kg_swapped(built)
+
+    def module_of(self, extension: Extension) -> Module:
         (module,) = (each.module for each in self.load_inline.loaded if each.extension == extension and each.module)
-        return module.kg_swapped(built)
+        return module
 
     def explain(self, error: BuildError) -> str:
         """A compiler's message, at the line of the solution's own file."""

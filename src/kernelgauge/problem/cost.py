@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,6 +15,8 @@ from kernelgauge.problem.instance import META, Instance
 from kernelgauge.problem.placement import Placement
 from kernelgauge.problem.recipe import Recipe, Sizes
 from kernelgauge.problem.source import Problem
+
+_RECURRENT = ("lstm", "gru", "rnn_tanh", "rnn_relu")
 
 
 class EagerDispatchMode(TorchDispatchMode):
@@ -50,10 +53,28 @@ def measure_cost(problem: Problem, sizes: Sizes) -> Cost:
         model = instance.model(META)
         cost.parameters = sum(parameter.numel() for parameter in model.parameters())
         cost.elements += cost.parameters
-        with instance.blamed("in forward()"), torch.no_grad(), META, Placement(META), _Meter(cost):
+        with instance.blamed("in forward()"), torch.no_grad(), META, _WholeSequences(cost), _Meter(cost):
             model(*inputs)
         cost.traced = True
     return cost
+
+
+class _WholeSequences(Placement):
+    """A recurrent layer is counted at once: traced step by step, one takes tens of thousands of operators."""
+
+    def __init__(self, cost: Cost) -> None:
+        super().__init__(META)
+        self._cost = cost
+
+    def call(self, func: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if getattr(func, "__name__", "") not in _RECURRENT or len(args) != 9 or not isinstance(args[3], bool):
+            return func(*args, **kwargs)
+        x, state, weights, bidirectional, batch_first = args[0], tensors_in(args[1]), args[2], args[7], args[8]
+        func(x[:, :1] if batch_first else x[:1], *args[1:])  # for what it refuses
+        steps = x.shape[0] * x.shape[1]
+        self._cost.products += steps * sum(each.numel() for each in weights)
+        self._cost.elements += steps * sum(each.shape[0] for each in weights)
+        return x.new_empty(*x.shape[:2], state[0].shape[-1] * (1 + bidirectional)), *map(torch.empty_like, state)
 
 
 class _Meter(EagerDispatchMode):

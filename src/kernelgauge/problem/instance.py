@@ -73,6 +73,10 @@ class Instance:
                     "A problem needs Model, get_inputs() and get_init_inputs()."
                 )
 
+    def shared_names(self) -> dict[str, Any]:
+        """KernelBench runs a solution in its problem's namespace, and some lean on its imports and sizes."""
+        return {name: each for name, each in self._namespace.items() if name not in ("__name__", "ModelNew")}
+
     @contextlib.contextmanager
     def blamed(self, doing: str) -> Iterator[None]:
         """Report what goes wrong inside as the problem's fault, at its own line."""

@@ -47,10 +47,14 @@ def problem_files(path: Path) -> list[Path]:
 
 
 def read_problem(path: Path) -> Problem:
+    return Problem(problem_name(path), read_text(path, "problem"))
+
+
+def problem_name(path: Path) -> str:
     # KernelBench's levels reuse numbers, and some names.
     folder = path.absolute().parent.name
     name = f"{folder}/{path.stem}" if re.fullmatch(r"level\d+", folder) else path.stem
-    return Problem(name.encode(errors="replace").decode(), read_text(path, "problem"))
+    return name.encode(errors="replace").decode()
 
 
 def check_pair(problem: Problem, solution: str) -> None:

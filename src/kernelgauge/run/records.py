@@ -65,6 +65,23 @@ class Plan(Struct, omit_defaults=True):
     screens: list[Sizes]  # the shapes that mutants try on the emulator first; the first is the stated one's likeness
 
 
+class Site(Struct, frozen=True):
+    """One place in a model where a kernel of the library runs."""
+
+    name: str
+    layer: str  # the module's qualified name; empty for the model's own forward()
+    kernel: str
+    depth: float  # 0 to 1, in order of first call
+    extension: int  # in the plan
+
+
+class Grafted(Struct):
+    """What the library made of a problem that came with no solution."""
+
+    sites: list[Site]
+    left_to_pytorch: list[str]  # "operator: why"
+
+
 class Mutant(Struct, omit_defaults=True):
     id: str
     extension: int
@@ -79,10 +96,11 @@ class Mutant(Struct, omit_defaults=True):
     digest: str = ""
     wild_on: list[Sizes] = []  # shapes at which it must not run on a GPU
     finished: bool = False
+    site: int | None = None  # in a grafted solution: it is faulty there alone
 
-    def place(self) -> tuple[int, int, str]:
-        """Sorts mutants into source order."""
-        return self.extension, min(edit.start for edit in self.mutation.edits), self.id
+    def place(self) -> tuple[int, int, int, str]:
+        """Sorts mutants into the order of calls, then of the source."""
+        return self.site or 0, self.extension, min(edit.start for edit in self.mutation.edits), self.id
 
 
 class Audited(Struct, omit_defaults=True):
@@ -92,6 +110,7 @@ class Audited(Struct, omit_defaults=True):
     plan: Plan | None = None
     admitted: bool = False
     refusal: str | None = None
+    graft: Grafted | None = None
 
 
 class Setting(Struct):
@@ -119,6 +138,9 @@ class Matrix(Struct):
     @property
     def plan(self) -> Plan:
         return self.audited.plan or Plan({}, [], [], [])
+
+    def site_of(self, mutant: Mutant) -> Site | None:
+        return self.audited.graft.sites[mutant.site] if self.audited.graft and mutant.site is not None else None
 
 
 class Run(Struct):

@@ -1,0 +1,58 @@
+"""Which mutants a subject gets."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import msgspec
+
+from kernelgauge.build.cache import digest
+from kernelgauge.errors import NoAnswerError
+from kernelgauge.mutate.export import describe_change
+from kernelgauge.mutate.mutations import Mutation, find_mutations
+from kernelgauge.mutate.pairs import pair_mutations
+from kernelgauge.mutate.rule import UserRule
+from kernelgauge.run.records import Matrix, Mutant
+
+# The largest public solutions give under 3,000. A deep network gives more, and is sampled.
+MAX_MUTANTS = 20_000
+
+
+@dataclass(frozen=True)
+class Faults:
+    sample: int | None = None  # of a subject's faults at one place
+    pairs: int = 0  # faults at two places, beyond those
+    user_rules: tuple[UserRule, ...] = ()
+
+
+def new_mutants(matrix: Matrix, faults: Faults) -> list[Mutant]:
+    """Ids are hashes, so the lowest are a fair sample, and a larger sample holds every smaller one."""
+    if faults.sample == 0 == faults.pairs:
+        return []
+    found = sorted(_every_mutant(matrix, faults), key=lambda each: each.id)
+    singles = [each for each in found if not each.mutation.second_rule][: faults.sample]
+    if len(singles) > MAX_MUTANTS and not matrix.audited.graft:
+        raise NoAnswerError(f"It gives {len(singles)} mutants, and the limit is {MAX_MUTANTS}. Add --sample.")
+    pairs = [each for each in found if each.mutation.second_rule][: faults.pairs]
+    known = {mutant.id for mutant in matrix.mutants}
+    new = [mutant for mutant in singles[:MAX_MUTANTS] + pairs if mutant.id not in known]
+    for mutant in new:
+        source = matrix.plan.extensions[mutant.extension].cuda
+        mutant.line, mutant.diff = describe_change(matrix.audited.subject.solution, source, mutant.mutation.edits)
+    return new
+
+
+def _every_mutant(matrix: Matrix, faults: Faults) -> Iterator[Mutant]:
+    key, graft = matrix.audited.subject.key, matrix.audited.graft
+    mutations = [_mutations(extension.cuda, faults) for extension in matrix.plan.extensions]
+    places: list[tuple[int, int | None]] = [(index, None) for index in range(len(mutations))]
+    if graft:
+        places = [(site.extension, index) for index, site in enumerate(graft.sites)]
+    for extension, site in places:
+        for mutation in mutations[extension]:
+            identity = [key, extension if site is None else site, mutation.rule, mutation.edits]
+            yield Mutant(digest(msgspec.json.encode(identity))[:10], extension, mutation, None, "", site=site)
+
+
+def _mutations(source: str, faults: Faults) -> list[Mutation]:
+    singles = find_mutations(source, faults.user_rules)
+    return singles + pair_mutations(singles, faults.pairs, seed=0)

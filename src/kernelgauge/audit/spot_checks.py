@@ -1,0 +1,80 @@
+"""A few blocks of a mutant, at true sizes and with no data, to learn whether it is safe on a GPU."""
+
+import functools
+from typing import Any
+
+import torch
+
+from kernelgauge.audit.swapping import Swap, replaced
+from kernelgauge.devices.facts import Conditions, Observation
+from kernelgauge.devices.hollow import HollowEmulator
+from kernelgauge.devices.module import loaded_briefly
+from kernelgauge.devices.solution import Solution
+from kernelgauge.problem.instance import Instance
+from kernelgauge.problem.recipe import Recipe, Sizes
+from kernelgauge.run.records import Subject
+
+_Arguments = tuple[Any, ...]
+
+
+class SpotCheck:
+    """The whole solution is called. Of a grafted one, only the mutant's site is: a network has hundreds."""
+
+    def __init__(self, subject: Subject, sizes: Sizes, device: HollowEmulator) -> None:
+        self._device = device
+        instance = Instance(subject.problem, sizes)
+        try:
+            self._solution = Solution(subject.solution, device, problem=instance)
+            self._model = self._solution.model(instance, Recipe(), [])
+        finally:
+            device.end()  # or the emulator, which this process shares, would stay hollow
+        self._inputs = instance.inputs(Recipe(), device.torch_device)
+        self._efforts: dict[tuple[str, str], float] = {}
+
+    def run(self, swap: Swap | None) -> Observation:
+        if swap is None:
+            return self._original
+        if swap.site is not None:
+            return self._run_site(swap, swap.site)
+        assert self._original  # some solutions build on their first call
+        with self._solution.swapped(swap.extension, swap.built):
+            return self._call_model()
+
+    @functools.cached_property
+    def _original(self) -> Observation:
+        return self._call_model()
+
+    def _call_model(self) -> Observation:
+        self._solution.load_inline.install()
+        return self._device.observe(self._model, self._inputs, Conditions())[1]
+
+    @functools.cached_property
+    def _launches(self) -> dict[str, dict[str, _Arguments]]:
+        """Each site's distinct arguments."""
+        launches: dict[str, dict[str, _Arguments]] = {site: {} for site in self._solution.namespace["_SITES"]}
+
+        def record(site: str, *arguments: Any) -> None:
+            shapes = [(each.shape, each.stride()) if isinstance(each, torch.Tensor) else each for each in arguments]
+            launches[site].setdefault(repr(shapes), arguments)
+
+        with replaced(self._solution, {site: functools.partial(record, site) for site in launches}):
+            if error := self._call_model().error:
+                raise RuntimeError(error)
+        return launches
+
+    def _run_site(self, swap: Swap, site: str) -> Observation:
+        original = self._solution.module_of(swap.extension)
+        with loaded_briefly(swap.built, self._device.runtime) as mutant:
+            for key, arguments in self._launches[site].items():
+                seen = self._launch(mutant, arguments)
+                if not seen.wild and self._device.gave_up(seen.effort):
+                    if (site, key) not in self._efforts:
+                        self._efforts[site, key] = self._launch(original, arguments).effort
+                    if not self._device.gave_up(self._efforts[site, key]):
+                        return Observation(error="it does not finish", wild=True)
+                if seen.wild:
+                    return seen
+        return Observation()
+
+    def _launch(self, module: Any, arguments: _Arguments) -> Observation:
+        return self._device.observe(module.run, list(arguments), Conditions())[1]

@@ -1,0 +1,65 @@
+"""Run a mutant in place of the correct code: in a whole extension, or at one site of a grafted solution."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from types import SimpleNamespace
+from typing import Any
+
+import torch
+from msgspec import Struct
+
+from kernelgauge.build.artifacts import Built, Extension
+from kernelgauge.devices.base import Device
+from kernelgauge.devices.cudart import LoadedImage
+from kernelgauge.devices.module import loaded_briefly
+from kernelgauge.devices.solution import Solution
+from kernelgauge.run.records import Matrix, Mutant
+
+
+class Swap(Struct):
+    extension: Extension
+    built: Built
+    site: str | None = None
+
+
+def swap_for(matrix: Matrix, mutant: Mutant, built: Built) -> Swap:
+    site = matrix.site_of(mutant)
+    return Swap(matrix.plan.extensions[mutant.extension], built, site.name if site else None)
+
+
+@contextlib.contextmanager
+def swapped(solution: Solution, swap: Swap | None, device: Device) -> Iterator[list[LoadedImage]]:
+    """Yields the images that are now in use."""
+    modules = [each.module for each in solution.load_inline.loaded if each.module]
+    with contextlib.ExitStack() as stack:
+        if swap and swap.site:
+            mutant = stack.enter_context(loaded_briefly(swap.built, device.runtime))
+            stack.enter_context(replaced(solution, {swap.site: _on_guarded(device, mutant.run)}))
+            modules.append(mutant)
+        elif swap:
+            stack.enter_context(solution.swapped(swap.extension, swap.built))
+        yield [each.kg_image for each in modules]
+
+
+@contextlib.contextmanager
+def replaced(solution: Solution, by_site: dict[str, Callable[..., None]]) -> Iterator[None]:
+    """Through the table that a grafted solution keeps for this."""
+    table = solution.namespace["REPLACED"]
+    table.update({site: SimpleNamespace(run=run) for site, run in by_site.items()})
+    try:
+        yield
+    finally:
+        table.clear()
+
+
+def _on_guarded(device: Device, run: Callable[..., None]) -> Callable[..., None]:
+    """On a GPU, what PyTorch's own operators return has no bands, and a stray load from it could fault."""
+
+    def guarded_run(*arguments: Any) -> None:
+        bare = {id(each): each for each in arguments if isinstance(each, torch.Tensor) and device.lacks_bands(each)}
+        copies = {key: device.guarded_copy(tensor) for key, tensor in bare.items()}
+        run(*(copies.get(id(each), each) for each in arguments))
+        for key, tensor in bare.items():
+            tensor.copy_(copies[key])
+
+    return guarded_run
