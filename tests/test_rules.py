@@ -13,6 +13,7 @@ from kernelgauge.build.host_part import host_part
 from kernelgauge.build.instrument import emulate
 from kernelgauge.build.unit import Unit
 from kernelgauge.devices.solution import Solution
+from kernelgauge.library.catalogue import kernel_source
 from kernelgauge.mutate.catalogue import CATALOGUE, describe_rules
 from kernelgauge.mutate.export import export_solution
 from kernelgauge.mutate.mutations import find_mutations, mutated_source
@@ -75,6 +76,7 @@ def test_an_export_builds_exactly_the_mutant(emulator, solution):
 
 
 SOURCES = [ast.parse(path.read_text()).body[3].value.value for path in sorted(bundled.SOLUTIONS.glob("*.py"))]
+SOURCES += map(kernel_source, ("gemm_wmma", "gemm_async", "gelu_float4", "argmax_rows_warp", "max_pool2d_plain"))
 
 
 @given(
