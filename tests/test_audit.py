@@ -72,9 +72,10 @@ def test_an_exported_mutant_is_a_solution_and_a_wrong_one(small_run, tmp_path):
 
 
 def test_every_bundled_solution_passes_every_trial_in_every_order(tmp_path):
-    audit("--sample", 1, out=tmp_path, device="auto")
+    solved = [path for path in bundled.problems() if bundled.solution_for(path)]
+    audit(*solved, "--sample", 1, out=tmp_path, device="auto")
     matrices = load_run(tmp_path).matrices
-    assert len(matrices) == len(bundled.problems()) >= 12
+    assert len(matrices) == len(solved) >= 12
     for matrix in matrices:
         assert matrix.audited.admitted
         assert {matrix.plan.trials[index].conditions.order for index in matrix.baselines} >= {0, 1, 2, 3, 4}

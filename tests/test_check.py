@@ -32,7 +32,7 @@ def check_bundled(name, old="", new="", **options):
 
 
 @pytest.mark.parametrize("contract", ["fixed", "general"])
-@pytest.mark.parametrize("name", [path.stem for path in bundled.problems()])
+@pytest.mark.parametrize("name", [path.stem for path in bundled.problems() if bundled.solution_for(path)])
 def test_a_bundled_solution_passes(name, contract):
     result = check_bundled(name, contract=contract)
     assert result.verdict == "pass", result.reason

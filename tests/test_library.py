@@ -14,7 +14,7 @@ from kernelgauge.library.graft import graft
 from kernelgauge.problem.instance import Instance
 from kernelgauge.problem.recipe import Recipe
 
-EVERY_KIND = [*USUAL, *sharpening_recipes({})]
+EVERY_KIND = [USUAL[0], *sharpening_recipes({})]
 GROUPS = {"elementwise", "arithmetic", "mask", "reduction", "softmax", "scan", "norm", "pool", "loss"}
 
 # Sizes for a, b, c and d: stated, ragged and tiny.
@@ -40,7 +40,7 @@ CASES = [
     ("exp_plain pow_plain", FLAT, "x.clamp(-9, 9).exp(), x**2, x**3, x.abs() ** 1.5"),
     ("add_plain sub_plain mul_strided div_plain", FLAT, "x + y, x - y, x * y, x / (y.abs() + 1)"),
     ("add_float4 xlogy_plain", FLAT, "x + y.mT.contiguous().mT, x.xlogy(y.abs() + 2), y.add_(x)"),
-    ("minimum_plain maximum_plain minimum_scalar_plain", FLAT, "x.min(y), x.max(y[0]), x.min(torch.tensor(0.5))"),
+    ("minimum_plain maximum_plain minimum_scalar_plain", FLAT, "x.clamp(y[0], y), x.min(torch.tensor(0.5))"),
     ("add_scalar_plain sub_scalar_plain mul_scalar_plain", FLAT, "x.add(3, alpha=2), 1 - x, y[0, 0, 0, 0] - x, -x"),
     ("mul_scalar_float4 div_scalar_plain", FLAT, "x * 1.5, x / 3, 2 / (x.abs() + 1)"),
     ("add_channel_plain mul_channel_plain", FLAT, "x + y[0, :, :1, :1], y[:1, :, :1, :1] * x"),

@@ -1,4 +1,4 @@
-"""Small problems with correct, model-written solutions, in KernelBench's formats."""
+"""Small problems in KernelBench's format, some with correct, model-written solutions."""
 
 from pathlib import Path
 

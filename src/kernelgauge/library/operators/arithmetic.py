@@ -48,6 +48,12 @@ def reciprocal(kernels: Kernels, x: Tensor) -> Tensor:
     return combine(kernels, "div", 1.0, x)
 
 
+@operator("clamp.Tensor")
+def clamp_between(kernels: Kernels, x: Tensor, low: Tensor | None = None, high: Tensor | None = None) -> Tensor:
+    raised = x if low is None else combine(kernels, "maximum", x, low)
+    return raised if high is None else combine(kernels, "minimum", raised, high)
+
+
 def _with_two_operands(name: str, *overloads: str) -> None:
     @operator(*(f"{name}.{overload}" for overload in overloads))
     def handler(kernels: Kernels, a: Tensor, b: Operand) -> Tensor:
