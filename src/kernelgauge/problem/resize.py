@@ -16,6 +16,7 @@ _BATCH_FLOOR = 2
 _SMALLEST_SIZE = 12
 # A norm over fewer elements is ill-conditioned; over one, it is a constant.
 _SHORTEST_NORM = 8
+_STRETCHED = 2311
 
 
 @dataclass(frozen=True)
@@ -111,7 +112,10 @@ class Resizer:
     def stretched(self, base: Sizes) -> Sizes:
         """Tiny, but with one reduction longer than the largest block, so that a strided loop takes a second trip."""
         lengths = [name for name in self._doubled if self._is_reduction_length(name)] or list(self._doubled)
-        return self._as_far_as_valid(self.tiny(base), dict.fromkeys(lengths[-1:], 2311))
+        tiny = self.tiny(base)
+        cost = self.cost({**tiny, **dict.fromkeys(lengths[-1:], _STRETCHED)})
+        terms_each = max(1, cost.reduction_length // _STRETCHED) if cost else 1  # a channel brings a filter's taps
+        return self._as_far_as_valid(tiny, dict.fromkeys(lengths[-1:], -(-_STRETCHED // terms_each) | 1))
 
     def _as_far_as_valid(self, base: Sizes, wanted: Sizes) -> Sizes:
         if self.cost({**base, **wanted}):

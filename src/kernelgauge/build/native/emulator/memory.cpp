@@ -64,17 +64,20 @@ size_t open_count = 0;
 char* reserve(size_t bytes, bool hollow) {
   static char* next = nullptr;
   static char* end = nullptr;
-  if (size_t(end - next) < bytes + kGapBytes) {
+  // An index that wraps strays by about its buffer's size, and must not land in a neighbour.
+  const size_t apart = hollow ? std::min(kMarginBytes, 2 * bytes) : 0;
+  if (size_t(end - next) < bytes + kGapBytes + 2 * apart) {
     void* arena = mmap(nullptr, kArenaBytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (arena == MAP_FAILED) return nullptr;
     next = (char*)arena + kMarginBytes;
     end = (char*)arena + kArenaBytes - kMarginBytes;
   }
+  next += apart;
   // A shared mapping doesn't count towards the worker's limit on memory.
   const int kind = MAP_FIXED | MAP_ANONYMOUS | MAP_NORESERVE | (hollow ? MAP_SHARED : MAP_PRIVATE);
   if (size_t(end - next) < bytes || mmap(next, bytes, PROT_READ | PROT_WRITE, kind, -1, 0) == MAP_FAILED) return nullptr;
   char* pages = next;
-  next = std::min(end, next + bytes + kGapBytes);
+  next = std::min(end, next + bytes + kGapBytes + apart);
   return pages;
 }
 
