@@ -1,5 +1,6 @@
 """Wrong arithmetic on the data."""
 
+import re
 from collections.abc import Iterator
 from itertools import pairwise
 
@@ -7,11 +8,45 @@ from tree_sitter import Node
 
 from kernelgauge.build import syntax
 from kernelgauge.build.syntax import Edit
-from kernelgauge.mutate.changes import only_operand, operator, removed, stored_value, swapped_operands
-from kernelgauge.mutate.flow import visible_at
-from kernelgauge.mutate.idioms import EXP, both, is_constant, is_output, named, on_floats, on_indices, on_the, unless
-from kernelgauge.mutate.rule import ASSIGNMENT, BINARY, NAME, NUMBER, STATEMENT, Rule, Test, rewrite
-from kernelgauge.mutate.scope import Scope, field, float_literal, operator_of, unwrapped
+from kernelgauge.mutate.changes import (
+    only_operand,
+    operator,
+    removed,
+    stored_value,
+    swapped_operands,
+)
+from kernelgauge.mutate.flow import (
+    visible_at,
+)
+from kernelgauge.mutate.idioms import (
+    ABS,
+    EXP,
+    both,
+    is_constant,
+    is_output,
+    named,
+    on_floats,
+    on_indices,
+    on_the,
+    unless,
+)
+from kernelgauge.mutate.rule import (
+    ASSIGNMENT,
+    BINARY,
+    NAME,
+    NUMBER,
+    STATEMENT,
+    Rule,
+    Test,
+    rewrite,
+)
+from kernelgauge.mutate.scope import (
+    Scope,
+    field,
+    float_literal,
+    operator_of,
+    unwrapped,
+)
 
 _FMA = named("fmaf?|__fmaf_rn")
 
@@ -66,6 +101,16 @@ def _misplace_decimal_point(scope: Scope, node: Node) -> Iterator[str]:
         yield f"{value / 10:.9g}f"
 
 
+def _sign_matters(scope: Scope, node: Node) -> bool:
+    """Not that of a difference whose every use squares it, or takes its absolute value."""
+    holder = node.parent or node
+    if holder.type == "argument_list":
+        return on_floats(scope, node) and not ABS(scope, field(holder.parent or holder, "function"))
+    name = re.escape(scope.text(field(holder, "declarator"))) if holder.type == "init_declarator" else None
+    signless = rf"\b{name} \* {name}\b|abs\w?\({name}\)|\b{name} ="
+    return on_floats(scope, node) and (not name or bool(re.search(rf"\b{name}\b", re.sub(signless, "", scope.code))))
+
+
 RULES = [
     Rule("add-to-subtract", "a + b becomes a - b", BINARY, operator({"+": "-"}, on_floats)),
     Rule("subtract-to-add", "a - b becomes a + b", BINARY + ASSIGNMENT, operator({"-": "+", "-=": "+="}, on_floats)),
@@ -73,7 +118,7 @@ RULES = [
     Rule("multiply-to-divide", "a * b becomes a / b", BINARY + ASSIGNMENT, operator({"*": "/", "*=": "/="}, on_floats)),
     Rule("divide-to-multiply", "a / b becomes a * b", BINARY + ASSIGNMENT, operator({"/": "*", "/=": "*="}, on_floats)),
     rewrite("add-to-multiply", "a + b becomes a * b", {"$a + $b": "$a * $b"}, on_floats).at_most(2),
-    Rule("swap-subtraction", "a - b becomes b - a", BINARY, swapped_operands("-", on_floats)),
+    Rule("swap-subtraction", "a - b becomes b - a", BINARY, swapped_operands("-", _sign_matters)),
     Rule("swap-division", "a / b becomes b / a", BINARY, swapped_operands("/", on_floats)),
     Rule("drop-term", "a + b or a - b becomes a", BINARY, only_operand(("+", "-"), ("left",), on_floats)),
     Rule("drop-factor", "a * b or a / b becomes a", BINARY, only_operand(("*", "/"), ("left",), on_floats)),
