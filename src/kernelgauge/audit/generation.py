@@ -1,12 +1,14 @@
 """Which mutants a subject gets."""
 
+import difflib
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import msgspec
 
 from kernelgauge.build.cache import digest
-from kernelgauge.errors import NoAnswerError
+from kernelgauge.errors import InputError, NoAnswerError
+from kernelgauge.mutate.catalogue import all_rules
 from kernelgauge.mutate.export import describe_change
 from kernelgauge.mutate.mutations import Mutation, find_mutations
 from kernelgauge.mutate.pairs import pair_mutations
@@ -22,6 +24,13 @@ class Faults:
     sample: int | None = None  # of a subject's faults at one place
     pairs: int = 0  # faults at two places, beyond those
     user_rules: tuple[UserRule, ...] = ()
+    only_rules: tuple[str, ...] = ()  # none: all
+
+    def __post_init__(self) -> None:
+        known = [rule.id for _, rule in all_rules(self.user_rules)]
+        for unknown in (each for each in self.only_rules if each not in known):
+            near = "".join(f" Did you mean {each}?" for each in difflib.get_close_matches(unknown, known, 1))
+            raise InputError(f"There is no rule {unknown!r}.{near} `kernelgauge rules` lists them.")
 
 
 def new_mutants(matrix: Matrix, faults: Faults) -> list[Mutant]:
@@ -55,4 +64,5 @@ def _every_mutant(matrix: Matrix, faults: Faults) -> Iterator[Mutant]:
 
 def _mutations(source: str, faults: Faults) -> list[Mutation]:
     singles = find_mutations(source, faults.user_rules)
+    singles = [each for each in singles if each.rule in faults.only_rules or not faults.only_rules]
     return singles + pair_mutations(singles, faults.pairs, seed=0)

@@ -23,6 +23,9 @@ def audit(
     sample: Annotated[int | None, typer.Option(min=0, help="Keep at most this many mutants a problem.")] = None,
     pairs: Annotated[int, typer.Option(min=0, max=10_000, help="Add this many faults at two places, a problem.")] = 0,
     rules: UserRules = None,
+    only_rule: Annotated[
+        list[str] | None, typer.Option(metavar="ID", help="Plant only this rule's faults; may be repeated.")
+    ] = None,
     device: Device = "auto",
     jobs: Jobs = None,
     unscreened: Annotated[
@@ -46,7 +49,7 @@ def audit(
     from kernelgauge.worker.pool import usable_cores
 
     subjects = find_subjects(problems or [], solution)
-    faults = Faults(sample, pairs, tuple(load_rules(rules)) if rules else ())
+    faults = Faults(sample, pairs, tuple(load_rules(rules)) if rules else (), tuple(only_rule or ()))
     options = Options(choose_device(device), jobs or usable_cores(), faults, screen=not unscreened)
     with TerminalProgress(len(subjects)) as progress:
         run_audit(subjects, out, options, progress)
