@@ -103,6 +103,13 @@ class Mutant(Struct, omit_defaults=True):
         return self.site or 0, self.extension, min(edit.start for edit in self.mutation.edits), self.id
 
 
+class Checked(Struct, omit_defaults=True):
+    """What a user's own checker said of one subject."""
+
+    refusal: str | None = None  # of the unmutated solution
+    passed: dict[str, bool] = {}  # by mutant
+
+
 class Audited(Struct, omit_defaults=True):
     """A subject's row. Its mutants count only once it is admitted."""
 
@@ -111,6 +118,7 @@ class Audited(Struct, omit_defaults=True):
     admitted: bool = False
     refusal: str | None = None
     graft: Grafted | None = None
+    checkers: dict[str, Checked] = {}  # by command
 
 
 class Setting(Struct):

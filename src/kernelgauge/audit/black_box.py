@@ -1,0 +1,136 @@
+"""Run a user's own checker, a command, on exported mutants."""
+
+import contextlib
+import os
+import shlex
+import shutil
+import signal
+import subprocess
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from kernelgauge.analysis.listing import export_mutant
+from kernelgauge.analysis.witness import status_of
+from kernelgauge.audit.progress import Progress
+from kernelgauge.errors import InputError, NoAnswerError
+from kernelgauge.run.records import Checked, Matrix, Mutant, Run
+from kernelgauge.run.store import RunWriter, load_run
+from kernelgauge.worker.confinement import die_with_parent
+
+_EXAMPLE = "as in --checker 'python harness.py {problem} {solution}'"
+_LAST_WORDS_BYTES = 400
+
+
+@dataclass(frozen=True)
+class Checker:
+    """It passes a solution by exiting with 0. No shell reads the command, so no file's name can become code."""
+
+    command: str
+    sample: int
+    timeout_s: float
+
+    def __post_init__(self) -> None:
+        try:
+            words = shlex.split(self.command)
+        except ValueError as error:
+            raise InputError(f"The checker's command can't be read: {str(error).lower()}. Mend its quotes.") from None
+        if "{solution}" not in self.command:
+            raise InputError(f"The checker's command must say where the solution's file goes, {_EXAMPLE}.")
+        if not shutil.which(words[0]):
+            raise InputError(f"The checker's program {words[0]!r} was not found. Name one that runs, {_EXAMPLE}.")
+        if not self.timeout_s > 0:
+            raise InputError(f"The checker's timeout is {self.timeout_s}. Give a number of seconds above 0.")
+
+    def refusal(self, matrix: Matrix, solution: str) -> str | None:
+        """None if it passes the solution. Otherwise how it ended, and its last words."""
+        with tempfile.TemporaryDirectory(prefix="kernelgauge-") as folder, tempfile.TemporaryFile() as output:
+            # Under the problem's own name, since some harnesses read its level and number from that.
+            problem = Path(folder, "problems", *(part.strip(".") or "_" for part in matrix.name.split("/")))
+            files = {"{problem}": problem.with_name(f"{problem.name}.py"), "{solution}": Path(folder, "solution.py")}
+            words = shlex.split(self.command)
+            for (mark, path), text in zip(
+                files.items(), (matrix.audited.subject.problem.source, solution), strict=True
+            ):
+                path.parent.mkdir(parents=True, exist_ok=True)
+                path.write_text(text, encoding="utf-8")
+                words = [word.replace(mark, str(path)) for word in words]
+            ending = self._run(words, output.fileno())
+            output.seek(max(0, output.seek(0, os.SEEK_END) - _LAST_WORDS_BYTES))
+            said = " ".join(output.read().decode(errors="replace").split())
+        return ending and f"{ending}{f': {said}' if said else ''}"
+
+    def _run(self, words: list[str], output: int) -> str | None:
+        try:
+            process = subprocess.Popen(
+                words,
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                start_new_session=True,
+                preexec_fn=die_with_parent,
+            )
+        except OSError as error:
+            raise InputError(f"The checker's program {words[0]!r} can't be started: {error.strerror}.") from None
+        try:
+            status = process.wait(self.timeout_s)
+        except subprocess.TimeoutExpired:
+            return f"it did not finish within {self.timeout_s:g} s"
+        finally:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+            process.wait()
+        return f"it exited with status {status}" if status else None
+
+
+def run_checker(checker: Checker, out: Path, progress: Progress) -> None:
+    """Stores each verdict as it comes. An original that was refused is tried again, since its harness may be mended."""
+    with contextlib.closing(RunWriter(out)) as store:
+        run = load_run(out)
+        refusals: dict[str, str] = {}
+        confirmed: set[str] = set()
+        judged = 0
+        for matrix, mutant in progress.track("checker", "judging", checker.sample, _candidates(run)):
+            checked = matrix.audited.checkers.setdefault(checker.command, Checked())
+            if not checked.passed and matrix.name not in confirmed:
+                confirmed.add(matrix.name)
+                checked.refusal = checker.refusal(matrix, matrix.audited.subject.solution)
+            if checked.refusal:
+                refusals[matrix.name] = checked.refusal
+            else:
+                if mutant.id not in checked.passed:
+                    checked.passed[mutant.id] = not checker.refusal(matrix, export_mutant(run, mutant.id))
+                judged += 1
+            store.put_subject(matrix.audited)
+            if judged == checker.sample:
+                break
+    if refusals and not judged:
+        name, refusal = next(iter(refusals.items()))
+        raise NoAnswerError(
+            f"The checker rejects the correct solution of {name}, so it would reject anything. On it, {refusal}. "
+            "It must exit with 0 for a pass."
+        )
+
+
+def _candidates(run: Run) -> list[tuple[Matrix, Mutant]]:
+    """By id, which is a hash: a fair sample, and a larger one holds every smaller."""
+    found = [
+        (matrix, mutant)
+        for matrix in run.matrices
+        for mutant in matrix.mutants
+        if matrix.audited.admitted
+        and not mutant.mutation.second_rule
+        and status_of(matrix, mutant, "measured", "general") == "witnessed"
+        and not _strays(matrix, mutant)
+    ]
+    return sorted(found, key=lambda each: each[1].id)
+
+
+def _strays(matrix: Matrix, mutant: Mutant) -> bool:
+    """Another harness has no guard bands or deadlines, and its GPU may be shared."""
+    return any(
+        cell.observation.wild or cell.observation.stray_writes
+        for trial, attempts in matrix.cells[mutant.id].items()
+        if matrix.plan.trials[trial].recipe.sizes == matrix.plan.sizes
+        for cell in attempts
+    )
