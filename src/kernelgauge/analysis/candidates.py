@@ -1,5 +1,7 @@
 """The inputs that a suite is chosen from, and the cells that an exact choice needs."""
 
+from collections.abc import Collection
+
 from kernelgauge.analysis.witness import Contract, Definition, Pool, fails, is_valid, is_within
 from kernelgauge.problem.recipe import Recipe
 from kernelgauge.run.records import Matrix, Mutant
@@ -28,7 +30,7 @@ class Candidates:
         attempts = self._matrix.cells.get(mutant.id, {}).get(index)
         return bool(attempts and fails(attempts[0], self._matrix.baselines[index], self._definition))
 
-    def open_trials(self, mutant: Mutant, pools: set[Pool]) -> list[int]:
+    def open_trials(self, mutant: Mutant, pools: Collection[Pool]) -> list[int]:
         """A mutant that every dense input kills dies in every suite, and needs no more."""
         cells = self._matrix.cells.get(mutant.id, {})
         if all(self.kills(mutant, index) for index in self.dense if index in cells):

@@ -49,6 +49,16 @@ class Compare(Struct, frozen=True, omit_defaults=True):
             verdict = None if rejected is None else verdict
         return verdict
 
+    def describe(self) -> str:
+        """For float32, with c for the candidate and r for the reference."""
+        if self.form == "measured":
+            return "the measured bound"
+        tolerance = self.tolerance_for("float32")
+        relative = f"{tolerance.rtol:g} |{'c' if self.form == 'candidate' else 'r'}|"
+        terms = [f"{tolerance.atol:g}"] * bool(tolerance.atol) + [relative] * bool(tolerance.rtol)
+        share = f", in {self.matched_ratio:.0%} of elements" * (self.matched_ratio < 1)
+        return ((" or " if self.form == "either" else " + ").join(terms) or "exactly") + share
+
     def tolerance_for(self, dtype: str) -> "Tolerance | Compare":
         return self.dtypes.get(dtype, self)  # type: ignore[call-overload,no-any-return]
 

@@ -1,28 +1,59 @@
-"""A 95% interval for a miss rate."""
+"""95% intervals for miss rates. Mutants of one group are alike, so groups are what is resampled.
+
+With few groups that understates the doubt (with one, it shows none), so Wilson's interval is the least.
+"""
 
 import math
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy
+
+Interval = tuple[float, float]
 
 _RESAMPLES = 2000
 _Z = 1.959964
 
 
-def miss_interval(missed: list[int], witnessed: list[int]) -> tuple[float, float] | None:
-    """Counts are by problem. Mutants of one problem are alike, so problems are what is resampled.
-
-    With few problems that understates the doubt (with one, it shows none), so Wilson's interval is the least.
-    """
-    import numpy
-
-    counts = numpy.array([pair for pair in zip(missed, witnessed, strict=True) if pair[1]])
-    if not len(counts):
+def miss_interval(missed: Sequence[int], witnessed: Sequence[int]) -> Interval | None:
+    """Counts are by group. Equal groups are drawn together, so that thousands cost no more than dozens."""
+    kinds = Counter(pair for pair in zip(missed, witnessed, strict=True) if pair[1])
+    if not kinds:
         return None
-    totals = counts[numpy.random.default_rng(0).integers(len(counts), size=(_RESAMPLES, len(counts)))].sum(axis=1)
-    low, high = numpy.quantile(totals[:, 0] / totals[:, 1], [0.025, 0.975])
-    wilson_low, wilson_high = wilson(sum(missed), sum(witnessed))
-    return min(float(low), wilson_low), max(float(high), wilson_high)
+    pairs, groups = sorted(kinds), kinds.total()
+    drawn = numpy.random.default_rng(0).multinomial(groups, [kinds[each] / groups for each in pairs], _RESAMPLES)
+    totals = drawn @ numpy.array(pairs)
+    return _interval(totals[:, 0], totals[:, 1], sum(missed), sum(witnessed))
 
 
-def wilson(hits: int, count: int) -> tuple[float, float]:
+class Resampler:
+    """One set of resamples of a run's problems, for the intervals of many slices of it."""
+
+    def __init__(self, problems: int) -> None:
+        shares = numpy.full(problems or 1, 1 / (problems or 1))
+        drawn = numpy.random.default_rng(0).multinomial(problems, shares, _RESAMPLES)
+        self._drawn = drawn.T.astype(numpy.float32, order="C")
+
+    def interval(self, missed: numpy.ndarray, witnessed: numpy.ndarray) -> Interval | None:
+        """Counts are by problem."""
+        reached = numpy.flatnonzero(witnessed)
+        if not len(reached):
+            return None
+        if not missed.any():  # and so it is in every resample
+            return wilson(0, int(witnessed.sum()))
+        counts = numpy.array([missed[reached], witnessed[reached]], dtype=numpy.float32)
+        hits, totals = numpy.einsum("cp,pr->cr", counts, self._drawn[reached])  # BLAS's threads cost more than this
+        return _interval(hits[totals > 0], totals[totals > 0], int(missed.sum()), int(witnessed.sum()))
+
+
+def wilson(hits: int, count: int) -> Interval:
     centre = (hits + _Z**2 / 2) / (count + _Z**2)
     half = _Z * math.sqrt(hits * (count - hits) / count + _Z**2 / 4) / (count + _Z**2)
-    return max(0.0, centre - half), min(1.0, centre + half)
+    return (max(0.0, centre - half) if hits else 0.0), (min(1.0, centre + half) if hits < count else 1.0)
+
+
+def _interval(missed: numpy.ndarray, witnessed: numpy.ndarray, all_missed: int, all_witnessed: int) -> Interval:
+    rates = numpy.sort(numpy.divide(missed, witnessed, dtype=float))
+    tail = len(rates) // 40
+    low, high = wilson(all_missed, all_witnessed)
+    return min(float(rates[tail]), low), max(float(rates[-1 - tail]), high)

@@ -37,6 +37,11 @@ class Applied:
                 verdict = self._rejects(baseline.cell, baseline)
                 (self._doubtful if verdict is None else self.false_rejects if verdict else self.fair).append(index)
 
+    @property
+    def tried(self) -> int:
+        """The inputs on which its verdict on the original is known."""
+        return len(self.fair) + len(self.false_rejects)
+
     def outcome(self, mutant: Mutant) -> Outcome:
         cells, baselines = self._matrix.cells.get(mutant.id, {}), self._matrix.baselines
         decided = not (self.absent or self._untried or self._doubtful)
@@ -56,7 +61,7 @@ class Applied:
 
 
 def scorable(run: Run, contract: Contract) -> list[Protocol]:
-    """The shipped protocols whose inputs the run's plans hold, at least for one problem."""
+    """The shipped protocols whose inputs the run's plans all hold."""
     admitted = [matrix for matrix in run.matrices if matrix.audited.admitted]
-    found = [each for each in shipped_protocols() if any(not Applied(each, m, contract).absent for m in admitted)]
-    return found or kernelbench_protocols()
+    found = [each for each in shipped_protocols() if not any(Applied(each, m, contract).absent for m in admitted)]
+    return found if found and admitted else kernelbench_protocols()

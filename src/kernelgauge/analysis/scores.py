@@ -1,22 +1,22 @@
 """A run's counts, and each protocol's misses."""
 
+import itertools
 import typing
 from collections import Counter
+from collections.abc import Sequence
 
+import numpy
 from msgspec import Struct
 
-from kernelgauge.analysis.intervals import miss_interval
-from kernelgauge.analysis.outcomes import Applied
+from kernelgauge.analysis import contrasts
+from kernelgauge.analysis.faults import Faults, find_faults, judge, within
+from kernelgauge.analysis.intervals import Interval
 from kernelgauge.analysis.protocols import Protocol
-from kernelgauge.analysis.witness import Contract, Definition, Status, status_of
-from kernelgauge.mutate.catalogue import FAMILIES
+from kernelgauge.analysis.survival import REASONS, Reason, why_missed
+from kernelgauge.analysis.tallies import Tallier, Tally
+from kernelgauge.analysis.witness import CONTRACTS, Contract, Definition, Pool, Status, status_given
 from kernelgauge.problem.recipe import Sizes
-from kernelgauge.run.records import Matrix, Mutant, Run
-
-
-class Tally(Struct):
-    witnessed: int = 0
-    missed: int = 0
+from kernelgauge.run.records import Run
 
 
 class ProtocolScore(Struct):
@@ -24,10 +24,20 @@ class ProtocolScore(Struct):
     missed: int
     undecided: int
     miss_rate: float | None
-    interval: tuple[float, float] | None
+    interval: Interval | None  # resampling problems
+    grouped_interval: Interval | None  # resampling (kernel, rule, place), since library mutants repeat
     false_rejects: int
+    inputs_tried: int  # on the original, over all problems: what the false rejects are out of
+    invalid_inputs: int  # refused by the validity gate, and so not tried
     families: dict[str, Tally]
+    rules: dict[str, Tally]
     problems: dict[str, Tally]
+    depths: dict[str, Tally]
+    reasons: dict[Reason, int]  # of the missed
+    pools: dict[str, Tally]  # by "definition/contract"
+    pairs: Tally  # faults at two places, which are in none of the above
+    sweep: list[contrasts.SweepPoint] | None = None
+    gain: contrasts.Gain | None = None
 
 
 class Score(Struct):
@@ -36,56 +46,99 @@ class Score(Struct):
     witness: Definition
     contract: Contract
     counts: dict[str, int]
+    pair_counts: dict[str, int]  # the same for faults at two places, which are in no other count
     pending: int  # mutants that an unfinished audit has yet to judge; they are in no count
     protocols: dict[str, ProtocolScore]
     shrunk: dict[str, Sizes]  # problems that were audited below their stated sizes
     refused: dict[str, str]  # problems that were not admitted, and why
+    left_to_pytorch: dict[str, list[str]]  # by problem, the operators that hold no mutants
 
 
-def score_run(run: Run, protocols: list[Protocol], witness: Definition, contract: Contract) -> Score:
-    statuses: Counter[Status | None] = Counter()
-    pools = []
-    for matrix in run.matrices:
-        found = [
-            status_of(matrix, each, witness, contract) if matrix.audited.admitted else None for each in matrix.mutants
-        ]
-        statuses.update([] if matrix.audited.refusal else found)
-        if matrix.audited.admitted:
-            pools.append(
-                (matrix, [each for each, status in zip(matrix.mutants, found, strict=True) if status == "witnessed"])
-            )
-    counts = {status: statuses[status] for status in typing.get_args(Status)}
+def score_run(
+    run: Run,
+    protocols: Sequence[Protocol],
+    witness: Definition,
+    contract: Contract,
+    *,
+    sweep: bool = False,
+    against: Protocol | None = None,
+) -> Score:
+    faults, pool = find_faults(run), (witness, contract)
+    tallier = Tallier(faults)
+    scores = {each.name: _score_protocol(each, faults, pool, tallier) for each in protocols}
+    for each in protocols:
+        if sweep:
+            scores[each.name].sweep = contrasts.sweep(within(faults, pool), each, contract)
+        if against and against != each:
+            scores[each.name].gain = contrasts.gain(within(faults, pool), each, against, contract)
+    statuses = _statuses(run, faults, pool)
     return Score(
         emulated=run.setting.emulated,
         device=run.setting.device,
         witness=witness,
         contract=contract,
-        counts={"generated": sum(counts.values()), **counts},
-        pending=statuses[None],
-        protocols={protocol.name: _score_protocol(protocol, pools, contract) for protocol in protocols},
-        shrunk={matrix.name: matrix.plan.sizes for matrix, _ in pools if matrix.plan.sizes},
+        counts=_counts(statuses, pairs=False),
+        pair_counts=_counts(statuses, pairs=True),
+        pending=statuses[None, False] + statuses[None, True],
+        protocols=scores,
+        shrunk={matrix.name: matrix.plan.sizes for matrix, _ in faults if matrix.plan.sizes},
         refused={matrix.name: matrix.audited.refusal for matrix in run.matrices if matrix.audited.refusal},
+        left_to_pytorch={
+            matrix.name: graft.left_to_pytorch
+            for matrix, _ in faults
+            if (graft := matrix.audited.graft) and graft.left_to_pytorch
+        },
     )
 
 
-def _score_protocol(protocol: Protocol, pools: list[tuple[Matrix, list[Mutant]]], contract: Contract) -> ProtocolScore:
-    families = {str(family): Tally() for family in FAMILIES}
-    problems = {matrix.name: Tally() for matrix, _ in pools}
-    undecided = 0
-    for matrix, mutants in pools:
-        for mutant, outcome in zip(mutants, map(Applied(protocol, matrix, contract).outcome, mutants), strict=True):
-            undecided += outcome == "undecided"
-            for tally in (families[mutant.mutation.family], problems[matrix.name]):
-                tally.witnessed += 1
-                tally.missed += outcome == "missed"
-    missed, witnessed = [each.missed for each in problems.values()], [each.witnessed for each in problems.values()]
+def _statuses(run: Run, faults: Faults, pool: Pool) -> Counter[tuple[Status | None, bool]]:
+    """By status, and by whether it is a pair."""
+    proven = {matrix.name: {each.mutant.id for each in found if pool in each.pools} for matrix, found in faults}
+    statuses: Counter[tuple[Status | None, bool]] = Counter()
+    for matrix in (each for each in run.matrices if not each.audited.refusal):
+        ids = proven.get(matrix.name)
+        for mutant in matrix.mutants:
+            status = None if ids is None else status_given(mutant, witnessed=mutant.id in ids)
+            statuses[status, mutant.mutation.second_rule is not None] += 1
+    return statuses
+
+
+def _counts(statuses: Counter[tuple[Status | None, bool]], *, pairs: bool) -> dict[str, int]:
+    counts = {status: statuses[status, pairs] for status in typing.get_args(Status)}
+    return {"generated": sum(counts.values()), **counts}
+
+
+def _score_protocol(protocol: Protocol, faults: Faults, pool: Pool, tallier: Tallier) -> ProtocolScore:
+    same_for_both = all(each.contract == "any" for each in protocol.inputs)
+    own, applied = judge(faults, protocol, pool[1])
+    outcomes = numpy.array(own, dtype=str)
+    by_contract = {
+        each: outcomes if same_for_both or each == pool[1] else numpy.array(judge(faults, protocol, each)[0], dtype=str)
+        for each in CONTRACTS
+    }
+    counted = tallier.pools[pool] & ~tallier.pairs
+    whole = tallier.whole(counted, outcomes)
+    every = ((matrix, fault, each) for (matrix, found), each in zip(faults, applied, strict=True) for fault in found)
+    missed = itertools.compress(every, (counted & (outcomes == "missed")).tolist())
+    reasons = Counter(why_missed(matrix, fault.mutant, each, fault.pools) for matrix, fault, each in missed)
     return ProtocolScore(
-        witnessed=sum(witnessed),
-        missed=sum(missed),
-        undecided=undecided,
-        miss_rate=sum(missed) / sum(witnessed) if any(witnessed) else None,
-        interval=miss_interval(missed, witnessed),
-        false_rejects=sum(len(Applied(protocol, matrix, contract).false_rejects) for matrix, _ in pools),
-        families=families,
-        problems=problems,
+        witnessed=whole.witnessed,
+        missed=whole.missed,
+        undecided=whole.undecided,
+        miss_rate=whole.missed / whole.witnessed if whole.witnessed else None,
+        interval=whole.interval,
+        grouped_interval=tallier.grouped_interval(counted, outcomes),
+        false_rejects=sum(len(each.false_rejects) for each in applied),
+        inputs_tried=sum(each.tried for each in applied),
+        invalid_inputs=sum(len(each.invalid) for each in applied),
+        families=tallier.by(tallier.families, counted, outcomes),
+        rules={name: each for name, each in tallier.by(tallier.rules, counted, outcomes).items() if each.witnessed},
+        problems=tallier.by_problem(counted, outcomes),
+        depths=tallier.by(tallier.depths, counted, outcomes),
+        reasons={reason: reasons[reason] for reason in REASONS},
+        pools={
+            "/".join(each): tallier.whole(mask & ~tallier.pairs, by_contract[each[1]])
+            for each, mask in tallier.pools.items()
+        },
+        pairs=tallier.whole(tallier.pools[pool] & tallier.pairs, outcomes),
     )

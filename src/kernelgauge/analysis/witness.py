@@ -19,8 +19,10 @@ PAPER_TOLERANCE = 1e-2
 
 def fails_allclose(cell: Cell, tolerance: float) -> bool:
     """As `torch.allclose(reference, candidate)`: passed in that order, the candidate sets the scale."""
-    broken = cell.observation.error or cell.mismatch
-    return bool(broken) or any(each.to_pytorch.by_candidate > tolerance for each in cell.comparisons)
+    for each in cell.comparisons:
+        if each.to_pytorch.by_candidate > tolerance:
+            return True
+    return bool(cell.observation.error or cell.mismatch)
 
 
 def failure(cell: Cell, bounds: list[Bound]) -> str | None:
@@ -47,8 +49,8 @@ def exceeds(cell: Cell, bounds: list[Bound]) -> bool:
     """Whether `failure` would have something to say of its output."""
     if cell.observation.error or cell.mismatch:
         return True
-    for comparison, bound in zip(cell.comparisons, bounds, strict=True):
-        if comparison.largest == INFINITE or not bound.admits(comparison):
+    for index, comparison in enumerate(cell.comparisons):
+        if comparison.largest == INFINITE or not bounds[index].admits(comparison):
             return True
     return False
 
@@ -84,34 +86,31 @@ def is_within(contract: Contract, trial: Trial, matrix: Matrix) -> bool:
     )
 
 
-def find_witness(matrix: Matrix, mutant: Mutant, definition: Definition, contract: Contract) -> int | None:
-    """The index of a trial that proves the fault: one at the stated shape, if there is one."""
-    cells, trials, elsewhere = matrix.cells.get(mutant.id, {}), matrix.plan.trials, None
+def witnesses_of(matrix: Matrix, mutant: Mutant) -> dict[Pool, int]:
+    """For each pool that it is in, the index of a trial that proves it: one at the stated shape, if there is one."""
+    found: dict[Pool, int] = {}
+    cells, trials = matrix.cells.get(mutant.id, {}) if mutant.stage == "screened" else {}, matrix.plan.trials
     for index in sorted([i for i, attempts in cells.items() if len(attempts) > 1 or trials[i].repeats is not None]):
-        if proves_fault(matrix, cells, index, definition):
-            if is_within("fixed", trials[index], matrix):
-                return index
-            elsewhere = index if elsewhere is None else elsewhere
-    return elsewhere if contract == "general" else None
+        for definition in DEFINITIONS:
+            if (definition, "fixed") not in found and proves_fault(matrix, cells, index, definition):
+                if is_within("fixed", trials[index], matrix):
+                    found[definition, "fixed"] = found[definition, "general"] = index
+                found.setdefault((definition, "general"), index)
+    return found
 
 
-def pools_of(matrix: Matrix, mutant: Mutant) -> set[Pool]:
-    """Each definition and contract under which it has a witness."""
-    pools: set[Pool] = set()
-    for definition in DEFINITIONS if mutant.stage == "screened" else ():
-        if (index := find_witness(matrix, mutant, definition, "general")) is not None:
-            pools.add((definition, "general"))
-            if is_within("fixed", matrix.plan.trials[index], matrix):
-                pools.add((definition, "fixed"))
-    return pools
+def find_witness(matrix: Matrix, mutant: Mutant, definition: Definition, contract: Contract) -> int | None:
+    return witnesses_of(matrix, mutant).get((definition, contract))
 
 
 def status_of(matrix: Matrix, mutant: Mutant, definition: Definition, contract: Contract) -> Status | None:
+    return status_given(mutant, witnessed=(definition, contract) in witnesses_of(matrix, mutant))
+
+
+def status_given(mutant: Mutant, *, witnessed: bool) -> Status | None:
     """None while the audit hasn't finished with it."""
     if mutant.stage == "generated" or mutant.stage == "compiled":
         return None
     if mutant.stage != "screened":
         return mutant.stage
-    if find_witness(matrix, mutant, definition, contract) is not None:
-        return "witnessed"
-    return "unwitnessed" if mutant.finished else None
+    return "witnessed" if witnessed else "unwitnessed" if mutant.finished else None

@@ -1,12 +1,12 @@
 """The cells that protocols and suites need, beyond those that found the witnesses."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from kernelgauge.analysis.candidates import Candidates
 from kernelgauge.analysis.outcomes import Applied
 from kernelgauge.analysis.protocols import Protocol, protocols_to_fill
-from kernelgauge.analysis.witness import CONTRACTS, DEFINITIONS, Contract, Pool, pools_of
+from kernelgauge.analysis.witness import CONTRACTS, DEFINITIONS, Contract, Pool, witnesses_of
 from kernelgauge.run.records import Matrix, Mutant
 from kernelgauge.run.store import RunWriter
 
@@ -36,7 +36,7 @@ class Needs:
         users: list[Applied | Candidates] = [*(each for _, each in self.protocols), *self._suites.values()]
         return {index for each in users for index in each.trials}
 
-    def of(self, mutant: Mutant, pools: set[Pool]) -> set[int]:
+    def of(self, mutant: Mutant, pools: Collection[Pool]) -> set[int]:
         contracts = {contract for _, contract in pools}
         needed = {i for contract, each in self.protocols if contract in contracts for i in each.open_trials(mutant)}
         for definition, candidates in self._suites.items():
@@ -55,7 +55,7 @@ def extend_plan(matrix: Matrix, wanted: Wanted, store: RunWriter) -> None:
     if len(trials) > planned:
         store.put_subject(matrix.audited)
     needs = Needs(matrix, wanted)
-    reopened = [each for each in matrix.mutants if each.finished and needs.of(each, pools_of(matrix, each))]
+    reopened = [each for each in matrix.mutants if each.finished and needs.of(each, witnesses_of(matrix, each))]
     for mutant in reopened:
         mutant.finished = False
     store.put_mutants(matrix.name, reopened)

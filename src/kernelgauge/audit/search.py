@@ -10,8 +10,8 @@ from kernelgauge.analysis.witness import (
     fails,
     is_valid,
     is_within,
-    pools_of,
     proves_fault,
+    witnesses_of,
 )
 from kernelgauge.audit.admission import require_correct
 from kernelgauge.audit.benches import Workers
@@ -38,7 +38,7 @@ class Search:
         self._progress = progress
         self._scouts = {each.scout for each in self._trials if each.scout is not None}
         self._builds: dict[str, Built] = {}
-        self._pools: dict[str, set[Pool]] = {}
+        self._pools: dict[str, dict[Pool, int]] = {}
 
     def admit(self) -> None:
         # Backwards, so that the case that mutants meet first is the one still in memory.
@@ -53,7 +53,7 @@ class Search:
         """Witnesses first, then what is wanted. So naming a protocol never changes which mutants count."""
         self._builds = builds
         mutants = [mutant for mutant in self._matrix.mutants if mutant.id in builds]
-        self._pools = {mutant.id: pools_of(self._matrix, mutant) for mutant in mutants}
+        self._pools = {mutant.id: witnesses_of(self._matrix, mutant) for mutant in mutants}
         steps: list[tuple[Callable[[int, list[Mutant]], None], int]] = [(self._seek, i) for i in self._seeking_order()]
         steps += [(functools.partial(self._settle, wanted), index) for index in self._settling_order(wanted)]
         for step, index in self._progress.track(self._matrix.name, "judging", len(steps), steps if mutants else []):
@@ -177,4 +177,4 @@ class Search:
         else:
             self._matrix.cells.setdefault(mutant.id, {})[index] = attempts
             self._store.put_cells(self._matrix.name, mutant.id, index, attempts)
-        self._pools[mutant.id] = pools_of(self._matrix, mutant)
+        self._pools[mutant.id] = witnesses_of(self._matrix, mutant)

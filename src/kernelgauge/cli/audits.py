@@ -41,7 +41,7 @@ def audit(
     from kernelgauge.audit.generation import Faults
     from kernelgauge.audit.pipeline import Options, run_audit
     from kernelgauge.audit.subjects import find_subjects
-    from kernelgauge.cli import output, tables
+    from kernelgauge.cli import output, score_tables, tables
     from kernelgauge.cli.progress import TerminalProgress
     from kernelgauge.devices.choice import choose_device
     from kernelgauge.mutate.user_rules import load_rules
@@ -57,7 +57,7 @@ def audit(
     result = score_run(run, scorable(run, "general"), "measured", "general")
     if json:
         return output.print_json(result)
-    tables.print_score(result)
+    score_tables.print_score(result)
     return tables.print_survivors(
         {each.name: list_mutants(run, each, "measured", "general") for each in kernelbench_protocols()},
         out,

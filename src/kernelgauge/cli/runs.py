@@ -1,33 +1,113 @@
 """The commands that read a stored run."""
 
+import gc
+import sys
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from kernelgauge.cli.options import Contract, Json, RunFolder, Witness
+from kernelgauge.errors import InputError, NoAnswerError
+
+if TYPE_CHECKING:
+    from kernelgauge.analysis.scores import Score
+    from kernelgauge.run.records import Run
 
 
 def score(
     run: RunFolder,
     protocol: Annotated[
-        list[str] | None, typer.Option(help="A checker to score; may be repeated.  [default: all]")
+        list[str] | None,
+        typer.Option(
+            metavar="NAME_OR_FILE",
+            help="A checker to score; may be repeated.  [default: those that the run can decide]",
+        ),
     ] = None,
     witness: Witness = "measured",
     contract: Contract = "general",
+    by: Annotated[
+        Literal["family", "rule", "problem", "depth", "reason", "pool"], typer.Option(help="How to split the misses.")
+    ] = "family",
+    sweep: Annotated[bool, typer.Option("--sweep", help="Also give misses and false rejects by tolerance.")] = False,
+    against: Annotated[
+        str | None, typer.Option(metavar="PROTOCOL", help="Split each checker's gain over this one by its cause.")
+    ] = None,
+    fail_over: Annotated[
+        float | None, typer.Option(metavar="RATE", help="Exit with 1 if a checker misses more than this, from 0 to 1.")
+    ] = None,
     json: Json = False,
 ) -> None:
-    """Give a run's counts, and each checker's misses by family."""
+    """Give a run's counts, and each checker's misses and false rejects."""
     from kernelgauge.analysis.outcomes import scorable
-    from kernelgauge.analysis.protocols import find_protocols
+    from kernelgauge.analysis.protocols import find_protocol, find_protocols
     from kernelgauge.analysis.scores import score_run
-    from kernelgauge.cli import output, tables
+    from kernelgauge.cli import output, score_tables
+
+    if fail_over is not None and not (0 <= fail_over <= 1 and protocol):
+        raise InputError("--fail-over needs a rate from 0 to 1, such as 0.05, and the --protocol to hold to it.")
+    chosen, base = find_protocols(protocol or []), None if against is None else find_protocol(against)
+    stored = _load_for_good(run)
+    result = score_run(stored, chosen or scorable(stored, contract), witness, contract, sweep=sweep, against=base)
+    output.print_json(result) if json else score_tables.print_score(result, by, offer_others=not chosen)
+    if fail_over is not None:
+        _hold_to(result, fail_over)
+
+
+def _load_for_good(folder: Path) -> "Run":
+    """A run is a million objects with no cycle, which the collector would otherwise walk again and again."""
     from kernelgauge.run.store import load_run
 
-    chosen, stored = find_protocols(protocol or []), load_run(run)
-    (output.print_json if json else tables.print_score)(
-        score_run(stored, chosen or scorable(stored, contract), witness, contract)
-    )
+    gc.disable()
+    run = load_run(folder)
+    gc.freeze()
+    gc.enable()
+    return run
+
+
+def _hold_to(result: "Score", limit: float) -> None:
+    """An empty pool or an undecided mutant never counts as success."""
+    scores = result.protocols.items()
+    over = [f"{name} misses {each.miss_rate:.2%}" for name, each in scores if (each.miss_rate or 0) > limit]
+    if over:
+        print(f"kernelgauge: {', '.join(over)}, which is over {limit:.2%}.", file=sys.stderr)
+        raise typer.Exit(1)
+    for name, each in scores:
+        if result.pending or not each.witnessed:
+            raise NoAnswerError("The run is unfinished, or holds no proven fault. Repeat or widen the audit.")
+        if (each.missed + each.undecided) / each.witnessed > limit:
+            raise NoAnswerError(
+                f"{name} may be over {limit:.2%}: {each.undecided} faults are undecided. "
+                "Repeat the audit command with this --protocol."
+            )
+
+
+def cover(
+    run: RunFolder,
+    budget: Annotated[int, typer.Option(min=1, max=20, help="The most inputs a problem.")] = 5,
+    witness: Witness = "measured",
+    contract: Contract = "general",
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="SUITE_FILE", help="Write the suite: JSON, or plain Python if it ends in .py."),
+    ] = None,
+    json: Json = False,
+) -> None:
+    """Choose the few inputs for each problem that detect most faults."""
+    from kernelgauge.analysis.cover import cover_run
+    from kernelgauge.analysis.standalone import as_python
+    from kernelgauge.cli import output, score_tables
+    from kernelgauge.files import write_text
+    from kernelgauge.run.store import FILENAME
+
+    if out and out.resolve() == (run / FILENAME).resolve():
+        raise InputError(f"{out} is the run itself. Choose another --out.")
+    result, suite = cover_run(_load_for_good(run), budget, witness, contract)
+    if out:
+        if not suite.problems:
+            raise NoAnswerError("The run holds no admitted problem, so there is no suite to write.")
+        write_text(out, as_python(suite) if out.suffix.lower() == ".py" else suite.as_json())
+    output.print_json(result) if json else score_tables.print_cover(result, out)
 
 
 def mutants(
@@ -70,8 +150,21 @@ def protocols(json: Json = False) -> None:
     from kernelgauge.analysis.protocols import shipped_protocols
     from kernelgauge.cli import output
 
-    rows = [
-        {"name": each.name, "source": each.source, "tolerance": each.compare.atol or None}
-        for each in shipped_protocols()
-    ]
-    (output.print_json if json else output.print_rows)(rows)
+    shipped = shipped_protocols()
+    if not json:
+        return output.print_rows(
+            [{"name": e.name, "compares": e.compare.describe(), "source": e.source} for e in shipped]
+        )
+    return output.print_json(
+        [
+            {
+                "name": each.name,
+                "source": each.source,
+                "tolerance": None if each.compare.form == "measured" else each.compare.atol,
+                "compare": each.compare,
+                "inputs": each.inputs,
+                "not_modelled": each.not_modelled,
+            }
+            for each in shipped
+        ]
+    )

@@ -1,51 +1,12 @@
-"""An audit's results, for a person."""
+"""A run's mutants, for a person."""
 
 import shlex
 from pathlib import Path
 
 from kernelgauge.analysis.listing import MutantRow
-from kernelgauge.analysis.scores import ProtocolScore, Score, Tally
-from kernelgauge.cli.output import console, plain, say, table
-from kernelgauge.mutate.catalogue import FAMILIES
-from kernelgauge.problem.recipe import describe_sizes
+from kernelgauge.cli.output import console, plain, say
 
 _SURVIVORS_SHOWN = 4
-
-
-def print_score(score: Score) -> None:
-    counts = dict(score.counts)
-    generated, witnessed = counts.pop("generated"), counts.pop("witnessed")
-    where = "the emulator (not GPU figures)" if score.emulated else score.device
-    say(f"\n{generated} mutants on {where}: {witnessed} are proven faults.", "bold")
-    say("The rest: " + ", ".join(f"{count} {name.replace('_', ' ')}" for name, count in counts.items()) + ".")
-    say(f"Witness: {score.witness}. Contract: {score.contract}.\n")
-    protocols = list(score.protocols.values())
-    misses = table("family", "faults", *(f"missed by {name}" for name in score.protocols))
-    for column in misses.columns[1:]:
-        column.justify = "right"
-    for family in FAMILIES:
-        misses.add_row(
-            family, str(protocols[0].families[family].witnessed), *(_share(p.families[family]) for p in protocols)
-        )
-    misses.add_row("all", str(witnessed), *map(_share, protocols), style="bold")
-    intervals = [f"{each.interval[0]:.1%} to {each.interval[1]:.1%}" if each.interval else "-" for each in protocols]
-    misses.add_row("95% interval", "", *intervals, style="dim")
-    misses.add_row("false rejects", "", *(str(each.false_rejects) for each in protocols), style="dim")
-    if any(each.undecided for each in protocols):
-        misses.add_row("undecided", "", *(str(each.undecided) for each in protocols), style="dim")
-    console().print(misses)
-    if score.shrunk or score.refused or score.pending:
-        say()
-    for name, sizes in score.shrunk.items():
-        say(f"{name} was shrunk to fit the emulator: {describe_sizes(sizes)}.")
-    for name, reason in score.refused.items():
-        say(f"{name} was not audited. {reason}")
-    if score.pending:
-        say(f"{score.pending} mutants are not judged yet, and are left out. Repeat the audit command to finish.")
-
-
-def _share(tally: Tally | ProtocolScore) -> str:
-    return f"{tally.missed} {tally.missed / tally.witnessed:>7.1%}" if tally.witnessed else "-"
 
 
 def print_mutants(rows: list[MutantRow]) -> None:

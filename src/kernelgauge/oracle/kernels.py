@@ -34,6 +34,11 @@ def smallest_of(dtype: torch.dtype) -> float:
     return torch.finfo(dtype).tiny if dtype == torch.float16 else torch.finfo(torch.float32).tiny / 2.0**-24
 
 
+def _shortened(figure: float) -> float:
+    """To the digits that float32 has, since a run stores millions as text."""
+    return min(float(f"{figure:.8g}"), INFINITE)
+
+
 def build_kernels(target: Target) -> Built:
     source = _DECLARATIONS.with_suffix(".cu").read_text()
     extension = Extension(_DECLARATIONS.read_text(), source, ("compare", "running"))
@@ -57,8 +62,8 @@ class Kernels:
         error, relative, largest, *distances = struct.unpack(
             f"{_FIGURES}f", struct.pack(f"{_FIGURES}I", *words[:_FIGURES])
         )
-        error, relative = (min(each / unit_of(dtype), INFINITE) for each in (error, relative))
-        distances = [INFINITE if largest == INFINITE else min(each, INFINITE) for each in distances]
+        error, relative = (_shortened(each / unit_of(dtype)) for each in (error, relative))
+        distances = [INFINITE if largest == INFINITE else _shortened(each) for each in distances]
         to_float64, to_pytorch = Distance(*distances[:4]), Distance(*distances[4:8])
         spread = Spread(distances[8], tuple(distances[9:]), tuple(words[_FIGURES:-1]), words[-1], candidate.numel())
         name = str(dtype).removeprefix("torch.")

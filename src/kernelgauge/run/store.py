@@ -12,7 +12,7 @@ from typing import Any
 import msgspec
 
 from kernelgauge.errors import InputError, UnsupportedError
-from kernelgauge.run.records import Audited, Baseline, Cell, Matrix, Mutant, Run, Setting
+from kernelgauge.run.records import Audited, Baseline, Cell, Cells, Matrix, Mutant, Run, Setting
 
 FORMAT_VERSION = 1
 FILENAME = "run.sqlite"
@@ -29,6 +29,12 @@ PRAGMA application_id = {_APPLICATION_ID};
 PRAGMA user_version = {FORMAT_VERSION};
 COMMIT;
 """
+# As one JSON object a mutant, which spares Python a step for every cell.
+_CELLS_BY_MUTANT = """
+SELECT mutant, CAST('{' || group_concat('"' || trial || '":' || facts) || '}' AS BLOB)
+FROM cells WHERE problem = ? GROUP BY mutant
+"""
+_CELLS = msgspec.json.Decoder(Cells)
 
 
 def load_run(folder: Path) -> Run:
@@ -178,7 +184,10 @@ def _matrix(database: sqlite3.Connection, problem: str) -> Matrix | None:
     baselines = {trial: decode(facts, type=Baseline) for trial, facts in rows("trial, facts", "baselines")}
     mutants = [decode(facts, type=Mutant) for (facts,) in rows("facts", "mutants")]
     matrix = Matrix(decode(subject[0], type=Audited), baselines, sorted(mutants, key=Mutant.place), {})
-    attempts = msgspec.json.Decoder(list[Cell])
-    for mutant, trial, facts in rows("mutant, trial, facts", "cells"):
-        matrix.cells.setdefault(mutant, {})[trial] = attempts.decode(facts)
+    matrix.cells = {mutant: _CELLS.decode(facts) for mutant, facts in database.execute(_CELLS_BY_MUTANT, (problem,))}
+    for mutant, cells in matrix.cells.items():
+        if not (cells.keys() <= baselines.keys() and all(cells.values())):
+            raise sqlite3.DatabaseError(f"mutant {mutant} has a cell that is empty or has no baseline")
+    if baselines and not 0 <= min(baselines) <= max(baselines) < len(matrix.plan.trials):
+        raise sqlite3.DatabaseError(f"{problem} has a baseline for no trial")
     return matrix

@@ -1,0 +1,45 @@
+"""Why a protocol missed a fault, from the difference between its own cells and the fault's witness."""
+
+from typing import Literal
+
+from kernelgauge.analysis.outcomes import Applied
+from kernelgauge.analysis.witness import Pool, exceeds, fails, is_valid
+from kernelgauge.devices.facts import NATURAL_ORDER
+from kernelgauge.run.records import Matrix, Mutant
+
+Reason = Literal["tolerance", "values", "shape", "weights", "race", "memory"]
+REASONS: dict[Reason, str] = {
+    "tolerance": "its error is there, under the tolerance",
+    "values": "these values never reach it",
+    "shape": "this shape never reaches it",
+    "weights": "these weights never reach it",
+    "race": "its race was not lost",
+    "memory": "it strays, or reads what was never written, and only poison or a guard band shows that",
+}
+
+
+def why_missed(matrix: Matrix, mutant: Mutant, applied: Applied, witnesses: dict[Pool, int]) -> Reason:
+    """For a mutant that has a witness, and that the protocol missed."""
+    cells, baselines, trials = matrix.cells[mutant.id], matrix.baselines, matrix.plan.trials
+    strayed = False
+    for each in applied.fair:
+        cell = cells[each][0]
+        if exceeds(cell, baselines[each].bounds) and is_valid(baselines[each]):
+            return "tolerance"
+        strayed |= cell.observation.stray_writes
+    if strayed:
+        return "memory"
+    index = witnesses.get(("measured", "general"))
+    if index is None:  # it is within our bound, and past 1e-2
+        return "tolerance"
+    witness, tried = trials[index], [trials[i].recipe for i in applied.fair]
+    if witness.recipe.other_weights and not any(each.other_weights for each in tried):
+        return "weights"
+    if witness.recipe.sizes not in [each.sizes for each in tried]:
+        return "shape" if tried else "values"
+    # The same input in the natural order, under the same poison, tells a race from anything else.
+    twins = [i for i in cells if trials[i].recipe == witness.recipe and trials[i].conditions.order == NATURAL_ORDER]
+    passed = [trials[i].conditions.poison for i in twins if not fails(cells[i][0], baselines[i], "measured")]
+    if witness.conditions.order != NATURAL_ORDER and (True in passed or mutant.mutation.family == "synchronization"):
+        return "race"
+    return "memory" if False in passed or not exceeds(cells[index][0], baselines[index].bounds) else "values"

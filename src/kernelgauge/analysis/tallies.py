@@ -1,0 +1,74 @@
+"""Count a protocol's outcomes over any slice of a run's faults."""
+
+from collections.abc import Sequence
+
+import numpy
+from msgspec import Struct
+
+from kernelgauge.analysis.faults import DEPTHS, Faults
+from kernelgauge.analysis.intervals import Interval, Resampler, miss_interval, wilson
+from kernelgauge.analysis.witness import CONTRACTS, DEFINITIONS
+from kernelgauge.mutate.catalogue import FAMILIES
+
+
+class Tally(Struct):
+    witnessed: int = 0
+    missed: int = 0
+    undecided: int = 0
+    interval: Interval | None = None
+
+
+class Labels:
+    """A label for each fault, as its place among the names."""
+
+    def __init__(self, labels: Sequence[str | None], names: Sequence[str] | None = None) -> None:
+        self.names = list(sorted(set(filter(None, labels))) if names is None else names)
+        places: dict[str | None, int] = {name: place for place, name in enumerate(self.names)}
+        self.places = numpy.array([places.get(each, len(places)) for each in labels], dtype=int)
+
+
+class Tallier:
+    """Masks and outcomes are arrays with an entry for each fault, in order."""
+
+    def __init__(self, faults: Faults) -> None:
+        every = [each for _, found in faults for each in found]
+        names = [matrix.name for matrix, _ in faults]
+        self._problems = Labels([name for name, (_, found) in zip(names, faults, strict=True) for _ in found], names)
+        self._origins = Labels([each.origin for each in every])
+        self._resampler = Resampler(len(faults))
+        self.families = Labels([each.mutant.mutation.family for each in every], FAMILIES)
+        self.rules = Labels([each.mutant.mutation.rule for each in every])
+        self.depths = Labels([each.depth for each in every], DEPTHS)
+        self.pairs = numpy.array([each.is_pair for each in every], dtype=bool)
+        pools = [(definition, contract) for definition in DEFINITIONS for contract in CONTRACTS]
+        self.pools = {pool: numpy.array([pool in each.pools for each in every], dtype=bool) for pool in pools}
+
+    def whole(self, mask: numpy.ndarray, outcomes: numpy.ndarray) -> Tally:
+        return self._resampled(self._counts(self._problems.places, len(self._problems.names), mask, outcomes))
+
+    def by(self, labels: Labels, mask: numpy.ndarray, outcomes: numpy.ndarray) -> dict[str, Tally]:
+        problems, slices = len(self._problems.names), len(labels.names) + 1
+        counts = self._counts(labels.places * problems + self._problems.places, slices * problems, mask, outcomes)
+        counts = counts.reshape(3, slices, problems)
+        return {name: self._resampled(counts[:, place]) for place, name in enumerate(labels.names)}
+
+    def by_problem(self, mask: numpy.ndarray, outcomes: numpy.ndarray) -> dict[str, Tally]:
+        counts = self._counts(self._problems.places, len(self._problems.names), mask, outcomes).T.tolist()
+        return {
+            name: Tally(witnessed, missed, undecided, wilson(missed, witnessed) if witnessed else None)
+            for name, (witnessed, missed, undecided) in zip(self._problems.names, counts, strict=True)
+        }
+
+    def grouped_interval(self, mask: numpy.ndarray, outcomes: numpy.ndarray) -> Interval | None:
+        witnessed, missed, _ = self._counts(self._origins.places, len(self._origins.names), mask, outcomes).tolist()
+        return miss_interval(missed, witnessed)
+
+    def _resampled(self, counts: numpy.ndarray) -> Tally:
+        witnessed, missed, undecided = counts.sum(axis=1).tolist()
+        return Tally(witnessed, missed, undecided, self._resampler.interval(counts[1], counts[0]))
+
+    @staticmethod
+    def _counts(places: numpy.ndarray, length: int, mask: numpy.ndarray, outcomes: numpy.ndarray) -> numpy.ndarray:
+        """Rows of witnessed, missed and undecided."""
+        masks = mask, mask & (outcomes == "missed"), mask & (outcomes == "undecided")
+        return numpy.array([numpy.bincount(places[each], minlength=length) for each in masks])

@@ -1,0 +1,155 @@
+"""Scores and covers, for a person."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from kernelgauge.analysis.cover import Cover
+from kernelgauge.analysis.intervals import Interval
+from kernelgauge.analysis.protocols import shipped_protocols
+from kernelgauge.analysis.scores import ProtocolScore, Score
+from kernelgauge.analysis.survival import REASONS
+from kernelgauge.analysis.tallies import Tally
+from kernelgauge.cli.output import console, plain, say, table
+from kernelgauge.problem.recipe import describe_sizes
+
+_SLICES = {"family": "families", "rule": "rules", "problem": "problems", "depth": "depths", "pool": "pools"}
+_PROTOCOLS_ABREAST = 6
+
+
+def print_score(score: Score, by: str = "family", *, offer_others: bool = False) -> None:
+    counts = dict(score.counts)
+    generated, witnessed = counts.pop("generated"), counts.pop("witnessed")
+    where = "the emulator (not GPU figures)" if score.emulated else score.device
+    say(f"\n{generated} mutants on {where}: {witnessed} are proven faults.", "bold")
+    say("The rest: " + ", ".join(f"{count} {name.replace('_', ' ')}" for name, count in counts.items()) + ".")
+    say(f"Witness: {score.witness}. Contract: {score.contract}.")
+    _print_summary(score)
+    names = list(score.protocols)
+    for first in range(0, len(names), _PROTOCOLS_ABREAST):
+        _print_slices({name: score.protocols[name] for name in names[first : first + _PROTOCOLS_ABREAST]}, by)
+    _print_gains(score)
+    _print_sweeps(score)
+    if notes := list(_notes(score, offer_others)):
+        say("\n" + "\n".join(notes))
+
+
+def print_cover(cover: Cover, out: Path | None) -> None:
+    where = " on the emulator (not GPU figures)" * cover.emulated
+    say(f"\nOf {cover.witnessed} proven faults{where}, the best inputs for each problem detect:", "bold")
+    say(f"Witness: {cover.witness}. Contract: {cover.contract}.")
+    rows = [
+        (e.inputs, *map(_percent, (e.detected, e.greedy, e.detected_held_out, e.detected_held_out_grouped)))
+        for e in cover.budgets
+    ]
+    _print(["inputs", "exact", "greedy", "held out by id", "held out by kernel, rule and place"], rows)
+    say()
+    if cover.unknown_cells:
+        say(f"These are lower bounds: at least {cover.unknown_cells} cells were never run, and none counts as a kill.")
+        say("Repeat the audit command with --full-matrix to run them.")
+    if unproved := [str(each.inputs) for each in cover.budgets if not each.optimal]:
+        say(f"At {', '.join(unproved)} inputs the solver ran out of time, so a better choice may exist.")
+    if out:
+        say(f"Wrote {out}, with at most {cover.budgets[-1].inputs} inputs a problem.")
+
+
+def _print_summary(score: Score) -> None:
+    scores = score.protocols.values()
+    columns = {
+        "checker": list(score.protocols),
+        "missed": [_share(each) for each in scores],
+        "95% interval": [_span(each.interval) for each in scores],
+        "false rejects": [f"{each.false_rejects} of {each.inputs_tried}" for each in scores],
+    }
+    if any(each.undecided for each in scores):
+        columns["undecided"] = [str(each.undecided) for each in scores]
+    if score.pair_counts["witnessed"]:
+        columns[f"of {score.pair_counts['witnessed']} pairs"] = [_share(each.pairs) for each in scores]
+    _print(list(columns), zip(*columns.values(), strict=True))
+
+
+def _print_slices(scores: dict[str, ProtocolScore], by: str) -> None:
+    if by == "reason":
+        rows = [(words, *(each.reasons[name] for each in scores.values())) for name, words in REASONS.items()]
+        return _print(["missed because", *scores], rows)
+    slices: list[dict[str, Tally]] = [getattr(each, _SLICES[by]) for each in scores.values()]
+    headers, alone = [by, "faults", *scores, *["95% interval"] * (len(scores) == 1)], len(scores) == 1
+    return _print(
+        headers,
+        [
+            (name, tally.witnessed, *(_share(each[name]) for each in slices), *[_span(tally.interval)] * alone)
+            for name, tally in slices[0].items()
+        ],
+    )
+
+
+def _print_gains(score: Score) -> None:
+    gains = {name: each.gain for name, each in score.protocols.items() if each.gain}
+    rows = [
+        (
+            name,
+            *(f"{n:+} {n / (e.decided or 1):>+7.1%}" for n in (e.total, e.inputs, e.tolerance, e.overlap)),
+            e.undecided,
+        )
+        for name, e in gains.items()
+    ]
+    if rows:
+        base = next(iter(gains.values())).base
+        _print([f"gain over {base}", "in all", "by inputs", "by tolerance", "overlap", "left out"], rows)
+
+
+def _print_sweeps(score: Score) -> None:
+    for name, each in score.protocols.items():
+        rows = [
+            (
+                f"{point.tolerance:.0e}",
+                _share(Tally(each.witnessed, point.missed)),
+                f"{point.false_rejects} of {point.inputs_tried}",
+                point.undecided,
+            )
+            for point in each.sweep or []
+        ]
+        if rows:
+            _print([f"{name} at", "missed", "false rejects", "undecided"], rows)
+
+
+def _notes(score: Score, offer_others: bool) -> Iterable[str]:
+    for name, sizes in score.shrunk.items():
+        yield f"{name} was shrunk to fit the emulator: {describe_sizes(sizes)}."
+    for name, operators in score.left_to_pytorch.items():
+        yield f"{name} left to PyTorch, with no mutants: {'; '.join(operators)}."
+    for name, reason in score.refused.items():
+        yield f"{name} was not audited. {reason}"
+    if score.pending:
+        yield f"{score.pending} mutants are not judged yet, and are left out. Repeat the audit command to finish."
+    if "kernelgauge" in score.protocols and score.witness == "measured":
+        yield "kernelgauge's bound also defines these faults, which favours it. --by pool shows the other definition."
+    if any(each.undecided for each in score.protocols.values()):
+        yield "An undecided fault counts as no miss. Repeat the audit command with that --protocol to run its cells."
+    for name, each in score.protocols.items():
+        if each.gain and each.gain.undecided:
+            mixed = f"--protocol {name}@{each.gain.base} --protocol {each.gain.base}@{name}"
+            yield f"To leave none out of {name}'s gain, repeat the audit command with {mixed}."
+    if offer_others and (others := [each.name for each in shipped_protocols() if each.name not in score.protocols]):
+        yield f"Not run: {', '.join(others)}. Repeat the audit command with --protocol NAME, or --protocol all."
+
+
+def _print(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    listing = table(*headers)
+    for column in listing.columns[1:]:
+        column.justify = "right"
+    for row in rows:
+        listing.add_row(*map(plain, row))
+    say()
+    console().print(listing)
+
+
+def _share(tally: Tally | ProtocolScore) -> str:
+    return f"{tally.missed} {tally.missed / tally.witnessed:>6.1%}" if tally.witnessed else "-"
+
+
+def _percent(share: float | None) -> str:
+    return "-" if share is None else f"{share:.1%}"
+
+
+def _span(interval: Interval | None) -> str:
+    return f"{interval[0]:.1%} to {interval[1]:.1%}" if interval else "-"
