@@ -10,8 +10,8 @@ class Model(nn.Module):
         return F.cross_entropy(logits, labels)
 
 
-rows = 96
-classes = 80
+rows = 640
+classes = 48
 
 
 def get_inputs():
