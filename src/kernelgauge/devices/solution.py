@@ -7,6 +7,7 @@ import importlib.util
 import linecache
 import sys
 import types
+from collections import Counter
 from collections.abc import Iterator
 
 import torch
@@ -44,9 +45,11 @@ class Solution:
             tree = parse_python(source, FILENAME)
             _require_languages(tree, device)
             code = compile(tree, FILENAME, "exec")
-            assigned = {each.argval for each in dis.get_instructions(code) if each.opname == "STORE_NAME"}
+            assigned = Counter(each.argval for each in dis.get_instructions(code) if each.opname == "STORE_NAME")
             exec(code, self.namespace)
-        self._inherited = set(inherited) - assigned
+        # A solution that opens with its problem's whole text, as a grafted one does, follows that text's sizes too.
+        copied = bool(problem and source.startswith(problem.problem.source.rstrip()))
+        self._inherited = {name for name, each in inherited.items() if assigned[name] <= (copied and type(each) is int)}
         if not callable(getattr(module, "ModelNew", None)):
             raise BuildError("The solution does not define ModelNew.")
         self._model_class = module.ModelNew

@@ -1,0 +1,90 @@
+"""`audit` with no solution: the library is grafted into the problem."""
+
+import pytest
+from support import audit, cli, cli_json, problem_source
+
+import kernelgauge
+from kernelgauge.audit.bench import Bench
+from kernelgauge.audit.swapping import Swap
+from kernelgauge.build.artifacts import EMULATOR
+from kernelgauge.library.graft import graft
+from kernelgauge.problem.source import Problem
+from kernelgauge.run.records import Subject
+
+NETWORK = problem_source(
+    "self.second(self.first(x.view(rows, columns)).erfinv().nan_to_num(0, 0, 0) - 0.2)",
+    init="self.first, self.second = nn.Tanh(), nn.Tanh()",
+    sizes="rows, columns = 4, 70",
+)
+BROKEN = {
+    "binary": b"\xff\xfe\x00\xd8 not text",
+    "importing": b"import no_such_package\n" + NETWORK.encode(),
+    "lacking": problem_source("x.sort()[0]").encode(),
+    "raising": problem_source("x[99]").encode(),
+    "unshrinkable": problem_source("x.relu()", inputs="torch.rand(int('1' + '0' * 9))", sizes="").encode(),
+}
+RULE = 'version = 1\n[[rule]]\nid = "tanh-to-sine"\nfamily = "semantic"\nsummary = "sine"\nmatch = "tanhf($a)"\nreplace = "sinf($a)"\n'
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("grafted")
+    (folder / "problems").mkdir()
+    for name, text in {**BROKEN, "network": NETWORK.encode()}.items():
+        (folder / "problems" / f"{name}.py").write_bytes(text)
+    (folder / "rules.toml").write_text(RULE)
+    audit(folder / "problems", "--sample", 12, "--pairs", 2, out=folder / "run")
+    return folder
+
+
+def test_a_bad_problem_costs_only_itself_and_says_why(folder):
+    score = cli_json("score", folder / "run")
+    reasons = {"importing": "no_such_package", "lacking": "sort", "raising": "IndexError", "unshrinkable": "too large"}
+    assert set(score["refused"]) == set(BROKEN)
+    assert all(words in score["refused"][name] for name, words in reasons.items())
+    assert score["counts"]["generated"] == 12
+    assert score["counts"]["witnessed"] > 6
+
+
+def test_it_says_which_operators_stayed_with_pytorch(folder):
+    assert "erfinv" in cli("score", folder / "run").stdout
+
+
+def test_a_mutant_knows_its_layer_and_exports_with_its_fault_there_alone(folder):
+    witnessed = [each for each in cli_json("mutants", folder / "run", "--contract", "fixed") if each["witness"]]
+    mutant = next(each for each in witnessed if each["layer"] == "second" and each["family"] != "precision")
+    cli("export", folder / "run", mutant["id"], "--out", folder / "mutant.py")
+    exported = (folder / "mutant.py").read_text()
+    assert "import kernelgauge" not in exported
+    assert exported.count("\nREPLACED[") == 1
+    assert kernelgauge.check(NETWORK, exported, device="cpu").score <= 0.5
+    assert kernelgauge.check(NETWORK, exported.partition("\nREPLACED[")[0], device="cpu").passed
+
+
+def test_a_users_rule_adds_its_mutants_to_the_run_at_each_layer(folder):
+    before = {each["id"] for each in cli_json("mutants", folder / "run")}
+    problem, rules = folder / "problems" / "network.py", folder / "rules.toml"
+    assert "tanh-to-sine" in [each["id"] for each in cli_json("rules", "--rules", rules)]
+    audit(problem, "--rules", rules, "--only-rule", "tanh-to-sine", out=folder / "run")
+    added = [each for each in cli_json("mutants", folder / "run") if each["id"] not in before]
+    assert {(each["rule"], each["status"]) for each in added} == {("tanh-to-sine", "witnessed")}
+    assert {each["layer"] for each in added} == {"first", "second"}
+
+
+@pytest.mark.parametrize(
+    ("new", "wild"),
+    [
+        ("x[i] + 1", False),
+        ("x[(int)i]", True),
+        ("[&] { for (volatile int j = 0; j < 2; j *= 2); return 0.f; }()", True),
+    ],
+    ids=["a wrong value", "an overflow at the stated size", "a hang"],
+)
+def test_a_site_is_screened_at_its_stated_size_with_no_data(new, wild):
+    problem = Problem("huge", problem_source("x.abs()", sizes="rows, columns = 2**16, 2**15 + 8"))
+    grafted, bench = graft(problem), Bench("cpu")
+    (site,) = grafted.sites
+    assert "x[i]" in site.extension.cuda
+    faulty = type(site.extension)(site.extension.cpp, site.extension.cuda.replace("x[i]", new), ("run",))
+    swap = Swap(site.extension, bench.compile(faulty, EMULATOR), site.name)
+    assert bench.spot_check(Subject(problem, grafted.solution), {}, swap).wild == wild
