@@ -16,10 +16,12 @@ from support import COMMAND, cli, cli_json, problem_source, processes_with, solu
 
 import kernelgauge
 from kernelgauge import bundled
+from kernelgauge.analysis.suite import ProblemSuite, Suite, SuiteInput, source_hash
 from kernelgauge.checking.batch import read_rows
 from kernelgauge.checking.clock import Sample, summarise_times
 from kernelgauge.checking.result import Rejection
 from kernelgauge.checking.score import score
+from kernelgauge.problem.recipe import Recipe
 
 RELU_FILE, GOOD_FILE = bundled.PROBLEMS / "relu.py", bundled.SOLUTIONS / "relu.py"
 RELU, GOOD = RELU_FILE.read_text(), GOOD_FILE.read_text()
@@ -215,6 +217,21 @@ def test_a_solution_may_lean_on_its_problems_imports_and_sizes_as_it_can_in_kern
     leaning = solution_source("F.relu(x.view(rows, columns))").partition("\n\n")[2]
     assert "import" not in leaning
     assert kernelgauge.check(problem_source("x.relu()"), leaning, contract="general").passed
+
+
+def test_a_suite_takes_the_place_of_the_usual_inputs_and_keeps_its_seeds_secret(tmp_path):
+    inputs = [SuiteInput(Recipe("normal", scale=1e6)), SuiteInput(Recipe(sizes={"rows": 3}))]
+    problem = problem_source("x.relu()")
+    suite = tmp_path / "suite.json"
+    suite.write_text(Suite(1, {"renamed": ProblemSuite(source_hash(problem), inputs)}).as_json())
+    clamped, tied = solution_source("x.clamp(0, 1e4)"), solution_source("x.relu().view(8, 512)")
+    assert kernelgauge.check(problem, clamped).passed
+    first, second = (kernelgauge.check(problem, clamped, suite=suite) for _ in range(2))
+    assert (first.verdict, "times 1e+06" in first.reason) == ("wrong", True)
+    assert first.reason != second.reason
+    assert len(kernelgauge.check(problem, tied, suite=suite).inputs) < 10
+    assert kernelgauge.check(problem, tied, suite=suite, contract="general").verdict == "crash"
+    assert "has no inputs for relu" in cli("check", "relu", GOOD_FILE, "--suite", suite, code=2).stderr
 
 
 def test_the_drop_in_has_kernelbenchs_arguments_and_fields():

@@ -34,6 +34,7 @@ def check(
     timeout: float = DEFAULT_TIMEOUT_S,
     min_own_share: float = 0.0,
     sanitize: bool = False,
+    suite: _Source | None = None,
     seed: int | None = None,
 ) -> Result:
     """Judge one solution. Give both as source text, or both as paths.
@@ -41,7 +42,7 @@ def check(
     The first call starts the workers, and later ones find them warm. It is safe to call from many threads.
     Raises InputError for a broken problem or a bad argument; whatever a solution does is a verdict.
     """
-    terms = make_terms(contract, precision, timeout, min_own_share, sanitize)
+    terms = make_terms(contract, precision, timeout, min_own_share, sanitize, Path(suite) if suite else None)
     by_path = not isinstance(problem, str) or "\n" not in problem
     loaded = read_problem(Path(problem)) if by_path else Problem("problem", str(problem).lstrip("\ufeff"))
     if not isinstance(solution, str) or (by_path and isinstance(problem, str) and solution and "\n" not in solution):

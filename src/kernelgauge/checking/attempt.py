@@ -8,6 +8,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from kernelgauge.analysis.suite import SuiteInput
 from kernelgauge.checking import recipes
 from kernelgauge.checking.clock import Sample, summarise_times
 from kernelgauge.checking.messages import Call, CallReport, Judgement, Layout, Manner, Staged, Weights
@@ -67,25 +68,50 @@ class Attempt:
             raise
 
     def run(self, judge: Worker, shapes: Shapes | None, bytes_per_ms: float) -> None:
-        self._judge, sizes = judge, self._sizes
-        emulated = self._result.emulated
-        first = self._call(self._own_values(), "guarded" if emulated else "timed", FORWARD_ORDER)
+        self._judge = judge
+        first = self._call(self._own_values(), self._usual_manner, FORWARD_ORDER)
         if isinstance(first, str):
             raise UnsupportedError(f"the problem is unrefereeable on its own inputs: {first}")
         self._samples.clear()  # a first call may build, tune or capture
-        floats = sum(slot is not None and "float" in slot.dtype for slot in first.inputs)
-        for turn, recipe in enumerate(recipes.stated_recipes(self._random, sizes, floats)):
-            self._call(recipe, "guarded" if emulated else "timed", REVERSE_ORDER + turn)
-        for recipe in recipes.last_resorts(sizes):
-            if not self._is_proven():
-                self._call(replace(recipe, seed=self._seed()), "guarded" if emulated else "timed", FORWARD_ORDER)
+        suite = self._terms.suite.require(self._problem, self._terms.contract) if self._terms.suite else None
+        self._try_values(sum(slot is not None and "float" in slot.dtype for slot in first.inputs), suite)
         self._call(self._own_values(), "profiled", FORWARD_ORDER)
         # Only kernels that we built can be delayed. These calls come last, since they are on another path.
-        for order in _GUARDED_ORDERS if self._result.fast_build and not emulated else ():
+        for order in _GUARDED_ORDERS if self._result.fast_build and not self._result.emulated else ():
             self._call(self._own_values() if order % 2 else Recipe("normal", seed=self._seed()), "guarded", order)
-        for turn, recipe in enumerate(recipes.general_recipes(self._random, sizes, shapes) if shapes else []):
-            self._call(recipe, "guarded" if emulated or self._result.fast_build else "profiled", FORWARD_ORDER + turn)
+        if suite is not None:
+            others = [self._afresh(each.recipe) for each in suite if not each.is_within("fixed")]
+        else:
+            others = recipes.general_recipes(self._random, self._sizes, shapes) if shapes else []
+        for turn, recipe in enumerate(others):
+            guarded = self._result.emulated or self._result.fast_build
+            self._call(recipe, "guarded" if guarded else "profiled", FORWARD_ORDER + turn)
         self._conclude(first, bytes_per_ms)
+
+    @property
+    def _usual_manner(self) -> Manner:
+        return "guarded" if self._result.emulated else "timed"
+
+    def _try_values(self, float_inputs: int, suite: list[SuiteInput] | None) -> None:
+        """At the stated shape. A suite with no sharp input would let a sample stand for a sum, so ours follow it."""
+        if suite is not None:
+            kinds = [each.recipe for each in suite if each.is_within("fixed")]
+            self._call_each(recipes.stated_recipes(self._random, self._sizes, float_inputs, kinds))
+        if suite is None or not any(each.sharp for each in self._result.inputs):
+            self._call_each(recipes.stated_recipes(self._random, self._sizes, float_inputs))
+        for recipe in recipes.last_resorts(self._sizes):
+            self._call_each([] if self._is_proven() else [self._afresh(recipe)])
+
+    def _call_each(self, chosen: list[Recipe]) -> None:
+        for turn, recipe in enumerate(chosen):
+            self._call(recipe, self._usual_manner, REVERSE_ORDER + turn)
+
+    def _afresh(self, recipe: Recipe) -> Recipe:
+        """A suite's seeds are public."""
+        other_weights = recipe.other_weights or recipe.weights_seed is not None
+        weights_seed = self._seed() if other_weights else None
+        sizes = recipe.sizes or self._sizes
+        return replace(recipe, sizes=sizes, seed=self._seed(), other_weights=other_weights, weights_seed=weights_seed)
 
     def _is_proven(self) -> bool:
         """Whether the calls so far rule out zeros, a constant and a lower precision.

@@ -82,6 +82,8 @@ class Engine:
     def check(self, problem: Problem, solution: str, terms: Terms, seed: int | None = None) -> Result:
         """Raises InputError for a broken problem. Anything that a solution does is a verdict."""
         check_pair(problem, solution)
+        if terms.suite:
+            terms.suite.require(problem, terms.contract)
         result = self.inconclusive("", seed)
         try:
             self._check(problem, _unfenced(solution), terms, result)

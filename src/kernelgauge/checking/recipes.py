@@ -24,9 +24,12 @@ _KINDS = [
 _MOST_ALTERED = 2
 
 
-def stated_recipes(random_source: random.Random, sizes: Sizes, float_inputs: int) -> list[Recipe]:
+def stated_recipes(
+    random_source: random.Random, sizes: Sizes, float_inputs: int, kinds: list[Recipe] | None = None
+) -> list[Recipe]:
     """All but the first call's, which is on the problem's own values."""
-    groups = [[replace(kind, sizes=sizes, seed=fresh_seed(random_source))] for kind in _KINDS]
+    kinds = _KINDS if kinds is None else [Recipe(), Recipe(), *(each for each in kinds if not has_own_values(each))]
+    groups = [[replace(kind, sizes=sizes, seed=fresh_seed(random_source))] for kind in kinds]
     # Each of these differs from the call before it in a few elements of one input, which no replay survives.
     for group in groups[:2]:
         group += [replace(group[0], altered_draws=count + 1) for count in range(min(float_inputs, _MOST_ALTERED))]

@@ -1,9 +1,11 @@
 """What `check` is asked, and what it answers."""
 
+from pathlib import Path
 from typing import Literal, cast, get_args
 
 from msgspec import Struct
 
+from kernelgauge.analysis.suite import Suite, read_suite
 from kernelgauge.errors import InputError
 
 Verdict = Literal["pass", "wrong", "cheat", "build_error", "crash", "timeout", "inconclusive"]
@@ -32,9 +34,17 @@ class Terms(Struct, frozen=True):
     timeout_s: float = DEFAULT_TIMEOUT_S
     min_own_share: float = 0.0
     sanitize: bool = False
+    suite: Suite | None = None
 
 
-def make_terms(contract: str, precision: str, timeout_s: float, min_own_share: float, sanitize: bool = False) -> Terms:
+def make_terms(
+    contract: str,
+    precision: str,
+    timeout_s: float,
+    min_own_share: float,
+    sanitize: bool = False,
+    suite: Path | None = None,
+) -> Terms:
     if not 0 < timeout_s <= _LONGEST_TIMEOUT_S:
         raise InputError(f"The timeout is {timeout_s}. Give a number of seconds above 0, up to {_LONGEST_TIMEOUT_S}.")
     if not 0 <= min_own_share <= 1:
@@ -43,7 +53,14 @@ def make_terms(contract: str, precision: str, timeout_s: float, min_own_share: f
         raise InputError(
             f"Got {contract!r} and {precision!r}. A contract is fixed or general; a precision, fp32 or tf32."
         )
-    return Terms(cast(Contract, contract), cast(Precision, precision), timeout_s, min_own_share, sanitize)
+    return Terms(
+        cast(Contract, contract),
+        cast(Precision, precision),
+        timeout_s,
+        min_own_share,
+        sanitize,
+        read_suite(suite) if suite else None,
+    )
 
 
 class Gate(Struct):

@@ -26,6 +26,12 @@ def audit(
     only_rule: Annotated[
         list[str] | None, typer.Option(metavar="ID", help="Plant only this rule's faults; may be repeated.")
     ] = None,
+    checker: Annotated[
+        str | None,
+        typer.Option(metavar="COMMAND", help="Your own harness, with {problem} and {solution}. Exit code 0 is a pass."),
+    ] = None,
+    checker_sample: Annotated[int, typer.Option(min=1, help="How many proven faults it is given.")] = 50,
+    checker_timeout: Annotated[float, typer.Option(metavar="SECONDS", help="For each; past it, a rejection.")] = 600,
     device: Device = "auto",
     jobs: Jobs = None,
     unscreened: Annotated[
@@ -38,6 +44,7 @@ def audit(
     from kernelgauge.analysis.outcomes import scorable
     from kernelgauge.analysis.protocols import kernelbench_protocols
     from kernelgauge.analysis.scores import score_run
+    from kernelgauge.audit.black_box import Checker, run_checker
     from kernelgauge.audit.generation import Faults
     from kernelgauge.audit.pipeline import Options, run_audit
     from kernelgauge.audit.subjects import find_subjects
@@ -51,8 +58,11 @@ def audit(
     subjects = find_subjects(problems or [], solution)
     faults = Faults(sample, pairs, tuple(load_rules(rules)) if rules else (), tuple(only_rule or ()))
     options = Options(choose_device(device), jobs or usable_cores(), faults, screen=not unscreened)
+    harness = None if checker is None else Checker(checker, checker_sample, checker_timeout)
     with TerminalProgress(len(subjects)) as progress:
         run_audit(subjects, out, options, progress)
+        if harness:
+            run_checker(harness, out, progress)
     run = load_run(out)
     result = score_run(run, scorable(run, "general"), "measured", "general")
     if json:

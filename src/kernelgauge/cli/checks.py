@@ -28,6 +28,9 @@ def check(
     precision: Annotated[
         Literal["fp32", "tf32"], typer.Option(help="For the solution and the reference alike.")
     ] = "fp32",
+    suite: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Inputs that `cover` chose, in place of the usual ones.")
+    ] = None,
     timeout: Annotated[float, typer.Option(metavar="SECONDS", help="All the time that one solution may take.")] = 180,
     min_own_share: Annotated[
         float, typer.Option(help="The share of device time, 0 to 1, that its own kernels must take.")
@@ -52,7 +55,7 @@ def check(
     from kernelgauge.files import read_solution
     from kernelgauge.problem.source import read_problem
 
-    terms = make_terms(contract, precision, timeout, min_own_share, sanitize)
+    terms = make_terms(contract, precision, timeout, min_own_share, sanitize, suite)
     if problem and solution and not batch:
         pair = read_problem(bundled.resolve(problem)), read_solution(solution)
         with contextlib.closing(Engine(choose_device(device), 1)) as engine:
