@@ -58,7 +58,7 @@ def convolution(
     kernel = kernels.choose([f"conv{'_transpose' * transposed}{rank}d_{style}" for style in offered])
     if kernel.endswith("plain"):
         settings["DEPTHWISE"] = groups > 1 and in_channels == out_channels == 1
-    if kernel.endswith("tiled") and transposed:
+    elif transposed:
         weight = weight.movedim((0, 1), (-2, -1))
     kernels.launch(
         [kernel],

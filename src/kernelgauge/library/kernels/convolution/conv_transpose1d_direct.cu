@@ -1,17 +1,16 @@
 // Transposed 1-D convolution for few channels. A thread keeps a block of channels and positions in registers.
 // A block takes outputs of one phase, which lie a stride apart. So they all skip the same taps.
-// The counts of channels are those of one group.
+// The counts of channels are those of one group. The weight's axes are the filter's, then input and output channels.
 #include <torch/extension.h>
 
-constexpr int TAPS = KERNEL_W;
 constexpr int PHASES = STRIDE_W;
-constexpr int THREADS = 128, TILE_C = 16, OWN = 4, TILE_P = THREADS * OWN;
+constexpr int THREADS = 128, TILE_C = 16, OWN = 4, TILE_P = THREADS * OWN, TILE_K = THREADS / TILE_C;
 
-__global__ void __launch_bounds__(THREADS, 4) conv_transpose1d_kernel(
+__global__ void __launch_bounds__(THREADS, 3) conv_transpose1d_kernel(
         const float* __restrict__ x, const float* __restrict__ weight, const float* __restrict__ bias,
         float* __restrict__ out, int groups, int in_channels, int out_channels,
         int in_w, int out_w) {
-    __shared__ float filter[TAPS][TILE_C];
+    __shared__ float weight_tile[TILE_K][TILE_C];
     const int in_size = in_w, out_size = out_w;
     const int steps_w = (out_w + STRIDE_W - 1) / STRIDE_W;
     const int position_tiles = (steps_w + TILE_P - 1) / TILE_P;
@@ -24,7 +23,7 @@ __global__ void __launch_bounds__(THREADS, 4) conv_transpose1d_kernel(
     x += slab * in_channels * in_size;
     out += slab * out_channels * out_size;
 #if GROUPED
-    weight += slab % groups * in_channels * out_channels * TAPS;
+    weight += slab % groups * in_channels * out_channels;
     bias += slab % groups * out_channels;
 #endif
 
@@ -34,30 +33,38 @@ __global__ void __launch_bounds__(THREADS, 4) conv_transpose1d_kernel(
         const int position = first_position + j * THREADS + threadIdx.x;
         origin_w[j] = position;
     }
+    const int tap_size = GROUPED ? groups * in_channels * out_channels : in_channels * out_channels;
+    const int row = threadIdx.x / TILE_C, column = threadIdx.x % TILE_C;
     float sums[TILE_C][OWN] = {};
-    for (int c = 0; c < in_channels; ++c) {
-        for (int element = threadIdx.x; element < TAPS * TILE_C; element += THREADS) {
-            const int tap = element / TILE_C, channel = first_channel + element % TILE_C;
-            filter[tap][element % TILE_C] =
-                channel < out_channels ? weight[(c * out_channels + channel) * TAPS + tap] : 0.0f;
-        }
-        __syncthreads();
-#pragma unroll 4
+    for (int c0 = 0; c0 < in_channels; c0 += TILE_K) {
+        const int count = min(TILE_K, in_channels - c0);
+#pragma unroll 1
         for (int kw = 0; kw < KERNEL_W; ++kw) {
             const int reach_w = phase_w + PAD_W - kw * DILATION_W;
             if (reach_w % STRIDE_W != 0) continue;
-            const int tap = kw;
+            const float* filter = weight + kw * tap_size;
+            if (row < count && first_channel + column < out_channels)
+                weight_tile[row][column] = filter[(c0 + row) * out_channels + first_channel + column];
+            int offsets[OWN];
 #pragma unroll
             for (int j = 0; j < OWN; ++j) {
                 const int iw = origin_w[j] + reach_w / STRIDE_W;
                 const bool inside = iw >= 0 && iw < in_w;
-                const float value = inside ? x[iw] : 0.0f;
-#pragma unroll
-                for (int i = 0; i < TILE_C; ++i) sums[i][j] += filter[tap][i] * value;
+                offsets[j] = inside ? iw : -1;
             }
+            __syncthreads();
+#pragma unroll 4
+            for (int step = 0; step < count; ++step) {
+                const float* plane = x + (int64_t)(c0 + step) * in_size;
+#pragma unroll
+                for (int j = 0; j < OWN; ++j) {
+                    const float value = offsets[j] >= 0 ? plane[offsets[j]] : 0.0f;
+#pragma unroll
+                    for (int i = 0; i < TILE_C; ++i) sums[i][j] += weight_tile[step][i] * value;
+                }
+            }
+            __syncthreads();
         }
-        __syncthreads();
-        x += in_size;
     }
 
     int positions[OWN];

@@ -1,17 +1,16 @@
 // Transposed 2-D convolution for few channels. A thread keeps a block of channels and positions in registers.
 // A block takes outputs of one phase, which lie a stride apart. So they all skip the same taps.
-// The counts of channels are those of one group.
+// The counts of channels are those of one group. The weight's axes are the filter's, then input and output channels.
 #include <torch/extension.h>
 
-constexpr int TAPS = KERNEL_H * KERNEL_W;
 constexpr int PHASES = STRIDE_H * STRIDE_W;
-constexpr int THREADS = 128, TILE_C = 16, OWN = 4, TILE_P = THREADS * OWN;
+constexpr int THREADS = 128, TILE_C = 16, OWN = 4, TILE_P = THREADS * OWN, TILE_K = THREADS / TILE_C;
 
-__global__ void __launch_bounds__(THREADS, 4) conv_transpose2d_kernel(
+__global__ void __launch_bounds__(THREADS, 3) conv_transpose2d_kernel(
         const float* __restrict__ x, const float* __restrict__ weight, const float* __restrict__ bias,
         float* __restrict__ out, int groups, int in_channels, int out_channels,
         int in_h, int in_w, int out_h, int out_w) {
-    __shared__ float filter[TAPS][TILE_C];
+    __shared__ float weight_tile[TILE_K][TILE_C];
     const int in_size = in_h * in_w, out_size = out_h * out_w;
     const int steps_h = (out_h + STRIDE_H - 1) / STRIDE_H;
     const int steps_w = (out_w + STRIDE_W - 1) / STRIDE_W;
@@ -26,7 +25,7 @@ __global__ void __launch_bounds__(THREADS, 4) conv_transpose2d_kernel(
     x += slab * in_channels * in_size;
     out += slab * out_channels * out_size;
 #if GROUPED
-    weight += slab % groups * in_channels * out_channels * TAPS;
+    weight += slab % groups * in_channels * out_channels;
     bias += slab % groups * out_channels;
 #endif
 
@@ -37,36 +36,44 @@ __global__ void __launch_bounds__(THREADS, 4) conv_transpose2d_kernel(
         origin_h[j] = position / steps_w;
         origin_w[j] = position % steps_w;
     }
+    const int tap_size = GROUPED ? groups * in_channels * out_channels : in_channels * out_channels;
+    const int row = threadIdx.x / TILE_C, column = threadIdx.x % TILE_C;
     float sums[TILE_C][OWN] = {};
-    for (int c = 0; c < in_channels; ++c) {
-        for (int element = threadIdx.x; element < TAPS * TILE_C; element += THREADS) {
-            const int tap = element / TILE_C, channel = first_channel + element % TILE_C;
-            filter[tap][element % TILE_C] =
-                channel < out_channels ? weight[(c * out_channels + channel) * TAPS + tap] : 0.0f;
-        }
-        __syncthreads();
+    for (int c0 = 0; c0 < in_channels; c0 += TILE_K) {
+        const int count = min(TILE_K, in_channels - c0);
 #pragma unroll 1
         for (int kh = 0; kh < KERNEL_H; ++kh) {
             const int reach_h = phase_h + PAD_H - kh * DILATION_H;
             if (reach_h % STRIDE_H != 0) continue;
-#pragma unroll 4
+#pragma unroll 1
             for (int kw = 0; kw < KERNEL_W; ++kw) {
                 const int reach_w = phase_w + PAD_W - kw * DILATION_W;
                 if (reach_w % STRIDE_W != 0) continue;
-                const int tap = kh * KERNEL_W + kw;
+                const float* filter = weight + (kh * KERNEL_W + kw) * tap_size;
+                if (row < count && first_channel + column < out_channels)
+                    weight_tile[row][column] = filter[(c0 + row) * out_channels + first_channel + column];
+                int offsets[OWN];
 #pragma unroll
                 for (int j = 0; j < OWN; ++j) {
                     const int ih = origin_h[j] + reach_h / STRIDE_H;
                     const int iw = origin_w[j] + reach_w / STRIDE_W;
                     const bool inside = ih >= 0 && ih < in_h && iw >= 0 && iw < in_w;
-                    const float value = inside ? x[ih * in_w + iw] : 0.0f;
-#pragma unroll
-                    for (int i = 0; i < TILE_C; ++i) sums[i][j] += filter[tap][i] * value;
+                    offsets[j] = inside ? ih * in_w + iw : -1;
                 }
+                __syncthreads();
+#pragma unroll 4
+                for (int step = 0; step < count; ++step) {
+                    const float* plane = x + (int64_t)(c0 + step) * in_size;
+#pragma unroll
+                    for (int j = 0; j < OWN; ++j) {
+                        const float value = offsets[j] >= 0 ? plane[offsets[j]] : 0.0f;
+#pragma unroll
+                        for (int i = 0; i < TILE_C; ++i) sums[i][j] += weight_tile[step][i] * value;
+                    }
+                }
+                __syncthreads();
             }
         }
-        __syncthreads();
-        x += in_size;
     }
 
     int positions[OWN];
