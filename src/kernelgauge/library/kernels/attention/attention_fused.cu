@@ -1,5 +1,6 @@
 // softmax(scale q k' + mask) v with an online softmax, so that the scores never leave the block.
 // A block has TILE queries and TILE columns of the values. Sixteen neighbouring lanes share OWN queries.
+#include <cfloat>
 #include <torch/extension.h>
 
 constexpr int SIDE = 16, OWN = 4, THREADS = SIDE * SIDE, TILE = SIDE * OWN, TILE_D = 16;

@@ -1,4 +1,5 @@
 // Attention's scores become its weights, in place: scale, mask, softmax. A warp for each query.
+#include <cfloat>
 #include <torch/extension.h>
 
 constexpr int WARPS = 4;
