@@ -38,14 +38,11 @@ def on_the(side: str, test: Test) -> Test:
 
 
 EXP = named("(__)?expf?")
-LOG = named("(__)?logf?")
 ABS = named("fabsf?|abs")
 MAX = named("fmaxf?|max")
-MIN = named("fminf?|min")
 MIN_OR_MAX = named("f?(min|max)f?")
 TANH = named("tanhf?")
 ERF = named("erff?")
-ROOT = named("r?sqrtf?")
 
 
 def on_floats(scope: Scope, node: Node) -> bool:
