@@ -7,7 +7,7 @@ import torch
 from support import audit, problem
 
 from kernelgauge import bundled
-from kernelgauge.analysis.witness import fails, find_witness, pools_of
+from kernelgauge.analysis.witness import fails, witnesses_of
 from kernelgauge.audit.trials import float_constants, plan_trials
 from kernelgauge.problem.instance import CPU, Instance
 from kernelgauge.problem.recipe import Recipe
@@ -29,14 +29,18 @@ def scouted(small_run, tmp_path_factory):
 
 
 def test_scouting_finds_the_witnesses_that_a_search_at_full_size_finds(scouted):
-    with_scouts, without = ({each.id: pools_of(matrix, each) for each in matrix.mutants} for matrix in scouted)
+    with_scouts, without = ({each.id: set(witnesses_of(matrix, each)) for each in matrix.mutants} for matrix in scouted)
     assert with_scouts == without
     assert len({frozenset(each) for each in without.values()}) > 2
 
 
+def is_plain(matrix, mutant):
+    return mutant.id in matrix.cells and fails(matrix.cells[mutant.id][0][0], matrix.baselines[0], "paper")
+
+
 def test_a_mutant_that_is_plainly_wrong_costs_two_calls_and_one_for_the_fuzzer(scouted):
     matrix = scouted[0]
-    plain = [each for each in matrix.mutants if find_witness(matrix, each, "paper", "fixed") == 1]
+    plain = [each for each in matrix.mutants if is_plain(matrix, each)]
     assert {sum(map(len, matrix.cells[each.id].values())) for each in plain} == {3}
 
 
@@ -55,7 +59,7 @@ def test_a_full_size_witness_is_sought_only_where_its_scout_paid(scouted):
 
 def test_a_mutant_that_lacks_only_the_papers_witness_is_spared_the_second_round(scouted):
     matrix = scouted[0]
-    slight = [each for each in matrix.mutants if {name for name, _ in pools_of(matrix, each)} == {"measured"}]
+    slight = [each for each in matrix.mutants if {name for name, _ in witnesses_of(matrix, each)} == {"measured"}]
     assert slight
     assert not any(matrix.plan.trials[index].deep for each in slight for index in matrix.cells[each.id])
 

@@ -53,8 +53,19 @@ def _refuse_unknown(value: Any, info: inspect.Type, place: str) -> None:
         for key, inner in value.items():
             _refuse_unknown(key, info.key_type, place)
             _refuse_unknown(inner, info.value_type, f"{place}.{key}")
+            if isinstance(info.value_type, inspect.StructType):
+                _refuse_entry(inner, info.value_type.cls, f"{place}.{key}")
     elif isinstance(info, inspect.LiteralType) and value is not None and value not in info.values:
         raise _unknown(f"It can't be {value!r:.60}", str(value), typing.cast(list[str], list(info.values)), place)
+
+
+def _refuse_entry(value: Any, kind: type, place: str) -> None:
+    """Here, since msgspec's own path leaves out a table's keys."""
+    try:
+        msgspec.convert(value, kind)
+    except msgspec.ValidationError as error:
+        complaint, _, inner = str(error).partition(" - at `$")
+        raise msgspec.ValidationError(f"{complaint} - at `${place}{inner}") from None
 
 
 def _unknown(complaint: str, given: str, known: list[str], place: str) -> msgspec.ValidationError:

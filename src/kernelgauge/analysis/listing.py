@@ -4,7 +4,8 @@ from msgspec import Struct
 
 from kernelgauge.analysis.outcomes import Applied
 from kernelgauge.analysis.protocols import Protocol
-from kernelgauge.analysis.witness import Contract, Definition, Status, failure, find_witness, status_of
+from kernelgauge.analysis.survival import Reason, why_missed
+from kernelgauge.analysis.witness import Contract, Definition, Status, failure, status_given, witnesses_of
 from kernelgauge.devices.facts import NATURAL_ORDER, Conditions
 from kernelgauge.errors import InputError
 from kernelgauge.library import sites
@@ -34,31 +35,37 @@ class MutantRow(Struct):
     detail: str
     layer: str | None = None  # these two: in a grafted solution
     kernel: str | None = None
+    second_rule: str | None = None  # of a fault at two places
+    survived: Reason | None = None  # why, if a protocol that missed it was named
 
 
 def list_mutants(run: Run, missed_by: Protocol | None, definition: Definition, contract: Contract) -> list[MutantRow]:
     rows = []
     for matrix in (each for each in run.matrices if each.audited.admitted):
-        outcomes = list(map(Applied(missed_by, matrix, contract).outcome, matrix.mutants)) if missed_by else []
-        for index, mutant in enumerate(matrix.mutants):
-            status = status_of(matrix, mutant, definition, contract)
-            if status and (not missed_by or (status, outcomes[index]) == ("witnessed", "missed")):
-                witness = _witness(matrix, mutant, definition, contract) if status == "witnessed" else None
-                rule, family, site = mutant.mutation.rule, mutant.mutation.family, matrix.site_of(mutant)
-                rows.append(
-                    MutantRow(
-                        mutant.id,
-                        matrix.name,
-                        rule,
-                        family,
-                        status,
-                        witness,
-                        mutant.diff,
-                        mutant.line,
-                        mutant.detail,
-                        *((site.layer, site.kernel) if site else ()),
-                    )
-                )
+        applied = Applied(missed_by, matrix, contract) if missed_by else None
+        for mutant in matrix.mutants:
+            witnesses = witnesses_of(matrix, mutant)
+            index = witnesses.get((definition, contract))
+            status = status_given(mutant, witnessed=index is not None)
+            if status is None or (applied and (index is None or applied.outcome(mutant) != "missed")):
+                continue
+            mutation, site = mutant.mutation, matrix.site_of(mutant)
+            row = MutantRow(
+                id=mutant.id,
+                problem=matrix.name,
+                rule=mutation.rule,
+                family=mutation.family,
+                status=status,
+                witness=None if index is None else _witness(matrix, mutant, index),
+                diff=mutant.diff,
+                line=mutant.line,
+                detail=mutant.detail,
+                layer=site.layer if site else None,
+                kernel=site.kernel if site else None,
+                second_rule=mutation.second_rule,
+                survived=why_missed(matrix, mutant, applied, witnesses) if applied else None,
+            )
+            rows.append(row)
     return rows
 
 
@@ -82,10 +89,7 @@ def _faulty_solution(matrix: Matrix, mutant: Mutant) -> str:
     return export_solution(solution, [each.cuda for each in extensions], mutant.extension, edits)
 
 
-def _witness(matrix: Matrix, mutant: Mutant, definition: Definition, contract: Contract) -> Witness | None:
-    index = find_witness(matrix, mutant, definition, contract)
-    if index is None:
-        return None
+def _witness(matrix: Matrix, mutant: Mutant, index: int) -> Witness:
     trial = matrix.plan.trials[index]
     how = failure(matrix.cells[mutant.id][index][0], matrix.baselines[index].bounds)
     label = trial.recipe.describe(matrix.plan.sizes)

@@ -14,7 +14,7 @@ REASONS: dict[Reason, str] = {
     "shape": "this shape never reaches it",
     "weights": "these weights never reach it",
     "race": "its race was not lost",
-    "memory": "it strays, or reads what was never written, and only poison or a guard band shows that",
+    "memory": "only poison or a guard band shows it",
 }
 
 

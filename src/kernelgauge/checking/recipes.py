@@ -4,23 +4,15 @@ import random
 
 from msgspec.structs import replace
 
+from kernelgauge.analysis.protocols import find_protocol
 from kernelgauge.problem.recipe import Recipe, Shapes, Sizes
 
+# The file that `audit` scores `check` by. The calls in a forced order are Attempt's own.
+_INPUTS = find_protocol("kernelgauge").inputs
 _KINDS = [
-    Recipe(),
-    Recipe(),
-    Recipe("normal"),
-    Recipe("uniform"),
-    Recipe("normal", scale=4),  # past an activation's thresholds
-    Recipe("normal", scale=24),  # a few terms carry a softmax, which makes a long one sharp
-    Recipe("normal", scale=1e-3),  # near an epsilon
-    Recipe(scale=-1, offset=-1),
-    Recipe("normal", offset=100),  # exp() overflows without its maximum
-    Recipe("normal", structure="spikes"),
-    Recipe("normal", structure="ties"),
-    Recipe("normal", structure="sparse"),
-    Recipe("normal", structure="needles"),  # sharp, however long the sum
+    each.kind for each in _INPUTS if (each.contract, each.order) == ("any", "natural") for _ in range(each.trials)
 ]
+_EDGE_KINDS = [each.kind for each in _INPUTS if each.shapes == "edges"]
 _MOST_ALTERED = 2
 
 
@@ -40,7 +32,7 @@ def stated_recipes(
 def general_recipes(random_source: random.Random, sizes: Sizes, shapes: Shapes) -> list[Recipe]:
     other_weights = Recipe("normal", sizes=sizes, other_weights=True, weights_seed=fresh_seed(random_source))
     recipes = [other_weights] * shapes.has_weights
-    recipes += [replace(kind, sizes=edge) for edge in shapes.edges for kind in (_KINDS[0], _KINDS[2], _KINDS[7])]
+    recipes += [replace(kind, sizes=edge) for edge in shapes.edges for kind in _EDGE_KINDS]
     return [replace(recipe, seed=fresh_seed(random_source)) for recipe in recipes]
 
 

@@ -32,6 +32,13 @@ def audit(
     ] = None,
     checker_sample: Annotated[int, typer.Option(min=1, help="How many proven faults it is given.")] = 50,
     checker_timeout: Annotated[float, typer.Option(metavar="SECONDS", help="For each; past it, a rejection.")] = 600,
+    protocol: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME_OR_FILE", help="Also run the cells that this checker needs; may be repeated."),
+    ] = None,
+    full_matrix: Annotated[
+        bool, typer.Option("--full-matrix", help="Also run the cells that `cover` needs to be exact.")
+    ] = False,
     device: Device = "auto",
     jobs: Jobs = None,
     unscreened: Annotated[
@@ -42,10 +49,11 @@ def audit(
     """Plant faults in correct solutions, and see which ones KernelBench's check misses."""
     from kernelgauge.analysis.listing import list_mutants
     from kernelgauge.analysis.outcomes import scorable
-    from kernelgauge.analysis.protocols import kernelbench_protocols
+    from kernelgauge.analysis.protocols import find_protocols, kernelbench_protocols
     from kernelgauge.analysis.scores import score_run
     from kernelgauge.audit.black_box import Checker, run_checker
     from kernelgauge.audit.generation import Faults
+    from kernelgauge.audit.needs import Wanted
     from kernelgauge.audit.pipeline import Options, run_audit
     from kernelgauge.audit.subjects import find_subjects
     from kernelgauge.cli import output, score_tables, tables
@@ -57,17 +65,18 @@ def audit(
 
     subjects = find_subjects(problems or [], solution)
     faults = Faults(sample, pairs, tuple(load_rules(rules)) if rules else (), tuple(only_rule or ()))
-    options = Options(choose_device(device), jobs or usable_cores(), faults, screen=not unscreened)
     harness = None if checker is None else Checker(checker, checker_sample, checker_timeout)
+    wanted = Wanted(find_protocols(protocol or []), full_matrix)
+    options = Options(choose_device(device), jobs or usable_cores(), faults, screen=not unscreened, wanted=wanted)
     with TerminalProgress(len(subjects)) as progress:
         run_audit(subjects, out, options, progress)
         if harness:
             run_checker(harness, out, progress)
     run = load_run(out)
-    result = score_run(run, scorable(run, "general"), "measured", "general")
+    result = score_run(run, [*scorable(run, "general"), *wanted.protocols], "measured", "general")
     if json:
         return output.print_json(result)
-    score_tables.print_score(result)
+    score_tables.print_score(result, offer_others=True)
     return tables.print_survivors(
         {each.name: list_mutants(run, each, "measured", "general") for each in kernelbench_protocols()},
         out,

@@ -4,6 +4,7 @@ import shlex
 from pathlib import Path
 
 from kernelgauge.analysis.listing import MutantRow
+from kernelgauge.analysis.survival import REASONS
 from kernelgauge.cli.output import console, plain, say
 
 _SURVIVORS_SHOWN = 4
@@ -14,12 +15,16 @@ def print_mutants(rows: list[MutantRow]) -> None:
     out = console()
     for row in rows:
         place = f"{row.problem}:{row.line}" if row.line else row.problem
-        text = plain(f"{row.id}  {place}  {row.rule} ({row.family})", "bold")
+        place += f" in {'/'.join(filter(None, (row.layer, row.kernel)))}" if row.kernel else ""
+        rule = f"{row.rule} with {row.second_rule}" if row.second_rule else row.rule
+        text = plain(f"{row.id}  {place}  {rule} ({row.family})", "bold")
         text += plain(f": {row.status.replace('_', ' ')}{f', {row.detail}' if row.detail else ''}", "not bold")
         for line in row.diff.splitlines():
             text += plain(f"\n    {line}", "not bold " + ("red" if line.startswith("-") else "green"))
         if row.witness:
             text += plain(f"\n    witness: on {row.witness.input}, {row.witness.failure}", "not bold")
+        if row.survived:
+            text += plain(f"\n    missed: {REASONS[row.survived]}", "not bold")
         out.print(text, soft_wrap=True)
     if not rows:
         say("No mutant matches.")
