@@ -6,6 +6,7 @@ python benchmarks/analysis.py [MUTANTS]
 import contextlib
 import os
 import random
+import sqlite3
 import sys
 import tempfile
 import time
@@ -28,6 +29,13 @@ from kernelgauge.run.store import FILENAME, RunWriter
 SCREENS = [{"n": 64}, {"n": 61}, {"n": 3}, {"n": 2311}]
 # The shares of "Measuring the Checker", roughly. A subtle fault shows on a tenth to a half of the inputs.
 KINDS = {"not_compiled": 20, "unwitnessed": 8, "plain": 58, "subtle": 14}
+DISTINCT_PROBLEMS = 50
+COPIED = {
+    "subjects": "replace(facts, :old, :new)",
+    "baselines": "trial, facts",
+    "mutants": "id || :new, replace(facts, id, id || :new)",
+    "cells": "mutant || :new, trial, facts",
+}
 
 
 def cell(error):
@@ -83,8 +91,14 @@ def measure(*arguments):
 def write_run(folder, mutants):
     with contextlib.closing(RunWriter(folder)) as store:
         store.settle(Setting("made up", False, "", ""))
-        for number in range(mutants // 100):
+        for number in range(min(mutants // 100, DISTINCT_PROBLEMS)):
             write_problem(store, f"problem_{number}", random.Random(number))
+    # The rest are copies under other names, which are far quicker to write and no quicker to read.
+    with contextlib.closing(sqlite3.connect(folder / FILENAME)) as database, database:
+        for number in range(DISTINCT_PROBLEMS, mutants // 100):
+            names = {"new": f"problem_{number}", "old": f"problem_{number % DISTINCT_PROBLEMS}"}
+            for table, columns in COPIED.items():
+                database.execute(f"INSERT INTO {table} SELECT :new, {columns} FROM {table} WHERE problem = :old", names)
 
 
 def main():

@@ -22,10 +22,11 @@ def parse(text: str, decode: Callable[[str], Any], kind: type[T], what: str, ver
     try:
         document = decode(text)
     except (msgspec.DecodeError, RecursionError, ValueError) as error:
-        raise InputError(f"{what} can't be read ({summarise(error).partition(': ')[2]}). Mend its syntax.") from None
+        complaint = re.sub(r"byte (\d+)", lambda at: _line_at(text, int(at[1])), summarise(error).partition(": ")[2])
+        raise InputError(f"{what} can't be read. {complaint}. Mend its syntax.") from None
     found = document.get("format") if isinstance(document, dict) else None
     if type(found) is not int or found < 1:
-        raise InputError(f"{what} does not say its format. Set `format` to {version} at its top.")
+        raise InputError(f"{what} has no format number. Set `format` to {version} at its top, with no quotes.")
     if found > version:
         raise InputError(f"{what} has format {found}, and this kernelgauge reads up to {version}. Upgrade it.")
     try:
@@ -33,6 +34,10 @@ def parse(text: str, decode: Callable[[str], Any], kind: type[T], what: str, ver
         return msgspec.convert(document, kind)
     except msgspec.ValidationError as error:
         raise InputError(f"{what} is wrong{_reworded(str(error))} docs/scoring.md describes the format.") from None
+
+
+def _line_at(text: str, byte: int) -> str:
+    return f"line {len(text.encode()[: byte + 1].splitlines())}"
 
 
 def _refuse_unknown(value: Any, info: inspect.Type, place: str) -> None:
@@ -69,7 +74,7 @@ def _refuse_entry(value: Any, kind: type, place: str) -> None:
 
 
 def _unknown(complaint: str, given: str, known: list[str], place: str) -> msgspec.ValidationError:
-    near = difflib.get_close_matches(given, known, 1)
+    near = difflib.get_close_matches(given.lower(), known, 1)
     fix = f"Perhaps you meant {near[0]!r}" if near else f"Choose from: {', '.join(known)}"
     return msgspec.ValidationError(f"{complaint}. {fix} - at `${place}`")
 

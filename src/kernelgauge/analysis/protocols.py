@@ -1,4 +1,4 @@
-"""Checkers as data: the inputs that each tries, and how it compares. Ours are the files in `checkers/`."""
+"""Checkers as data: the inputs that each tries, and how it compares. Ours are the files in `shipped/`."""
 
 import functools
 import os
@@ -21,7 +21,7 @@ from kernelgauge.run.records import Plan, Trial
 
 FORMAT_VERSION = 1
 MAX_TRIALS = 1000
-_FOLDER = Path(__file__).with_name("checkers")
+_FOLDER = Path(__file__).with_name("shipped")
 _FIRST = ("kernelbench-v0.1", "kernelbench", "kernelbench-verified", "fuzz-log-uniform", "kernelgauge")
 # What every audit settles. The last tells KernelBench-Verified's gain from inputs apart from its gain from tolerance.
 _FILLED = (*_FIRST, "kernelbench-verified@kernelbench-v0.1")

@@ -99,6 +99,10 @@ def witnesses_of(matrix: Matrix, mutant: Mutant) -> dict[Pool, int]:
     return found
 
 
+def status_of(matrix: Matrix, mutant: Mutant, definition: Definition, contract: Contract) -> Status | None:
+    return status_given(mutant, witnessed=(definition, contract) in witnesses_of(matrix, mutant))
+
+
 def status_given(mutant: Mutant, *, witnessed: bool) -> Status | None:
     """None while the audit hasn't finished with it."""
     if mutant.stage == "generated" or mutant.stage == "compiled":
