@@ -34,7 +34,7 @@ def audit(
     checker_timeout: Annotated[float, typer.Option(metavar="SECONDS", help="For each; past it, a rejection.")] = 600,
     protocol: Annotated[
         list[str] | None,
-        typer.Option(metavar="NAME_OR_FILE", help="Also run the cells that this checker needs; may be repeated."),
+        typer.Option(metavar="NAME_OR_FILE", help="Also run the cells that it needs; may be repeated, or `all`."),
     ] = None,
     full_matrix: Annotated[
         bool, typer.Option("--full-matrix", help="Also run the cells that `cover` needs to be exact.")

@@ -13,7 +13,7 @@ from kernelgauge.cli.output import console, plain, say, table
 from kernelgauge.problem.recipe import describe_sizes
 
 _SLICES = {"family": "families", "rule": "rules", "problem": "problems", "depth": "depths", "pool": "pools"}
-_PROTOCOLS_ABREAST = 6
+_PROTOCOLS_ABREAST = 5
 
 
 def print_score(score: Score, by: str = "family", *, offer_others: bool = False) -> None:
@@ -44,7 +44,7 @@ def print_cover(cover: Cover, out: Path | None) -> None:
     _print(["inputs", "exact", "greedy", "held out by id", "held out by kernel, rule and place"], rows)
     say()
     if cover.unknown_cells:
-        say(f"These are lower bounds: at least {cover.unknown_cells} cells were never run, and none counts as a kill.")
+        say(f"The exact figures are lower bounds: at least {cover.unknown_cells} cells were never run, and none counts as a kill.")
         say("Repeat the audit command with --full-matrix to run them.")
     if unproved := [str(each.inputs) for each in cover.budgets if not each.optimal]:
         say(f"At {', '.join(unproved)} inputs the solver ran out of time, so a better choice may exist.")
