@@ -58,6 +58,7 @@ def test_a_forced_order_is_a_witness_but_no_evidence_for_a_checker_that_lacks_it
 
 def test_missing_cells_are_undecided_and_never_guessed():
     assert [(each.missed, each.undecided) for each in scored({0: 5e-3})] == [(0, 1), (0, 0)]
+    assert [each.interval for each in scored({0: 5e-3})] == [(0, 1), wilson(0, 1)]
 
 
 def test_an_input_that_fails_the_original_is_a_false_reject_and_earns_no_kill():

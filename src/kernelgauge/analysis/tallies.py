@@ -1,6 +1,7 @@
 """Count a protocol's outcomes over any slice of a run's faults."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy
 from msgspec import Struct
@@ -55,20 +56,33 @@ class Tallier:
     def by_problem(self, mask: numpy.ndarray, outcomes: numpy.ndarray) -> dict[str, Tally]:
         counts = self._counts(self._problems.places, len(self._problems.names), mask, outcomes).T.tolist()
         return {
-            name: Tally(witnessed, missed, undecided, wilson(missed, witnessed) if witnessed else None)
+            name: Tally(
+                witnessed, missed, undecided, _spanning(wilson, missed, undecided, witnessed) if witnessed else None
+            )
             for name, (witnessed, missed, undecided) in zip(self._problems.names, counts, strict=True)
         }
 
     def grouped_interval(self, mask: numpy.ndarray, outcomes: numpy.ndarray) -> Interval | None:
-        witnessed, missed, _ = self._counts(self._origins.places, len(self._origins.names), mask, outcomes).tolist()
-        return miss_interval(missed, witnessed)
+        witnessed, missed, undecided = self._counts(self._origins.places, len(self._origins.names), mask, outcomes)
+        return _spanning(
+            lambda hits, counts: miss_interval(hits.tolist(), counts.tolist()), missed, undecided, witnessed
+        )
 
     def _resampled(self, counts: numpy.ndarray) -> Tally:
         witnessed, missed, undecided = counts.sum(axis=1).tolist()
-        return Tally(witnessed, missed, undecided, self._resampler.interval(counts[1], counts[0]))
+        return Tally(witnessed, missed, undecided, _spanning(self._resampler.interval, counts[1], counts[2], counts[0]))
 
     @staticmethod
     def _counts(places: numpy.ndarray, length: int, mask: numpy.ndarray, outcomes: numpy.ndarray) -> numpy.ndarray:
         """Rows of witnessed, missed and undecided."""
         masks = mask, mask & (outcomes == "missed"), mask & (outcomes == "undecided")
         return numpy.array([numpy.bincount(places[each], minlength=length) for each in masks])
+
+
+def _spanning(
+    interval: Callable[[Any, Any], Interval | None], missed: Any, undecided: Any, witnessed: Any
+) -> Interval | None:
+    """From none of the undecided being missed, to all of them."""
+    least = interval(missed, witnessed)
+    most = interval(missed + undecided, witnessed) if numpy.any(undecided) else least
+    return (least[0], most[1]) if least and most else None

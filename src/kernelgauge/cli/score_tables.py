@@ -44,7 +44,7 @@ def print_cover(cover: Cover, out: Path | None) -> None:
     _print(["inputs", "exact", "greedy", "held out by id", "held out by kernel, rule and place"], rows)
     say()
     if cover.unknown_cells:
-        say(f"The exact figures are lower bounds: at least {cover.unknown_cells} cells were never run, and none counts as a kill.")
+        say(f"Exact is a lower bound: {cover.unknown_cells} cells or more were never run, and count as no kill.")
         say("Repeat the audit command with --full-matrix to run them.")
     if unproved := [str(each.inputs) for each in cover.budgets if not each.optimal]:
         say(f"At {', '.join(unproved)} inputs the solver ran out of time, so a better choice may exist.")
