@@ -7,6 +7,8 @@ import torch
 from support import audit, problem
 
 from kernelgauge import bundled
+from kernelgauge.analysis.protocols import beyond_protocols, shipped_protocols
+from kernelgauge.analysis.scores import score_run
 from kernelgauge.analysis.witness import fails, witnesses_of
 from kernelgauge.audit.trials import float_constants, plan_trials
 from kernelgauge.problem.instance import CPU, Instance
@@ -25,11 +27,13 @@ def scouted(small_run, tmp_path_factory):
     with contextlib.closing(RunWriter(folder)) as store:
         store.put_subject(Audited(relu.audited.subject, plan))
     audit("relu", "--solution", bundled.SOLUTIONS / "relu.py", out=folder)
-    return load_run(folder).matrices[0], relu
+    return load_run(folder).matrices[0], relu, folder
 
 
 def test_scouting_finds_the_witnesses_that_a_search_at_full_size_finds(scouted):
-    with_scouts, without = ({each.id: set(witnesses_of(matrix, each)) for each in matrix.mutants} for matrix in scouted)
+    with_scouts, without = (
+        {each.id: set(witnesses_of(matrix, each)) for each in matrix.mutants} for matrix in scouted[:2]
+    )
     assert with_scouts == without
     assert len({frozenset(each) for each in without.values()}) > 2
 
@@ -62,6 +66,13 @@ def test_a_mutant_that_lacks_only_the_papers_witness_is_spared_the_second_round(
     slight = [each for each in matrix.mutants if {name for name, _ in witnesses_of(matrix, each)} == {"measured"}]
     assert slight
     assert not any(matrix.plan.trials[index].deep for each in slight for index in matrix.cells[each.id])
+
+
+def test_scores_need_none_of_the_cells_that_are_left_unread_for_them(scouted):
+    whole, brief = load_run(scouted[2]), load_run(scouted[2], beyond_protocols)
+    assert whole != brief
+    first, second = (score_run(each, shipped_protocols(), "measured", "general", sweep=True) for each in (whole, brief))
+    assert first == second
 
 
 def test_values_fall_on_a_problems_own_constants_and_on_both_sides():

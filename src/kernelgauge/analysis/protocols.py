@@ -93,6 +93,12 @@ class Protocol(Struct, frozen=True, kw_only=True, omit_defaults=True):
         return replace(self, name=f"{self.name}@{tolerance:g}", compare=compare)
 
 
+def beyond_protocols(plan: Plan) -> list[int]:
+    """The trials that no protocol can name: the search's scouts, and its further thread orders."""
+    scouts = {each.scout for each in plan.trials}
+    return [i for i, each in enumerate(plan.trials) if i in scouts or each.conditions.order > _ORDERS["shuffled"]]
+
+
 def read_protocol(path: Path) -> Protocol:
     text = read_text(path, "protocol")
     protocol = formats.parse(text, msgspec.toml.decode, Protocol, f"The protocol {path}", FORMAT_VERSION)

@@ -2,6 +2,7 @@
 
 import gc
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -12,7 +13,7 @@ from kernelgauge.errors import InputError, NoAnswerError
 
 if TYPE_CHECKING:
     from kernelgauge.analysis.scores import Score
-    from kernelgauge.run.records import Run
+    from kernelgauge.run.records import Plan, Run
 
 
 def score(
@@ -40,26 +41,28 @@ def score(
 ) -> None:
     """Give a run's counts, and each checker's misses and false rejects."""
     from kernelgauge.analysis.outcomes import scorable
-    from kernelgauge.analysis.protocols import find_protocol, find_protocols
+    from kernelgauge.analysis.protocols import beyond_protocols, find_protocol, find_protocols
     from kernelgauge.analysis.scores import score_run
     from kernelgauge.cli import output, score_tables
 
     if fail_over is not None and not (0 <= fail_over <= 1 and protocol):
         raise InputError("--fail-over needs a rate from 0 to 1, such as 0.05, and the --protocol to hold to it.")
     chosen, base = find_protocols(protocol or []), None if against is None else find_protocol(against)
-    stored = _load_for_good(run)
+    stored = _load_for_good(run, beyond_protocols)
     result = score_run(stored, chosen or scorable(stored, contract), witness, contract, sweep=sweep, against=base)
     output.print_json(result) if json else score_tables.print_score(result, by, offer_others=not chosen)
     if fail_over is not None:
         _hold_to(result, fail_over)
 
 
-def _load_for_good(folder: Path) -> "Run":
+def _load_for_good(folder: Path, unneeded: "Callable[[Plan], list[int]] | None" = None) -> "Run":
     """A run is a million objects with no cycle, which the collector would otherwise walk again and again."""
     from kernelgauge.run.store import load_run
 
     gc.disable()
-    run = load_run(folder)
+    run = load_run(folder, unneeded)
+    pin: list[object] = [run]
+    pin.append(pin)  # a frozen cycle is never freed, which spares half a second at exit
     gc.freeze()
     gc.enable()
     return run

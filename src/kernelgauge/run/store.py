@@ -5,14 +5,14 @@ import fcntl
 import os
 import sqlite3
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
 from kernelgauge.errors import InputError, UnsupportedError
-from kernelgauge.run.records import Audited, Baseline, Cell, Cells, Matrix, Mutant, Run, Setting
+from kernelgauge.run.records import Audited, Baseline, Cell, Cells, Matrix, Mutant, Plan, Run, Setting
 
 FORMAT_VERSION = 1
 FILENAME = "run.sqlite"
@@ -29,16 +29,20 @@ PRAGMA application_id = {_APPLICATION_ID};
 PRAGMA user_version = {FORMAT_VERSION};
 COMMIT;
 """
-# As one JSON object a mutant, which spares Python a step for every cell.
+# As one JSON object a mutant, which spares Python a step for every cell. },{ parts two attempts.
 _CELLS_BY_MUTANT = """
 SELECT mutant, CAST('{' || group_concat('"' || trial || '":' || facts) || '}' AS BLOB)
-FROM cells WHERE problem = ? GROUP BY mutant
+FROM cells WHERE problem = ? AND (trial NOT IN (SELECT value FROM json_each(?)) OR instr(facts, '},{'))
+GROUP BY mutant
 """
 _CELLS = msgspec.json.Decoder(Cells)
 
 
-def load_run(folder: Path) -> Run:
-    """Works on a run that is still being written, and changes nothing."""
+def load_run(folder: Path, unneeded: Callable[[Plan], list[int]] | None = None) -> Run:
+    """Works on a run that is still being written, and changes nothing.
+
+    Of a plan's `unneeded` trials, only the cells that were tried twice, and so may be witnesses, are read.
+    """
     if not (folder / FILENAME).is_file():
         problem = "holds no run" if folder.exists() else "does not exist"
         raise InputError(f"{folder} {problem}. Name a folder that `kernelgauge audit --out` wrote.")
@@ -48,7 +52,7 @@ def load_run(folder: Path) -> Run:
         if setting is None:
             raise InputError(f"The run in {folder} is empty. Repeat the audit command to fill it.")
         names = [name for (name,) in database.execute("SELECT problem FROM subjects ORDER BY problem")]
-        return Run(setting, [matrix for name in names if (matrix := _matrix(database, name))])
+        return Run(setting, [matrix for name in names if (matrix := _matrix(database, name, unneeded))])
 
 
 class RunWriter:
@@ -173,7 +177,9 @@ def _setting(database: sqlite3.Connection) -> Setting | None:
     return msgspec.json.decode(row[0], type=Setting) if row else None
 
 
-def _matrix(database: sqlite3.Connection, problem: str) -> Matrix | None:
+def _matrix(
+    database: sqlite3.Connection, problem: str, unneeded: Callable[[Plan], list[int]] | None = None
+) -> Matrix | None:
     def rows(columns: str, table: str) -> sqlite3.Cursor:
         return database.execute(f"SELECT {columns} FROM {table} WHERE problem = ?", (problem,))
 
@@ -184,7 +190,8 @@ def _matrix(database: sqlite3.Connection, problem: str) -> Matrix | None:
     baselines = {trial: decode(facts, type=Baseline) for trial, facts in rows("trial, facts", "baselines")}
     mutants = [decode(facts, type=Mutant) for (facts,) in rows("facts", "mutants")]
     matrix = Matrix(decode(subject[0], type=Audited), baselines, sorted(mutants, key=Mutant.place), {})
-    matrix.cells = {mutant: _CELLS.decode(facts) for mutant, facts in database.execute(_CELLS_BY_MUTANT, (problem,))}
+    found = database.execute(_CELLS_BY_MUTANT, (problem, str(unneeded(matrix.plan) if unneeded else [])))
+    matrix.cells = {mutant: _CELLS.decode(facts) for mutant, facts in found}
     for mutant, cells in matrix.cells.items():
         if not (cells.keys() <= baselines.keys() and all(cells.values())):
             raise sqlite3.DatabaseError(f"mutant {mutant} has a cell that is empty or has no baseline")
