@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from kernelgauge.cli import audits, checks, ladder, runs
+from kernelgauge.cli import audits, checks, ladder, report, runs
 from kernelgauge.cli.options import Json
 from kernelgauge.errors import KernelgaugeError
 
@@ -24,6 +24,7 @@ app.command()(runs.score)
 app.command()(runs.cover)
 app.command()(runs.mutants)
 app.command()(runs.export)
+app.command()(report.report)
 app.command()(ladder.ladder)
 app.command()(audits.rules)
 app.command()(runs.protocols)

@@ -1,0 +1,56 @@
+"""`report`."""
+
+import gc
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from kernelgauge.cli.options import Contract, Json, RunFolder, Witness
+from kernelgauge.errors import InputError
+
+_HEADLINE = "kernelbench"
+
+
+def report(
+    run: RunFolder,
+    out: Annotated[
+        Path, typer.Option(metavar="FILE", help="A page (.html), a row a mutant (.csv), or Stryker's format (.json).")
+    ],
+    protocol: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME_OR_FILE",
+            help="A checker; may be repeated. The report is about the first.  [default: kernelbench, and the rest]",
+        ),
+    ] = None,
+    witness: Witness = "measured",
+    contract: Contract = "general",
+    json: Json = False,
+) -> None:
+    """Write a run as one self-contained page, or as data for other tools."""
+    from kernelgauge.analysis.outcomes import scorable
+    from kernelgauge.analysis.protocols import find_protocols
+    from kernelgauge.cli import output
+    from kernelgauge.files import write_text
+    from kernelgauge.report.elements import as_elements
+    from kernelgauge.report.findings import find
+    from kernelgauge.report.html import as_html
+    from kernelgauge.report.spreadsheet import as_csv
+    from kernelgauge.run.store import load_run
+
+    name = ("./" if str(run).startswith("-") else "") + _printable(run)
+    forms = {".html": lambda each: as_html(each, name), ".csv": as_csv, ".json": as_elements}
+    if not (write := forms.get(".html" if out.suffix.lower() == ".htm" else out.suffix.lower())):
+        raise InputError(f"The name {out} doesn't say which form to write. End it in .html, .csv or .json.")
+    if out.match("ladder*.json") and out.resolve().parent == run.resolve():
+        raise InputError(f"{out} is where the run keeps a ladder. Choose another --out.")
+    gc.disable()  # a run is a million objects with no cycle, which the collector would walk again and again
+    chosen, stored = find_protocols(protocol or []), load_run(run)
+    chosen = chosen or sorted(scorable(stored, contract), key=lambda each: each.name != _HEADLINE)
+    write_text(out, write(find(stored, chosen, witness, contract)))
+    output.print_json({"out": _printable(out)}) if json else output.say(f"Wrote {_printable(out)}")
+
+
+def _printable(path: Path) -> str:
+    return str(path).encode(errors="replace").decode()
