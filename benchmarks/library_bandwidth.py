@@ -19,6 +19,7 @@ from concurrent.futures import ProcessPoolExecutor
 from types import SimpleNamespace
 
 import torch
+from msgspec.structs import replace
 
 from kernelgauge.build.builder import build
 from kernelgauge.devices.choice import choose_device, open_device
@@ -157,6 +158,7 @@ def main():
     parser.add_argument("--tiny", action="store_true")
     options = parser.parse_args()
     device = open_device(choose_device("auto" if options.tiny else "cuda"))
+    device.target = replace(device.target, supervised=False)  # as it is timed in `check`, with no deadline
     named = [(f"{job}_{style}", rest) for job, styles, *rest in CASES for style in styles.split()]
     problems = [problem_for(kernel, *rest, tiny=options.tiny) for kernel, rest in named if options.only in kernel]
     if not problems:

@@ -10,7 +10,7 @@ import hashlib
 import os
 import statistics
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -73,7 +73,7 @@ def main():
     parser.add_argument("--jobs", type=int, default=os.cpu_count(), help="how many builds at once")
     arguments = parser.parse_args()
     counts, finding_s, made, failed = [], [], collections.Counter(), collections.defaultdict(list)
-    with ThreadPoolExecutor(arguments.jobs) as pool:
+    with ProcessPoolExecutor(arguments.jobs) as pool:
         for _, (path, extensions) in zip(range(arguments.count), buildable(arguments.folder), strict=False):
             started = time.perf_counter()
             found = [(each, mutation) for each in extensions for mutation in find_mutations(each.cuda)]

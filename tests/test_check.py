@@ -234,6 +234,16 @@ def test_a_suite_takes_the_place_of_the_usual_inputs_and_keeps_its_seeds_secret(
     assert "has no inputs for relu" in cli("check", "relu", GOOD_FILE, "--suite", suite, code=2).stderr
 
 
+def test_a_solution_that_drops_out_by_itself_is_given_a_rate_of_zero():
+    def taking_arguments(source):
+        return source.replace("__init__(self)", "__init__(self, scale, rate)").replace("return []", "return [0.2, 0.2]")
+
+    layered = problem_source("self.drop(x) * self.scale", init="self.drop, self.scale = nn.Dropout(rate), scale")
+    fused = solution_source("x * (torch.rand_like(x) >= self.p) * self.scale", init="self.p, self.scale = rate, scale")
+    result = kernelgauge.check(taking_arguments(layered), taking_arguments(fused))
+    assert result.passed, result.reason
+
+
 def test_the_drop_in_has_kernelbenchs_arguments_and_fields():
     good, wrong, broken = (
         kernelgauge.eval_kernel_against_ref(RELU, each, num_correct_trials=5, measure_performance=True, backend="cuda")

@@ -20,6 +20,7 @@ from kernelgauge.library.graft import graft
 from kernelgauge.library.sites import Graft
 from kernelgauge.oracle.case import InvalidInput
 from kernelgauge.oracle.service import OracleService
+from kernelgauge.problem.cost import measure_cost
 from kernelgauge.problem.instance import switch_dropout_off
 from kernelgauge.problem.recipe import Shapes, Sizes
 from kernelgauge.problem.resize import Budget, choose_shapes
@@ -79,7 +80,9 @@ class Bench(OracleService):
             except InvalidInput as refusal:
                 return Baseline(invalid=str(refusal))
             loaded.warm_up(trial)
-            return Baseline(None, bounds, loaded.run(trial))
+            first = trial.required and not trial.conditions.poison
+            length = measure_cost(subject.problem, trial.recipe.sizes).reduction_length if first else None
+            return Baseline(None, bounds, loaded.run(trial), length)
 
     def cell(self, subject: Subject, trial: Trial, swap: Swap, baseline_effort: float) -> Cell:
         """One call of a mutant."""

@@ -58,7 +58,7 @@ class Benches:
         """Raises BuildError. With no mutant, builds the original."""
         original = plan.extensions[extension]
         source = mutated_source(original.cuda, mutant.mutation.edits if mutant else ())
-        return self.pool.call("compile", Built, replace(original, cuda=source), target, timeout_s=_SETUP_TIMEOUT_S)
+        return self.pool.call("compile", Built, replace(original, cuda=source), target, timeout_s=_CELL_TIMEOUT_S)
 
     def baseline(self, subject: Subject, trial: Trial) -> Baseline:
         with self.pool.worker() as worker:

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import gc
 from collections.abc import Iterator
 
 import torch
@@ -36,6 +37,8 @@ class OracleService:
     def _return_memory(self) -> None:
         """Between problems. The GPU may have other users."""
         if not self._device.emulated and torch.cuda.memory_reserved() > _KEPT_BYTES:
+            if torch.cuda.memory_allocated() > _KEPT_BYTES:
+                gc.collect()
             torch.cuda.empty_cache()
 
     @contextlib.contextmanager

@@ -1,6 +1,7 @@
 """A problem, executed at one set of sizes."""
 
 import contextlib
+import functools
 import random
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -104,18 +105,38 @@ class Instance:
 
     def construct(self, model_class: Callable[..., torch.nn.Module], seed: int) -> torch.nn.Module:
         """As KernelBench does: on the CPU and from a fixed seed, so that both models draw the same weights."""
-        arguments = self.init_inputs(seed)
+        rates, arguments = self._dropout_rates, self.init_inputs(seed)
+        for place in rates:  # a kernel with dropout of its own has no layer for us to switch off
+            arguments[place] = 0.0
         seed_everything(seed)
         with torch.no_grad():
             model = model_class(*arguments)
         return model.to(getattr(torch, self.problem.cast_to)) if self.problem.cast_to else model
+
+    @functools.cached_property
+    def _dropout_rates(self) -> list[int]:
+        """The places of those among the constructor's arguments."""
+        arguments = self.init_inputs()
+
+        def dropping(given: list[Any]) -> int:
+            with META, Placement(META):
+                modules = self._namespace["Model"](*given).modules()
+            return sum(isinstance(each, _DropoutLayer) and each.p > 0 for each in modules)
+
+        places = []
+        for place in (i for i, each in enumerate(arguments) if isinstance(each, float) and 0 < each < 1):
+            with contextlib.suppress(Exception):
+                if dropping([*arguments[:place], 0.0, *arguments[place + 1 :]]) < dropping(arguments):
+                    places.append(place)
+        return places
 
     def model(self, device: torch.device, seed: int = WEIGHTS_SEED) -> torch.nn.Module:
         home = META if device == META else CPU
         with self.blamed("while Model was constructed"):
             with home, Placement(home):
                 model = self.construct(self._namespace["Model"], seed)
-            self.drops_out = any(isinstance(each, _DropoutLayer) and each.p > 0 for each in model.modules())
+            dropping = any(isinstance(each, _DropoutLayer) and each.p > 0 for each in model.modules())
+            self.drops_out = dropping or bool(self._dropout_rates)
             return without_dropout(model).to(device)
 
     def inputs(self, recipe: Recipe, device: torch.device) -> list[Any]:

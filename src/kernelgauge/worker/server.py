@@ -81,7 +81,10 @@ def _work(order: Spawn, connection: socket.socket) -> NoReturn:
         service = _call(getattr(importlib.import_module(module), name), order.arguments)
         while True:
             request = wire.receive(connection, wire.Request)
-            wire.send(connection, _answer(getattr(service, request.method), request.arguments))
+            reply = _answer(getattr(service, request.method), request.arguments)
+            if reply.kind != "result":
+                gc.collect()  # an exception's frames form cycles, which may hold most of a GPU's memory
+            wire.send(connection, reply)
     except EOFError:
         pass
     except Exception:

@@ -2,7 +2,7 @@
 #include <torch/extension.h>
 
 constexpr int THREADS = 256;
-constexpr int ITEMS = 4;
+constexpr int ITEMS = 8;
 constexpr int LAST = AXIS_COUNT - 1;
 
 struct Axes {

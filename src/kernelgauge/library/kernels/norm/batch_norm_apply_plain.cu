@@ -2,7 +2,7 @@
 #include <torch/extension.h>
 
 constexpr int THREADS = 256;
-constexpr int ITEMS = 4;
+constexpr int ITEMS = 8;
 
 // `lanes` threads share a plane, and each takes every `lanes`-th element of it.
 __global__ void batch_norm_kernel(const float* x, const float* mean, const float* variance, const float* weight,

@@ -2,6 +2,7 @@
 #include <torch/extension.h>
 
 constexpr int THREADS = 256;
+constexpr int ITEMS = 16;
 
 __global__ void cumsum_columns_kernel(const float* __restrict__ x, float* __restrict__ out, int64_t columns,
                                       int64_t length, int64_t inner) {
@@ -10,10 +11,18 @@ __global__ void cumsum_columns_kernel(const float* __restrict__ x, float* __rest
     const int64_t start = column / inner * length * inner + column % inner;
 
     float running = 0.0f;
-#pragma unroll 8
-    for (int64_t i = 0; i < length; ++i) {
-        running += x[start + i * inner];
-        out[start + i * inner] = running;
+    for (int64_t first = 0; first < length; first += ITEMS) {
+        float values[ITEMS];
+#pragma unroll
+        for (int k = 0; k < ITEMS; ++k)
+            if (first + k < length) values[k] = x[start + (first + k) * inner];
+#pragma unroll
+        for (int k = 0; k < ITEMS; ++k) {
+            if (first + k < length) {
+                running += values[k];
+                out[start + (first + k) * inner] = running;
+            }
+        }
     }
 }
 

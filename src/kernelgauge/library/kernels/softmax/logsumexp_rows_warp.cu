@@ -16,6 +16,7 @@ __global__ void logsumexp_rows_kernel(const float* __restrict__ x, float* __rest
     for (int offset = 16; offset > 0; offset >>= 1) top = fmaxf(top, __shfl_xor_sync(0xffffffff, top, offset));
 
     float sum = 0.0f;
+#pragma unroll 4
     for (int64_t i = lane; i < length; i += 32) sum += expf(x[i] - top);
     for (int offset = 16; offset > 0; offset >>= 1) sum += __shfl_xor_sync(0xffffffff, sum, offset);
     if (lane == 0) out[row] = top + logf(sum);
