@@ -1,5 +1,7 @@
 """Decide whether a subject can be audited, and on which inputs."""
 
+from msgspec.structs import replace
+
 from kernelgauge.analysis.witness import failure, is_valid
 from kernelgauge.audit.benches import Workers
 from kernelgauge.audit.trials import float_constants, plan_trials, screening_trial
@@ -8,7 +10,7 @@ from kernelgauge.problem.recipe import Recipe, Sizes
 from kernelgauge.problem.source import Problem
 from kernelgauge.run.records import Audited, Baseline, Grafted, Plan, Site, Subject, Trial
 
-_UNSCREENED_HINT = "If a hung or faulting kernel on this GPU is acceptable, add --unscreened."
+UNSCREENED_HINT = "If a hung or faulting kernel on this GPU is acceptable, add --unscreened."
 _TOO_LARGE = (
     "The problem is too large for the emulator, and has no size constants that shrink it enough. "
     "Give it smaller sizes, or use a GPU."
@@ -26,7 +28,7 @@ def make_plan(subject: Subject, workers: Workers, *, screen: bool) -> Plan:
     except UnsupportedError as error:
         if emulated:
             raise
-        raise UnsupportedError(f"Its mutants can't be screened: {str(error).rstrip('.')}. {_UNSCREENED_HINT}") from None
+        raise UnsupportedError(f"Its mutants can't be screened: {str(error).rstrip('.')}. {UNSCREENED_HINT}") from None
     # A solution may be tied to its shape, and is then not tried, or even launched, at others.
     works = workers.emulator.pool.each(lambda sizes: (sizes, _works_at(subject, sizes, workers)), shapes.edges)
     usable = [sizes for sizes, passed in works if passed]
@@ -55,6 +57,8 @@ def graft_and_plan(problem: Problem, workers: Workers, *, screen: bool) -> Audit
     small, edges = next(iter(shapes.likenesses), {}), shapes.edges
     stated = small if workers.setting.emulated else {}
     trials = plan_trials(stated, small, edges, has_weights=shapes.has_weights, constants=float_constants(problem))
+    # A model may be ill-conditioned, or not run at all, at a size that it was not written for.
+    trials = [replace(each, required=each.required and each.recipe.sizes == stated) for each in trials]
     plan = Plan(stated, trials, extensions, [small, *edges] if screen else [])
     # Side by side, or the worker that loads the solution would build them one after another.
     list(

@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 import msgspec
 
+from kernelgauge.audit.admission import UNSCREENED_HINT
 from kernelgauge.audit.benches import Workers
 from kernelgauge.audit.generation import Faults, new_mutants
 from kernelgauge.audit.progress import Progress
@@ -13,8 +14,7 @@ from kernelgauge.audit.swapping import Swap, swap_for
 from kernelgauge.audit.trials import screening_trial
 from kernelgauge.build.artifacts import EMULATOR, Built, Target
 from kernelgauge.devices.facts import Observation
-from kernelgauge.errors import BuildError
-from kernelgauge.problem.recipe import Sizes
+from kernelgauge.errors import BuildError, UnsupportedError
 from kernelgauge.run.records import Baseline, Matrix, Mutant
 from kernelgauge.run.store import RunWriter
 from kernelgauge.worker.process import WorkerLost
@@ -107,14 +107,13 @@ class Planting:
     def _screen_site(self, mutant: Mutant) -> Mutant:
         """Few networks fit the emulator. But the library's addresses don't depend on data, so none is needed."""
         subject, swap, screens = self._matrix.audited.subject, self._swap(mutant), self._matrix.plan.screens
-
-        def spot_check(sizes: Sizes) -> Observation:
-            seen = self._workers.emulator.spot_check(subject, sizes, swap)
-            return msgspec.structs.replace(seen, wild=seen.wild or bool(seen.error))  # or nothing is known of it
-
-        if screens and (stated := spot_check({})).wild:
+        spot_check = functools.partial(self._workers.emulator.spot_check, subject, swap=swap)
+        stated = spot_check({}) if screens else Observation()
+        if stated.wild:
             return _screened(mutant, stated)
-        mutant.wild_on = [sizes for sizes in screens if sizes and spot_check(sizes).wild]
+        if stated.error:
+            raise UnsupportedError(f"Its mutants can't be screened: {stated.error.rstrip('.')}. {UNSCREENED_HINT}")
+        mutant.wild_on = [sizes for sizes in screens if sizes and spot_check(sizes) != Observation()]
         return _screened(mutant, None)
 
     def _can_spot_check(self) -> bool:

@@ -10,7 +10,8 @@ from kernelgauge.devices.facts import Conditions, Observation
 from kernelgauge.devices.hollow import HollowEmulator
 from kernelgauge.devices.module import loaded_briefly
 from kernelgauge.devices.solution import Solution
-from kernelgauge.problem.instance import Instance
+from kernelgauge.errors import BuildError
+from kernelgauge.problem.instance import META, WEIGHTS_SEED, Instance, without_dropout
 from kernelgauge.problem.recipe import Recipe, Sizes
 from kernelgauge.run.records import Subject
 
@@ -25,7 +26,14 @@ class SpotCheck:
         instance = Instance(subject.problem, sizes)
         try:
             self._solution = Solution(subject.solution, device, problem=instance)
-            self._model = self._solution.model(instance, Recipe(), [])
+            try:
+                self._model = self._solution.model(instance, Recipe(), [])
+            except BuildError:
+                if "_SITES" not in self._solution.namespace:
+                    raise
+                # Its constructor reads a tensor's values. A grafted one launches nothing, so it may run on the CPU.
+                model = instance.construct(self._solution.namespace["ModelNew"], WEIGHTS_SEED)
+                self._model = without_dropout(model).to(META)
         finally:
             device.end()  # or the emulator, which this process shares, would stay hollow
         self._inputs = instance.inputs(Recipe(), device.torch_device)

@@ -156,7 +156,19 @@ class Attempt:
 
     def _call(self, recipe: Recipe, manner: Manner, order: int) -> Layout | str:
         """Returns why the input is not valid, if it isn't."""
-        staged = self._prepare(recipe, manner)
+        try:
+            return self._call_once(recipe, manner, order)
+        except UnsupportedError:
+            if self._crowded or self._result.emulated or not self._layout:
+                raise
+        # Most likely the GPU ran out of memory. From here on, judge and solution take turns with it.
+        self._crowded = True
+        self._ask("give_up_memory", None)
+        return self._call_once(recipe, manner, order)
+
+    def _call_once(self, recipe: Recipe, manner: Manner, order: int) -> Layout | str:
+        arguments = self._problem, recipe, self._legality, manner == "timed"
+        staged: Staged | str = self._ask_judge("prepare", Staged | str, *arguments)
         if isinstance(staged, str):
             return staged
         self._fit_runner(staged.layout)
@@ -188,18 +200,6 @@ class Attempt:
             own = recipes.has_own_values(recipe)
             self._samples.append(Sample(time_ms, wall_ms, staged.reference_ms, staged.overhead_ms, staged.sharp, own))
         return staged.layout
-
-    def _prepare(self, recipe: Recipe, manner: Manner) -> Staged | str:
-        arguments = self._problem, recipe, self._legality, manner == "timed"
-        try:
-            staged: Staged | str = self._ask_judge("prepare", Staged | str, *arguments)
-        except UnsupportedError:
-            if self._crowded or self._result.emulated or not self.calls:
-                raise
-            self._crowded = True  # it worked before the solution took its memory
-            self._ask("give_up_memory", None)
-            return self._prepare(recipe, manner)
-        return staged
 
     def _exchange(self, call: Call, label: str) -> tuple[CallReport, Judgement | None, float]:
         if self._crowded:
@@ -250,8 +250,8 @@ class Attempt:
             self._weights = weights
             self._ask("construct", None, self._problem, weights)
         if layout != self._layout:
-            self._layout = layout
             self._ask("attach", None, self._ask_judge("share", Descriptor, layout), layout)
+            self._layout = layout
 
     def _ask(self, method: str, result: Any, *arguments: object) -> Any:
         started = time.monotonic()

@@ -137,9 +137,12 @@ class EmulatedCuda:
         vars(torch.cuda).update(self._replacements)
         real_compile = torch.compile
         vars(torch)["compile"] = _uncompiled
+        # Or a torch that is built for CUDA would hand a recurrent layer's disguised weights to cuDNN.
+        had_cudnn, torch.backends.cudnn.enabled = torch.backends.cudnn.enabled, False
         try:
             yield
         finally:
+            torch.backends.cudnn.enabled = had_cudnn
             vars(torch)["compile"] = real_compile
             # What a solution put there itself stays, to be found.
             vars(torch.cuda).update(

@@ -2,7 +2,7 @@
 
 import contextlib
 import copy
-from collections.abc import Iterator
+import math
 from typing import Any
 
 import torch
@@ -96,20 +96,17 @@ def _widened(tensor: torch.Tensor) -> torch.Tensor:
     return tensor.double() if tensor.dtype in _LOW else tensor.clone()
 
 
-def _unfolds_faster(func: Any, args: list[Any]) -> bool:
+def _by_unfolding(x: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None, *geometry: Any) -> torch.Tensor:
     """In float64, cuDNN's transposed convolution is very slow. PyTorch's own unfolds each image for a GEMM."""
-    if func is not torch.ops.aten.convolution.default or not args[6] or args[8] != 1 or not args[0].is_cuda:
-        return False
-    return bool(args[0][0, 0].numel() * args[1][0].numel() < _MOST_UNFOLDED)
-
-
-@contextlib.contextmanager
-def _without_cudnn() -> Iterator[None]:
+    channels = max(1, _MOST_UNFOLDED // max(1, math.prod(x.shape[2:]) * math.prod(weight.shape[2:])))
+    weights = weight.split(channels, 1)
+    biases = [None] * len(weights) if bias is None else bias.split(channels)
     enabled, torch.backends.cudnn.enabled = torch.backends.cudnn.enabled, False
     try:
-        yield
+        parts = [torch.ops.aten.convolution(x, *each, *geometry) for each in zip(weights, biases, strict=True)]
     finally:
         torch.backends.cudnn.enabled = enabled
+    return parts[0] if len(parts) == 1 else torch.cat(parts, 1)  # type: ignore[no-any-return]
 
 
 class _InFloat64(EagerDispatchMode):
@@ -129,6 +126,6 @@ class _InFloat64(EagerDispatchMode):
             else each
             for i, each in enumerate(args)
         ]
-        with _without_cudnn() if _unfolds_faster(func, args) else contextlib.nullcontext():
-            result = func(*args, **kwargs)
+        is_transposed = func is torch.ops.aten.convolution.default and args[6] and args[8] == 1
+        result = _by_unfolding(*args) if is_transposed and args[0].is_cuda else func(*args, **kwargs)
         return result.double() if isinstance(result, torch.Tensor) and result.dtype in _LOW and not written else result

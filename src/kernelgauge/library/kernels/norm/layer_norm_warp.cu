@@ -10,7 +10,7 @@ __device__ float warp_sum(float sum) {
 
 __global__ void layer_norm_kernel(const float* __restrict__ x, const float* __restrict__ weight,
                                   const float* __restrict__ bias, float* __restrict__ out, int64_t rows,
-                                  int64_t length, float eps) {
+                                  int length, float eps) {
     const int64_t row = (int64_t)blockIdx.x * WARPS + threadIdx.x / 32;
     const int lane = threadIdx.x % 32;
     if (row >= rows) return;
@@ -18,15 +18,17 @@ __global__ void layer_norm_kernel(const float* __restrict__ x, const float* __re
     out += row * length;
 
     float sum = 0.0f;
-#pragma unroll 4
-    for (int64_t i = lane; i < length; i += 32) sum += x[i];
+#pragma unroll 2
+    for (int i = lane; i < length; i += 32) sum += x[i];
     const float mean = warp_sum(sum) / length;
 
     float square = 0.0f;
-    for (int64_t i = lane; i < length; i += 32) square += (x[i] - mean) * (x[i] - mean);
+#pragma unroll 2
+    for (int i = lane; i < length; i += 32) square += (x[i] - mean) * (x[i] - mean);
     const float scale = rsqrtf(warp_sum(square) / length + eps);
 
-    for (int64_t i = lane; i < length; i += 32) {
+#pragma unroll 2
+    for (int i = lane; i < length; i += 32) {
         float v = (x[i] - mean) * scale;
         if (HAS_WEIGHT) v *= weight[i];
         if (HAS_BIAS) v += bias[i];

@@ -31,26 +31,27 @@ __global__ void chunk_kernel(const float* __restrict__ x, float* centres, float*
     for (int k = 0; k < CHUNK; ++k) {
         if (k < size) square += (values[k] - centre) * (values[k] - centre);
     }
-    centres[column * chunks + chunk] = centre;
-    squares[column * chunks + chunk] = square;
+    centres[thread] = centre;
+    squares[thread] = square;
 }
 
 __global__ void merge_kernel(const float* __restrict__ centres, const float* __restrict__ squares, float* mean,
                              float* variance, int64_t count, int chunks) {
     __shared__ float sums[THREADS / 32], spreads[THREADS / 32];
-    centres += (int64_t)blockIdx.x * chunks;
-    squares += (int64_t)blockIdx.x * chunks;
+    const int64_t columns = gridDim.x;
+    centres += blockIdx.x;
+    squares += blockIdx.x;
 
     float sum = 0.0f;
     for (int64_t chunk = threadIdx.x; chunk < chunks; chunk += THREADS) {
-        sum += centres[chunk] * min((int64_t)CHUNK, count - chunk * CHUNK);
+        sum += centres[chunk * columns] * min((int64_t)CHUNK, count - chunk * CHUNK);
     }
     const float centre = block_sum(sum, sums) / count;
 
     float square = 0.0f;
     for (int64_t chunk = threadIdx.x; chunk < chunks; chunk += THREADS) {
-        const float delta = centres[chunk] - centre;
-        square += squares[chunk] + delta * delta * min((int64_t)CHUNK, count - chunk * CHUNK);
+        const float delta = centres[chunk * columns] - centre;
+        square += squares[chunk * columns] + delta * delta * min((int64_t)CHUNK, count - chunk * CHUNK);
     }
     square = block_sum(square, spreads);
     if (threadIdx.x == 0) {
@@ -63,7 +64,7 @@ void run(torch::Tensor x, torch::Tensor mean, torch::Tensor variance) {
     const int64_t count = x.size(0), columns = x.size(1);
     const int chunks = (count + CHUNK - 1) / CHUNK;
     const int blocks = (columns * chunks + THREADS - 1) / THREADS;
-    auto centres = torch::empty({columns, chunks}, x.options()), squares = torch::empty_like(centres);
+    auto centres = torch::empty({chunks, columns}, x.options()), squares = torch::empty_like(centres);
     chunk_kernel<<<blocks, THREADS>>>(
         x.data_ptr<float>(), centres.data_ptr<float>(), squares.data_ptr<float>(), count, columns, chunks);
     merge_kernel<<<columns, THREADS>>>(

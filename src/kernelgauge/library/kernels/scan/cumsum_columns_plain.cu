@@ -1,13 +1,13 @@
 // Running sums along the middle of three axes, a thread for each column.
 #include <torch/extension.h>
 
-constexpr int THREADS = 256;
-constexpr int ITEMS = 16;
+constexpr int THREADS = 512;
+constexpr int ITEMS = 8;
 
 __global__ void cumsum_columns_kernel(const float* __restrict__ x, float* __restrict__ out, int64_t columns,
                                       int64_t length, int64_t inner) {
     const int64_t column = (int64_t)blockIdx.x * blockDim.x + threadIdx.x;
-    if (column >= columns) return;
+    const int64_t own_length = column < columns ? length : 0;
     const int64_t start = column / inner * length * inner + column % inner;
 
     float running = 0.0f;
@@ -15,10 +15,11 @@ __global__ void cumsum_columns_kernel(const float* __restrict__ x, float* __rest
         float values[ITEMS];
 #pragma unroll
         for (int k = 0; k < ITEMS; ++k)
-            if (first + k < length) values[k] = x[start + (first + k) * inner];
+            if (first + k < own_length) values[k] = x[start + (first + k) * inner];
+        __syncthreads();  // for speed alone: warps share lines of memory, and should write each at one time
 #pragma unroll
         for (int k = 0; k < ITEMS; ++k) {
-            if (first + k < length) {
+            if (first + k < own_length) {
                 running += values[k];
                 out[start + (first + k) * inner] = running;
             }
