@@ -44,8 +44,8 @@ def budget_axes(cover: Cover, mark: float) -> tuple[Axis, Axis]:
 
 
 def band_axes(bands: Sequence[BlindBand]) -> tuple[Axis, Axis]:
-    """The band's always holds 100%, where zeros pass."""
-    return _decades([each.reduction_length or 1 for each in bands]), _decades([1, *(e.band or 1 for e in bands)])
+    """The band's always reaches past 100%, where zeros pass."""
+    return _decades([each.reduction_length or 1 for each in bands]), _decades([1, 10, *(e.band or 1 for e in bands)])
 
 
 def _decades(values: Sequence[float]) -> Axis:
