@@ -1,11 +1,14 @@
 """`audit` with no solution: the library is grafted into the problem."""
 
+import subprocess
+import sys
+
 import pytest
 from support import audit, cli, cli_json, problem_source
 
 import kernelgauge
 from kernelgauge.audit.bench import Bench
-from kernelgauge.audit.swapping import Swap
+from kernelgauge.audit.swap import Swap
 from kernelgauge.build.artifacts import EMULATOR
 from kernelgauge.library.graft import graft
 from kernelgauge.problem.source import Problem
@@ -88,3 +91,8 @@ def test_a_site_is_screened_at_its_stated_size_with_no_data(new, wild):
     faulty = type(site.extension)(site.extension.cpp, site.extension.cuda.replace("x[i]", new), ("run",))
     swap = Swap(site.extension, bench.compile(faulty, EMULATOR), site.name)
     assert bench.spot_check(Subject(problem, grafted.solution), {}, swap).wild == wild
+
+
+def test_the_commands_own_process_never_imports_torch():
+    modules = "kernelgauge.audit.pipeline, kernelgauge.audit.black_box, kernelgauge.checking.batch"
+    subprocess.run([sys.executable, "-c", f"import sys, {modules}; sys.exit('torch' in sys.modules)"], check=True)

@@ -9,6 +9,7 @@ import numpy
 from msgspec import Struct
 
 from kernelgauge.analysis import contrasts
+from kernelgauge.analysis.checkers import CheckerScore, score_checkers
 from kernelgauge.analysis.faults import Faults, find_faults, judge, within
 from kernelgauge.analysis.intervals import Interval
 from kernelgauge.analysis.protocols import Protocol
@@ -52,6 +53,7 @@ class Score(Struct):
     shrunk: dict[str, Sizes]  # problems that were audited below their stated sizes
     refused: dict[str, str]  # problems that were not admitted, and why
     left_to_pytorch: dict[str, list[str]]  # by problem, the operators that hold no mutants
+    checkers: dict[str, CheckerScore]  # by command: those that were run for real, on a sample
 
 
 def score_run(
@@ -88,6 +90,7 @@ def score_run(
             for matrix, _ in faults
             if (graft := matrix.audited.graft) and graft.left_to_pytorch
         },
+        checkers=score_checkers(run, witness, contract),
     )
 
 

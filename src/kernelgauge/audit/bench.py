@@ -7,7 +7,7 @@ import torch
 from kernelgauge import __version__
 from kernelgauge.audit.loaded import LoadedSubject
 from kernelgauge.audit.spot_checks import SpotCheck
-from kernelgauge.audit.swapping import Swap
+from kernelgauge.audit.swap import Swap
 from kernelgauge.build.artifacts import Built, Extension, Target
 from kernelgauge.build.builder import compile_extension
 from kernelgauge.build.diagnosis import first_error

@@ -4,7 +4,7 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from kernelgauge.audit.swapping import Swap
+from kernelgauge.audit.swap import Swap
 from kernelgauge.build import runtime, toolchain
 from kernelgauge.build.artifacts import EMULATOR, Built, Extension, Target
 from kernelgauge.devices.choice import DeviceKind

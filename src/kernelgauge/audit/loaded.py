@@ -5,7 +5,8 @@ import copy
 import msgspec
 import torch
 
-from kernelgauge.audit.swapping import Swap, swapped
+from kernelgauge.audit.swap import Swap
+from kernelgauge.audit.swapping import swapped
 from kernelgauge.devices.base import Device
 from kernelgauge.devices.solution import Solution
 from kernelgauge.oracle.case import Case, make_case

@@ -10,7 +10,7 @@ from kernelgauge.audit.admission import UNSCREENED_HINT
 from kernelgauge.audit.benches import Workers
 from kernelgauge.audit.generation import Faults, new_mutants
 from kernelgauge.audit.progress import Progress
-from kernelgauge.audit.swapping import Swap, swap_for
+from kernelgauge.audit.swap import Swap, swap_for
 from kernelgauge.audit.trials import screening_trial
 from kernelgauge.build.artifacts import EMULATOR, Built, Target
 from kernelgauge.devices.facts import Observation

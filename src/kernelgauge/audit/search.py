@@ -17,7 +17,7 @@ from kernelgauge.audit.admission import require_correct
 from kernelgauge.audit.benches import Workers
 from kernelgauge.audit.needs import Needs, Wanted
 from kernelgauge.audit.progress import Progress
-from kernelgauge.audit.swapping import swap_for
+from kernelgauge.audit.swap import swap_for
 from kernelgauge.build.artifacts import Built
 from kernelgauge.errors import KernelgaugeError
 from kernelgauge.run.records import Baseline, Cell, Cells, Matrix, Mutant

@@ -5,7 +5,8 @@ from typing import Any
 
 import torch
 
-from kernelgauge.audit.swapping import Swap, replaced
+from kernelgauge.audit.swap import Swap
+from kernelgauge.audit.swapping import replaced
 from kernelgauge.devices.facts import Conditions, Observation
 from kernelgauge.devices.hollow import HollowEmulator
 from kernelgauge.devices.module import loaded_briefly

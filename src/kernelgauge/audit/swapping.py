@@ -6,25 +6,12 @@ from types import SimpleNamespace
 from typing import Any
 
 import torch
-from msgspec import Struct
 
-from kernelgauge.build.artifacts import Built, Extension
+from kernelgauge.audit.swap import Swap
 from kernelgauge.devices.base import Device
 from kernelgauge.devices.cudart import LoadedImage
 from kernelgauge.devices.module import loaded_briefly
 from kernelgauge.devices.solution import Solution
-from kernelgauge.run.records import Matrix, Mutant
-
-
-class Swap(Struct):
-    extension: Extension
-    built: Built
-    site: str | None = None
-
-
-def swap_for(matrix: Matrix, mutant: Mutant, built: Built) -> Swap:
-    site = matrix.site_of(mutant)
-    return Swap(matrix.plan.extensions[mutant.extension], built, site.name if site else None)
 
 
 @contextlib.contextmanager

@@ -45,14 +45,18 @@ def score(
     from kernelgauge.analysis.scores import score_run
     from kernelgauge.cli import output, score_tables
 
-    if fail_over is not None and not (0 <= fail_over <= 1 and protocol):
-        raise InputError("--fail-over needs a rate from 0 to 1, such as 0.05, and the --protocol to hold to it.")
     chosen, base = find_protocols(protocol or []), None if against is None else find_protocol(against)
     stored = _load_for_good(run, beyond_protocols)
+    has_checker = any(matrix.audited.checkers for matrix in stored.matrices)
+    if fail_over is not None and not (0 <= fail_over <= 1 and (protocol or has_checker)):
+        raise InputError(
+            "--fail-over needs a rate from 0 to 1, such as 0.05, and the --protocol to hold to it, "
+            "or a run that was audited with --checker."
+        )
     result = score_run(stored, chosen or scorable(stored, contract), witness, contract, sweep=sweep, against=base)
     output.print_json(result) if json else score_tables.print_score(result, by, offer_others=not chosen)
     if fail_over is not None:
-        _hold_to(result, fail_over)
+        _hold_to(result, fail_over, protocols=bool(protocol))
 
 
 def _load_for_good(folder: Path, unneeded: "Callable[[Plan], list[int]] | None" = None) -> "Run":
@@ -68,9 +72,9 @@ def _load_for_good(folder: Path, unneeded: "Callable[[Plan], list[int]] | None" 
     return run
 
 
-def _hold_to(result: "Score", limit: float) -> None:
+def _hold_to(result: "Score", limit: float, *, protocols: bool) -> None:
     """An empty pool or an undecided mutant never counts as success."""
-    scores = result.protocols.items()
+    scores = (result.protocols if protocols else result.checkers).items()
     over = [f"{name} misses {each.miss_rate:.2%}" for name, each in scores if (each.miss_rate or 0) > limit]
     if over:
         print(f"kernelgauge: {', '.join(over)}, which is over {limit:.2%}.", file=sys.stderr)
@@ -78,9 +82,10 @@ def _hold_to(result: "Score", limit: float) -> None:
     for name, each in scores:
         if result.pending or not each.witnessed:
             raise NoAnswerError("The run is unfinished, or holds no proven fault. Repeat or widen the audit.")
-        if (each.missed + each.undecided) / each.witnessed > limit:
+        undecided = result.protocols[name].undecided if protocols else 0
+        if (each.missed + undecided) / each.witnessed > limit:
             raise NoAnswerError(
-                f"{name} may be over {limit:.2%}: {each.undecided} faults are undecided. "
+                f"{name} may be over {limit:.2%}: {undecided} faults are undecided. "
                 "Repeat the audit command with this --protocol."
             )
 

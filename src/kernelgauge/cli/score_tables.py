@@ -27,6 +27,7 @@ def print_score(score: Score, by: str = "family", *, offer_others: bool = False)
     names = list(score.protocols)
     for first in range(0, len(names), _PROTOCOLS_ABREAST):
         _print_slices({name: score.protocols[name] for name in names[first : first + _PROTOCOLS_ABREAST]}, by)
+    _print_checkers(score)
     _print_gains(score)
     _print_sweeps(score)
     if notes := list(_notes(score, offer_others)):
@@ -65,6 +66,16 @@ def _print_summary(score: Score) -> None:
     if score.pair_counts["witnessed"]:
         columns[f"of {score.pair_counts['witnessed']} pairs"] = [_share(each.pairs) for each in scores]
     _print(list(columns), zip(*columns.values(), strict=True))
+
+
+def _print_checkers(score: Score) -> None:
+    for command, each in score.checkers.items():
+        rate = f" ({_percent(each.miss_rate)}; 95% interval {_span(each.interval)})" * bool(each.witnessed)
+        say(f"\nYour checker missed {each.missed} of {each.witnessed} proven faults{rate}: {command}", "bold")
+        if each.survivors:
+            say(f"It passed: {' '.join(each.survivors)}")
+        for name, refusal in each.refused.items():
+            say(f"False reject: on the correct solution of {name}, {refusal}")
 
 
 def _print_slices(scores: dict[str, ProtocolScore], by: str) -> None:

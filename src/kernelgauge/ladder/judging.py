@@ -5,7 +5,7 @@ from kernelgauge.audit.benches import Workers
 from kernelgauge.audit.needs import Wanted
 from kernelgauge.audit.progress import Progress
 from kernelgauge.audit.search import Search
-from kernelgauge.audit.swapping import swap_for
+from kernelgauge.audit.swap import swap_for
 from kernelgauge.build.artifacts import EMULATOR
 from kernelgauge.errors import KernelgaugeError
 from kernelgauge.ladder.records import Climb, Terms

@@ -106,7 +106,7 @@ def _by_unfolding(x: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | No
         parts = [torch.ops.aten.convolution(x, *each, *geometry) for each in zip(weights, biases, strict=True)]
     finally:
         torch.backends.cudnn.enabled = enabled
-    return parts[0] if len(parts) == 1 else torch.cat(parts, 1)  # type: ignore[no-any-return]
+    return parts[0] if len(parts) == 1 else torch.cat(parts, 1)
 
 
 class _InFloat64(EagerDispatchMode):
