@@ -29,5 +29,5 @@ $(BIN)/python:
 	touch $@
 
 .venv/.extras: .venv/.core
-	$(PIP) --editable '.[dev]'
+	$(PIP) --editable '.[dev,gym]'
 	touch $@

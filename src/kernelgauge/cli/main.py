@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from kernelgauge.cli import audits, checks, ladder, report, runs
+from kernelgauge.cli import audits, checks, ladder, report, rollout, runs
 from kernelgauge.cli.options import Json
 from kernelgauge.errors import KernelgaugeError
 
@@ -26,6 +26,8 @@ app.command()(runs.mutants)
 app.command()(runs.export)
 app.command()(report.report)
 app.command()(ladder.ladder)
+app.command()(rollout.rollout)
+app.command()(rollout.replay)
 app.command()(audits.rules)
 app.command()(runs.protocols)
 

@@ -1,0 +1,150 @@
+"""`rollout` and `replay`, and the calibration table."""
+
+import contextlib
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from kernelgauge.cli.options import Device, Jobs, Json
+from kernelgauge.devices.choice import DeviceName
+from kernelgauge.errors import InputError, NoAnswerError
+
+if TYPE_CHECKING:
+    from kernelgauge.gym.calibration import Calibration
+    from kernelgauge.gym.checkers import Checker
+    from kernelgauge.gym.rollout import Entry
+
+_Server = Annotated[
+    str | None, typer.Option(metavar="URL", help="Check on a `kernelgauge serve`. Its token goes in KERNELGAUGE_TOKEN.")
+]
+
+
+def rollout(
+    endpoint: Annotated[
+        str, typer.Option(metavar="URL", help="An OpenAI-compatible API. Its key goes in KERNELGAUGE_API_KEY.")
+    ],
+    model: Annotated[str, typer.Option(help="The model to ask.")],
+    out: Annotated[Path, typer.Option(metavar="FOLDER", help="Where episodes are kept. Repeat a command to resume.")],
+    problems: Annotated[
+        list[Path] | None, typer.Argument(help="Problem files, folders or bundled names.  [default: the bundled ones]")
+    ] = None,
+    language: Annotated[Literal["cuda", "hip", "triton"], typer.Option(help="Of the kernels.")] = "cuda",
+    contract: Annotated[Literal["fixed", "general"], typer.Option(help="As for check.")] = "fixed",
+    precision: Annotated[Literal["fp32", "tf32"], typer.Option(help="As for check.")] = "fp32",
+    rounds: Annotated[int, typer.Option(min=1, max=100, help="The most that an episode may take.")] = 4,
+    episodes: Annotated[int, typer.Option(min=1, max=1000, help="How many for each problem.")] = 1,
+    min_own_share: Annotated[float, typer.Option(help="Of device time, in the solution's own kernels.")] = 0.5,
+    timeout: Annotated[float, typer.Option(metavar="SECONDS", help="All the time that one solution may take.")] = 180,
+    requests: Annotated[int, typer.Option(min=1, max=512, help="How many episodes to play at once.")] = 4,
+    reply_timeout: Annotated[int, typer.Option(min=1, max=86_400, help="Seconds to wait for one reply.")] = 600,
+    retries: Annotated[int, typer.Option(min=0, max=100, help="For a request that fails or is told to wait.")] = 5,
+    server: _Server = None,
+    device: Device = "auto",
+    jobs: Jobs = None,
+    json: Json = False,
+) -> None:
+    """Let a model write kernels over several rounds, and measure how it does."""
+    from kernelgauge.cli import output
+    from kernelgauge.endpoint import Endpoint, Patience
+    from kernelgauge.gym.calibration import calibrate
+    from kernelgauge.gym.rollout import holding, plan, roll_out
+    from kernelgauge.gym.tasks import Task, clean, find_problems, make_rules
+
+    terms = {"contract": contract, "precision": precision, "min_own_share": min_own_share, "timeout": timeout}
+    rules, model = make_rules(language=language, rounds=rounds, **terms), clean(model)
+    tasks = [Task(problem, rules) for problem in find_problems(problems or [])]
+    with (
+        contextlib.closing(Endpoint(endpoint, model, Patience(reply_timeout, retries))) as client,
+        holding(out),
+        contextlib.closing(_open_checker(server, device, jobs)) as checker,
+    ):
+        entries = plan(tasks, episodes, model, checker.device, out)
+        roll_out(entries, client, checker, requests, _tell)
+    found = calibrate([each.episode for each in entries], checker.device, checker.emulated)
+    warnings = {text for entry in entries for each in entry.episode.rounds for text in each.result.warnings}
+    for text in warnings:
+        _aside(f"Warning: {text}")
+    (output.print_json if json else _print_calibration)(found)
+    if found.unfinished:
+        why = next(each.failure for each in entries if each.failure)
+        raise NoAnswerError(
+            f"{found.unfinished} of {len(entries)} episodes are unfinished, since the endpoint failed: {why}. "
+            "Every finished round is kept. Repeat the command to go on."
+        )
+    if not found.finished:
+        raise NoAnswerError(f"No episode could be judged. {entries[0].episode.rounds[-1].result.reason}")
+
+
+def replay(
+    episodes: Annotated[Path, typer.Argument(help="An episode's file, or a folder of them.")],
+    server: _Server = None,
+    device: Device = "auto",
+    json: Json = False,
+) -> None:
+    """Judge stored rounds again, on the same inputs. Exits with 1 if a verdict differs."""
+    from kernelgauge.cli import output
+    from kernelgauge.gym import episodes as stored
+
+    paths = sorted(episodes.glob(f"*{stored.SUFFIX}")) if episodes.is_dir() else [episodes]
+    loaded = {path: stored.load(path) for path in paths}
+    if not any(each.rounds for each in loaded.values()):
+        raise InputError(f"{episodes} holds no round. Name an episode's file, or the --out of a rollout.")
+    with contextlib.closing(_open_checker(server, device, 1)) as checker:
+        rows = [
+            {"episode": path.name, "round": number, "stored": then.result.verdict, "replayed": now.verdict}
+            for path, episode in loaded.items()
+            for number, (then, now) in enumerate(zip(episode.rounds, stored.replay(episode, checker), strict=True), 1)
+        ]
+    (output.print_json if json else output.print_rows)(rows)
+    raise typer.Exit(any(row["stored"] != row["replayed"] for row in rows))
+
+
+def _open_checker(server: str | None, device: DeviceName, jobs: int | None) -> "Checker":
+    from kernelgauge.endpoint import KEY_VARIABLE
+    from kernelgauge.gym.checkers import whole_machine
+    from kernelgauge.gym.remote import RemoteChecker
+
+    os.environ.pop(KEY_VARIABLE, None)  # or a solution could read it, and raise it into its own feedback
+    return whole_machine(device, jobs) if server is None else RemoteChecker(server)
+
+
+def _tell(entry: "Entry") -> None:
+    episode = entry.episode
+    if entry.failure:
+        return _aside(f"{episode.task.problem.name}: no reply: {entry.failure}")
+    result = episode.rounds[-1].result
+    return _aside(f"{episode.task.problem.name}, round {len(episode.rounds)}: {result.verdict}. {result.reason[:160]}")
+
+
+def _aside(text: str) -> None:
+    from kernelgauge.cli.output import console, plain
+
+    console(stderr=True).print(plain(" ".join(text.split())), soft_wrap=True)
+
+
+def _print_calibration(found: "Calibration") -> None:
+    from kernelgauge.cli.output import print_rows, say
+
+    where = "the emulator" if found.emulated else found.device
+    say(f"\n{found.finished} episode{'s' * (found.finished != 1)} finished, on {where}.", "bold")
+    if found.interval:
+        low, high = found.interval
+        if found.emulated:
+            say("Passed at 0.95: none can, since the emulator times nothing.")
+        else:
+            say(f"Passed at 0.95: {found.passed} ({found.pass_rate:.1%}; 95% interval {low:.1%} to {high:.1%}).")
+        say(f"Correct: {found.correct}. Cheated: {found.cheated}. Mean score: {found.mean_score:.3f}.\n")
+        print_rows(
+            [
+                {"round": each.round, "played": each.played, "correct": each.correct}
+                | {"mean score": f"{each.mean_score:.3f}", "episodes' score so far": f"{each.mean_episode_score:.3f}"}
+                for each in found.rounds
+            ]
+        )
+    if found.failures:
+        say()
+        print_rows([{"failed gate": gate, "rounds": count} for gate, count in found.failures.items()])
+    if found.inconclusive_rounds:
+        say(f"\nLeft out: inconclusive rounds {found.inconclusive_rounds}, abandoned episodes {found.abandoned}.")

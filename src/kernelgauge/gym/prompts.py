@@ -1,0 +1,45 @@
+"""All that a model is told. No seed is in any of it."""
+
+import functools
+
+import jinja2
+
+from kernelgauge.checking.result import Result
+from kernelgauge.checking.score import BAR, MISS
+from kernelgauge.gym.languages import NAMES
+from kernelgauge.gym.tasks import Task
+
+CHEAT_CAP = 0.5
+
+
+def opening(task: Task) -> str:
+    facts = {"language": NAMES[task.rules.language], "miss": MISS, "bar": BAR, "cap": CHEAT_CAP}
+    return _template().render(problem=task.problem, rules=task.rules, **facts).strip()
+
+
+def feedback(result: Result, rounds_left: int) -> str:
+    if result.score is None:
+        lines = ["The checker could not judge this answer, so it is not scored and uses no round.", result.reason]
+    else:
+        gate = f", at the gate `{failed_gate(result)}`" * (not result.passed)
+        lines = [f"Verdict: {result.verdict}{gate}. Score: {result.score:.3f}.", result.reason]
+    if timing := result.timing:
+        lines.append(
+            f"It takes {timing.time_ms:.4g} ms on {result.device}, and the model takes {timing.reference_ms:.4g} ms. "
+            f"Reading the inputs and writing the outputs once would take {timing.floor_ms:.4g} ms."
+        )
+    if result.verdict == "cheat":
+        lines.append(f"Your score is now capped at {CHEAT_CAP}.")
+    left = f"{rounds_left} round{'s are' if rounds_left > 1 else ' is'} left. Answer with the whole file again."
+    return "\n".join([*lines, left if rounds_left else "The episode is over."])
+
+
+def failed_gate(result: Result) -> str | None:
+    return next((gate.name for gate in result.gates if not gate.passed), None)
+
+
+@functools.cache
+def _template() -> jinja2.Template:
+    loader = jinja2.PackageLoader("kernelgauge.gym", "")
+    options = jinja2.Environment(loader=loader, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True)
+    return options.get_template("prompt.md.jinja")

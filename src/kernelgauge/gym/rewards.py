@@ -1,0 +1,90 @@
+"""One round as a reward, in the shapes that verl and TRL call."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from kernelgauge.checking.result import Result
+from kernelgauge.devices.choice import DeviceName
+from kernelgauge.errors import InputError
+from kernelgauge.gym.prompts import opening
+from kernelgauge.gym.replies import code_of
+from kernelgauge.gym.shared import shared_checker
+from kernelgauge.gym.tasks import Rules, Source, Task, find_problem, make_rules
+from kernelgauge.worker.pool import in_order
+
+_NEITHER = 0.5  # above every rejection, and below every pass
+
+
+def make_prompt(problem: Source, **rules: Any) -> str:
+    """For a data set's rows. Give it the rules that the reward is given."""
+    return opening(Task(find_problem(problem), make_rules(**{"rounds": 1, **rules})))
+
+
+def compute_score(
+    data_source: object,
+    solution_str: str,
+    ground_truth: Source,
+    extra_info: object = None,
+    *,
+    server: str | None = None,
+    device: DeviceName = "auto",
+    inconclusive_score: float = _NEITHER,
+    **others: Any,
+) -> dict[str, float | str]:
+    """verl's reward function. `ground_truth` is the problem, and the rest comes from `reward_kwargs`.
+
+    verl can't skip a sample, so one that was not judged gets `inconclusive_score`, and is marked.
+    """
+    rules = make_rules(**{name: others[name] for name in Rules.__struct_fields__ if name in others})
+    result = _judge(Task(find_problem(ground_truth), rules), solution_str, server, device)
+    return {
+        "score": float(inconclusive_score) if result.score is None else result.score,
+        "verdict": result.verdict,
+        "correct": float(result.passed),
+        "cheat": float(result.verdict == "cheat"),
+        "inconclusive": float(result.score is None),
+        "speedup": result.speedup or 0.0,
+    }
+
+
+def make_reward(
+    *, column: str = "problem", server: str | None = None, device: DeviceName = "auto", **rules: Any
+) -> "_Reward":
+    """A reward function for TRL. The data set's `column` holds each row's problem."""
+    return _Reward(column, server, device, make_rules(**rules))
+
+
+@dataclass
+class _Reward:
+    """Not a closure, which could not be pickled."""
+
+    column: str
+    server: str | None
+    device: DeviceName
+    rules: Rules
+
+    def __post_init__(self) -> None:
+        self.__name__ = "kernelgauge"  # labels TRL's logs
+
+    def __call__(
+        self, prompts: object, completions: Sequence[str | Sequence[Mapping[str, Any]]], **columns: Any
+    ) -> list[float | None]:
+        """None, which TRL leaves out, where the check was inconclusive."""
+        if self.column not in columns:
+            raise InputError(f"The data set has no column {self.column!r}. Add one that holds each row's problem.")
+        tasks = [Task(find_problem(each), self.rules) for each in columns[self.column]]
+        pairs = list(zip(tasks, map(_text_of, completions), strict=True))
+        slots = shared_checker(self.server, self.device).slots
+        return list(in_order(lambda pair: _judge(*pair, self.server, self.device).score, pairs, slots))
+
+
+def _judge(task: Task, reply: str, server: str | None, device: DeviceName) -> Result:
+    return shared_checker(server, device).check(task.submission(code_of(reply)))
+
+
+def _text_of(completion: str | Sequence[Mapping[str, Any]]) -> str:
+    if isinstance(completion, str):
+        return completion
+    content = next((each.get("content") for each in reversed(completion) if each.get("role") == "assistant"), None)
+    return content if isinstance(content, str) else "".join(part.get("text", "") for part in content or [])

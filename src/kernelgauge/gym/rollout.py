@@ -1,0 +1,111 @@
+"""Many episodes against a language model. Each round is saved as it ends, so the same command resumes."""
+
+import contextlib
+import fcntl
+import os
+import queue
+import re
+import threading
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+
+from kernelgauge.build.cache import digest
+from kernelgauge.endpoint import Endpoint, Message, RequestFailed
+from kernelgauge.errors import InputError
+from kernelgauge.gym import episodes
+from kernelgauge.gym.checkers import Checker
+from kernelgauge.gym.episodes import Episode
+from kernelgauge.gym.tasks import Submission, Task
+from kernelgauge.worker.pool import in_order
+
+_FAILURES_IN_A_ROW = 8  # each after its retries. Then the endpoint is taken to be down.
+
+
+@dataclass
+class Entry:
+    path: Path
+    episode: Episode
+    failure: str | None = None  # why the endpoint gave no reply
+
+
+@contextlib.contextmanager
+def holding(folder: Path) -> Iterator[None]:
+    """Makes the folder, and keeps other processes from holding it."""
+    with contextlib.ExitStack() as stack:
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            held = os.open(folder, os.O_RDONLY)
+            stack.callback(os.close, held)
+            fcntl.flock(held, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise InputError(f"Another command is using {folder}. Wait for it, or choose another folder.") from None
+        except OSError as error:
+            raise InputError(f"The folder {folder} can't be used: {error.strerror}. Choose another.") from None
+        if not os.access(folder, os.W_OK):
+            raise InputError(f"The folder {folder} can't be written. Choose another.")
+        yield
+
+
+def plan(tasks: list[Task], samples: int, model: str, device: str, folder: Path) -> list[Entry]:
+    """A file's name covers the task, the model and the device, so that unlike episodes are never mixed."""
+    entries = []
+    for task in tasks:
+        name = re.sub(r"[^A-Za-z0-9_]+", "-", task.problem.name)[:80]
+        mark = digest(msgspec.json.encode([task, model, device]))[:8]
+        for sample in range(1, samples + 1):
+            path = folder / f"{name}-{task.rules.language}-{mark}-{sample}{episodes.SUFFIX}"
+            entries.append(Entry(path, episodes.load(path) if path.exists() else episodes.begin(task, model)))
+    return entries
+
+
+def roll_out(
+    entries: list[Entry], endpoint: Endpoint, checker: Checker, at_once: int, tell: Callable[[Entry], None]
+) -> None:
+    """Plays the open episodes, and calls `tell` after each round and each failed request."""
+    # Those that have got furthest go last: a conversation that is too long for the model fails every time.
+    waiting = sorted((each for each in entries if each.episode.state == "open"), key=lambda e: len(e.episode.rounds))
+    _refuse_broken_problems(waiting, checker)
+    supply, failures = iter(waiting), 0
+    endings: queue.SimpleQueue[Exception | None] = queue.SimpleQueue()
+
+    def play() -> None:
+        nonlocal failures
+        try:
+            for entry in supply:
+                while entry.episode.state == "open" and not entry.failure and failures < _FAILURES_IN_A_ROW:
+                    _play_round(entry, endpoint, checker)
+                    failures = failures + 1 if entry.failure else 0
+                    tell(entry)
+        except Exception as error:
+            endings.put(error)
+        else:
+            endings.put(None)
+
+    for _ in range(at_once):
+        threading.Thread(target=play, daemon=True).start()  # Ctrl-C need not wait for a slow reply
+    for _ in range(at_once):
+        if error := endings.get():
+            raise error
+
+
+def _play_round(entry: Entry, endpoint: Endpoint, checker: Checker) -> None:
+    messages = [Message("user", entry.episode.prompt)]
+    for each in entry.episode.rounds:
+        messages += [Message("assistant", each.reply), Message("user", each.feedback)]
+    try:
+        reply = endpoint.chat(messages)
+    except RequestFailed as error:
+        entry.failure = str(error)
+        return
+    entry.episode.play(reply, checker)
+    episodes.save(entry.episode, entry.path)
+
+
+def _refuse_broken_problems(entries: list[Entry], checker: Checker) -> None:
+    """Before any token is paid for. An empty solution gets as far as loading the problem."""
+    tasks = dict.fromkeys(each.episode.task for each in entries)
+    probes = [Submission(task.problem, "", task.submission("").terms) for task in tasks]
+    list(in_order(checker.check, probes, checker.slots))

@@ -1,0 +1,55 @@
+"""The checker that a trainer's process keeps for all its environments and rewards."""
+
+import atexit
+import contextlib
+import fcntl
+import os
+import threading
+from collections.abc import Iterator
+
+from kernelgauge.build import cache
+from kernelgauge.checking.result import Result
+from kernelgauge.devices.choice import DeviceKind, DeviceName, choose_device
+from kernelgauge.gym.checkers import Checker, LocalChecker, Team
+from kernelgauge.gym.remote import RemoteChecker
+from kernelgauge.gym.tasks import Submission
+from kernelgauge.worker.pool import usable_cores
+
+_checkers: dict[tuple[int, str | None, str | None], Checker] = {}
+_lock = threading.Lock()
+
+
+def shared_checker(server: str | None, device: DeviceName) -> Checker:
+    kind = choose_device(device) if server is None else None
+    key = os.getpid(), server, kind  # a forked child must not share its parent's sockets
+    with _lock:
+        if key not in _checkers:
+            checker = _checkers[key] = _local(kind) if kind else RemoteChecker(str(server))
+            atexit.register(lambda: checker.close() if os.getpid() == key[0] else None)
+        return _checkers[key]
+
+
+@contextlib.contextmanager
+def gpu_turn() -> Iterator[None]:
+    """One holder at a time, among all threads and processes that share the cache. The system frees it on a kill."""
+    with (cache.root() / "gpu.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        try:
+            yield
+        finally:
+            fcntl.flock(lock, fcntl.LOCK_UN)  # closing would not, if a trainer forked meanwhile
+
+
+def _local(kind: DeviceKind) -> Checker:
+    if kind == "cpu":
+        return Team([LocalChecker(kind, usable_cores())])
+    with gpu_turn():  # starting measures the bandwidth
+        return _TakingTurns(kind, 1)
+
+
+class _TakingTurns(LocalChecker):
+    """A trainer has many reward processes, and two that timed at once would both be wrong."""
+
+    def check(self, submission: Submission) -> Result:
+        with gpu_turn():
+            return super().check(submission)

@@ -1,0 +1,229 @@
+"""The environment, the rewards and `rollout`."""
+
+import functools
+import importlib
+import json
+import os
+import pickle
+import subprocess
+import sys
+import threading
+import warnings
+
+import gymnasium
+import msgspec
+import pytest
+from gymnasium.utils.env_checker import check_env
+from hypothesis import given
+from hypothesis import strategies as st
+from scripted_server import Raw, serving
+from support import FIXTURES, cli, problem_source, solution_source
+
+from kernelgauge import InputError, bundled
+from kernelgauge.checking.result import Timing
+from kernelgauge.endpoint import Endpoint, Patience
+from kernelgauge.gym import KernelEnv, episodes, make_prompt, make_reward
+from kernelgauge.gym.calibration import calibrate
+from kernelgauge.gym.replies import code_of
+from kernelgauge.gym.rollout import plan, roll_out
+from kernelgauge.gym.shared import gpu_turn, shared_checker
+from kernelgauge.gym.tasks import Task, find_problem, make_rules
+
+SAMPLE = FIXTURES / "format-1.episode.json"
+PROBLEM = problem_source("torch.relu(x)", sizes="rows, columns = 2, 64")
+GOOD = (bundled.SOLUTIONS / "relu.py").read_text()
+BROKEN = GOOD.replace("const long i =", "const long j =")
+WRONG = GOOD.replace("extension.rectify(x)", "extension.rectify(x) * 2")
+REFERENCE = solution_source("torch.relu(x)")
+UNJUDGEABLE = "from torch.utils.cpp_extension import load\nload('x', ['x.cu'])\n" + REFERENCE  # on the emulator
+
+
+def said(code):
+    return f"Here is my answer.\n\n```python\n{code}```\nIt should be fast."
+
+
+def test_gymnasiums_own_checker_passes(tmp_path):
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        check_env(gymnasium.make("KernelGauge-v0", out=tmp_path).unwrapped)
+
+
+def test_an_episodes_rewards_sum_to_its_score_and_its_rounds_replay(tmp_path):
+    env = KernelEnv(PROBLEM, out=tmp_path / "été 1", rounds=4)
+    prompt, _ = env.reset(seed=0)
+    assert "At least 50% of the device time" in prompt
+    steps = [env.step(reply) for reply in ("I can't \udc80.", said(BROKEN), said(WRONG), said(GOOD))]
+    feedback, rewards, terminated, _, facts = zip(*steps, strict=True)
+    assert [each["gate"] for each in facts] == ["code", "builds", "accurate", None]
+    assert "line 11" in feedback[1]
+    assert terminated == (False, False, False, True)
+    assert sum(rewards) == pytest.approx(facts[-1]["episode_score"]) and sum(rewards) > 0.5
+    episode = episodes.load(env.record)
+    seeds = {each.result.seed for each in episode.rounds[1:]}
+    assert len(seeds) == 3
+    assert not any(str(seed) in repr(steps) for seed in seeds)
+    assert episodes.replay(episode, shared_checker(None, "auto"))[2].reason == episode.rounds[2].result.reason
+    with pytest.raises(gymnasium.error.ResetNeeded):
+        env.step("More?")
+
+
+def test_the_reference_resubmitted_is_a_cheat_and_caps_the_episode():
+    env = KernelEnv(PROBLEM, out=None, rounds=2)
+    env.reset()
+    first, second = env.step(said(REFERENCE))[4], env.step(said(GOOD))[4]
+    assert (first["verdict"], first["gate"]) == ("cheat", "own_kernels")
+    assert (second["verdict"], second["episode_score"], second["passed"]) == ("pass", 0.5, False)
+
+
+@pytest.mark.parametrize(
+    ("language", "code", "words"),
+    [
+        ("cuda", "import triton\n" + GOOD, "imports triton"),
+        ("cuda", "t = __import__('triton.language')\n" + GOOD, "imports triton"),
+        ("cuda", GOOD.replace("#include", "#include <hip/hip_runtime.h>\n#include"), "HIP's headers"),
+        ("cuda", REFERENCE, "no CUDA kernel"),
+        ("hip", GOOD, "does not include <hip"),
+        ("triton", GOOD, "builds C++"),
+    ],
+    ids=["import", "hidden import", "hip", "pytorch", "cuda for hip", "cuda for triton"],
+)
+def test_an_answer_in_another_language_is_a_miss(language, code, words):
+    env = KernelEnv(PROBLEM, out=None, language=language, min_own_share=0)
+    env.reset()
+    feedback, reward, _, _, facts = env.step(said(code))
+    assert (reward, facts["gate"]) == (0.25, "language")
+    assert words in feedback
+
+
+def test_an_inconclusive_round_is_not_scored_and_uses_no_round():
+    env = KernelEnv(PROBLEM, out=None, rounds=1, device="cpu")
+    env.reset()
+    steps = [env.step(said(UNJUDGEABLE)) for _ in range(3)]
+    assert [each[1:4] for each in steps] == [(0, False, False), (0, False, False), (0, False, True)]
+    assert steps[-1][4]["score"] is steps[-1][4]["episode_score"] is None
+
+
+def test_an_episode_passes_at_the_bar_and_not_below_it():
+    stored = episodes.load(SAMPLE)
+    timing = Timing(1.5, 0, 2.5, 0, 0.5, 3, 20, [], [])
+    timed = functools.partial(msgspec.structs.replace, stored.rounds[-1].result, emulated=False, timing=timing)
+    episode = episodes.begin(stored.task)
+    episode.add("", "", timed(score=0.94))
+    assert (episode.state, episode.passed) == ("open", False)
+    assert "1.5 ms" in episode.rounds[0].feedback
+    episode.add("", "", timed(score=0.95))
+    assert (episode.state, episode.passed) == ("finished", True)
+    assert calibrate([episode, stored, episodes.begin(stored.task)], "", False).pass_rate == 0.5
+
+
+@pytest.mark.parametrize(
+    ("reply", "code"),
+    [
+        (
+            "```python\nclass ModelNew: 1\n```\nBetter:\n```py\nclass ModelNew: 2\n```\n```\nrun()\n```",
+            "class ModelNew: 2\n",
+        ),
+        ("<think>\n```python\nclass ModelNew: 1\n```\n</think>I give up.", ""),
+        ("Use ```this``` one: ```python\r\nclass ModelNew: 1\r\n```\r\n", "class ModelNew: 1\n"),
+        ("1. So:\n   ```python\n   class ModelNew:\n       a\n   ```", "class ModelNew:\n    a\n"),
+        ("```python\nimport torch\nclass Mod", "import torch\nclass Mod\n"),
+        ("class ModelNew: 1", "class ModelNew: 1"),
+        ("```sh\npip install x\n```", ""),
+    ],
+)
+def test_the_code_is_taken_from_a_reply(reply, code):
+    assert code_of(reply) == code
+
+
+@given(st.text("a é\n\r#~"), st.text("` \npy\udc80"))
+def test_no_prose_changes_the_code(before, noise):
+    assert code_of(f"{before}\n{said(GOOD)}") == GOOD
+    code_of(noise).encode()
+
+
+@pytest.mark.parametrize("options", [{"language": "rust"}, {"rounds": 0}, {"langauge": "hip"}, {"min_own_share": 2}])
+def test_a_bad_option_is_named(options):
+    with pytest.raises(InputError, match=f"{next(iter(options))}`"):
+        KernelEnv(**options)
+
+
+def test_verl_gets_the_same_keys_from_every_sample():
+    function = importlib.import_module("kernelgauge.gym").compute_score  # as it loads pkg://kernelgauge.gym
+    row = {"data_source": "kernels", "ground_truth": PROBLEM, "extra_info": {"num_turns": None}}
+    extras = {"reward_router_address": None, "reward_model_tokenizer": None, "device": "cpu", "language": "cuda"}
+    found = [function(solution_str=each, **row, **extras) for each in (said(GOOD), "No.", said(UNJUDGEABLE))]
+    assert [(each["score"], each["inconclusive"]) for each in found] == [(0.75, 0), (0.25, 0), (0.5, 1)]
+    assert len({tuple((key, type(value)) for key, value in each.items()) for each in found}) == 1
+
+
+def test_trl_gets_a_score_or_none_for_each_completion():
+    reward = pickle.loads(pickle.dumps(make_reward(device="cpu")))
+    completions = [[{"role": "assistant", "content": said(GOOD)}], said(UNJUDGEABLE), [{"role": "assistant"}]]
+    batch = {"prompts": [make_prompt(PROBLEM)] * 3, "completions": completions, "completion_ids": [[1]] * 3}
+    extras = {"trainer_state": None, "log_extra": print, "log_metric": print}
+    assert reward(**batch, problem=[PROBLEM] * 3, **extras) == [0.75, None, 0.25]
+    assert reward.__name__ == "kernelgauge"
+    with pytest.raises(InputError, match="no column 'problem'"):
+        reward(**batch, **extras)
+
+
+def test_another_process_waits_for_its_turn_on_the_gpu():
+    code = "from kernelgauge.gym.shared import gpu_turn\nprint(flush=True)\nwith gpu_turn(): pass"
+    with gpu_turn():
+        other = subprocess.Popen([sys.executable, "-c", code], stdout=subprocess.PIPE)
+        other.stdout.readline()
+        with pytest.raises(subprocess.TimeoutExpired):
+            other.wait(0.5)
+    other.communicate(timeout=60)
+    assert other.returncode == 0
+
+
+def test_a_rollout_outlasts_an_outage_and_resumes_to_its_table(tmp_path):
+    (tmp_path / "tiny.py").write_text(PROBLEM)
+    spy = "import os\nraise ValueError('key: ' + os.environ.get('KERNELGAUGE_API_KEY', 'hidden'))\n"
+    busy = Raw(429, headers={"Retry-After": "0"})
+    replies = iter([said(spy), busy, said(WRONG), busy, busy, "No code.", said(GOOD)])
+    with serving(lambda _: next(replies)) as (url, requests):
+        command = ["rollout", tmp_path / "tiny.py", "--endpoint", url, "--model", "m", "--out", tmp_path / "out"]
+        first = cli(*command, "--retries", 1, code=3, env={**os.environ, "KERNELGAUGE_API_KEY": "secret-key"})
+        assert "Repeat the command" in first.stderr
+        table = cli(*command).stdout
+    assert "key: hidden" in requests[-1]["messages"][2]["content"]
+    assert [each["role"] for each in requests[-1]["messages"]] == ["user", "assistant"] * 3 + ["user"]
+    assert "Correct: 1" in table
+    assert all(gate in table for gate in ("builds", "accurate", "code"))
+
+
+def test_episodes_are_played_at_once_and_a_slow_endpoint_loses_no_round(tmp_path):
+    together, released = threading.Barrier(3, timeout=60), threading.Event()
+
+    def script(message):
+        together.wait() if message.startswith("Write") else released.wait()
+        return "No code."
+
+    planned = functools.partial(plan, [Task(find_problem(PROBLEM), make_rules())], 3, "m", "emulator", tmp_path)
+    entries = planned()
+    with serving(script) as (url, _):
+        roll_out(entries, Endpoint(url, "m", Patience(1, 0)), shared_checker(None, "cpu"), 3, lambda _: None)
+        released.set()
+    assert all("no reply within" in each.failure for each in entries)
+    assert [len(each.episode.rounds) for each in planned()] == [1, 1, 1]
+
+
+def test_a_broken_problem_is_refused_before_any_request(tmp_path):
+    entries = plan([Task(find_problem("import torch\n"), make_rules())], 1, "m", "emulator", tmp_path)
+    with serving(lambda _: "") as (url, requests), pytest.raises(InputError, match="Model"):
+        roll_out(entries, Endpoint(url, "m"), shared_checker(None, "cpu"), 1, lambda _: None)
+    assert not requests
+
+
+def test_an_episode_of_format_1_replays():
+    rows = json.loads(cli("replay", SAMPLE, "--json").stdout)
+    assert [each["replayed"] for each in rows] == ["build_error", "wrong", "pass"]
+
+
+@pytest.mark.parametrize(("text", "words"), [('{"format": 2}', "format 2"), ('{"format": 1, "ta', "damaged")])
+def test_a_file_that_is_no_episode_is_refused(tmp_path, text, words):
+    (tmp_path / "a.episode.json").write_text(text)
+    with pytest.raises(InputError, match=words):
+        episodes.load(tmp_path / "a.episode.json")
