@@ -1,5 +1,6 @@
 import re
 import shlex
+import shutil
 from pathlib import Path
 
 import pytest
@@ -13,11 +14,19 @@ def test_the_rules_page_is_the_catalogue():
     assert rules_page.PAGE.read_text() == rules_page.render()
 
 
-@pytest.mark.parametrize("page", ["audit.md", "check.md"])
-def test_the_manuals_commands_run(page, tmp_path):
-    (tmp_path / "src").symlink_to(ROOT / "src")
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory, small_run):
+    """Pages that audit the same problems resume one run."""
+    folder = tmp_path_factory.mktemp("manual")
+    (folder / "src").symlink_to(ROOT / "src")
+    shutil.copytree(small_run, folder / "runs" / "small")
+    return folder
+
+
+@pytest.mark.parametrize("page", ["audit.md", "check.md", "report.md", "scoring.md"])
+def test_the_manuals_commands_run(page, folder):
     blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
     commands = [shlex.split(line)[1:] for block in blocks for line in block.splitlines()]
     assert commands
     for command in commands:
-        assert cli(*command, cwd=tmp_path).stdout
+        assert cli(*command, *(["--device", "cpu"] if command[0] == "audit" else []), cwd=folder).stdout

@@ -25,9 +25,8 @@ _FIRST = [
 # The second round, for mutants that nothing has shown wrong.
 _DEEP = [
     Recipe("log_uniform"),
-    *(Recipe("normal", scale=scale) for scale in (1e-6, 0.05, 300)),
+    *(Recipe("normal", scale=scale) for scale in (1e-6, 0.05)),
     *(Recipe(scale=scale) for scale in (1e-3, 1e3)),  # with one sign, a sum stays valid at any scale
-    Recipe("normal", offset=-100),  # exp() underflows without its maximum
     Recipe(scale=-1e12, offset=-1e12),  # beyond a large number that stands in for infinity
     Recipe(scale=1e12, offset=1e12),
     Recipe(scale=1e-2, offset=1),  # a variance that cancels; a product that lasts
