@@ -182,6 +182,14 @@ def test_on_a_shrunk_problem_a_wrong_answer_is_wrong_and_a_tied_one_is_inconclus
     assert verdicts == ["pass", "wrong", "inconclusive"]
 
 
+def test_a_solution_that_is_tied_to_the_width_of_a_group_is_not_rejected_on_a_shrunk_problem():
+    sizes = "rows, columns, groups = 4096, 8192, 512"
+    weights = "self.weight = nn.Parameter(torch.rand(columns, columns))"
+    problem = problem_source("(x @ self.weight).view(rows, groups, -1).amax(2)", init=weights, sizes=sizes)
+    tied = solution_source("(x @ self.weight).view(len(x), -1, 16).amax(2)", init=weights)
+    assert kernelgauge.check(problem, tied, device="cpu").verdict == "inconclusive"
+
+
 def test_a_problem_with_no_sharp_input_is_never_a_pass():
     result = kernelgauge.check(problem_source("x * 0"), solution_source("x * 0"))
     assert (result.verdict, "unrefereeable" in result.reason) == ("inconclusive", True)

@@ -22,7 +22,9 @@ def may_be_tied(problem: Problem, solution: str, sizes: Sizes, rejection: Reject
     stated = find_constants(parse_python(problem.source, problem.name))
     changed = {stated[name] for name in sizes}
     products = {a * b for a in changed for b in stated.values() if a * b > _LARGEST_BLOCK}
-    return bool(_numbers_in(solution) & (changed | products))
+    parts = [value for name, value in stated.items() if value > 1 and re.search("group|head", name)]
+    widths = {whole // count for whole in changed for count in parts if whole % count == 0}
+    return bool(_numbers_in(solution) & (changed | products | widths))
 
 
 def _numbers_in(solution: str) -> set[int]:

@@ -16,7 +16,8 @@ _BATCH_FLOOR = 2
 _SMALLEST_SIZE = 12
 # A norm over fewer elements is ill-conditioned; over one, it is a constant.
 _SHORTEST_NORM = 8
-_STRETCHED = 2311
+# The later ones are for a cost that grows with the square of the length, as attention's does.
+_STRETCHED, _STRETCHED_EXCESS = (2311, 1031, 263, 67), 4
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,7 @@ def choose_shapes(problem: Problem, small: Budget, small_enough: Budget) -> Shap
     if not likenesses:
         return Shapes([], [], has_weights)
     base = likenesses[0]
-    edges = [resizer.ragged(base), resizer.tiny(base), resizer.stretched(base)]
+    edges = [resizer.ragged(base), resizer.tiny(base), resizer.stretched(base, small_enough)]
     edges = [each for each in edges if (cost := resizer.cost(each)) and _LARGEST.excess(cost) <= 1]
     return Shapes(likenesses, [each for i, each in enumerate(edges) if each not in (base, *edges[:i])], has_weights)
 
@@ -109,13 +110,18 @@ class Resizer:
         wanted = {name: min(self._value(name, base), 3 + 2 * i) for i, name in enumerate(self._doubled)}
         return self._as_far_as_valid(base, wanted)
 
-    def stretched(self, base: Sizes) -> Sizes:
+    def stretched(self, base: Sizes, budget: Budget) -> Sizes:
         """Tiny, but with one reduction longer than the largest block, so that a strided loop takes a second trip."""
         lengths = [name for name in self._doubled if self._is_reduction_length(name)] or list(self._doubled)
+        lengths.sort(key=lambda name: self._doubled[name].reduction_length)
         tiny = self.tiny(base)
-        cost = self.cost({**tiny, **dict.fromkeys(lengths[-1:], _STRETCHED)})
-        terms_each = max(1, cost.reduction_length // _STRETCHED) if cost else 1  # a channel brings a filter's taps
-        return self._as_far_as_valid(tiny, dict.fromkeys(lengths[-1:], -(-_STRETCHED // terms_each) | 1))
+        for length in _STRETCHED:
+            cost = self.cost({**tiny, **dict.fromkeys(lengths[-1:], length)})
+            terms_each = max(1, cost.reduction_length // length) if cost else 1  # a channel brings a filter's taps
+            sizes = self._as_far_as_valid(tiny, dict.fromkeys(lengths[-1:], -(-length // terms_each) | 1))
+            if (cost := self.cost(sizes)) and budget.excess(cost) <= _STRETCHED_EXCESS:
+                break
+        return sizes
 
     def _as_far_as_valid(self, base: Sizes, wanted: Sizes) -> Sizes:
         if self.cost({**base, **wanted}):

@@ -50,6 +50,7 @@ def attention(
     scale = query.shape[-1] ** -0.5 if scale is None else float(scale)
     q, k, v = map(_by_head, (query, key, value))
     if kernels.uses("attention", v.shape[2] <= _WIDEST_FUSED_HEAD):
+        require(v.shape[2] <= 4 * _WIDEST_FUSED_HEAD, "the fused kernel's work grows with the square of a head's width")
         out = q.new_empty((*q.shape[:2], v.shape[2]))
         kernels.launch(["attention_fused"], q, k, v, mask, out, scale, step="", CAUSAL=is_causal, **settings)
     else:
