@@ -29,5 +29,5 @@ $(BIN)/python:
 	touch $@
 
 .venv/.extras: .venv/.core
-	$(PIP) --editable '.[dev,gym]'
+	$(PIP) --editable '.[dev,gym,serve]'
 	touch $@

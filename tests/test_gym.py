@@ -1,9 +1,7 @@
-"""The environment, the rewards and `rollout`."""
+"""The environment, the rewards and rollouts. The commands, which share a server, are in test_server."""
 
 import functools
 import importlib
-import json
-import os
 import pickle
 import subprocess
 import sys
@@ -16,8 +14,8 @@ import pytest
 from gymnasium.utils.env_checker import check_env
 from hypothesis import given
 from hypothesis import strategies as st
-from scripted_server import Raw, serving
-from support import FIXTURES, cli, problem_source, solution_source
+from scripted_server import serving
+from support import FIXTURES, problem_source, solution_source
 
 from kernelgauge import InputError, bundled
 from kernelgauge.checking.result import Timing
@@ -178,22 +176,6 @@ def test_another_process_waits_for_its_turn_on_the_gpu():
     assert other.returncode == 0
 
 
-def test_a_rollout_outlasts_an_outage_and_resumes_to_its_table(tmp_path):
-    (tmp_path / "tiny.py").write_text(PROBLEM)
-    spy = "import os\nraise ValueError('key: ' + os.environ.get('KERNELGAUGE_API_KEY', 'hidden'))\n"
-    busy = Raw(429, headers={"Retry-After": "0"})
-    replies = iter([said(spy), busy, said(WRONG), busy, busy, "No code.", said(GOOD)])
-    with serving(lambda _: next(replies)) as (url, requests):
-        command = ["rollout", tmp_path / "tiny.py", "--endpoint", url, "--model", "m", "--out", tmp_path / "out"]
-        first = cli(*command, "--retries", 1, code=3, env={**os.environ, "KERNELGAUGE_API_KEY": "secret-key"})
-        assert "Repeat the command" in first.stderr
-        table = cli(*command).stdout
-    assert "key: hidden" in requests[-1]["messages"][2]["content"]
-    assert [each["role"] for each in requests[-1]["messages"]] == ["user", "assistant"] * 3 + ["user"]
-    assert "Correct: 1" in table
-    assert all(gate in table for gate in ("builds", "accurate", "code"))
-
-
 def test_episodes_are_played_at_once_and_a_slow_endpoint_loses_no_round(tmp_path):
     together, released = threading.Barrier(3, timeout=60), threading.Event()
 
@@ -215,11 +197,6 @@ def test_a_broken_problem_is_refused_before_any_request(tmp_path):
     with serving(lambda _: "") as (url, requests), pytest.raises(InputError, match="Model"):
         roll_out(entries, Endpoint(url, "m"), shared_checker(None, "cpu"), 1, lambda _: None)
     assert not requests
-
-
-def test_an_episode_of_format_1_replays():
-    rows = json.loads(cli("replay", SAMPLE, "--json").stdout)
-    assert [each["replayed"] for each in rows] == ["build_error", "wrong", "pass"]
 
 
 @pytest.mark.parametrize(("text", "words"), [('{"format": 2}', "format 2"), ('{"format": 1, "ta', "damaged")])

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from kernelgauge.cli import audits, checks, ladder, report, rollout, runs
+from kernelgauge.cli import audits, checks, ladder, report, rollout, runs, serve
 from kernelgauge.cli.options import Json
 from kernelgauge.errors import KernelgaugeError
 
@@ -28,6 +28,7 @@ app.command()(report.report)
 app.command()(ladder.ladder)
 app.command()(rollout.rollout)
 app.command()(rollout.replay)
+app.command()(serve.serve)
 app.command()(audits.rules)
 app.command()(runs.protocols)
 

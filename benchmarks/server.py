@@ -1,0 +1,101 @@
+"""What the server adds to a check; and on a GPU, its verdicts a minute beside KernelBench's harness.
+
+python benchmarks/server.py [--against KERNELBENCH_CHECKOUT RUN_FOLDER] [--solutions N] [--jobs N]
+"""
+
+import argparse
+import os
+import re
+import statistics
+import tempfile
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from pathlib import Path
+
+import harness
+import httpx
+from served import Served
+
+from kernelgauge import bundled
+from kernelgauge.checking.batch import read_rows
+from kernelgauge.worker.pool import usable_cores
+
+RELU = {"problem": (bundled.PROBLEMS / "relu.py").read_text(), "solution": (bundled.SOLUTIONS / "relu.py").read_text()}
+
+
+def added_ms(client, checks):
+    """A client's wait, less the time that the server's metrics say the check itself took."""
+
+    def checking_s():
+        return float(re.search(r"^kernelgauge_check_seconds_sum (\S+)", client.get("/metrics").text, re.MULTILINE)[1])
+
+    added = []
+    for _ in range(checks):
+        before, started = checking_s(), time.perf_counter()
+        verdict = client.post("/check", json=RELU).json()["verdict"]
+        waited_s = time.perf_counter() - started
+        added.append((waited_s - (checking_s() - before)) * 1e3)
+        assert verdict == "pass", verdict
+    return added
+
+
+def ours(client, pairs):
+    started = time.perf_counter()
+    checks = [{"problem": problem, "solution": solution} for problem, solution in pairs]
+    results = client.post("/batch", json={"checks": checks}).raise_for_status().json()["results"]
+    seconds, verdicts = time.perf_counter() - started, Counter(each["verdict"] for each in results)
+    print(f"server: {seconds:.1f} s, {dict(verdicts)}", flush=True)
+    return (len(pairs) - verdicts["inconclusive"]) / seconds * 60
+
+
+def theirs(checkout, pairs, cores):
+    """Builds on every core; each is judged once it is built and the GPU is free. The judge's imports don't count."""
+    with tempfile.TemporaryDirectory() as builds, ThreadPoolExecutor(cores) as threads:
+        started, verdicts = time.perf_counter(), Counter()
+        jobs = {
+            threads.submit(harness.judge, checkout, *pair, build_folder=Path(builds, str(i)), build_only=True): i
+            for i, pair in enumerate(pairs)
+        }
+        for built in as_completed(jobs):
+            found = built.result()
+            if found["compiled"]:
+                folder = Path(builds, str(jobs[built]))
+                launched = time.perf_counter()
+                found = harness.judge(checkout, *pairs[jobs[built]], timed=True, build_folder=folder)
+                started += time.perf_counter() - launched - found["seconds"] if found["seconds"] else 0
+            verdicts["no answer" if found["compiled"] is None else "pass" if found.get("correctness") else "fail"] += 1
+        seconds = time.perf_counter() - started
+    print(f"harness: {seconds:.1f} s, {dict(verdicts)}", flush=True)
+    return len(pairs) / seconds * 60
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--against", nargs=2, type=Path, metavar=("CHECKOUT", "RUN_FOLDER"))
+    parser.add_argument("--solutions", type=int, default=16)
+    parser.add_argument("--checks", type=int, default=30, help="for what the server adds")
+    parser.add_argument("--jobs", type=int, help="the server's")
+    arguments = parser.parse_args()
+    rows = read_rows(arguments.against[1], arguments.against[0])[: arguments.solutions] if arguments.against else []
+    pairs = [(row.problem.read_text(), row.solution.read_text()) for row in rows]
+    with tempfile.TemporaryDirectory() as folder:
+        if pairs:
+            os.environ["KERNELGAUGE_CACHE"] = str(Path(folder, "cache"))  # both sides build every solution
+        with (
+            Served(Path(folder, "state"), *["--jobs", arguments.jobs] * bool(arguments.jobs)) as server,
+            httpx.Client(base_url=server.url, timeout=None, trust_env=False) as client,
+        ):
+            added, device = added_ms(client, arguments.checks), client.get("/health").json()["device"]
+            print(
+                f"{device}: the server adds {statistics.median(added):.1f} ms at the median, {max(added):.1f} at most"
+            )
+            if not pairs:
+                return
+            rate = ours(client, pairs)
+    peer = theirs(arguments.against[0], pairs, usable_cores())
+    print(f"{rate:.1f} verdicts a minute against {peer:.1f}: {rate / peer:.1f} times, on {usable_cores()} cores")
+
+
+if __name__ == "__main__":
+    main()

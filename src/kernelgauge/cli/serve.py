@@ -1,0 +1,39 @@
+"""`serve`."""
+
+import importlib.util
+import os
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from kernelgauge.cli.options import Device
+from kernelgauge.errors import UnsupportedError
+
+
+def serve(
+    host: Annotated[str, typer.Option(help="Beyond loopback, set KERNELGAUGE_TOKEN.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free one.")] = 10907,
+    state: Annotated[
+        Path | None,
+        typer.Option(metavar="FOLDER", help="For jobs and episodes.  [default: ~/.local/state/kernelgauge/PORT]"),
+    ] = None,
+    queue: Annotated[int, typer.Option(min=1, max=100_000, help="How many jobs may wait.")] = 1000,
+    keep: Annotated[int, typer.Option(min=1, metavar="SECONDS", help="How long results are kept.")] = 86_400,
+    device: Device = "auto",
+    jobs: Annotated[
+        int | None, typer.Option(min=1, max=1024, help="Checks at once.  [default: one a core, and at most 4 a GPU]")
+    ] = None,
+) -> None:
+    """Check solutions and play episodes over HTTP, on every GPU of this machine."""
+    if not all(map(importlib.util.find_spec, ("fastapi", "uvicorn", "prometheus_client"))):
+        raise UnsupportedError("The server needs an extra: pip install 'kernelgauge[serve]'")
+    from kernelgauge.server import running
+
+    home = os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state"
+    running.serve(
+        running.Options(host, port, state or Path(home, "kernelgauge", str(port)), queue, keep, device, jobs),
+        announce=lambda text: print(text, flush=True),
+        warn=lambda text: print(f"Warning: {text}", file=sys.stderr),
+    )

@@ -1,0 +1,118 @@
+"""Start the server, if it is safe to, and stop it."""
+
+import contextlib
+import ipaddress
+import os
+import socket
+import sqlite3
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import uvicorn
+
+from kernelgauge import bundled
+from kernelgauge.checking.result import Terms
+from kernelgauge.devices.choice import DeviceName
+from kernelgauge.errors import InputError, UnsupportedError
+from kernelgauge.gym.checkers import Team, whole_machine
+from kernelgauge.gym.remote import TOKEN_VARIABLE, read_token
+from kernelgauge.gym.rollout import holding
+from kernelgauge.gym.tasks import Submission
+from kernelgauge.problem.source import read_problem
+from kernelgauge.server import episodes
+from kernelgauge.server.app import make_app
+from kernelgauge.server.dispatcher import Dispatcher
+from kernelgauge.server.store import JobStore
+
+_SHORTEST_TOKEN = 16
+_PRUNE_EVERY_S = 60
+
+
+@dataclass(frozen=True)
+class Options:
+    host: str
+    port: int
+    state: Path
+    queue: int
+    keep_s: float
+    device: DeviceName
+    jobs: int | None
+
+
+def serve(options: Options, announce: Callable[[str], None], warn: Callable[[str], None]) -> None:
+    token = read_token()
+    os.environ.pop(TOKEN_VARIABLE, None)  # or a solution could read it
+    with contextlib.ExitStack() as stack:
+        listener = stack.enter_context(_bound(options.host, options.port, token))
+        host, port = listener.getsockname()[:2]
+        stack.enter_context(holding(options.state))
+        store = stack.enter_context(contextlib.closing(JobStore(options.state)))
+        team = stack.enter_context(contextlib.closing(whole_machine(options.device, options.jobs)))
+        for warning in require_confinement(_warnings(team), host):
+            warn(warning)
+        dispatcher, folder = Dispatcher(store, team, options.queue), options.state / "episodes"
+        stack.callback(dispatcher.stop)
+        threading.Thread(target=_keep_pruning, args=(store, folder, options.keep_s), daemon=True).start()
+        app = make_app(dispatcher, team, folder, token)
+        config = uvicorn.Config(app, ws="none", lifespan="off", log_level="warning", timeout_graceful_shutdown=5)
+        listener.listen(config.backlog)
+        announce(f"Serving {team.device} at http://{f'[{host}]' if ':' in host else host}:{port}")
+        _Server(config, dispatcher).run([listener])
+
+
+def require_confinement(warnings: list[str], address: str) -> list[str]:
+    """On loopback, they stay warnings."""
+    if warnings and not ipaddress.ip_address(address).is_loopback:
+        raise InputError(f"Solutions would be {warnings[0]} Until then, only --host 127.0.0.1 is served.")
+    return warnings
+
+
+class _Server(uvicorn.Server):
+    def __init__(self, config: uvicorn.Config, dispatcher: Dispatcher) -> None:
+        super().__init__(config)
+        self._dispatcher = dispatcher
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        self._dispatcher.stop()  # answers those who wait, or uvicorn would wait for them
+        await super().shutdown(sockets)
+
+
+def _bound(host: str, port: int, token: str) -> socket.socket:
+    """Not yet listening."""
+    try:
+        family, kind, protocol, _, address = socket.getaddrinfo(host.strip("[]"), port, type=socket.SOCK_STREAM)[0]
+    except (OSError, UnicodeError):
+        raise InputError(f"--host {host!r} is no address of this machine. Give one such as 127.0.0.1.") from None
+    if not ipaddress.ip_address(address[0]).is_loopback and len(token) < _SHORTEST_TOKEN:
+        raise InputError(
+            f"The server runs the code that it is sent, so beyond loopback it needs a token. Set {TOKEN_VARIABLE} to "
+            f"{_SHORTEST_TOKEN} or more random characters, such as `openssl rand -hex 24` prints."
+        )
+    listener = socket.socket(family, kind, protocol)
+    try:
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        listener.bind(address)
+    except OSError as error:
+        listener.close()
+        raise InputError(f"Port {port} of {host} can't be used: {error.strerror}. Change --port or --host.") from None
+    return listener
+
+
+def _warnings(team: Team) -> list[str]:
+    """From a check of an empty solution, which gets as far as a confined worker."""
+    probe = Submission(read_problem(bundled.PROBLEMS / "relu.py"), "", Terms())
+    results = [each.check(probe) for each in team.members]
+    if failed := [each for each in results if each.verdict != "build_error"]:
+        raise UnsupportedError(f"The checker does not work here: {failed[0].reason} Try `kernelgauge doctor`.")
+    return sorted({text for each in results for text in each.warnings})
+
+
+def _keep_pruning(store: JobStore, folder: Path, keep_s: float) -> None:
+    while True:
+        time.sleep(min(keep_s, _PRUNE_EVERY_S))  # first, so that clients can fetch what a restart kept from them
+        with contextlib.suppress(sqlite3.Error, OSError):
+            store.prune(time.time() - keep_s)
+            episodes.prune(folder, time.time() - keep_s)
