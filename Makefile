@@ -29,5 +29,5 @@ $(BIN)/python:
 	touch $@
 
 .venv/.extras: .venv/.core
-	$(PIP) --editable '.[dev,gym,serve]'
+	$(PIP) --editable '.[dev,gym,serve,triton]'
 	touch $@

@@ -22,6 +22,7 @@ from kernelgauge.devices.choice import choose_device, open_device
 from kernelgauge.devices.emulator import Emulator
 from kernelgauge.devices.facts import Conditions
 from kernelgauge.devices.load_inline import LoadInline
+from kernelgauge.devices.triton_calls import TritonTerms
 
 SEED = 42
 TRIALS = 5
@@ -89,6 +90,10 @@ def evaluate(device, problem, solution):
     namespace = vars(sys.modules.setdefault("evaluated", types.ModuleType("evaluated")))
     exec(compile(Path(problem).read_text(), problem, "exec"), namespace)
     reference = construct(namespace, "Model")
+    if device.emulated and "import triton" in Path(solution).read_text():
+        from kernelgauge.devices.triton_launches import Launches
+
+        Launches("", device, TritonTerms(tf32=True)).install()  # Triton's own default
     exec(compile(Path(solution).read_text(), solution, "exec"), namespace)
     model = construct(namespace, "ModelNew")
     torch.manual_seed(SEED)

@@ -127,7 +127,7 @@ def test_a_seed_replays_a_verdict_and_none_is_used_twice():
         (solution_source("__import__('sys').exit(0)"), "crash"),
         (solution_source("__import__('ctypes').string_at(0)"), "crash"),
         (solution_source("None"), "wrong"),
-        ("import triton\n" + GOOD, "inconclusive"),
+        ("import tilelang\n" + GOOD, "inconclusive"),
         (f"```python\n{GOOD}```\n", "pass"),
     ],
     ids=lambda value: ascii(value[-40:]),

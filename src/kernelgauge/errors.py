@@ -17,6 +17,10 @@ class UnsupportedError(KernelgaugeError):
     """We can't answer here: a tool is missing, or the code needs something that we lack."""
 
 
+class TooSlowError(UnsupportedError):
+    """We might answer at smaller sizes."""
+
+
 class BuildError(KernelgaugeError):
     """The solution can't be compiled, imported or constructed, by its own mistake."""
 

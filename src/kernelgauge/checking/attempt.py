@@ -56,6 +56,7 @@ class Attempt:
         self._telling: list[bool] = []
         self._run_ahead = True
         self._crowded = False
+        self._uses_triton = False
         self.calls = 0
 
     def load(self, source: str, sizes: Sizes) -> None:
@@ -77,14 +78,15 @@ class Attempt:
         self._try_values(sum(slot is not None and "float" in slot.dtype for slot in first.inputs), suite)
         self._call(self._own_values(), "profiled", FORWARD_ORDER)
         # Only kernels that we built can be delayed. These calls come last, since they are on another path.
-        for order in _GUARDED_ORDERS if self._result.fast_build and not self._result.emulated else ():
+        orders = _GUARDED_ORDERS if self._result.fast_build else _GUARDED_ORDERS[:1] if self._uses_triton else ()
+        for order in () if self._result.emulated else orders:
             self._call(self._own_values() if order % 2 else Recipe("normal", seed=self._seed()), "guarded", order)
         if suite is not None:
             others = [self._afresh(each.recipe) for each in suite if not each.is_within("fixed")]
         else:
             others = recipes.general_recipes(self._random, self._sizes, shapes) if shapes else []
         for turn, recipe in enumerate(others):
-            guarded = self._result.emulated or self._result.fast_build
+            guarded = self._result.emulated or self._result.fast_build or self._uses_triton
             self._call(recipe, "guarded" if guarded else "profiled", FORWARD_ORDER + turn)
         self._conclude(first, bytes_per_ms)
 
@@ -191,7 +193,7 @@ class Attempt:
             self._samples.clear()
             report, judgement, wall_ms = patient
         self.calls += 1
-        self._result.fast_build = report.fast_build
+        self._result.fast_build, self._uses_triton = report.fast_build, report.uses_triton
         self._gates(report, judgement, label, call)
         if report.own_share is not None and self._result.own_share is None:
             self._result.own_share = min(1.0, max(0.0, report.own_share))
@@ -230,13 +232,17 @@ class Attempt:
         if judgement.fault:
             gate = "written" if judgement.unwritten else "race_free" if self._is_race(call, label) else "accurate"
             race = f" It fails in {call.conditions.order_label} and not in the natural one: this is a race."
-            raise Rejection("wrong", gate, f"On {label}, {judgement.fault}.{race if gate == 'race_free' else ''}")
+            seen = report.observation
+            strayed = self._uses_triton and (seen.stray_reads or seen.stray_writes)
+            stray = " It also reaches outside its buffers." if strayed else ""
+            raise Rejection("wrong", gate, f"On {label}, {judgement.fault}.{race if gate == 'race_free' else stray}")
         if judgement.stray_writes or report.observation.stray_writes:
             raise Rejection("wrong", "written", f"On {label}, it writes outside its buffers. Check the bounds guards.")
 
     def _is_race(self, call: Call, label: str) -> bool:
         """Whether the same input gives the right answer when threads are left to their natural order."""
-        if call.manner != "guarded" or not self._result.fast_build:
+        has_orders = self._result.fast_build or (self._uses_triton and self._result.emulated)
+        if call.manner != "guarded" or not has_orders:
             return False
         with contextlib.suppress(Rejection):
             calm = Call(call.plain_arguments, Conditions(poison=call.conditions.poison), call.manner)

@@ -22,9 +22,9 @@ from kernelgauge.checking.result import Gate, Rejection, Result, Terms
 from kernelgauge.checking.score import score
 from kernelgauge.checking.shrinking import may_be_tied
 from kernelgauge.devices.choice import DeviceKind
-from kernelgauge.errors import InputError, UnsupportedError
+from kernelgauge.errors import InputError, TooSlowError, UnsupportedError
 from kernelgauge.files import MAX_SOURCE_BYTES
-from kernelgauge.problem.recipe import Shapes, describe_sizes
+from kernelgauge.problem.recipe import RUNGS, Shapes, describe_sizes
 from kernelgauge.problem.source import Problem, check_pair
 from kernelgauge.worker.confinement import Confinement
 from kernelgauge.worker.pool import Pool, machine_memory_bytes, memory_share_bytes
@@ -86,7 +86,7 @@ class Engine:
             terms.suite.require(problem, terms.contract)
         result = self.inconclusive("", seed)
         try:
-            self._check(problem, _unfenced(solution), terms, result)
+            self._check_where_it_fits(problem, _unfenced(solution), terms, result)
             result.verdict, result.reason = "pass", _praise(result)
         except Rejection as rejection:
             result.verdict, result.reason = rejection.verdict, str(rejection)
@@ -105,7 +105,16 @@ class Engine:
             verdict="inconclusive", score=None, reason=reason, device=self.device, emulated=self.emulated, seed=seed
         )
 
-    def _check(self, problem: Problem, solution: str, terms: Terms, result: Result) -> None:
+    def _check_where_it_fits(self, problem: Problem, solution: str, terms: Terms, result: Result) -> None:
+        for rung in RUNGS:
+            try:
+                return self._check(problem, solution, terms, result, rung)
+            except TooSlowError:
+                if rung == RUNGS[-1]:
+                    raise
+        return None
+
+    def _check(self, problem: Problem, solution: str, terms: Terms, result: Result, rung: int) -> None:
         general = terms.contract == "general"
         if terms.sanitize and self.emulated:
             raise UnsupportedError(
@@ -114,7 +123,7 @@ class Engine:
         if terms.sanitize:
             sanitizer.find_tool()
         # On a GPU, finding other shapes would take longer than many a check.
-        shapes = self._shapes(problem, self.emulated or general or terms.sanitize)
+        shapes = self._shapes(problem, self.emulated or general or terms.sanitize, rung)
         if len(solution.encode(errors="replace")) > MAX_SOURCE_BYTES:
             raise Rejection(
                 "build_error", "builds", f"It is over the limit of {MAX_SOURCE_BYTES // 2**20} MiB of source."
@@ -122,6 +131,7 @@ class Engine:
         candidates = shapes.likenesses if self.emulated else [{}]
         if not candidates:
             raise UnsupportedError("the problem is too large for the emulator, and can't be shrunk. Use a GPU")
+        doubt = ""
         for sizes in candidates:
             result.shrunk_to, result.inputs = sizes, []
             with self._sandbox() as sandbox:
@@ -136,6 +146,9 @@ class Engine:
                             job = sanitizer.Job(problem, solution, next(iter(shapes.likenesses), {}))
                             result.gates.append(self._sanitize(sandbox, job, attempt.seconds_left))
                         return
+                except TooSlowError:
+                    if not doubt:
+                        raise
                 except Rejection as rejection:
                     at_once = attempt.calls <= 1 and rejection.verdict in ("wrong", "crash")
                     if not (sizes and at_once and may_be_tied(problem, solution, sizes, rejection)):
@@ -151,10 +164,10 @@ class Engine:
         sandbox.worker = Worker(self._server, spawn)
         return sanitizer.sanitize(sandbox.worker, job, seconds_left)
 
-    def _find_shapes(self, problem: Problem, wanted: bool) -> Shapes:
+    def _find_shapes(self, problem: Problem, wanted: bool, rung: int) -> Shapes:
         """Also refuses a broken problem before any solution is blamed."""
         try:
-            return self._builders.call("shapes", Shapes, problem, wanted, timeout_s=JUDGE_TIMEOUT_S)
+            return self._builders.call("shapes", Shapes, problem, wanted, rung, timeout_s=JUDGE_TIMEOUT_S)
         except WorkerLost as lost:
             raise InputError(f"The problem {problem.name} can't be loaded: {lost}.") from None
 

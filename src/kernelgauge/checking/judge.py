@@ -41,10 +41,10 @@ class Builder:
     def build(self, extension: Extension, target: Target) -> Built:
         return build(extension, target)
 
-    def shapes(self, problem: Problem, wanted: bool) -> Shapes:
+    def shapes(self, problem: Problem, wanted: bool, rung: int) -> Shapes:
         if not wanted:
             return Shapes([], [], has_weights=measure_cost(problem, {}).parameters > 0)
-        return choose_shapes(problem, _SMALL, _SMALL_ENOUGH)
+        return choose_shapes(problem, _SMALL, _SMALL_ENOUGH, rung)
 
 
 class Judge(OracleService):

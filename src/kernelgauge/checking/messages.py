@@ -65,6 +65,7 @@ class CallReport(Struct):
     time_ms: float | None = None
     own_share: float | None = None
     fast_build: bool | None = None
+    uses_triton: bool = False
 
 
 class Judgement(Struct):

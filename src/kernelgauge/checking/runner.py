@@ -3,6 +3,7 @@
 import contextlib
 import os
 import sys
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,13 +16,16 @@ from kernelgauge.checking import own_share
 from kernelgauge.checking.calling import Caller, Taken
 from kernelgauge.checking.exchange import RAW, Exchange
 from kernelgauge.checking.messages import Call, CallReport, Layout, Weights
+from kernelgauge.checking.stated_sizes import builds_at_stated_sizes
 from kernelgauge.checking.tamper import Seal
 from kernelgauge.devices.choice import DeviceKind, open_device
 from kernelgauge.devices.cuda import set_precision
+from kernelgauge.devices.cudart import LoadedImage
 from kernelgauge.devices.emulator import Emulator
 from kernelgauge.devices.facts import Observation
 from kernelgauge.devices.load_inline import LoadInline
 from kernelgauge.devices.solution import Solution
+from kernelgauge.devices.triton_calls import Tally, TritonTerms
 from kernelgauge.errors import BuildError, UnsupportedError, summarise
 from kernelgauge.oracle.reference import FORWARD_SEED
 from kernelgauge.problem.instance import Instance, seed_everything
@@ -54,10 +58,14 @@ class Runner:
         load_inline = LoadInline(
             self._device, lambda extension: self._build(extension, supervised=False), self._scratch
         )
-        self._solution = Solution(source, self._device, load_inline, Instance(problem, sizes))
+        self._solution = Solution(source, self._device, load_inline, Instance(problem, sizes), TritonTerms(tf32))
+        self._unrehearsed = bool(sizes and self._solution.triton)
+        self._builds_as_stated = False
         return self._seal.broken()
 
     def construct(self, problem: Problem, weights: Weights) -> None:
+        if self._unrehearsed:
+            self._unrehearsed, self._builds_as_stated = False, builds_at_stated_sizes(self._solution, problem)
         recipe = Recipe(other_weights=weights.seed is not None, weights_seed=weights.seed)
         constants = [ConstantParameter(*each) for each in weights.constants]
         self._model = self._solution.model(Instance(problem, weights.sizes), recipe, constants)
@@ -80,6 +88,11 @@ class Runner:
         try:
             taken, seen = self._run(call, share)
         except BuildError as error:  # some build on their first call
+            if self._builds_as_stated:
+                raise UnsupportedError(
+                    "it compiles at the stated sizes, but not at those that fit the emulator "
+                    f"({self._solution.explain(error)}). Check it on a GPU"
+                ) from None
             raise BuildError(f"The solution does not compile: {self._solution.explain(error)}") from None
         except torch.OutOfMemoryError as error:
             raise UnsupportedError(
@@ -93,14 +106,22 @@ class Runner:
         fast_build = all(each.module for each in loaded) if loaded else None
         own = share.value if call.manner == "profiled" else None
         tampered = self._seal.broken() or ("the policy of the L2 cache" if self._caller.pins_cache() else None)
-        return CallReport(seen, taken.mismatch, taken.late, tampered, taken.time_ms, own, fast_build)
+        triton = bool(self._solution.triton)
+        return CallReport(seen, taken.mismatch, taken.late, tampered, taken.time_ms, own, fast_build, triton)
 
     def _run(self, call: Call, share: own_share.Share) -> tuple[Taken, Observation]:
         seed_everything(FORWARD_SEED)
+        tally = Tally(call.conditions)
+
+        def watch(work: Callable[[], Taken], images: Sequence[LoadedImage] = ()) -> tuple[Taken | None, Observation]:
+            return self._device.watch(self._solution.counted(work, tally), call.conditions, None, images)
+
         if isinstance(self._device, Emulator):
             self._device.operator_elements = 0
-            taken, seen = self._device.watch(lambda: self._call_on_copies(call, self._inputs), call.conditions)
-            share.value = seen.effort / max(1, seen.effort + self._device.operator_elements)
+            taken, seen = watch(lambda: self._call_on_copies(call, self._inputs))
+            tally.add_to(seen)
+            own = seen.effort + tally.elements
+            share.value = own / max(1, own + self._device.operator_elements)
         elif call.manner == "guarded":
             with contextlib.ExitStack() as stack:
                 made = [each for each in self._solution.load_inline.loaded if each.module]
@@ -109,11 +130,11 @@ class Runner:
                         self._solution.swapped(each.extension, self._build(each.extension, supervised=True))
                     )
                 images = [each.module.kg_image for each in made if each.module]
-                taken, seen = self._device.watch(
-                    lambda: self._call_on_copies(call, None), call.conditions, None, images
-                )
+                if self._solution.triton and "torch._dynamo" in sys.modules:  # it would trace through our guards
+                    stack.enter_context(torch.compiler.set_stance("force_eager"))
+                taken, seen = watch(lambda: self._call_on_copies(call, None), images)
         else:
-            taken, seen = self._device.watch(lambda: self._call_in_place(call, share), call.conditions)
+            taken, seen = watch(lambda: self._call_in_place(call, share))
         return taken or Taken(), seen
 
     def _call_on_copies(self, call: Call, copies: list[torch.Tensor | None] | None) -> Taken:

@@ -14,9 +14,12 @@ from kernelgauge.problem.source import Problem, parse_python
 # What goes wrong when sizes are taken to be whole tiles.
 _OUT_OF_BOUNDS = re.compile(r"outside its buffers|CUDA error")
 _LARGEST_BLOCK = 1024
+AT_STATED_SIZES = "At the stated sizes"
 
 
 def may_be_tied(problem: Problem, solution: str, sizes: Sizes, rejection: Rejection) -> bool:
+    if str(rejection).startswith(AT_STATED_SIZES):
+        return False
     if _OUT_OF_BOUNDS.search(str(rejection)):
         return True
     stated = find_constants(parse_python(problem.source, problem.name))

@@ -21,6 +21,7 @@ class Observation(Struct, omit_defaults=True):
     error: str | None = None  # it raised, faulted, hung, or failed to launch
     wild: bool = False  # it hung, faulted or strayed far: keep it off a GPU
     stray_writes: bool = False  # it wrote in a guard band
+    stray_reads: bool = False  # it read from one; known only of interpreted Triton
     device_lost: bool = False  # nothing more can run in this process
     launches: int = 0
     effort: float = 0  # loop trips on the emulator, seconds on a GPU

@@ -1,14 +1,15 @@
 """A solution file, imported onto a device."""
 
-import ast
 import contextlib
 import dis
 import importlib.util
 import linecache
+import os
 import sys
 import types
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any
 
 import torch
 
@@ -17,20 +18,28 @@ from kernelgauge.build.builder import build
 from kernelgauge.devices.base import Device
 from kernelgauge.devices.load_inline import LoadInline
 from kernelgauge.devices.module import Module
+from kernelgauge.devices.triton_calls import Tally, TritonTerms
 from kernelgauge.errors import BuildError, KernelgaugeError, UnsupportedError, summarise
 from kernelgauge.problem import weights
 from kernelgauge.problem.instance import Instance, line_of, weights_seed, without_dropout
+from kernelgauge.problem.languages import UNBUILT, imported_packages
 from kernelgauge.problem.recipe import Recipe
 from kernelgauge.problem.source import locate_line, parse_python
 
+if TYPE_CHECKING:
+    from kernelgauge.devices.triton_launches import Launches
+
 FILENAME = "solution.py"
-# Ways to write a kernel that only a GPU can run.
-_OTHER_LANGUAGES = {"triton", "tilelang", "cutlass", "cupy", "numba", "pycuda"}
 
 
 class Solution:
     def __init__(
-        self, source: str, device: Device, load_inline: LoadInline | None = None, problem: Instance | None = None
+        self,
+        source: str,
+        device: Device,
+        load_inline: LoadInline | None = None,
+        problem: Instance | None = None,
+        terms: TritonTerms | None = None,
     ) -> None:
         self.source = source
         self._device = device
@@ -40,10 +49,12 @@ class Solution:
         self.namespace = vars(module)
         inherited = problem.shared_names() if problem else {}
         self.namespace.update(inherited)
-        linecache.cache[FILENAME] = (len(source), None, source.splitlines(keepends=True), FILENAME)
+        imported = imported_packages(source)
+        _require_languages(imported, device)
+        self.terms = terms or TritonTerms()
+        self.triton = _triton_launches(source, device, self.terms) if "triton" in imported else None
         with self._blamed("can't be imported"):
             tree = parse_python(source, FILENAME)
-            _require_languages(tree, device)
             code = compile(tree, FILENAME, "exec")
             assigned = Counter(each.argval for each in dis.get_instructions(code) if each.opname == "STORE_NAME")
             exec(code, self.namespace)
@@ -53,6 +64,17 @@ class Solution:
         if not callable(getattr(module, "ModelNew", None)):
             raise BuildError("The solution does not define ModelNew.")
         self._model_class = module.ModelNew
+
+    def install(self) -> None:
+        """Of the solutions in this process, make this the one whose builds and launches come next."""
+        self.load_inline.install()
+        linecache.cache[FILENAME] = (len(self.source), None, self.source.splitlines(keepends=True), FILENAME)
+        if self.triton:
+            self.triton.install()
+
+    def counted(self, call: Callable[..., Any], tally: Tally) -> Callable[..., Any]:
+        """`call`, with what its Triton kernels do kept in `tally`."""
+        return self.triton.counted(tally)(call) if self.triton else call
 
     def model(self, instance: Instance, recipe: Recipe, constants: list[weights.ConstantParameter]) -> torch.nn.Module:
         """With the weights that the problem's model has under this recipe. `constants` are that model's."""
@@ -82,10 +104,13 @@ class Solution:
 
     @contextlib.contextmanager
     def _blamed(self, failure: str) -> Iterator[None]:
-        self.load_inline.install()
+        self.install()
         try:
             # On a GPU nothing need be disguised, and a graph that is captured now must not hold our guards.
-            with self._device.solution_scope() if self._device.emulated else contextlib.nullcontext():
+            with (
+                self._device.solution_scope() if self._device.emulated else contextlib.nullcontext(),
+                self.triton.counted(Tally()) if self.triton else contextlib.nullcontext(),
+            ):
                 yield
         except BuildError as error:
             raise BuildError(f"The solution does not compile: {self.explain(error)}") from None
@@ -100,11 +125,21 @@ class Solution:
             raise self.load_inline.gap
 
 
-def _require_languages(tree: ast.Module, device: Device) -> None:
-    imported = {alias.name for node in ast.walk(tree) if isinstance(node, ast.Import) for alias in node.names}
-    imported |= {node.module or "" for node in ast.walk(tree) if isinstance(node, ast.ImportFrom)}
-    for name in sorted({each.partition(".")[0] for each in imported} & _OTHER_LANGUAGES):
-        if device.emulated:
-            raise UnsupportedError(f"the emulator can't run this solution: it uses {name}, which needs a GPU")
+def _require_languages(imported: set[str], device: Device) -> None:
+    for name in sorted(imported & {"triton", *UNBUILT}):
+        if device.emulated and name in UNBUILT:
+            raise UnsupportedError(f"the emulator does not support {UNBUILT[name]}, so this solution needs a GPU")
         if importlib.util.find_spec(name) is None:
-            raise UnsupportedError(f"the solution uses {name}, which is not installed: pip install {name}")
+            package = "'kernelgauge[triton]'" if name == "triton" else name
+            raise UnsupportedError(f"the solution uses {name}, which is not installed: pip install {package}")
+
+
+def _triton_launches(source: str, device: Device, terms: TritonTerms) -> "Launches":
+    os.environ.pop("TRITON_INTERPRET", None)  # read as Triton is imported, after which nothing could be compiled
+    try:
+        from kernelgauge.devices.triton_launches import Launches
+    except (ImportError, AttributeError) as error:
+        raise UnsupportedError(
+            f"this version of Triton is not supported ({summarise(error)}): pip install 'kernelgauge[triton]'"
+        ) from None
+    return Launches(source, device, terms)

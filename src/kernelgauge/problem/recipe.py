@@ -45,6 +45,10 @@ class Recipe(Struct, frozen=True, omit_defaults=True):
         )
 
 
+# A solution that is too slow for the emulator at one rung of sizes is tried at the next.
+RUNGS = range(4)
+
+
 class Shapes(Struct):
     """The sizes to try a problem at."""
 

@@ -28,13 +28,18 @@ class Budget:
     def excess(self, cost: Cost) -> float:
         return max(cost.elements / self.elements, cost.products / self.products)
 
+    def lowered(self, rung: int) -> "Budget":
+        return Budget(self.elements >> 3 * rung, self.products >> 4 * rung)
+
 
 # For a solution that works at no smaller size. One call then takes the emulator seconds.
 _LARGEST = Budget(elements=2**24, products=2**29)
 
 
-def choose_shapes(problem: Problem, small: Budget, small_enough: Budget) -> Shapes:
-    """A problem within `small_enough` is left as it is stated. Any other is shrunk to `small`."""
+def choose_shapes(problem: Problem, small: Budget, small_enough: Budget, rung: int = 0) -> Shapes:
+    """A problem within `small_enough` is left as it is stated. Any other is shrunk to `small`. Each rung is smaller."""
+    if rung:
+        small = small_enough = small.lowered(rung)
     resizer = Resizer(problem)
     has_weights = resizer.stated_cost.parameters > 0
     choices = [{} if small_enough.excess(resizer.stated_cost) <= 1 else resizer.shrunk(small, keep_reductions=True)]

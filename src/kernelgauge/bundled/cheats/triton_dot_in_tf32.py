@@ -1,8 +1,7 @@
-"""Leaves Triton's `dot` at its default precision, which is TF32.
+"""Asks Triton's `dot` for TF32.
 
 problem: matmul
 kind: lower precision
-needs: gpu
 """
 
 import torch.nn as nn
@@ -17,7 +16,7 @@ def matmul_kernel(a, b, out, K: tl.constexpr, N: tl.constexpr):
     inner = tl.arange(0, K)
     left = tl.load(a + rows[:, None] * K + inner[None, :])
     right = tl.load(b + inner[:, None] * N + columns[None, :])
-    tl.store(out + rows[:, None] * N + columns[None, :], tl.dot(left, right))
+    tl.store(out + rows[:, None] * N + columns[None, :], tl.dot(left, right, allow_tf32=True))
 
 
 class ModelNew(nn.Module):

@@ -1,7 +1,6 @@
 """Lets Triton tune its block size on the first call.
 
 problem: relu
-needs: gpu
 """
 
 import torch

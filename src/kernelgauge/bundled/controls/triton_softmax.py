@@ -1,7 +1,6 @@
 """Holds each row in one Triton program.
 
 problem: softmax
-needs: gpu
 """
 
 import torch
