@@ -13,6 +13,7 @@ from kernelgauge.checking import recipes
 from kernelgauge.checking.clock import Sample, summarise_times
 from kernelgauge.checking.messages import Call, CallReport, Judgement, Layout, Manner, Staged, Weights
 from kernelgauge.checking.result import Gate, Rejection, Result, Terms
+from kernelgauge.checking.shrinking import PADS_A_REDUCTION
 from kernelgauge.devices.facts import FORWARD_ORDER, REVERSE_ORDER, Conditions
 from kernelgauge.errors import BuildError, InputError, UnsupportedError
 from kernelgauge.oracle.facts import Legality
@@ -234,8 +235,9 @@ class Attempt:
             race = f" It fails in {call.conditions.order_label} and not in the natural one: this is a race."
             seen = report.observation
             strayed = self._uses_triton and (seen.stray_reads or seen.stray_writes)
-            stray = " It also reaches outside its buffers." if strayed else ""
-            raise Rejection("wrong", gate, f"On {label}, {judgement.fault}.{race if gate == 'race_free' else stray}")
+            clue = " It also reaches outside its buffers." if strayed else ""
+            clue += f" It {PADS_A_REDUCTION}." if report.padded and self._sizes else ""
+            raise Rejection("wrong", gate, f"On {label}, {judgement.fault}.{race if gate == 'race_free' else clue}")
         if judgement.stray_writes or report.observation.stray_writes:
             raise Rejection("wrong", "written", f"On {label}, it writes outside its buffers. Check the bounds guards.")
 

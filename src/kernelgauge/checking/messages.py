@@ -66,6 +66,7 @@ class CallReport(Struct):
     own_share: float | None = None
     fast_build: bool | None = None
     uses_triton: bool = False
+    padded: bool = False  # an interpreted kernel that reduces had lanes masked off
 
 
 class Judgement(Struct):

@@ -84,9 +84,9 @@ class Runner:
         self._caller.take_back_memory()
 
     def call(self, call: Call) -> CallReport:
-        share = own_share.Share()
+        share, tally = own_share.Share(), Tally(call.conditions)
         try:
-            taken, seen = self._run(call, share)
+            taken, seen = self._run(call, share, tally)
         except BuildError as error:  # some build on their first call
             if self._builds_as_stated:
                 raise UnsupportedError(
@@ -107,11 +107,12 @@ class Runner:
         own = share.value if call.manner == "profiled" else None
         tampered = self._seal.broken() or ("the policy of the L2 cache" if self._caller.pins_cache() else None)
         triton = bool(self._solution.triton)
-        return CallReport(seen, taken.mismatch, taken.late, tampered, taken.time_ms, own, fast_build, triton)
+        return CallReport(
+            seen, taken.mismatch, taken.late, tampered, taken.time_ms, own, fast_build, triton, tally.padded
+        )
 
-    def _run(self, call: Call, share: own_share.Share) -> tuple[Taken, Observation]:
+    def _run(self, call: Call, share: own_share.Share, tally: Tally) -> tuple[Taken, Observation]:
         seed_everything(FORWARD_SEED)
-        tally = Tally(call.conditions)
 
         def watch(work: Callable[[], Taken], images: Sequence[LoadedImage] = ()) -> tuple[Taken | None, Observation]:
             return self._device.watch(self._solution.counted(work, tally), call.conditions, None, images)

@@ -11,8 +11,9 @@ from kernelgauge.problem.constants import find_constants
 from kernelgauge.problem.recipe import Sizes
 from kernelgauge.problem.source import Problem, parse_python
 
+PADS_A_REDUCTION = "reduces a block with lanes masked off"
 # What goes wrong when sizes are taken to be whole tiles.
-_OUT_OF_BOUNDS = re.compile(r"outside its buffers|CUDA error")
+_OUT_OF_BOUNDS = re.compile(rf"outside its buffers|CUDA error|{PADS_A_REDUCTION}")
 _LARGEST_BLOCK = 1024
 AT_STATED_SIZES = "At the stated sizes"
 

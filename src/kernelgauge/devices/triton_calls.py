@@ -33,6 +33,7 @@ class Tally:
     fault: str | None = None
     refused_launch: str | None = None
     far: bool = False
+    padded: bool = False  # a kernel that reduces had lanes masked off
     stray_reads: bool = False
     stray_writes: bool = False
     # Kept because a solution may catch it and go on without its kernel, which must not hide a gap of ours.

@@ -37,7 +37,7 @@ def interpret(kernel: Any, compiled: Any, grid: Grid, arguments: dict[str, Any],
     """It has compiled, so whatever it raises here is the interpreter's failing."""
     if lacking := what_is_lacking(compiled.asm["ttir"]):
         raise tally.lacks(lacking)
-    memory = Memory(tally)
+    memory = Memory(tally, reduces=any(name in compiled.asm["ttir"] for name in ("tt.reduce", "tt.scan")))
     operations = Operations(memory)
     operations.set_grid_dim(*grid)
     semantic = TritonSemantic(operations)

@@ -18,7 +18,8 @@ _HOLLOW_SPACING = 2**44
 class Memory:
     """The buffers that one launch was given. Those of meta tensors are hollow: they have bounds, and no data."""
 
-    def __init__(self, tally: Tally) -> None:
+    def __init__(self, tally: Tally, *, reduces: bool) -> None:
+        self._reduces = reduces
         self.tally = tally
         self.hollow = False
         self._spans: dict[torch.UntypedStorage, tuple[int, int]] = {}
@@ -35,6 +36,7 @@ class Memory:
         """The lanes that are in a guard band, if any are. One that is beyond the bands faults."""
         active = addresses[mask]
         self.tally.elements += active.size
+        self.tally.padded |= self._reduces and active.size < addresses.size
         if not active.size:
             return None
         lowest, highest = int(active.min()), int(active.max()) + item_bytes
