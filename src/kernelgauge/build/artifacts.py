@@ -13,6 +13,7 @@ class Extension(Struct, frozen=True):
     functions: tuple[str, ...] | None = None
     cpp_flags: tuple[str, ...] = ()
     cuda_flags: tuple[str, ...] = ()
+    language: Literal["cuda", "hip"] = "cuda"
 
 
 class Target(Struct, frozen=True):
@@ -20,9 +21,10 @@ class Target(Struct, frozen=True):
     arch: str = "sm_90"
     # Untimed builds give loops a deadline, and let warps be delayed. Emulated ones always do.
     supervised: bool = False
+    lanes: int = 32  # of a wavefront, for HIP source. CUDA source has warps of 32 everywhere.
 
 
-EMULATOR = Target("emulator")
+EMULATOR = Target("emulator", lanes=64)
 
 
 class Host(Struct, frozen=True):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import msgspec
 
-from kernelgauge.build import cache, runtime, toolchain
+from kernelgauge.build import cache, hip, runtime, toolchain
 from kernelgauge.build.artifacts import Built, Extension, Host, Image, Target
 from kernelgauge.build.device_part import device_part
 from kernelgauge.build.diagnosis import diagnose
@@ -45,6 +45,8 @@ def _compile(extension: Extension, target: Target) -> Built:
     if extension.functions is None and "PYBIND11_MODULE" not in extension.cpp + extension.cuda:
         raise UnsupportedError("the fast build needs `functions` or a PYBIND11_MODULE")
     _prepare(target)
+    if extension.language == "hip":
+        extension = hip.as_cuda(extension, target.lanes)
     unit = Unit(extension.cuda)
     host = build_host(extension, unit, target)
     return Built(host, _image(device_part(unit, host.kernels.values()), host, extension.cuda_flags, target))

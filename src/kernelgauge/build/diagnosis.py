@@ -27,6 +27,8 @@ _SAME_AS_REAL = re.compile(
 _LIBRARY_NAME = re.compile(
     r"__\w+|cu(da|blas|dnn|rand|fft|sparse|solver)?[A-Z_]\w+|[A-Z][A-Z0-9]+_\w+|cub|thrust|nvcuda|wmma|cuda|\w*[Aa]tomic\w+"
 )
+_HIP_ERROR = re.compile(r"\b(hip[A-Z_/a-z]|\w*HIP|roc[a-z]|__\w)|operator|too much shared|constant value|__host__")
+_CLANG_ONLY = {"ext_vector_type", "vector_size", "_Float16", "__fp16", "__bf16", "asm", "__asm__"}
 _TORCH_HEADERS = ["ATen/*.h", "ATen/core/*.h", "ATen/cuda/*h", "ATen/cuda/detail/*h", "c10/**/*.h", "pybind11/*.h"]
 _TORCH_HEADERS += ["torch/*.h", "torch/csrc/api/include/**/*.h", "torch/headeronly/**/*.h"]
 
@@ -52,10 +54,18 @@ def diagnose(error: CompileError, extension: Extension) -> BuildError | Unsuppor
     if "kg_open_module" in message:
         return BuildError("the module is defined twice: give `functions` or write a PYBIND11_MODULE, not both", where)
     in_our_code = str(toolchain.NATIVE) in lines[index] if lines else False
+    if extension.language == "hip" and _may_be_valid_hip(message, extension):
+        return UnsupportedError(f"the fast build lacks something for this HIP solution: {message}")
     if error.stage in ("split", "emulator") or in_our_code or not _is_own_mistake(message, extension):
         lacking = "the emulator can't run" if error.stage == "emulator" else "the fast build lacks something for"
         return UnsupportedError(f"{lacking} this solution: {message}")
     return BuildError(message, where)
+
+
+def _may_be_valid_hip(message: str, extension: Extension) -> bool:
+    """CUDA's compilers and headers stand in for AMD's, which accept more."""
+    code = syntax.code_only((extension.cpp + extension.cuda).encode(errors="replace"))
+    return bool(_HIP_ERROR.search(message) or _CLANG_ONLY & syntax.names_in(code))
 
 
 def _is_own_mistake(message: str, extension: Extension) -> bool:

@@ -5,7 +5,7 @@ import re
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from kernelgauge.build import cache, includes, runtime, syntax, toolchain
+from kernelgauge.build import cache, hip, includes, runtime, syntax, toolchain
 from kernelgauge.build.artifacts import Extension, Host, Target
 from kernelgauge.build.host_part import STUB_TAG, host_part
 from kernelgauge.build.toolchain import CompileError
@@ -18,11 +18,16 @@ def build_host(extension: Extension, unit: Unit, target: Target) -> Host:
     """Two translation units, as in `load_inline`: what it would refuse as undeclared, so do we."""
     cpp = extension.cpp.encode(errors="replace")
     main = syntax.apply(cpp, includes.drop_supplied(cpp, standard_too=False)).decode()
+    beside_kernels = host_part(unit)
     if extension.functions is not None:
         bindings = "".join(f'm.def("{name}", {name});\n' for name in extension.functions)
-        main += f'\n#line 1 "functions"\nPYBIND11_MODULE(TORCH_EXTENSION_NAME, m) {{\n{bindings}}}\n'
+        module = f'\n#line 1 "functions"\nPYBIND11_MODULE(TORCH_EXTENSION_NAME, m) {{\n{bindings}}}\n'
+        if extension.language == "hip" and not cpp:  # it was all in `cpp_sources`
+            beside_kernels += module
+        else:
+            main += module
     parts = [
-        ("cuda_sources", host_part(unit), extension.cuda_flags, includes.hide_unincluded(unit.source)),
+        ("cuda_sources", beside_kernels, extension.cuda_flags, includes.hide_unincluded(unit.source)),
         ("cpp_sources", main, extension.cpp_flags, includes.hide_unincluded(cpp)),
     ]
     with ThreadPoolExecutor() as pool:
@@ -37,6 +42,7 @@ def build_host(extension: Extension, unit: Unit, target: Target) -> Host:
 def _compile(target: Target, label: str, source: str, flags: tuple[str, ...], preamble: str) -> Path:
     used = includes.libraries_used(syntax.names_in(syntax.code_only(source.encode())))
     headers = [library.host if target.kind == "cuda" else library.emulated_host for library in used]
+    headers.append(hip.header("host", flags))
     whole = f'{includes.include_lines(headers)}{preamble}#line 1 "{label}"\n{source}\n'
     defines = toolchain.preprocessor_flags(flags)
 

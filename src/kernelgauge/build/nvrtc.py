@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from kernelgauge.build import cache, includes, instrument, syntax, toolchain
+from kernelgauge.build import cache, hip, includes, instrument, syntax, toolchain
 from kernelgauge.build.artifacts import Image, Target
 from kernelgauge.build.device_part import device_variables
 from kernelgauge.build.toolchain import NATIVE, CompileError
@@ -42,7 +42,7 @@ def build_cubin(device_source: str, kernels: dict[str, str], flags: tuple[str, .
     def produce(folder: Path) -> None:
         unit = Unit(device_source)
         headers = [each.nvrtc for each in includes.libraries_used(syntax.names_in(unit.code))]
-        headers.append(str(NATIVE / "nvrtc/prelude.h"))
+        headers += [str(NATIVE / "nvrtc/prelude.h"), hip.header("nvrtc", flags)]
         source = unit.source
         if target.supervised:
             headers.append(str(NATIVE / "nvrtc/supervised.h"))

@@ -1,6 +1,7 @@
 """Stand in for `torch.utils.cpp_extension.load_inline`: the fast build first, and the real one where that has a gap."""
 
 import importlib.util
+import os
 import shlex
 import sys
 import types
@@ -11,13 +12,14 @@ from typing import Any
 
 import torch.utils
 
-from kernelgauge.build import cache
+from kernelgauge.build import cache, hip
 from kernelgauge.build.artifacts import Built, Extension
 from kernelgauge.devices.base import Device
 from kernelgauge.devices.module import Module
 from kernelgauge.errors import BuildError, UnsupportedError
 
 _NAME = "torch.utils.cpp_extension"
+_OWN_COMPILER = os.environ.get("CXX", "")
 _real_module: list[types.ModuleType] = []
 
 Build = Callable[[Extension], Built]
@@ -50,6 +52,8 @@ class LoadInline:
         # Kept because a solution may catch it and go on without its kernel, which must not hide a gap of ours.
         self.gap: UnsupportedError | None = None
         self._modules: dict[Extension, Any] = {}
+        self._with_hipcc = False
+        _took_hipcc()  # from an earlier solution in this process
 
     def install(self) -> None:
         def forward(name: str) -> Any:
@@ -95,6 +99,8 @@ class LoadInline:
             (*shlex.split(" ".join(extra_cflags or [])), *folders),
             (*shlex.split(" ".join(extra_cuda_cflags or [])), *folders),
         )
+        self._with_hipcc |= _took_hipcc()
+        extension = hip.as_given(extension, with_hipcc=self._with_hipcc)
         if extension not in self._modules:
             try:
                 module = Module(self._build(extension), self._device.runtime)
@@ -107,7 +113,7 @@ class LoadInline:
         return self._modules[extension]
 
     def _fall_back(self, extension: Extension, gap: UnsupportedError, options: dict[str, Any]) -> Any:
-        if not self._device.emulated:
+        if not self._device.emulated and extension.language == "cuda":
             real = real_cpp_extension()
             if real.CUDA_HOME and real.is_ninja_available():
                 return _build_for_real(extension, options, self._scratch)
@@ -118,6 +124,16 @@ class LoadInline:
     def _no_files(self, *_: object, **__: object) -> None:
         self.gap = UnsupportedError("the emulator can't run this solution: it builds from files, not with load_inline")
         raise self.gap
+
+
+def _took_hipcc() -> bool:
+    """Whether a solution has named hipcc in CXX. That is undone, or the next solution would inherit it."""
+    named = os.environ.get("CXX", "")
+    if "hipcc" not in named or named == _OWN_COMPILER:
+        return False
+    del os.environ["CXX"]
+    os.environ.update({"CXX": _OWN_COMPILER} if _OWN_COMPILER else {})
+    return True
 
 
 def _joined(sources: str | list[str] | None) -> str:

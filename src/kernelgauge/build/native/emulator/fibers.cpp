@@ -230,7 +230,7 @@ void* add_shared(size_t bytes) {
 void run_grid(const KernelEntry& entry, dim3 grid, dim3 block, void** arguments, size_t shared_bytes) {
   if (report.error) return;
   if (conditions.hollow) report.trips = 0;  // each launch gets the whole allowance
-  kernel = &entry, kernel_arguments = arguments, gridDim = grid, blockDim = block;
+  kernel = &entry, kernel_arguments = arguments, gridDim = grid, blockDim = block, warpSize = entry.lanes;
   kg_undefined = conditions.poison ? ~0ull : 0;
   kg_dynamic_shared = nullptr;
   trips_granted = kg_trips_to_pause = 0;

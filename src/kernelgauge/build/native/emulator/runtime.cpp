@@ -177,7 +177,7 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* device, int) {
   *device = {};
   strcpy(device->name, "emulator");
   device->major = 9;
-  device->warpSize = warpSize;
+  device->warpSize = 32;  // host/hip.h tells HIP source otherwise
   device->multiProcessorCount = conditions.hollow ? kProcessors : kFewProcessors;
   device->maxThreadsPerBlock = device->maxThreadsDim[0] = device->maxThreadsDim[1] = kMaxBlockThreads;
   device->maxThreadsDim[2] = kMaxBlockDepth;

@@ -13,6 +13,7 @@ struct KernelEntry {
   const unsigned* argument_bytes;  // ends with 0
   int max_threads;                 // from __launch_bounds__
   int max_dynamic_shared_bytes;
+  int lanes;  // of a warp
 };
 
 struct VariableEntry {
