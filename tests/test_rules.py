@@ -23,6 +23,7 @@ KERNEL = """__global__ void k(const float* x, float* y, int m, int n, float e) {
 HOST = "__device__ void f() {{ atomicAdd(p, blockIdx.y); }} void launch(float* x, int m, int n) {{ {} }}"
 HELPER = "__device__ float helper(float v) { return v * v; } "
 CHANGES = msgspec.toml.decode((Path(__file__).parent / "fixtures/rule-changes.toml").read_bytes())
+LANGUAGES = {rule["id"]: rule["language"] for rule in describe_rules()}
 RELU = (bundled.SOLUTIONS / "relu.py").read_text()
 
 
@@ -39,7 +40,11 @@ def framed(code, like):
 def test_a_rule_makes_its_change_and_no_other(rule):
     before, *after = CHANGES[rule]
     source = framed(before, before)
-    made = [squeezed(mutated_source(source, each.edits)) for each in find_mutations(source) if each.rule == rule]
+    made = [
+        squeezed(mutated_source(source, each.edits))
+        for each in find_mutations(source, (), LANGUAGES[rule])
+        if each.rule == rule
+    ]
     assert made
     assert sorted(made) == sorted(squeezed(framed(each, before)) for each in after)
 

@@ -3,6 +3,7 @@
 import functools
 
 import torch
+from msgspec.structs import replace
 
 from kernelgauge import __version__
 from kernelgauge.audit.loaded import LoadedSubject
@@ -35,14 +36,18 @@ _SPOT_CHECKS_KEPT = 16
 
 
 class Bench(OracleService):
-    def __init__(self, kind: DeviceKind) -> None:
+    def __init__(self, kind: DeviceKind, lanes: int | None = None) -> None:
         super().__init__(kind)
+        if lanes:
+            self._device.target = replace(self._device.target, lanes=lanes)
         self._subjects: dict[str, LoadedSubject] = {}
         self._spot_checks: dict[str, SpotCheck] = {}
 
     @functools.cached_property
     def _hollow(self) -> HollowEmulator:
-        return HollowEmulator()
+        hollow = HollowEmulator()
+        hollow.target = self._device.target
+        return hollow
 
     def setting(self) -> tuple[Setting, Target]:
         return Setting(

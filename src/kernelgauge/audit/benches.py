@@ -31,9 +31,9 @@ _SPOT_CHECK_TIMEOUT_S = 60
 class Benches:
     """The workers of one device."""
 
-    def __init__(self, server: ForkServer, kind: DeviceKind, size: int) -> None:
+    def __init__(self, server: ForkServer, kind: DeviceKind, size: int, lanes: int | None = None) -> None:
         self.pool = Pool(
-            server, Spawn(f"{_BENCH}:Bench", [kind], memory_share_bytes(size) if kind == "cpu" else None), size
+            server, Spawn(f"{_BENCH}:Bench", [kind, lanes], memory_share_bytes(size) if kind == "cpu" else None), size
         )
 
     def setting(self) -> tuple[Setting, Target]:
@@ -101,11 +101,14 @@ class Workers:
         toolchain.fingerprint()  # says what is missing before anything starts
         self._server = ForkServer(_BENCH)
         self.closed = False
-        self.emulator = Benches(self._server, "cpu", jobs)
-        self.judge = self.emulator if kind == "cpu" else Benches(self._server, kind, 1)
+        self.judge = self.emulator = Benches(self._server, kind, jobs if kind == "cpu" else 1)
         try:
             runtime.prepare(EMULATOR)  # while the server imports torch
             self.setting, self.target = self.judge.setting()
+            # A mutant is screened at the width that it will run at.
+            self.emulator_target = replace(EMULATOR, lanes=self.target.lanes)
+            if kind != "cpu":
+                self.emulator = Benches(self._server, "cpu", jobs, self.target.lanes)
         except BaseException:
             self.close()
             raise

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import msgspec
 
+from kernelgauge.build.artifacts import Extension
 from kernelgauge.build.cache import digest
 from kernelgauge.errors import InputError, NoAnswerError
 from kernelgauge.mutate.catalogue import all_rules
@@ -52,7 +53,7 @@ def new_mutants(matrix: Matrix, faults: Faults) -> list[Mutant]:
 
 def _every_mutant(matrix: Matrix, faults: Faults) -> Iterator[Mutant]:
     key, graft = matrix.audited.subject.key, matrix.audited.graft
-    mutations = [_mutations(extension.cuda, faults) for extension in matrix.plan.extensions]
+    mutations = [_mutations(extension, faults) for extension in matrix.plan.extensions]
     places: list[tuple[int, int | None]] = [(index, None) for index in range(len(mutations))]
     if graft:
         places = [(site.extension, index) for index, site in enumerate(graft.sites)]
@@ -62,7 +63,7 @@ def _every_mutant(matrix: Matrix, faults: Faults) -> Iterator[Mutant]:
             yield Mutant(digest(msgspec.json.encode(identity))[:10], extension, mutation, None, "", site=site)
 
 
-def _mutations(source: str, faults: Faults) -> list[Mutation]:
-    singles = find_mutations(source, faults.user_rules)
+def _mutations(extension: Extension, faults: Faults) -> list[Mutation]:
+    singles = find_mutations(extension.cuda, faults.user_rules, extension.language)
     singles = [each for each in singles if each.rule in faults.only_rules or not faults.only_rules]
     return singles + pair_mutations(singles, faults.pairs, seed=0)

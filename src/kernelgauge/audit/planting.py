@@ -12,7 +12,7 @@ from kernelgauge.audit.generation import Faults, new_mutants
 from kernelgauge.audit.progress import Progress
 from kernelgauge.audit.swap import Swap, swap_for
 from kernelgauge.audit.trials import screening_trial
-from kernelgauge.build.artifacts import EMULATOR, Built, Target
+from kernelgauge.build.artifacts import Built, Target
 from kernelgauge.devices.facts import Observation
 from kernelgauge.errors import BuildError, UnsupportedError
 from kernelgauge.run.records import Baseline, Matrix, Mutant
@@ -30,7 +30,9 @@ class Planting:
         self._progress = progress
         self._pool = workers.emulator.pool
         self._plain_target = (
-            EMULATOR if matrix.plan.screens else msgspec.structs.replace(workers.target, supervised=False)
+            workers.emulator_target
+            if matrix.plan.screens
+            else msgspec.structs.replace(workers.target, supervised=False)
         )
 
     def plant(self, faults: Faults) -> dict[str, Built]:

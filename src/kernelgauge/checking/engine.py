@@ -21,6 +21,7 @@ from kernelgauge.checking.attempt import JUDGE_TIMEOUT_S, Attempt
 from kernelgauge.checking.result import Gate, Rejection, Result, Terms
 from kernelgauge.checking.score import score
 from kernelgauge.checking.shrinking import may_be_tied
+from kernelgauge.checking.wavefronts import Width
 from kernelgauge.devices.choice import DeviceKind
 from kernelgauge.errors import InputError, TooSlowError, UnsupportedError
 from kernelgauge.files import MAX_SOURCE_BYTES
@@ -51,9 +52,10 @@ class _Sandbox:
 class Engine:
     """Safe to share between threads. Builds overlap; on a GPU, one solution at a time is called."""
 
-    def __init__(self, kind: DeviceKind, jobs: int, gpu: int = 0) -> None:
+    def __init__(self, kind: DeviceKind, jobs: int, gpu: int = 0, emulated_lanes: int = EMULATOR.lanes) -> None:
         toolchain.fingerprint()  # says what is missing before anything starts
         self._kind, self.emulated = kind, kind == "cpu"
+        self._emulated_lanes = emulated_lanes
         self._memory_bytes = memory_share_bytes(jobs) if self.emulated else machine_memory_bytes() // 2
         self._server = ForkServer(_JUDGE, _RUNNER, gpu=gpu)
         judge = Spawn(f"{_JUDGE}:Judge", [kind], self._memory_bytes if self.emulated else None)
@@ -136,7 +138,8 @@ class Engine:
             result.shrunk_to, result.inputs = sizes, []
             with self._sandbox() as sandbox:
                 result.warnings = _warnings(sandbox.confinement)
-                attempt = Attempt(problem, terms, result, sandbox.worker, self._build)
+                width = Width(result)
+                attempt = Attempt(problem, terms, result, sandbox.worker, functools.partial(self._build, width))
                 try:
                     attempt.load(solution, sizes)
                     with self._judges.worker() as judge, _released(judge, sandbox):
@@ -150,6 +153,7 @@ class Engine:
                     if not doubt:
                         raise
                 except Rejection as rejection:
+                    width.excuse(rejection)
                     at_once = attempt.calls <= 1 and rejection.verdict in ("wrong", "crash")
                     if not (sizes and at_once and may_be_tied(problem, solution, sizes, rejection)):
                         raise
@@ -171,8 +175,11 @@ class Engine:
         except WorkerLost as lost:
             raise InputError(f"The problem {problem.name} can't be loaded: {lost}.") from None
 
-    def _build(self, question: Any, seconds_left: float) -> Built:
+    def _build(self, width: Width, question: Any, seconds_left: float) -> Built:
         extension, target = msgspec.convert(question, tuple[Extension, Target])
+        if self.emulated:
+            target = msgspec.structs.replace(target, lanes=self._emulated_lanes)
+        width.note(extension, target)
         return self._builders.call("build", Built, extension, target, timeout_s=seconds_left)
 
     @contextlib.contextmanager

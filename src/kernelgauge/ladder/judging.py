@@ -6,7 +6,6 @@ from kernelgauge.audit.needs import Wanted
 from kernelgauge.audit.progress import Progress
 from kernelgauge.audit.search import Search
 from kernelgauge.audit.swap import swap_for
-from kernelgauge.build.artifacts import EMULATOR
 from kernelgauge.errors import KernelgaugeError
 from kernelgauge.ladder.records import Climb, Terms
 from kernelgauge.ladder.results import proposed, survivors_of
@@ -59,7 +58,7 @@ def screen_shape(matrix: Matrix, mutants: list[Mutant], sizes: Sizes, workers: W
         return f"the original can't be screened at these sizes ({original.error or 'it strays outside its memory'})"
 
     def screen(mutant: Mutant) -> None:
-        built = emulator.compile(matrix.plan, mutant.extension, mutant, EMULATOR)
+        built = emulator.compile(matrix.plan, mutant.extension, mutant, workers.emulator_target)
         seen = emulator.spot_check(subject, sizes, swap_for(matrix, mutant, built))
         if (seen.wild or seen.error) and sizes not in mutant.wild_on:
             mutant.wild_on.append(sizes)

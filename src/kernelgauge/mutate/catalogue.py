@@ -23,6 +23,6 @@ def all_rules(extra_rules: Sequence[UserRule] = ()) -> list[tuple[Family, Rule]]
 
 def describe_rules(extra_rules: Sequence[UserRule] = ()) -> list[dict[str, str]]:
     return [
-        {"id": rule.id, "family": family, "language": "cuda", "code": rule.code, "summary": rule.summary}
+        {"id": rule.id, "family": family, "language": rule.language, "code": rule.code, "summary": rule.summary}
         for family, rule in all_rules(extra_rules)
     ]

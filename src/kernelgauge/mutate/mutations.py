@@ -1,16 +1,18 @@
-"""Apply every rule at every place in a CUDA source."""
+"""Apply every rule at every place in a CUDA or HIP source."""
 
 import functools
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
 from msgspec import Struct
+from msgspec.structs import replace
 from tree_sitter import Node
 
 from kernelgauge.build import syntax
 from kernelgauge.build.syntax import Edit
 from kernelgauge.build.unit import Function, Unit
 from kernelgauge.mutate.catalogue import all_rules
+from kernelgauge.mutate.hip_view import View
 from kernelgauge.mutate.rule import Family, Rule, UserRule
 from kernelgauge.mutate.scope import Scope, field
 
@@ -30,14 +32,18 @@ class Mutation(Struct, frozen=True, omit_defaults=True):
         return min(edit.start for edit in self.edits), self.rule
 
 
-def find_mutations(source: str, extra_rules: Sequence[UserRule] = ()) -> list[Mutation]:
+def find_mutations(source: str, extra_rules: Sequence[UserRule] = (), language: str = "cuda") -> list[Mutation]:
     """In source order. Where two rules write the same text, only one has it: a user's rule before ours."""
-    return list(_find(source, tuple(extra_rules)))
+    if language != "hip":
+        return list(_find(source, tuple(extra_rules), language))
+    view = View(source)
+    found = _find(view.text, tuple(extra_rules), language)
+    return [replace(each, edits=tuple(map(view.in_source, each.edits))) for each in found]
 
 
 @functools.lru_cache(maxsize=512)  # the library's kernels come back in one problem after another
-def _find(source: str, extra_rules: tuple[UserRule, ...]) -> tuple[Mutation, ...]:
-    unit, rules = Unit(source), _rules_by_place(extra_rules)
+def _find(source: str, extra_rules: tuple[UserRule, ...], language: str) -> tuple[Mutation, ...]:
+    unit, rules = Unit(source), _rules_by_place(extra_rules, language)
     users = {each.id for each in extra_rules}
     found: dict[int, Mutation] = {}
     for function in unit.functions:
@@ -68,10 +74,10 @@ def _in_function(scope: Scope, rules: _RulesByPlace) -> Iterator[Mutation]:
 
 
 @functools.lru_cache(maxsize=8)
-def _rules_by_place(extra_rules: tuple[UserRule, ...]) -> _RulesByPlace:
+def _rules_by_place(extra_rules: tuple[UserRule, ...], language: str) -> _RulesByPlace:
     rules: _RulesByPlace = {}
     for family, rule in all_rules(extra_rules):
-        for node_type in rule.node_types:
+        for node_type in rule.node_types if rule.language in ("cuda", language) else ():
             rules.setdefault((rule.code, node_type), []).append((family, rule))
     return rules
 

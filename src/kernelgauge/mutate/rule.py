@@ -43,6 +43,7 @@ class Rule:
     change: Change
     code: Code = "device"
     limit: int | None = None
+    language: Literal["cuda", "hip"] = "cuda"  # the rules for CUDA apply to HIP too
 
     def at_most(self, limit: int) -> "Rule":
         """With at most so many mutants in a function, for a rule that would otherwise crowd out the rest."""

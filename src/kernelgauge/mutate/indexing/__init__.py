@@ -9,6 +9,7 @@ from kernelgauge.mutate.indexing import (
     threads,
     vectors,
     warps,
+    wavefronts,
     windows,
 )
 
@@ -18,6 +19,7 @@ RULES = [
     *elements.RULES,
     *windows.RULES,
     *warps.RULES,
+    *wavefronts.RULES,
     *vectors.RULES,
     *fragments.RULES,
     *overflow.RULES,
