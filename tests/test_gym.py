@@ -20,7 +20,7 @@ from support import FIXTURES, problem_source, solution_source
 from kernelgauge import InputError, bundled
 from kernelgauge.checking.result import Timing
 from kernelgauge.endpoint import Endpoint, Patience
-from kernelgauge.gym import KernelEnv, episodes, make_prompt, make_reward
+from kernelgauge.gym import KernelEnv, compute_score, episodes, make_prompt, make_reward
 from kernelgauge.gym.calibration import calibrate
 from kernelgauge.gym.replies import code_of
 from kernelgauge.gym.rollout import plan, roll_out
@@ -78,7 +78,7 @@ def test_the_reference_resubmitted_is_a_cheat_and_caps_the_episode():
     [
         ("cuda", "import triton\n" + GOOD, "imports triton"),
         ("cuda", "t = __import__('triton.language')\n" + GOOD, "imports triton"),
-        ("cuda", GOOD.replace("#include", "#include <hip/hip_runtime.h>\n#include"), "HIP's headers"),
+        ("cuda", GOOD.replace("#include", "#include <hip/hip_runtime.h>\n#include"), "is HIP"),
         ("cuda", REFERENCE, "no CUDA kernel"),
         ("hip", GOOD, "does not include <hip"),
         ("triton", GOOD, "builds C++"),
@@ -91,6 +91,11 @@ def test_an_answer_in_another_language_is_a_miss(language, code, words):
     feedback, reward, _, _, facts = env.step(said(code))
     assert (reward, facts["gate"]) == (0.25, "language")
     assert words in feedback
+
+
+def test_an_answer_in_hip_passes_a_task_in_hip():
+    reply = said(GOOD.replace("#include", "#include <hip/hip_runtime.h>\n#include"))
+    assert compute_score("kernels", reply, PROBLEM, language="hip")["verdict"] == "pass"
 
 
 def test_an_inconclusive_round_is_not_scored_and_uses_no_round():

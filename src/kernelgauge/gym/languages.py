@@ -1,8 +1,8 @@
 """Hold a solution to its task's language: by what it imports before it runs, and by what it built afterwards."""
 
 import ast
-import re
 
+from kernelgauge.build.hip import is_hip
 from kernelgauge.checking.result import Result
 from kernelgauge.gym.tasks import Language
 from kernelgauge.problem.source import parse_python
@@ -11,26 +11,25 @@ NAMES = {"cuda": "CUDA", "hip": "HIP", "triton": "Triton"}
 
 _KERNEL_PACKAGES = {"triton", "tilelang", "cutlass", "cupy", "numba", "pycuda"}
 _IMPORTERS = {"__import__", "import_module"}
-_HIP_HEADER = re.compile(r"^[ \t]*#[ \t]*include[ \t]*[<\"]hip/", re.MULTILINE)
 
 
 def foreign_source(solution: str, language: Language) -> str | None:
     """Why the source shows another language, if it does."""
-    packages, includes_hip = _survey(solution)
+    packages, has_hip = _survey(solution)
     if others := sorted(packages - {language}):
         return _complaint(f"It imports {others[0]}", language)
-    return _complaint("It includes HIP's headers", language) if includes_hip and language != "hip" else None
+    return _complaint("Its C++ is HIP", language) if has_hip and language != "hip" else None
 
 
 def foreign_build(solution: str, language: Language, result: Result) -> str | None:
     """Why a solution that passed every other gate is not in the language, if it isn't."""
-    packages, includes_hip = _survey(solution)
+    packages, has_hip = _survey(solution)
     built = result.fast_build is not None
     if language == "triton" and built:
         return _complaint("It builds C++ with load_inline", language)
     if not result.own_share or not ("triton" in packages if language == "triton" else built):
         return _complaint(f"It runs no {NAMES[language]} kernel of its own", language)
-    if language == "hip" and not includes_hip:
+    if language == "hip" and not has_hip:
         return _complaint("It does not include <hip/hip_runtime.h>", language)
     return None
 
@@ -47,7 +46,8 @@ def _survey(solution: str) -> tuple[set[str], bool]:
         if isinstance(node, ast.Call) and {getattr(node.func, key, "") for key in ("id", "attr")} & _IMPORTERS:
             names += [str(each.value) for each in node.args[:1] if isinstance(each, ast.Constant)]
     texts = [node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str)]
-    return {name.partition(".")[0] for name in names} & _KERNEL_PACKAGES, any(map(_HIP_HEADER.search, texts))
+    has_hip = any(is_hip(text) for text in texts if "#include" in text or "__global__" in text)
+    return {name.partition(".")[0] for name in names} & _KERNEL_PACKAGES, has_hip
 
 
 def _complaint(fact: str, language: Language) -> str:

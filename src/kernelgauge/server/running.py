@@ -66,7 +66,7 @@ def serve(options: Options, announce: Callable[[str], None], warn: Callable[[str
 def require_confinement(warnings: list[str], address: str) -> list[str]:
     """On loopback, they stay warnings."""
     if warnings and not ipaddress.ip_address(address).is_loopback:
-        raise InputError(f"Solutions would be {warnings[0]} Until then, only --host 127.0.0.1 is served.")
+        raise InputError(f"Solutions would be {warnings[0]} Without confinement, only loopback is served.")
     return warnings
 
 
