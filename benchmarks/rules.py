@@ -96,7 +96,8 @@ def main():
     compiled = total - sum(map(len, failed.values()))
     print(f"\n{len(counts)} solutions, {total} mutants")
     print(f"a solution gives {min(counts)} to {max(counts)}, with a median of {statistics.median(counts):g}")
-    print(f"{compiled} compile ({compiled / total:.1%}); {len(made)} of {len(describe_rules())} rules found a place")
+    known = sum(rule["language"] != "triton" for rule in describe_rules())
+    print(f"{compiled} compile ({compiled / total:.1%}); {len(made)} of {known} rules found a place")
     print(f"finding a solution's mutants takes a median of {statistics.median(finding_s) * 1e3:.0f} ms")
     for rule, errors in sorted(failed.items(), key=lambda each: -len(each[1])):
         print(f"  {rule}: {len(errors)} of {made[rule]} fail, as in {errors[0]}")

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from kernelgauge.mutate import user_rules
+from kernelgauge.mutate import triton, user_rules
 from kernelgauge.mutate.catalogue import CATALOGUE
 
 PAGE = Path(__file__).parent.parent / "docs/rules.md"
@@ -21,12 +21,13 @@ on = "floats"
 MANUAL = f"""# Rules
 
 A rule is a mistake that a programmer could make. It changes device code, or the host code that prepares a launch.
-There are {sum(map(len, CATALOGUE.values()))}, in six families. This page is generated from them, and `kernelgauge rules` lists the same.
+There are {sum(map(len, CATALOGUE.values()))} for CUDA and HIP, and {sum(map(len, triton.CATALOGUE.values()))} for Triton, in six families.
+This page is generated from them, and `kernelgauge rules` lists the same.
 
 ## Your own rules
 
 Write them in a TOML file. `kernelgauge rules --rules FILE` checks and lists them, and `kernelgauge audit --rules FILE`
-plants them beside ours.
+plants them beside ours, in C++.
 
 ```toml
 {EXAMPLE}```
@@ -62,8 +63,10 @@ a barrier moves only past a statement that may race. A rule with a limit takes s
 def render():
     lines = MANUAL.splitlines()
     escaped = str.maketrans({"|": "\\|", "*": "\\*", "_": "\\_", "<": "\\<"})
-    for family, rules in CATALOGUE.items():
-        lines += ["", f"## {family.capitalize()}", "", "| Rule | Code | Limit | Change |", "|---|---|---|---|"]
+    tables = {family.capitalize(): rules for family, rules in CATALOGUE.items()}
+    tables |= {f"Triton: {family}": rules for family, rules in triton.CATALOGUE.items()}
+    for title, rules in tables.items():
+        lines += ["", f"## {title}", "", "| Rule | Code | Limit | Change |", "|---|---|---|---|"]
         lines += [
             f"| `{rule.id}` | {rule.code} | {rule.limit or ''} | {rule.summary.translate(escaped)} |" for rule in rules
         ]

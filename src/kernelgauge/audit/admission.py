@@ -5,8 +5,11 @@ from msgspec.structs import replace
 from kernelgauge.analysis.witness import failure, is_valid
 from kernelgauge.audit.benches import Workers
 from kernelgauge.audit.trials import float_constants, plan_trials, screening_trial
-from kernelgauge.errors import KernelgaugeError, NoAnswerError, UnsupportedError
-from kernelgauge.problem.recipe import Recipe, Sizes
+from kernelgauge.build.artifacts import Extension
+from kernelgauge.errors import KernelgaugeError, NoAnswerError, TooSlowError, UnsupportedError
+from kernelgauge.mutate.triton.mutations import has_kernels
+from kernelgauge.problem.languages import UNBUILT, imported_packages
+from kernelgauge.problem.recipe import RUNGS, Recipe, Shapes, Sizes
 from kernelgauge.problem.source import Problem
 from kernelgauge.run.records import Audited, Baseline, Grafted, Plan, Site, Subject, Trial
 
@@ -18,13 +21,17 @@ _TOO_LARGE = (
 
 
 def make_plan(subject: Subject, workers: Workers, *, screen: bool) -> Plan:
-    shapes = workers.emulator.shapes(subject.problem)
+    if unbuilt := sorted(imported_packages(subject.solution) & set(UNBUILT)):
+        raise UnsupportedError(
+            f"audit does not support {UNBUILT[unbuilt[0]]}. `check` judges such a solution on a GPU."
+        )
     emulated = workers.setting.emulated
     if not screen:
+        shapes = workers.emulator.shapes(subject.problem)
         trials = plan_trials({}, {}, [], has_weights=shapes.has_weights, constants=float_constants(subject.problem))
-        return _with_kernels(Plan({}, trials, workers.judge.extensions(subject, trials[0]), []))
+        return _with_kernels(subject, Plan({}, trials, workers.judge.extensions(subject, trials[0]), []))
     try:
-        small = _likeness(subject, shapes.likenesses, workers)
+        shapes, small = _affordable(subject, workers)
     except UnsupportedError as error:
         if emulated:
             raise
@@ -38,7 +45,7 @@ def make_plan(subject: Subject, workers: Workers, *, screen: bool) -> Plan:
         stated, small, edges, has_weights=shapes.has_weights, constants=float_constants(subject.problem)
     )
     extensions = workers.emulator.extensions(subject, screening_trial(small))
-    return _with_kernels(Plan(stated, trials, extensions, [small, *edges]))
+    return _with_kernels(subject, Plan(stated, trials, extensions, [small, *edges]))
 
 
 def graft_and_plan(problem: Problem, workers: Workers, *, screen: bool) -> Audited:
@@ -82,6 +89,16 @@ def require_correct(trial: Trial, baseline: Baseline) -> None:
         )
 
 
+def _affordable(subject: Subject, workers: Workers, rung: int = 0) -> tuple[Shapes, Sizes]:
+    shapes = workers.emulator.shapes(subject.problem, rung)
+    try:
+        return shapes, _likeness(subject, shapes.likenesses, workers)
+    except TooSlowError:
+        if rung == RUNGS[-1]:
+            raise
+        return _affordable(subject, workers, rung + 1)
+
+
 def _likeness(subject: Subject, candidates: list[Sizes], workers: Workers) -> Sizes:
     """The first small sizes at which the solution works on the emulator."""
     if not candidates:
@@ -94,7 +111,11 @@ def _likeness(subject: Subject, candidates: list[Sizes], workers: Workers) -> Si
             return sizes
         except NoAnswerError as refusal:
             refusals.append(refusal)
-    if {} in candidates:
+        except TooSlowError:
+            if not refusals:
+                raise
+            break  # the rest are larger still
+    if {} in candidates[: len(refusals)]:
         raise refusals[candidates.index({})]
     raise UnsupportedError(
         f"{refusals[0]} The problem was shrunk to fit the emulator, "
@@ -110,9 +131,14 @@ def _works_at(subject: Subject, sizes: Sizes, workers: Workers) -> bool:
     return is_valid(baseline) and bool(baseline.cell and not baseline.cell.observation.wild)
 
 
-def _with_kernels(plan: Plan) -> Plan:
+def _with_kernels(subject: Subject, plan: Plan) -> Plan:
+    if has_kernels(subject.solution):
+        return replace(
+            plan, extensions=[*plan.extensions, Extension("", subject.solution)], triton=len(plan.extensions)
+        )
     if not any("__global__" in extension.cuda for extension in plan.extensions):
         raise NoAnswerError(
-            "The solution builds no CUDA kernel with load_inline, so there is nothing to plant faults in."
+            "The solution builds no CUDA kernel with load_inline and defines no Triton kernel, "
+            "so there is nothing to plant faults in."
         )
     return plan

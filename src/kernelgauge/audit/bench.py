@@ -6,6 +6,7 @@ import torch
 from msgspec.structs import replace
 
 from kernelgauge import __version__
+from kernelgauge.audit import triton_mutants
 from kernelgauge.audit.loaded import LoadedSubject
 from kernelgauge.audit.spot_checks import SpotCheck
 from kernelgauge.audit.swap import Swap
@@ -40,6 +41,7 @@ class Bench(OracleService):
         super().__init__(kind)
         if lanes:
             self._device.target = replace(self._device.target, lanes=lanes)
+        triton_mutants.share_compiled_kernels()
         self._subjects: dict[str, LoadedSubject] = {}
         self._spot_checks: dict[str, SpotCheck] = {}
 
@@ -54,8 +56,8 @@ class Bench(OracleService):
             self._device.name, self._device.emulated, __version__, str(torch.__version__)
         ), self._device.target
 
-    def shapes(self, problem: Problem) -> Shapes:
-        return choose_shapes(problem, _SMALL, _SMALL_ENOUGH)
+    def shapes(self, problem: Problem, rung: int) -> Shapes:
+        return choose_shapes(problem, _SMALL, _SMALL_ENOUGH, rung)
 
     def graft(self, problem: Problem) -> Graft:
         switch_dropout_off()
@@ -66,6 +68,9 @@ class Bench(OracleService):
             return compile_extension(extension, target)
         except CompileError as error:
             raise BuildError(first_error(error)) from None
+
+    def compile_triton(self, source: str, problem: Problem, shapes: list[Sizes], target: Target) -> Built:
+        return triton_mutants.compile_launches(source, problem, shapes, target, self._hollow)
 
     def extensions(self, subject: Subject, trial: Trial) -> list[Extension]:
         """Those that the fast build made, once the solution has run: some build on their first call."""
@@ -110,5 +115,5 @@ class Bench(OracleService):
                 del self._subjects[next(iter(self._subjects))]
             self._return_memory()
             self._subjects[subject.key] = LoadedSubject(subject, self._device, self._kernels)
-        self._subjects[subject.key].solution.load_inline.install()
+        self._subjects[subject.key].solution.install()
         return self._subjects[subject.key]

@@ -14,7 +14,7 @@ from kernelgauge.library.sites import Graft
 from kernelgauge.mutate.mutations import mutated_source
 from kernelgauge.problem.recipe import Shapes, Sizes
 from kernelgauge.problem.source import Problem
-from kernelgauge.run.records import Baseline, Cell, Mutant, Plan, Setting, Subject, Trial
+from kernelgauge.run.records import Baseline, Cell, Matrix, Mutant, Plan, Setting, Subject, Trial
 from kernelgauge.worker.pool import Pool, memory_share_bytes
 from kernelgauge.worker.process import ForkServer, WorkerLost
 from kernelgauge.worker.server import Spawn
@@ -39,15 +39,15 @@ class Benches:
     def setting(self) -> tuple[Setting, Target]:
         return self.pool.call("setting", tuple[Setting, Target], timeout_s=_SETUP_TIMEOUT_S)
 
-    def shapes(self, problem: Problem) -> Shapes:
-        return self._about(problem, "shapes", Shapes)
+    def shapes(self, problem: Problem, rung: int = 0) -> Shapes:
+        return self._about(problem, "shapes", Shapes, rung)
 
     def graft(self, problem: Problem) -> Graft:
         return self._about(problem, "graft", Graft)
 
-    def _about(self, problem: Problem, method: str, result: type[T]) -> T:
+    def _about(self, problem: Problem, method: str, result: type[T], *rest: object) -> T:
         try:
-            return self.pool.call(method, result, problem, timeout_s=_SETUP_TIMEOUT_S)
+            return self.pool.call(method, result, problem, *rest, timeout_s=_SETUP_TIMEOUT_S)
         except WorkerLost as lost:
             raise InputError(f"The problem {problem.name} can't be loaded: {lost}.") from None
 
@@ -59,6 +59,14 @@ class Benches:
         original = plan.extensions[extension]
         source = mutated_source(original.cuda, mutant.mutation.edits if mutant else ())
         return self.pool.call("compile", Built, replace(original, cuda=source), target, timeout_s=_CELL_TIMEOUT_S)
+
+    def compile_triton(self, matrix: Matrix, mutant: Mutant | None, target: Target) -> Built:
+        """For every shape that it will meet."""
+        plan, subject = matrix.plan, matrix.audited.subject
+        source = mutated_source(subject.solution, mutant.mutation.edits if mutant else ())
+        shapes = [plan.sizes, *(each for each in plan.screens if each != plan.sizes)]
+        arguments = source, subject.problem, shapes, target
+        return self.pool.call("compile_triton", Built, *arguments, timeout_s=_CELL_TIMEOUT_S)
 
     def baseline(self, subject: Subject, trial: Trial) -> Baseline:
         with self.pool.worker() as worker:

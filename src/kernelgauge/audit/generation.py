@@ -6,14 +6,14 @@ from dataclasses import dataclass
 
 import msgspec
 
-from kernelgauge.build.artifacts import Extension
 from kernelgauge.build.cache import digest
 from kernelgauge.errors import InputError, NoAnswerError
-from kernelgauge.mutate.catalogue import all_rules
+from kernelgauge.mutate.catalogue import describe_rules
 from kernelgauge.mutate.export import describe_change
 from kernelgauge.mutate.mutations import Mutation, find_mutations
 from kernelgauge.mutate.pairs import pair_mutations
 from kernelgauge.mutate.rule import UserRule
+from kernelgauge.mutate.triton import mutations as triton
 from kernelgauge.run.records import Matrix, Mutant
 
 # The largest public solutions give under 3,000. A deep network gives more, and is sampled.
@@ -28,7 +28,7 @@ class Faults:
     only_rules: tuple[str, ...] = ()  # none: all
 
     def __post_init__(self) -> None:
-        known = [rule.id for _, rule in all_rules(self.user_rules)]
+        known = [rule["id"] for rule in describe_rules(self.user_rules)]
         for unknown in (each for each in self.only_rules if each not in known):
             near = "".join(f" Did you mean {each}?" for each in difflib.get_close_matches(unknown, known, 1))
             raise InputError(f"There is no rule {unknown!r}.{near} `kernelgauge rules` lists them.")
@@ -53,7 +53,15 @@ def new_mutants(matrix: Matrix, faults: Faults) -> list[Mutant]:
 
 def _every_mutant(matrix: Matrix, faults: Faults) -> Iterator[Mutant]:
     key, graft = matrix.audited.subject.key, matrix.audited.graft
-    mutations = [_mutations(extension, faults) for extension in matrix.plan.extensions]
+    mutations = [
+        _chosen(
+            triton.find_mutations(each.cuda)
+            if index == matrix.plan.triton
+            else find_mutations(each.cuda, faults.user_rules, each.language),
+            faults,
+        )
+        for index, each in enumerate(matrix.plan.extensions)
+    ]
     places: list[tuple[int, int | None]] = [(index, None) for index in range(len(mutations))]
     if graft:
         places = [(site.extension, index) for index, site in enumerate(graft.sites)]
@@ -63,7 +71,6 @@ def _every_mutant(matrix: Matrix, faults: Faults) -> Iterator[Mutant]:
             yield Mutant(digest(msgspec.json.encode(identity))[:10], extension, mutation, None, "", site=site)
 
 
-def _mutations(extension: Extension, faults: Faults) -> list[Mutation]:
-    singles = find_mutations(extension.cuda, faults.user_rules, extension.language)
+def _chosen(singles: list[Mutation], faults: Faults) -> list[Mutation]:
     singles = [each for each in singles if each.rule in faults.only_rules or not faults.only_rules]
     return singles + pair_mutations(singles, faults.pairs, seed=0)

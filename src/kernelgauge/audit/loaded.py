@@ -1,14 +1,19 @@
 """A subject loaded in a worker: its solution, its models and its recent cases."""
 
+import contextlib
 import copy
+from typing import Any
 
 import msgspec
 import torch
 
 from kernelgauge.audit.swap import Swap
 from kernelgauge.audit.swapping import swapped
+from kernelgauge.audit.triton_mutants import TERMS, load_mutant
 from kernelgauge.devices.base import Device
+from kernelgauge.devices.facts import Observation
 from kernelgauge.devices.solution import Solution
+from kernelgauge.errors import BuildError, UnsupportedError
 from kernelgauge.oracle.case import Case, make_case
 from kernelgauge.oracle.kernels import Kernels
 from kernelgauge.oracle.reference import Reference
@@ -24,7 +29,7 @@ class LoadedSubject:
         self._problem = subject.problem
         self._device = device
         self._kernels = kernels
-        self.solution = Solution(subject.solution, device, problem=Instance(subject.problem))
+        self.solution = Solution(subject.solution, device, problem=Instance(subject.problem), terms=TERMS)
         self._references: dict[bytes, Reference] = {}
         self._models: dict[bytes, torch.nn.Module] = {}
         self._cases: dict[bytes, tuple[Case, list[int]]] = {}
@@ -45,13 +50,17 @@ class LoadedSubject:
             inputs = self._reference(trial.recipe).instance.inputs(trial.recipe, self._device.torch_device)
             model = self._fresh_model(trial.recipe)
             with swapped(self.solution, None, self._device) as images:
-                self._device.observe(model, inputs, trial.conditions, None, images)
+                self.solution.observe(model, inputs, trial.conditions, None, images)
             self._warm = True
 
     def run(self, trial: Trial, swap: Swap | None = None, baseline_effort: float | None = None) -> Cell:
-        case, model = self.case(trial.recipe), self._fresh_model(trial.recipe)
-        with swapped(self.solution, swap, self._device) as images:
-            result, seen = self._device.observe(model, case.inputs, trial.conditions, baseline_effort, images)
+        case = self.case(trial.recipe)
+        if swap and swap.solution:
+            result, seen = self._run_triton_mutant(swap.solution, trial, baseline_effort)
+        else:
+            model = self._fresh_model(trial.recipe)
+            with swapped(self.solution, swap, self._device) as images:
+                result, seen = self.solution.observe(model, case.inputs, trial.conditions, baseline_effort, images)
         if seen.error:
             return Cell(seen)
         mismatch = case.mismatch(result)
@@ -64,6 +73,20 @@ class LoadedSubject:
             self._references.clear()
             self._models.clear()
         return cell
+
+    def _run_triton_mutant(self, source: str, trial: Trial, baseline_effort: float | None) -> tuple[Any, Observation]:
+        reference, inputs = self._reference(trial.recipe), self.case(trial.recipe).inputs
+        try:
+            mutant = load_mutant(source, self._problem, self._device, self.solution.load_inline)
+            model = mutant.model(reference.instance, trial.recipe, reference.constant_parameters)
+            with contextlib.suppress(Exception), self._device.solution_scope():  # as in `_fresh_model`, for the bands
+                model = copy.deepcopy(model)
+            with swapped(self.solution, None, self._device) as images:
+                return mutant.observe(model, inputs, trial.conditions, baseline_effort, images)
+        except BuildError as error:  # at this shape
+            return None, Observation(error=str(error))
+        except UnsupportedError as error:  # nothing is known of it, so it is kept off a GPU
+            return None, Observation(error=str(error), wild=True)
 
     def _reference(self, recipe: Recipe) -> Reference:
         key = _model_key(recipe)

@@ -29,6 +29,7 @@ class Planting:
         self._store = store
         self._progress = progress
         self._pool = workers.emulator.pool
+        self._triton_builds: dict[str, Built] = {}
         self._plain_target = (
             workers.emulator_target
             if matrix.plan.screens
@@ -63,7 +64,10 @@ class Planting:
             return
         plan = self._matrix.plan
         originals = [
-            self._workers.emulator.compile(plan, i, None, self._plain_target) for i in range(len(plan.extensions))
+            self._build_triton(None)
+            if index == plan.triton
+            else self._workers.emulator.compile(plan, index, None, self._plain_target)
+            for index in range(len(plan.extensions))
         ]
         known = self._at("screened") + self._at("crashing")
         first = {(each.site, each.extension, each.digest): each.id for each in known}
@@ -129,7 +133,16 @@ class Planting:
         return swap_for(self._matrix, mutant, self._build(mutant, self._plain_target))
 
     def _build(self, mutant: Mutant, target: Target) -> Built:
+        if mutant.extension == self._matrix.plan.triton:
+            return self._build_triton(mutant)
         return self._workers.emulator.compile(self._matrix.plan, mutant.extension, mutant, target)
+
+    def _build_triton(self, mutant: Mutant | None) -> Built:
+        """One build serves the screen and the GPU."""
+        key = mutant.id if mutant else ""
+        if key not in self._triton_builds:
+            self._triton_builds[key] = self._workers.emulator.compile_triton(self._matrix, mutant, self._workers.target)
+        return self._triton_builds[key]
 
     def _at(self, stage: str) -> list[Mutant]:
         return [mutant for mutant in self._matrix.mutants if mutant.stage == stage]

@@ -7,6 +7,7 @@ import torch
 
 from kernelgauge.audit.swap import Swap
 from kernelgauge.audit.swapping import replaced
+from kernelgauge.audit.triton_mutants import TERMS
 from kernelgauge.devices.facts import Conditions, Observation
 from kernelgauge.devices.hollow import HollowEmulator
 from kernelgauge.devices.module import loaded_briefly
@@ -24,9 +25,9 @@ class SpotCheck:
 
     def __init__(self, subject: Subject, sizes: Sizes, device: HollowEmulator) -> None:
         self._device = device
-        instance = Instance(subject.problem, sizes)
+        self._instance = instance = Instance(subject.problem, sizes)
         try:
-            self._solution = Solution(subject.solution, device, problem=instance)
+            self._solution = Solution(subject.solution, device, problem=instance, terms=TERMS)
             try:
                 self._model = self._solution.model(instance, Recipe(), [])
             except BuildError:
@@ -43,6 +44,8 @@ class SpotCheck:
     def run(self, swap: Swap | None) -> Observation:
         if swap is None:
             return self._original
+        if swap.solution:
+            return self._run_triton_mutant(swap.solution)
         if swap.site is not None:
             return self._run_site(swap, swap.site)
         assert self._original  # some solutions build on their first call
@@ -54,8 +57,16 @@ class SpotCheck:
         return self._call_model()
 
     def _call_model(self) -> Observation:
-        self._solution.load_inline.install()
-        return self._device.observe(self._model, self._inputs, Conditions())[1]
+        self._solution.install()
+        return self._solution.observe(self._model, self._inputs, Conditions())[1]
+
+    def _run_triton_mutant(self, source: str) -> Observation:
+        try:
+            mutant = Solution(source, self._device, self._solution.load_inline, self._instance, TERMS)
+            model = mutant.model(self._instance, Recipe(), [])
+        finally:
+            self._device.end()
+        return mutant.observe(model, self._inputs, Conditions())[1]
 
     @functools.cached_property
     def _launches(self) -> dict[str, dict[str, _Arguments]]:

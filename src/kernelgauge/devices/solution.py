@@ -8,7 +8,7 @@ import os
 import sys
 import types
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -16,6 +16,8 @@ import torch
 from kernelgauge.build.artifacts import Built, Extension
 from kernelgauge.build.builder import build
 from kernelgauge.devices.base import Device
+from kernelgauge.devices.cudart import LoadedImage
+from kernelgauge.devices.facts import Conditions, Observation
 from kernelgauge.devices.load_inline import LoadInline
 from kernelgauge.devices.module import Module
 from kernelgauge.devices.triton_calls import Tally, TritonTerms
@@ -75,6 +77,20 @@ class Solution:
     def counted(self, call: Callable[..., Any], tally: Tally) -> Callable[..., Any]:
         """`call`, with what its Triton kernels do kept in `tally`."""
         return self.triton.counted(tally)(call) if self.triton else call
+
+    def observe(
+        self,
+        model: Callable[..., Any],
+        inputs: list[Any],
+        conditions: Conditions,
+        baseline_effort: float | None = None,
+        images: Sequence[LoadedImage] = (),
+    ) -> tuple[Any, Observation]:
+        """As the device's, with what its Triton kernels did."""
+        tally = Tally(conditions, baseline_effort)
+        result, seen = self._device.observe(self.counted(model, tally), inputs, conditions, baseline_effort, images)
+        tally.add_to(seen)
+        return result, seen
 
     def model(self, instance: Instance, recipe: Recipe, constants: list[weights.ConstantParameter]) -> torch.nn.Module:
         """With the weights that the problem's model has under this recipe. `constants` are that model's."""

@@ -27,6 +27,8 @@ _FAULTY = {faulty}
 
 def export_solution(solution: str, sources: list[str], index: int, edits: tuple[Edit, ...]) -> str:
     """`sources` are the CUDA sources of all the solution's extensions. `edits` change the one at `index`."""
+    if sources[index] == solution:  # Triton's kernels are the file's own code
+        return mutated_source(solution, edits)
     tree = parse_python(solution, "solution")
     offsets = [0]
     for line in solution.encode().split(b"\n"):
@@ -79,4 +81,4 @@ def describe_change(solution: str, source: str, edits: tuple[Edit, ...]) -> tupl
     first = source.encode(errors="replace").count(b"\n", 0, min(edit.start for edit in edits)) + 1
     lines = difflib.unified_diff(source.split("\n"), mutated_source(source, edits).split("\n"), n=0, lineterm="")
     changed = [f"{line[0]} {line[1:].strip()}" for line in list(lines)[2:] if line[0] in "+-" and line[1:].strip()]
-    return locate_line(solution, source, first), "\n".join(changed)
+    return first if source == solution else locate_line(solution, source, first), "\n".join(changed)

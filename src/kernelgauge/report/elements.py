@@ -23,11 +23,12 @@ def as_elements(findings: Findings) -> str:
         for mutant in matrix.mutants:
             row, site = findings.rows.get((matrix.name, mutant.id)), matrix.site_of(mutant)
             source = sources[mutant.extension] if mutant.extension < len(sources) else ""
-            path = f"{matrix.name}/{mutant.extension + 1}-{site.kernel if site else 'solution'}.cu"
+            suffix, language = ("py", "python") if mutant.extension == matrix.plan.triton else ("cu", "cpp")
+            path = f"{matrix.name}/{mutant.extension + 1}-{site.kernel if site else 'solution'}.{suffix}"
             status, reason = _status(findings, row) if row else ("Pending", "the audit has not finished with it")
             entry = {"id": mutant.id, "mutatorName": mutant.mutation.rule, "status": status, "statusReason": reason}
             entry["description"] = f"{mutant.mutation.family}{f', at {site.name}' if site else ''}"
-            file = files.setdefault(path, {"language": "cpp", "source": source, "mutants": []})
+            file = files.setdefault(path, {"language": language, "source": source, "mutants": []})
             file["mutants"].append(entry | _change(source.encode(errors="replace"), mutant))
     setting = findings.run.setting
     config = {"protocol": findings.protocols[0].name, "witness": findings.witness, "contract": findings.contract}

@@ -63,6 +63,7 @@ class Plan(Struct, omit_defaults=True):
     trials: list[Trial]
     extensions: list[Extension]
     screens: list[Sizes]  # the shapes that mutants try on the emulator first; the first is the stated one's likeness
+    triton: int | None = None  # this entry of `extensions` holds the solution's whole file, for its Triton kernels
 
 
 class Site(Struct, frozen=True):

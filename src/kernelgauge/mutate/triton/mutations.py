@@ -1,0 +1,83 @@
+"""Apply every Triton rule at every place in a solution's file."""
+
+import ast
+from collections.abc import Iterator
+
+from kernelgauge.build.syntax import Edit
+from kernelgauge.mutate.mutations import MAX_NESTING, Mutation
+from kernelgauge.mutate.triton import CATALOGUE
+from kernelgauge.mutate.triton.scope import File, Scope
+
+_LOOSEST_FIRST = [
+    (ast.Tuple,),
+    (ast.IfExp, ast.Lambda, ast.BoolOp, ast.Not),
+    (ast.Compare,),
+    (ast.BitOr,),
+    (ast.BitXor,),
+    (ast.BitAnd,),
+    (ast.LShift, ast.RShift),
+    (ast.Add, ast.Sub),
+    (ast.Mult, ast.Div, ast.FloorDiv, ast.Mod, ast.MatMult),
+    (ast.USub, ast.UAdd, ast.Invert),
+    (ast.Pow,),
+]
+
+
+def has_kernels(source: str) -> bool:
+    return bool(File(source).kernels)
+
+
+def find_mutations(source: str) -> list[Mutation]:
+    """In source order. Where two rules write the same text, the later family has it, being the more particular."""
+    file = File(source)
+    found = {
+        mutation.edits: mutation
+        for function in file.functions
+        if not _is_too_deep(function)
+        for mutation in _in_function(Scope(file, function))
+    }
+    return sorted(found.values(), key=Mutation.place)
+
+
+def host_code(source: str) -> str:
+    """The file without the kernels' bodies, whatever its layout."""
+    file = File(source)
+    for kernel in file.kernels:
+        kernel.body = []
+    return ast.dump(file.tree)
+
+
+def _in_function(scope: Scope) -> Iterator[Mutation]:
+    code = "device" if scope.is_kernel else "launch" if scope.launches else None
+    nodes = [node for node in scope.nodes if isinstance(node, (ast.expr, ast.stmt))]
+    nodes.sort(key=lambda node: (node.lineno, node.col_offset))
+    for family, rules in CATALOGUE.items():
+        for rule in (each for each in rules if each.code == code):
+            places = [node for node in nodes if isinstance(node, rule.node_type)]
+            edits = [edit for node in places for new in rule.change(scope, node) if (edit := _edit(scope, node, new))]
+            count = min(rule.limit or len(edits), len(edits))
+            for index in range(count):  # spread evenly through the function
+                yield Mutation(rule.id, family, (edits[(2 * index + 1) * len(edits) // (2 * count)],))
+
+
+def _edit(scope: Scope, node: ast.expr | ast.stmt, text: str) -> Edit | None:
+    statement = ast.parse(text).body[0]
+    new = statement.value if isinstance(statement, ast.Expr) and isinstance(node, ast.expr) else statement
+    if (written := ast.unparse(new)) == ast.unparse(node):
+        return None
+    operated_on = isinstance(
+        scope.file.parents[node], (ast.BinOp, ast.UnaryOp, ast.Compare, ast.Attribute, ast.Subscript)
+    )
+    return scope.file.edit(node, f"({written})" if operated_on and _tightness(new) < _tightness(node) else written)
+
+
+def _tightness(node: ast.AST) -> int:
+    kind = node.op if isinstance(node, (ast.BinOp, ast.UnaryOp)) else node
+    return next((rank for rank, kinds in enumerate(_LOOSEST_FIRST) if isinstance(kind, kinds)), len(_LOOSEST_FIRST))
+
+
+def _is_too_deep(root: ast.AST) -> bool:
+    level = [root]
+    for _ in range(MAX_NESTING):
+        level = [child for node in level for child in ast.iter_child_nodes(node)]
+    return bool(level)
