@@ -252,6 +252,14 @@ def test_a_solution_that_drops_out_by_itself_is_given_a_rate_of_zero():
     assert result.passed, result.reason
 
 
+def test_a_solution_sees_no_secret_of_the_environment_and_its_exit_status_is_told(tmp_path):
+    (tmp_path / "nosy.py").write_text(
+        "import os\nos._exit(7 + 100 * ('hunter' in open('/proc/self/environ').read() + str(os.environ)))"
+    )
+    result = cli_json("check", "relu", tmp_path / "nosy.py", code=1, env={**os.environ, "SOME_API_KEY": "hunter"})
+    assert "exited with status 7" in result["reason"]
+
+
 def test_the_drop_in_has_kernelbenchs_arguments_and_fields():
     good, wrong, broken = (
         kernelgauge.eval_kernel_against_ref(RELU, each, num_correct_trials=5, measure_performance=True, backend="cuda")

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -29,6 +30,9 @@ _ENVIRONMENT = {
     "PYTHONWARNINGS": "ignore",
     "PYTHONHASHSEED": "0",
 }
+# A solution could repeat these in an error message, which may go back to a model or over a network.
+_SECRET = re.compile(r"(^|_)(KEY|APIKEY|TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?)(_|$)", re.IGNORECASE)
+_ENDING_S = 0.5
 
 
 class WorkerLost(KernelgaugeError):
@@ -49,7 +53,8 @@ class ForkServer:
         search_path = [each for each in sys.path if each and Path(each) != Path.cwd()]
         start = f"import sys; sys.path[:] = {search_path!r}; from kernelgauge.worker.server import main; main()"
         output = sys.__stderr__ if os.environ.get("KERNELGAUGE_DEBUG") else subprocess.DEVNULL
-        environment = {**os.environ, **_ENVIRONMENT, "KERNELGAUGE_CACHE": str(cache.root())}
+        inherited = {name: value for name, value in os.environ.items() if not _SECRET.search(name)}
+        environment = {**inherited, **_ENVIRONMENT, "KERNELGAUGE_CACHE": str(cache.root())}
         if gpu:  # workers use the first that they see
             visible = os.environ.get("CUDA_VISIBLE_DEVICES")
             environment["CUDA_VISIBLE_DEVICES"] = "".join(visible.split(",")[gpu : gpu + 1]) if visible else str(gpu)
@@ -119,13 +124,13 @@ class Worker:
             self.stop()
             raise WorkerLost(f"it did not finish within {timeout_s:.3g} s", timed_out=True) from None
         except (EOFError, OSError, RecursionError, msgspec.MsgspecError):
-            raise WorkerLost(f"its process {_ending(self.stop())}") from None
+            raise WorkerLost(f"its process {_ending(self.stop(_ENDING_S))}") from None
 
-    def stop(self) -> int:
+    def stop(self, patience_s: float = 0) -> int:
         """Kill it and all that it started. Returns its exit status, or minus the signal."""
         pid, self._pid = self._pid, None
         try:
-            return self._server.order(Reap(pid), []) if pid else 0
+            return self._server.order(Reap(pid, patience_s), []) if pid else 0
         finally:
             self._connection.close()
 

@@ -9,6 +9,7 @@ import resource
 import signal
 import socket
 import sys
+import time
 import traceback
 from typing import Any, NoReturn, TypeVar
 
@@ -31,6 +32,7 @@ class Spawn(msgspec.Struct, tag=True):
 
 class Reap(msgspec.Struct, tag=True):
     pid: int
+    patience_s: float = 0  # for one that is ending by itself: its status takes a moment to pass through its parents
 
 
 def main() -> None:
@@ -47,7 +49,7 @@ def main() -> None:
             order = msgspec.json.decode(data, type=Spawn | Reap)
             if isinstance(order, Reap):
                 workers.discard(order.pid)
-                answer = _reap(order.pid)
+                answer = _reap(order.pid, order.patience_s)
             else:
                 answer = os.fork()
                 if not answer:
@@ -62,7 +64,10 @@ def main() -> None:
         os._exit(0)
 
 
-def _reap(pid: int) -> int:
+def _reap(pid: int, patience_s: float = 0) -> int:
+    deadline = time.monotonic() + patience_s
+    while time.monotonic() < deadline and not os.waitid(os.P_PID, pid, os.WEXITED | os.WNOHANG | os.WNOWAIT):
+        time.sleep(0.002)
     for kill in (os.killpg, os.kill):
         with contextlib.suppress(ProcessLookupError):
             kill(pid, signal.SIGKILL)
