@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: setup demo test lint
+.PHONY: setup demo test lint hiprtc
 
 setup: .venv/.extras
 
@@ -11,6 +11,15 @@ demo: .venv/.core
 
 test: lint
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+# Compiles for an AMD GPU with AMD's own compiler, which needs no GPU. Its runtime needs the libstdc++ that came with it.
+hiprtc: setup .venv/rocm/.installed
+	ROCM_PATH=$(CURDIR)/.venv/rocm LD_PRELOAD=$(CURDIR)/.venv/rocm/lib/libstdc++.so.6 \
+		$(BIN)/pytest --numprocesses 2 tests/rocm_checks.py
+
+.venv/rocm/.installed: | $(BIN)/python
+	micromamba create --yes --quiet --prefix $(CURDIR)/.venv/rocm --channel conda-forge hip-runtime-amd=6.3.3
+	touch $@
 
 lint: setup
 	$(BIN)/ruff check .

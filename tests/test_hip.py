@@ -10,11 +10,17 @@ from kernelgauge import bundled
 from kernelgauge.build import hip
 from kernelgauge.build.artifacts import EMULATOR, Extension
 from kernelgauge.build.builder import build
+from kernelgauge.build.toolchain import NATIVE
 from kernelgauge.checking.engine import Engine
 from kernelgauge.checking.result import Terms
+from kernelgauge.cli.doctor import examine
+from kernelgauge.devices.choice import choose_device
+from kernelgauge.devices.facts import Conditions
 from kernelgauge.devices.module import Module
 from kernelgauge.devices.solution import Solution
 from kernelgauge.errors import BuildError, UnsupportedError
+from kernelgauge.library.catalogue import kernel_source
+from kernelgauge.library.loading import declaration_of
 from kernelgauge.mutate.mutations import find_mutations, mutated_source
 from kernelgauge.problem.source import read_problem
 
@@ -152,3 +158,25 @@ def test_an_audit_witnesses_faults_of_width(tmp_path):
     audit("row_sum", "--solution", ROW_SUM_FILE, *(f"--only-rule={rule}" for rule in rules), "--jobs=1", out=tmp_path)
     witnessed = [each for each in cli_json("mutants", tmp_path) if each["witness"]]
     assert {each["rule"] for each in witnessed} == set(rules)
+
+
+def test_the_rocm_devices_warps_keep_a_cuda_kernel_right_on_64_lanes(emulator):
+    x = torch.randn(3, 70)
+
+    def is_right(prefix):
+        source = prefix + kernel_source("cumsum_rows_warp")
+        built = build(Extension(declaration_of(source), source, ("run",), (), (f"-I{NATIVE}",), "hip"), EMULATOR)
+        run = Module(built, emulator.runtime).run
+        out, seen = emulator.observe(lambda x, out: run(x, out) or out, [x, x], Conditions(poison=True))
+        assert not seen.error
+        return torch.allclose(out, x.cumsum(1), atol=1e-4)
+
+    assert is_right('#include "hiprtc/warps.h"\n') and not is_right("")
+
+
+def test_the_rocm_device_says_what_it_lacks_and_that_it_is_untried():
+    rocm = next(each for each in examine() if each.name == "device rocm")
+    assert "has not run on AMD hardware" in rocm.detail
+    if not rocm.found:
+        with pytest.raises(UnsupportedError, match=r"AMD|ROCm"):
+            choose_device("rocm")

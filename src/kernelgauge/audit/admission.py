@@ -50,7 +50,7 @@ def make_plan(subject: Subject, workers: Workers, *, screen: bool) -> Plan:
 
 def graft_and_plan(problem: Problem, workers: Workers, *, screen: bool) -> Audited:
     """The library's kernels work at any shape, so none need be tried first."""
-    graft = workers.emulator.graft(problem)
+    graft = workers.emulator.graft(problem, workers.target)
     if not graft.sites:
         left = f" It leaves to PyTorch: {'; '.join(graft.left_to_pytorch)}." if graft.left_to_pytorch else ""
         raise NoAnswerError(f"The library has no kernel for any of its operators.{left} Give it a --solution.")

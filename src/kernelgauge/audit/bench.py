@@ -59,9 +59,9 @@ class Bench(OracleService):
     def shapes(self, problem: Problem, rung: int) -> Shapes:
         return choose_shapes(problem, _SMALL, _SMALL_ENOUGH, rung)
 
-    def graft(self, problem: Problem) -> Graft:
+    def graft(self, problem: Problem, tensor_cores: bool = True) -> Graft:
         switch_dropout_off()
-        return graft(problem)
+        return graft(problem, tensor_cores=tensor_cores)
 
     def compile(self, extension: Extension, target: Target) -> Built:
         try:

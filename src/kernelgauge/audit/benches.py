@@ -42,8 +42,8 @@ class Benches:
     def shapes(self, problem: Problem, rung: int = 0) -> Shapes:
         return self._about(problem, "shapes", Shapes, rung)
 
-    def graft(self, problem: Problem) -> Graft:
-        return self._about(problem, "graft", Graft)
+    def graft(self, problem: Problem, target: Target) -> Graft:
+        return self._about(problem, "graft", Graft, target.kind != "rocm")
 
     def _about(self, problem: Problem, method: str, result: type[T], *rest: object) -> T:
         try:

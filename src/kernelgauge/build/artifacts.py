@@ -17,7 +17,7 @@ class Extension(Struct, frozen=True):
 
 
 class Target(Struct, frozen=True):
-    kind: Literal["cuda", "emulator"]
+    kind: Literal["cuda", "rocm", "emulator"]
     arch: str = "sm_90"
     # Untimed builds give loops a deadline, and let warps be delayed. Emulated ones always do.
     supervised: bool = False

@@ -53,7 +53,7 @@ def _compile(extension: Extension, target: Target) -> Built:
 
 
 def _image(source: str, host: Host, flags: tuple[str, ...], target: Target) -> Image:
-    if target.kind == "cuda":
+    if target.kind != "emulator":
         return build_cubin(source, host.kernels, flags, target)
     with ThreadPoolExecutor() as pool:
         emulated = pool.submit(build_emulated, source, host.kernels, flags)

@@ -56,7 +56,7 @@ def diagnose(error: CompileError, extension: Extension) -> BuildError | Unsuppor
     in_our_code = str(toolchain.NATIVE) in lines[index] if lines else False
     if extension.language == "hip" and _may_be_valid_hip(message, extension):
         return UnsupportedError(f"the fast build lacks something for this HIP solution: {message}")
-    if error.stage in ("split", "emulator") or in_our_code or not _is_own_mistake(message, extension):
+    if error.stage in ("split", "emulator", "hiprtc") or in_our_code or not _is_own_mistake(message, extension):
         lacking = "the emulator can't run" if error.stage == "emulator" else "the fast build lacks something for"
         return UnsupportedError(f"{lacking} this solution: {message}")
     return BuildError(message, where)

@@ -27,6 +27,11 @@ def cuda_runtime(target: Target) -> Path:
     if target.kind == "cuda":
         return toolchain.cuda_library("cudart")
     exports = ["-Xlinker", f"--version-script={NATIVE / 'emulator/exports.map'}"]
+    if target.kind == "rocm":
+        amd = toolchain.rocm_library("amdhip64")
+        return _library(
+            "libkg_rocm.so", "rocm", [*exports, str(amd), "-Wl,-z,defs", "-Xlinker", f"-rpath={amd.parent}"]
+        )
     return _library("libkg_emulator.so", "emulator", exports)
 
 
@@ -85,4 +90,4 @@ def _library(name: str, part: str, link_flags: list[str]) -> Path:
     def produce(folder: Path) -> None:
         _compile(["-shared", f"-Wl,-soname,{name}", *_objects(part), *link_flags, "-ldl", "-o", name], folder)
 
-    return cache.entry("runtime", [toolchain.fingerprint(), name], produce) / name
+    return cache.entry("runtime", [toolchain.fingerprint(), name, link_flags], produce) / name

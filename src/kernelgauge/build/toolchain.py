@@ -26,7 +26,7 @@ class CompileError(Exception):
 
     def __init__(self, stage: str, log: str) -> None:
         super().__init__(log)
-        self.stage = stage  # "split", "host", "link", "device" or "emulator"
+        self.stage = stage  # "split", "host", "link", "device", "hiprtc" or "emulator"
         self.log = log
 
 
@@ -66,6 +66,15 @@ def cuda_library(name: str) -> Path:
         if found := sorted(root.glob(f"lib*/lib{name}.so.*")):
             return found[0]
     raise UnsupportedError(f"CUDA's library lib{name} was not found. {CUDA_HINT}")
+
+
+def rocm_library(name: str) -> Path:
+    """PyTorch's own copy first: its streams and memory mean nothing to another."""
+    folders = [Path(folder, package, "lib") for package in ("torch", "_rocm_sdk_core") for folder in sys.path]
+    for folder in [*folders, Path(os.environ.get("ROCM_PATH", "/opt/rocm"), "lib")]:
+        if found := sorted(folder.glob(f"lib{name}.so*")):
+            return found[0]
+    raise UnsupportedError(f"ROCm's library lib{name} was not found. Install PyTorch's ROCm build, or set ROCM_PATH.")
 
 
 @functools.cache

@@ -66,7 +66,7 @@ class Engine:
         self._shapes = functools.lru_cache(_PROBLEMS_REMEMBERED)(self._find_shapes)
         self._spare: Future[_Sandbox] | None = None
         try:
-            runtime.prepare(EMULATOR if self.emulated else Target("cuda"))  # while the server imports torch
+            runtime.prepare(EMULATOR if kind == "cpu" else Target(kind))  # while the server imports torch
             self._spare = self._background.submit(self._new_sandbox)
             self.device, self._bytes_per_ms = self._judges.call("start", tuple[str, float], timeout_s=JUDGE_TIMEOUT_S)
         except BaseException:
@@ -122,6 +122,8 @@ class Engine:
             raise UnsupportedError(
                 "compute-sanitizer needs a GPU. Leave out --sanitize: the emulator has its own guards"
             )
+        if terms.sanitize and self._kind == "rocm":
+            raise UnsupportedError("compute-sanitizer needs an NVIDIA GPU. Leave out --sanitize")
         if terms.sanitize:
             sanitizer.find_tool()
         # On a GPU, finding other shapes would take longer than many a check.

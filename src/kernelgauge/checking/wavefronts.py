@@ -17,7 +17,7 @@ class Width:
 
     def note(self, extension: Extension, target: Target) -> None:
         if extension.language == "hip" and target.lanes == 32:
-            self._may_matter |= hip.may_depend_on_width(extension)
+            self._may_matter |= target.kind != "rocm" and hip.may_depend_on_width(extension)
             self._result.warnings += [_WARNING] * (_WARNING not in self._result.warnings)
 
     def excuse(self, rejection: Rejection) -> None:

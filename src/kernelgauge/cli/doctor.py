@@ -12,7 +12,7 @@ from kernelgauge.build import cache, nvrtc, runtime, toolchain
 from kernelgauge.build.artifacts import EMULATOR
 from kernelgauge.checking.sanitizer import find_tool
 from kernelgauge.cli.output import print_rows
-from kernelgauge.devices.choice import cuda_device_name
+from kernelgauge.devices.choice import cuda_device_name, rocm_device_name
 from kernelgauge.errors import UnsupportedError
 
 
@@ -30,6 +30,7 @@ def examine() -> list[Finding]:
         "CUDA headers": lambda: str(toolchain.cuda_include_folders()[0]),
         "device cpu": _emulator,
         "device cuda": cuda_device_name,
+        "device rocm": _rocm,
         "load_inline fallback": _fallback,
         "compute-sanitizer": find_tool,
         "cache": lambda: str(cache.root()),
@@ -64,6 +65,14 @@ def _compiler() -> str:
 def _emulator() -> str:
     runtime.prepare(EMULATOR)
     return "the emulator is built and ready"
+
+
+def _rocm() -> str:
+    caveat = "This device has not run on AMD hardware."
+    try:
+        return f"{rocm_device_name()}. {caveat}"
+    except UnsupportedError as missing:
+        raise UnsupportedError(f"{missing} {caveat}") from None
 
 
 def _fallback() -> str:

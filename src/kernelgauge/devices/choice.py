@@ -3,15 +3,17 @@
 import ctypes
 import importlib.util
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
+from kernelgauge.build import toolchain
 from kernelgauge.errors import InputError, UnsupportedError
 
 if TYPE_CHECKING:
     from kernelgauge.devices.base import Device
 
-DeviceKind = Literal["cuda", "cpu"]
+DeviceKind = Literal["cuda", "rocm", "cpu"]
 DeviceName = Literal["auto", "cuda", "rocm", "cpu"]
 
 _OLDEST_DRIVER = 13000  # the runtime that we link to is CUDA 13's
@@ -34,27 +36,41 @@ def cuda_device_name() -> str:
         raise UnsupportedError("The NVIDIA driver sees no GPU. Check nvidia-smi and CUDA_VISIBLE_DEVICES.")
     if version.value < _OLDEST_DRIVER:
         raise UnsupportedError("The NVIDIA driver is older than CUDA 13. Install version 580 or later.")
-    spec = importlib.util.find_spec("torch")
-    build = Path(spec.origin).with_name("version.py").read_text() if spec and spec.origin else ""
-    if not re.search(r"^cuda\b.*= *['\"]13\.", build, re.MULTILINE):
+    if not re.search(r"^cuda\b.*= *['\"]13\.", _torch_build(), re.MULTILINE):
         raise UnsupportedError("There is a GPU, but this torch is not built for CUDA 13. Install one from pytorch.org.")
     return name.value.decode()
 
 
+def rocm_device_name() -> str:
+    """As `cuda_device_name`, for the `rocm` device."""
+    if not Path("/dev/kfd").exists():
+        raise UnsupportedError("No AMD GPU driver is loaded. Without a GPU, --device cpu uses the emulator.")
+    if not re.search(r"^hip\b.*= *['\"]\d", _torch_build(), re.MULTILINE):
+        raise UnsupportedError("This torch is not built for ROCm. Install one from pytorch.org.")
+    runtime, name = ctypes.CDLL(str(toolchain.rocm_library("amdhip64"))), ctypes.create_string_buffer(256)
+    if runtime.hipInit(0) or runtime.hipDeviceGetName(name, len(name), 0):
+        raise UnsupportedError("ROCm sees no GPU. Check rocminfo and HIP_VISIBLE_DEVICES.")
+    return name.value.decode()
+
+
+def _torch_build() -> str:
+    spec = importlib.util.find_spec("torch")
+    return Path(spec.origin).with_name("version.py").read_text() if spec and spec.origin else ""
+
+
 def choose_device(name: DeviceName) -> DeviceKind:
-    if name == "rocm":
-        raise UnsupportedError("There is no ROCm device in this release. Use --device cuda, or cpu for the emulator.")
-    if name not in ("auto", "cuda", "cpu"):
-        raise InputError(f"There is no device {name!r}. Choose auto, cuda or cpu.")
-    if name == "cpu":
-        return "cpu"
-    try:
-        cuda_device_name()
-    except UnsupportedError:
-        if name == "cuda":
-            raise
-        return "cpu"
-    return "cuda"
+    if name not in ("auto", "cuda", "rocm", "cpu"):
+        raise InputError(f"There is no device {name!r}. Choose auto, cuda, rocm or cpu.")
+    probes: dict[DeviceKind, Callable[[], str]] = {"cuda": cuda_device_name, "rocm": rocm_device_name}
+    for kind, probe in probes.items():
+        if name in (kind, "auto"):
+            try:
+                probe()
+                return kind
+            except UnsupportedError:
+                if name == kind:
+                    raise
+    return "cpu"
 
 
 def open_device(kind: DeviceKind) -> "Device":
@@ -63,4 +79,4 @@ def open_device(kind: DeviceKind) -> "Device":
     from kernelgauge.problem.instance import switch_dropout_off
 
     switch_dropout_off()
-    return Cuda() if kind == "cuda" else Emulator()
+    return Emulator() if kind == "cpu" else Cuda()

@@ -1,4 +1,4 @@
-"""An NVIDIA GPU."""
+"""A GPU: NVIDIA's, or AMD's behind build/native/rocm, which PyTorch's ROCm build calls "cuda" too."""
 
 import contextlib
 import ctypes
@@ -38,13 +38,19 @@ def set_precision(tf32: bool) -> None:
     torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = tf32
 
 
+def _target() -> Target:
+    if torch.version.hip:
+        properties = torch.cuda.get_device_properties(0)
+        return Target("rocm", properties.gcnArchName, supervised=True, lanes=properties.warp_size)
+    major, minor = torch.cuda.get_device_capability()
+    return Target("cuda", f"sm_{major}{minor}", supervised=True)
+
+
 class Cuda(Device):
     emulated = False
 
     def __init__(self) -> None:
-        major, minor = torch.cuda.get_device_capability()
-        target = Target("cuda", f"sm_{major}{minor}", supervised=True)
-        super().__init__(torch.cuda.get_device_name(), target, torch.device("cuda", 0))
+        super().__init__(torch.cuda.get_device_name(), _target(), torch.device("cuda", 0))
         set_precision(tf32=False)
         self._poison = True
         self._bands: deque[tuple[torch.Tensor, int]] = deque()

@@ -113,7 +113,7 @@ class LoadInline:
         return self._modules[extension]
 
     def _fall_back(self, extension: Extension, gap: UnsupportedError, options: dict[str, Any]) -> Any:
-        if not self._device.emulated and extension.language == "cuda":
+        if self._device.target.kind == "cuda" and extension.language == "cuda":
             real = real_cpp_extension()
             if real.CUDA_HOME and real.is_ninja_available():
                 return _build_for_real(extension, options, self._scratch)

@@ -13,6 +13,7 @@ from kernelgauge.build.artifacts import Extension
 from kernelgauge.errors import InputError, UnsupportedError
 from kernelgauge.library import operators
 from kernelgauge.library.catalogue import kernel_source
+from kernelgauge.library.handlers import Declined
 from kernelgauge.library.interception import run_grafted, tensors_among
 from kernelgauge.library.loading import declaration_of, job_of
 from kernelgauge.library.runtime import Entry, Runtime
@@ -24,11 +25,11 @@ from kernelgauge.problem.recipe import Recipe
 from kernelgauge.problem.source import Problem
 
 
-def graft(problem: Problem, forced: Collection[str] = ()) -> Graft:
+def graft(problem: Problem, forced: Collection[str] = (), *, tensor_cores: bool = True) -> Graft:
     """`forced` kernels take every site of their job. Dropout must have been switched off, as a device does it."""
     for module in pkgutil.iter_modules(operators.__path__):
         importlib.import_module(f"{operators.__name__}.{module.name}")
-    tracer = _Tracer(problem.source, forced)
+    tracer = _Tracer(problem.source, forced, tensor_cores)
     _trace(problem, tracer)
     entries = tracer.named_entries()
     sites = [
@@ -65,16 +66,20 @@ def _trace(problem: Problem, tracer: "_Tracer") -> None:
 class _Tracer(Runtime):
     """Records each launch in place of making it."""
 
-    def __init__(self, problem_source: str, forced: Collection[str]) -> None:
+    def __init__(self, problem_source: str, forced: Collection[str], tensor_cores: bool) -> None:
         super().__init__({}, {})
         self.modules: set[str] = set()  # of the handlers that were called
         self._problem_source = problem_source
+        self._tensor_cores = tensor_cores  # NVIDIA's
         self._forced = {job_of(kernel): kernel for kernel in forced}
         self._entries: dict[Entry, None] = {}
         self._unread: dict[torch.UntypedStorage, set[tuple[str, str]]] = {}
         self._read: set[tuple[str, str]] = set()
 
     def choose(self, call: str, step: str, styles: Sequence[str]) -> str:
+        styles = [each for each in styles if self._tensor_cores or "wmma" not in each]
+        if not styles:
+            raise Declined("our only kernel for it needs NVIDIA's tensor cores")
         (job,) = {job_of(each) for each in styles}
         if (call, step, job) not in self.styles:
             digest = hashlib.sha256(repr((self._problem_source, call, step, job)).encode()).digest()

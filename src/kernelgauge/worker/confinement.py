@@ -96,6 +96,7 @@ def _restrict_files(folders: list[Path]) -> bool:
     if ruleset < 0:
         return False
     devices = [*Path("/dev").glob("nvidia*"), Path("/dev/null"), Path("/proc/self/task")]  # CUDA names its threads
+    devices += [Path("/dev/kfd"), *Path("/dev/dri").glob("renderD*")]  # AMD's
     allowed = dict.fromkeys(folders, writes) | dict.fromkeys(devices, writes & (_WRITE_FILE | _TRUNCATE))
     for path, rights in allowed.items():
         with contextlib.suppress(OSError):

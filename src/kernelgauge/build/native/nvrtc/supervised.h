@@ -8,18 +8,34 @@ struct kg_Supervision {
 };
 __device__ kg_Supervision kg_supervision;
 
+#ifdef __HIPCC_RTC__
+#define KG_DELAYED_TOGETHER 64
+#define KG_NAP __builtin_amdgcn_s_sleep(8)
+#else
+#define KG_DELAYED_TOGETHER 32
+#define KG_NAP __nanosleep(256)
+#endif
+
 namespace kg {
 
 __device__ __forceinline__ unsigned long long now_ns() {
+#ifdef __HIPCC_RTC__
+  return 10 * wall_clock64();  // at 100 MHz; where it is slower, a deadline is longer
+#else
   unsigned long long time;
   asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(time));
   return time;
+#endif
 }
 
 __device__ __forceinline__ void tick(unsigned& trips) {
   if ((++trips & 255u) == 0 && now_ns() > kg_supervision.deadline_ns) {
     kg_supervision.overdue = 1;
+#ifdef __HIPCC_RTC__
+    __builtin_amdgcn_endpgm();
+#else
     asm volatile("exit;");
+#endif
   }
 }
 
@@ -28,10 +44,10 @@ __device__ __forceinline__ void delay() {
   if (blockIdx.x >= 64 || blockIdx.y >= 2 || blockIdx.z >= 2) return;
   const unsigned order = kg_supervision.order;
   if (order == 0) return;
-  const unsigned warp = (threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z)) / 32;
+  const unsigned warp = (threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z)) / KG_DELAYED_TOGETHER;
   const unsigned scattered = (warp + 37u * blockIdx.x + 1) * (2 * order + 1) * 2654435761u >> 30;
   const unsigned turns = order == 1 ? 2 * (warp > 0) : order == 2 ? 2 * (warp == 0) : scattered;
-  for (const long long start = clock64(); clock64() - start < 8192 * turns;) __nanosleep(256);
+  for (const long long start = clock64(); clock64() - start < 8192 * turns;) KG_NAP;
   asm volatile("" ::: "memory");
 }
 

@@ -1,0 +1,94 @@
+"""What can be shown of the rocm device with AMD's libraries and no GPU. `make hiprtc` installs them and runs this."""
+
+import importlib.util
+import re
+from pathlib import Path
+
+import pytest
+from cuda.bindings import driver
+from msgspec.structs import replace
+from support import problem
+
+from kernelgauge import bundled
+from kernelgauge.build import toolchain
+from kernelgauge.build.artifacts import Extension, Target
+from kernelgauge.build.builder import build
+from kernelgauge.build.device_part import device_part
+from kernelgauge.build.nvrtc import build_cubin
+from kernelgauge.build.unit import Unit
+from kernelgauge.devices.cudart import runtime_for
+from kernelgauge.devices.rocm_memory import HipMemory
+from kernelgauge.errors import UnsupportedError
+from kernelgauge.library.catalogue import kernel_files, kernel_source
+from kernelgauge.library.graft import graft
+from kernelgauge.library.loading import declaration_of
+from kernelgauge.oracle.kernels import build_kernels
+from kernelgauge.problem.source import read_problem
+
+GFX942 = Target("rocm", "gfx942:sramecc+:xnack-", supervised=True, lanes=64)
+NEED_TENSOR_CORES = {"gemm_wmma", "half_gemm_wmma"}
+
+
+def is_for_amd(image):
+    return Path(image.path).read_bytes()[18:20] == (224).to_bytes(2, "little")  # ELF's EM_AMDGPU
+
+
+@pytest.fixture(scope="module")
+def settings():
+    """By job, as grafting the bundled problems gives them."""
+    sites = [site for path in bundled.problems() for site in graft(read_problem(path), tensor_cores=False).sites]
+    assert not NEED_TENSOR_CORES & {site.kernel for site in sites}
+    return {site.kernel.rpartition("_")[0]: site.extension.cuda_flags for site in sites}
+
+
+def flags_for(kernel, settings):
+    """With 1 for each setting that no bundled problem gives."""
+    code = re.sub(r"//.*", "", kernel_source(kernel))
+    given = settings.get(kernel.rpartition("_")[0], ())
+    declared = set(re.findall(r"(\w+)(?= =[^=])", code) + re.findall(r"[<,] ?(?:bool|int) (\w+)(?=[,>])", code))
+    names = set(re.findall(r"\b(?!FLT_|INFINITY|NAN|TORCH_|M_|INT\w*_MAX)[A-Z][A-Z_\d]+\b", code)) - declared
+    return (*given, *(f"-D{name}=1" for name in sorted(names - {flag[2:].partition("=")[0] for flag in given})))
+
+
+@pytest.mark.parametrize("kernel", sorted(set(kernel_files()) - NEED_TENSOR_CORES))
+def test_a_library_kernel_compiles(kernel, settings):
+    source, flags = kernel_source(kernel), flags_for(kernel, settings)
+    if re.search(r"template[^;{]*__global__", source):  # only its host code knows which to instantiate
+        assert is_for_amd(build(Extension(declaration_of(source), source, ("run",), (), flags), GFX942).image)
+    else:
+        assert is_for_amd(build_cubin(device_part(Unit(source), []), {}, flags, GFX942))
+
+
+def test_a_half_precision_product_is_left_to_pytorch():
+    grafted = graft(problem("x.half() @ x.half().T"), tensor_cores=False)
+    assert "tensor cores" in " ".join(grafted.left_to_pytorch)
+
+
+def test_the_oracles_kernels_compile_and_link():
+    built = build_kernels(GFX942)
+    code = Path(built.image.path).read_bytes()
+    assert len(built.image.kernels) == 7 and all(f"{each}.kd".encode() in code for each in built.image.kernels.values())
+
+
+def test_a_hip_solution_builds_and_equal_code_has_equal_digests():
+    source = (bundled.SOLUTIONS / "hip/row_sum.py").read_text().split('"""')[3]
+    extension = Extension("", source, ("sum_rows",), language="hip")
+    same, other = (replace(extension, cuda=source.replace("warpSize", width)) for width in ("64", "32"))
+    assert (
+        build(extension, GFX942).image.digest == build(same, GFX942).image.digest != build(other, GFX942).image.digest
+    )
+
+
+def test_our_calls_reach_amds_runtime():
+    runtime = runtime_for(GFX942)
+    assert "illegal memory access" in runtime.error_text(700)
+    with pytest.raises(UnsupportedError, match="hipMemCreate"):
+        HipMemory().cuMemCreate(0, driver.CUmemAllocationProp(), 0)
+
+
+def test_numbers_and_layouts_agree_with_amds_headers(tmp_path):
+    """Triton ships them."""
+    headers = Path(importlib.util.find_spec("triton").origin).parent / "backends/amd/include"
+    check = Path(__file__).parent / "fixtures/hip_agrees.cpp"
+    flags = ["-fsyntax-only", "-D__HIP_PLATFORM_AMD__", f"-I{headers}", f"-I{toolchain.NATIVE}"]
+    toolchain.run_compiler("host", [*flags, *toolchain.cuda_include_flags(), check], tmp_path)
