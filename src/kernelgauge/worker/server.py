@@ -37,9 +37,11 @@ class Reap(msgspec.Struct, tag=True):
 
 def main() -> None:
     control = socket.socket(fileno=int(sys.argv[1]))
+    gc.disable()  # importing torch makes much that lives on, and no garbage to speak of
     for module in sys.argv[2:]:
         importlib.import_module(module)
     gc.freeze()  # or each worker's first collection would copy every page
+    gc.enable()
     workers: set[int] = set()
     try:
         while True:

@@ -30,7 +30,7 @@ void run_gemm(void** arguments) {
 }
 
 const unsigned kGemmArguments[] = {sizeof(Gemm), 0};
-const kg::KernelEntry kGemm{"cublasSgemm", run_gemm, kGemmArguments, 1, 0};
+const kg::KernelEntry kGemm{"cublasSgemm", run_gemm, kGemmArguments, 1, 0, 32};
 }  // namespace
 
 cublasStatus_t cublasCreate(cublasHandle_t* handle) { return *handle = new cublasContext, CUBLAS_STATUS_SUCCESS; }
