@@ -7,7 +7,7 @@ PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 setup: .venv/.extras
 
 demo: .venv/.core
-	$(BIN)/kernelgauge audit softmax matmul layer_norm --device cpu --out runs/demo
+	$(BIN)/kernelgauge audit softmax matmul layer_norm --sample 40 --device cpu --out runs/demo
 
 test: lint
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
@@ -35,6 +35,7 @@ $(BIN)/python:
 .venv/.core: pyproject.toml constraints.txt | $(BIN)/python
 	if $(BIN)/python -c 'import torch' 2>/dev/null; then $(PIP) --editable .; \
 		else $(PIP) --constraint constraints.txt --editable .; fi
+	$(BIN)/python -m compileall -q -x '/bundled/.+/' src  # pip doesn't for an editable install, and Python may be told not to
 	touch $@
 
 .venv/.extras: .venv/.core
