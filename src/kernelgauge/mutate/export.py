@@ -5,6 +5,7 @@ import difflib
 
 from kernelgauge.build import syntax
 from kernelgauge.build.syntax import Edit
+from kernelgauge.library.export import quoted
 from kernelgauge.mutate.mutations import mutated_source
 from kernelgauge.problem.source import locate_line, parse_python
 
@@ -41,14 +42,14 @@ def export_solution(solution: str, sources: list[str], index: int, edits: tuple[
 
     if found := _literal_that_holds(tree, sources, index, edits):
         literal, new_value = found
-        changes = [Edit(*span(literal), _quoted(new_value))]
+        changes = [Edit(*span(literal), quoted(new_value))]
     else:  # the source is computed, so it is swapped as it is passed
         calls = [node.func for node in ast.walk(tree) if isinstance(node, ast.Call)]
         aliases = {each.asname for each in ast.walk(tree) if isinstance(each, ast.alias) and each.name == "load_inline"}
         loads = [each for each in calls if ast.unparse(each).rpartition(".")[2] in {"load_inline", *aliases}]
         changes = [Edit(*span(each), f"_with_fault({ast.unparse(each)})") for each in loads]
         futures = [node for node in tree.body if isinstance(node, ast.ImportFrom) and node.module == "__future__"]
-        swap = _SWAP.format(correct=_quoted(sources[index]), faulty=_quoted(mutated_source(sources[index], edits)))
+        swap = _SWAP.format(correct=quoted(sources[index]), faulty=quoted(mutated_source(sources[index], edits)))
         changes.append(syntax.insert(span(futures[-1])[1] if futures else 0, f"\n{swap}\n"))
     return syntax.apply(solution.encode(), changes).decode()
 
@@ -69,11 +70,6 @@ def _literal_that_holds(
                 shifted = tuple(Edit(edit.start - start, edit.end - start, edit.text) for edit in edits)
                 found.append((node, mutated_source(node.value, shifted)))
     return found[0] if len(found) == 1 else None
-
-
-def _quoted(text: str) -> str:
-    escaped = text.replace("\\", "\\\\").replace("\r", "\\r").replace("\0", "\\0").replace('"""', '\\"\\"\\"')
-    return f'"""{escaped}"""' if not text.endswith('"') else repr(text)
 
 
 def describe_change(solution: str, source: str, edits: tuple[Edit, ...]) -> tuple[int | None, str]:
