@@ -1,27 +1,32 @@
 """A warm `check` of each Triton solution, beside the time that Triton itself takes to compile and tune it.
 
+python benchmarks/triton_check.py KERNELBENCH_CHECKOUT [--device cuda]
 python benchmarks/triton_check.py PROBLEM SOLUTION [PROBLEM SOLUTION ...] [--device cuda]
 
+A checkout alone means the ten model-written solutions in triton_solutions.
 Triton's time is that of a first call less that of a second, in a new process with an empty cache, as a check has.
 """
 
 import argparse
-import multiprocessing
+import multiprocessing.forkserver
 import os
 import statistics
 import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import kernelgauge
 from kernelgauge import bundled
+from kernelgauge.checking.batch import read_rows
 from kernelgauge.errors import KernelgaugeError
 
 TARGET_S = 2
+SOLUTIONS = Path(__file__).parent / "triton_solutions"
+# So many processes open the device and draw their inputs side by side. They are then timed one at a time.
+AT_ONCE = 10
 
 
-def compile_seconds(problem_path, solution_path, kind):
+def compile_seconds(problem_path, solution_path, kind, wait_for_turn):
     """None if it doesn't run. With no GPU, it is only compiled."""
     from kernelgauge.devices.choice import open_device
     from kernelgauge.devices.facts import Conditions
@@ -39,6 +44,7 @@ def compile_seconds(problem_path, solution_path, kind):
             solution = Solution(solution_path.read_text(), device, problem=instance)
             model = solution.counted(solution.model(instance, Recipe(), []), Tally(compile_only=True))
             inputs = instance.inputs(Recipe(), device.torch_device)
+            wait_for_turn()
             for _ in range(2):
                 started = time.perf_counter()
                 if device.observe(model, inputs, Conditions())[1].error:
@@ -49,23 +55,56 @@ def compile_seconds(problem_path, solution_path, kind):
         return seconds[0] - seconds[1]
 
 
+def time_in_turn(parent, *arguments):
+    def wait_for_turn():
+        parent.send(True)
+        parent.recv()
+
+    parent.send(compile_seconds(*arguments, wait_for_turn))
+
+
+def all_compile_seconds(pairs, kind, forks):
+    """Nothing else runs while one is timed, which would make Triton look slower and the check's share smaller."""
+    children = []
+    for pair in pairs:
+        ours, theirs = forks.Pipe()
+        child = forks.Process(target=time_in_turn, args=(theirs, *pair, kind), daemon=True)
+        child.start()
+        theirs.close()
+        children.append((child, ours))
+    ready = [pipe.recv() for _, pipe in children]
+    for (child, pipe), runs in zip(children, ready, strict=True):
+        if runs:
+            pipe.send(True)
+        seconds = pipe.recv() if runs else None
+        child.join()
+        yield seconds
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("files", type=Path, nargs="+")
     parser.add_argument("--device", choices=["cuda", "cpu"], default="cuda")
     arguments = parser.parse_args()
-    pairs = list(zip(arguments.files[::2], arguments.files[1::2], strict=True))
+    files, kind = arguments.files, arguments.device
+    if len(files) == 1 and files[0].is_dir():
+        pairs = [(row.problem, row.solution) for row in read_rows(SOLUTIONS, files[0])]
+    elif len(files) % 2 == 0:
+        pairs = list(zip(files[::2], files[1::2], strict=True))
+    else:
+        parser.error("give the folder of a KernelBench checkout, or a solution after each problem")
+    # The server imports these while the first check warms up. None of them touches CUDA.
+    forks = multiprocessing.get_context("forkserver")
+    forks.set_forkserver_preload(["kernelgauge.checking.runner", "kernelgauge.devices.triton_launches"])
+    multiprocessing.forkserver.ensure_running()
+    print(kernelgauge.check(bundled.PROBLEMS / "relu.py", bundled.SOLUTIONS / "relu.py", device=kind).device)
     compiling = []
-    for pair in pairs:
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-            compiling.append(pool.submit(compile_seconds, *pair, arguments.device).result())
-    print(
-        kernelgauge.check(bundled.PROBLEMS / "relu.py", bundled.SOLUTIONS / "relu.py", device=arguments.device).device
-    )
+    for start in range(0, len(pairs), AT_ONCE):
+        compiling += all_compile_seconds(pairs[start : start + AT_ONCE], kind, forks)
     extra = []
     for (problem, solution), own in zip(pairs, compiling, strict=True):
         started = time.perf_counter()
-        result = kernelgauge.check(problem, solution, device=arguments.device)
+        result = kernelgauge.check(problem, solution, device=kind)
         seconds = time.perf_counter() - started
         beside = "it does not run" if own is None else f"Triton takes {own:.1f} s"
         print(f"{problem.stem[:40]:40} {result.verdict} in {seconds:.1f} s; {beside}", flush=True)
