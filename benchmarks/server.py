@@ -1,6 +1,8 @@
 """What the server adds to a check; and on a GPU, its verdicts a minute beside KernelBench's harness.
 
-python benchmarks/server.py [--against KERNELBENCH_CHECKOUT RUN_FOLDER] [--solutions N] [--jobs N]
+python benchmarks/server.py [--against KERNELBENCH_CHECKOUT RUN_FOLDER] [--solutions N] [--jobs N] [--limit SECONDS]
+
+RUN_FOLDER may also be a list, as for `check --batch`.
 """
 
 import argparse
@@ -10,7 +12,7 @@ import statistics
 import tempfile
 import time
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import harness
@@ -49,33 +51,39 @@ def ours(client, pairs):
     return (len(pairs) - verdicts["inconclusive"]) / seconds * 60
 
 
-def theirs(checkout, pairs, cores):
-    """Builds on every core; each is judged once it is built and the GPU is free. The judge's imports don't count."""
-    with tempfile.TemporaryDirectory() as builds, ThreadPoolExecutor(cores) as threads:
-        started, verdicts = time.perf_counter(), Counter()
-        jobs = {
-            threads.submit(harness.judge, checkout, *pair, build_folder=Path(builds, str(i)), build_only=True): i
-            for i, pair in enumerate(pairs)
-        }
-        for built in as_completed(jobs):
-            found = built.result()
-            if found["compiled"]:
-                folder = Path(builds, str(jobs[built]))
-                launched = time.perf_counter()
-                found = harness.judge(checkout, *pairs[jobs[built]], timed=True, build_folder=folder)
-                started += time.perf_counter() - launched - found["seconds"] if found["seconds"] else 0
-            verdicts["no answer" if found["compiled"] is None else "pass" if found.get("correctness") else "fail"] += 1
-        seconds = time.perf_counter() - started
+def theirs(checkout, pairs, cores, limit_s):
+    """A process for each: builds go side by side, and the GPU judges one at a time. Their first imports don't count.
+
+    If time runs out, all count as judged by then, which can only flatter the harness.
+    """
+    deadline = time.time() + limit_s
+
+    def judge(pair):
+        found = harness.judge(checkout, *pair, timed=True, turns=turns, limit_s=max(0.001, deadline - time.time()))
+        if found["compiled"] is None:
+            verdict = harness.OUT_OF_TIME if found["detail"] == harness.OUT_OF_TIME else "no answer"
+        else:
+            verdict = "pass" if found.get("correctness") else "fail"
+        print(f"  {time.time() - deadline + limit_s:.0f} s: {verdict} {found.get('detail', '')!r:.320}", flush=True)
+        return verdict
+
+    with tempfile.TemporaryDirectory() as turns, ThreadPoolExecutor(cores) as threads:
+        verdicts = Counter(threads.map(judge, pairs))
+        starts = sorted(each.stat().st_mtime for each in Path(turns).iterdir())
+    if not starts or set(verdicts) == {"no answer"}:
+        raise SystemExit("The harness does not run here.")
+    seconds = time.time() - max(starts[:cores])
     print(f"harness: {seconds:.1f} s, {dict(verdicts)}", flush=True)
-    return len(pairs) / seconds * 60
+    return len(pairs) / seconds * 60, harness.OUT_OF_TIME in verdicts
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--against", nargs=2, type=Path, metavar=("CHECKOUT", "RUN_FOLDER"))
     parser.add_argument("--solutions", type=int, default=16)
-    parser.add_argument("--checks", type=int, default=30, help="for what the server adds")
+    parser.add_argument("--checks", type=int, default=20, help="for what the server adds")
     parser.add_argument("--jobs", type=int, help="the server's")
+    parser.add_argument("--limit", type=float, default=360, help="seconds for the harness; past it, a bound is given")
     arguments = parser.parse_args()
     rows = read_rows(arguments.against[1], arguments.against[0])[: arguments.solutions] if arguments.against else []
     pairs = [(row.problem.read_text(), row.solution.read_text()) for row in rows]
@@ -93,8 +101,9 @@ def main():
             if not pairs:
                 return
             rate = ours(client, pairs)
-    peer = theirs(arguments.against[0], pairs, usable_cores())
-    print(f"{rate:.1f} verdicts a minute against {peer:.1f}: {rate / peer:.1f} times, on {usable_cores()} cores")
+    peer, cut_short = theirs(arguments.against[0], pairs, usable_cores(), arguments.limit)
+    ratio = f"{'at least ' * cut_short}{rate / peer:.1f} times"
+    print(f"{rate:.1f} verdicts a minute against {peer:.1f}: {ratio}, on {usable_cores()} cores")
 
 
 if __name__ == "__main__":

@@ -1,14 +1,15 @@
 """A flood of good and bad submissions against a server on the emulator, while its workers are killed, and once itself.
 
-python benchmarks/soak.py [--submissions 1000] [--clients 32] [--jobs N] [--kill-every SECONDS]
+python benchmarks/soak.py [--submissions 1000] [--clients 32] [--workers N] [--kill-every SECONDS]
 
-Each submission has a seed and a number of its own, which its verdict must repeat. Exits with 1 if any is lost or
-misjudged, or if memory grows.
+Each submission has a seed and a number of its own, which its verdict must repeat. Half are CUDA, each with a build of
+its own. Exits with 1 if any is lost or misjudged, or if memory grows.
 It kills only the server that it started, and that server's descendants.
 """
 
 import argparse
 import contextlib
+import os
 import random
 import statistics
 import sys
@@ -22,43 +23,66 @@ import httpx
 import psutil
 from served import Served
 
+from kernelgauge.worker.pool import usable_cores
+
 PROBLEM = """import torch
 class Model(torch.nn.Module):
     def forward(self, x): return -x
 def get_inputs(): return [torch.rand(16)]
 def get_init_inputs(): return []
 """
-SOLUTION = "import ctypes, os, time, torch\nclass ModelNew(torch.nn.Module):\n    def forward(self, x):\n        {}\n"
-# A kind's forward(), its verdict, and what the reason must hold. N is the submission's number.
+PYTHON = "import ctypes, os, time, torch\nclass ModelNew(torch.nn.Module):\n    def forward(self, x):\n        {}\n"
+CUDA = '''import torch
+from torch.utils.cpp_extension import load_inline
+source = """
+__global__ void negate(const float* x, float* out, int number) {{ const int i = threadIdx.x; {} }}
+torch::Tensor run(torch::Tensor x) {{
+    auto out = torch::empty_like(x);
+    negate<<<1, x.numel()>>>(x.data_ptr<float>(), out.data_ptr<float>(), #);
+    return out;
+}}
+"""
+extension = load_inline("negate", "torch::Tensor run(torch::Tensor x);", source, functions=["run"])
+class ModelNew(torch.nn.Module):
+    def forward(self, x): return extension.run(x)
+'''
+# A kind's source, its verdict, and what the reason must hold. # is the submission's number.
 HOSTILE = {
-    "raises": ("raise ValueError('mine is N.')", "crash", "mine is N."),
-    "faults": ("ctypes.string_at(0)", "crash", "its process"),
-    "hangs": ("time.sleep(3600)", "timeout", ""),
-    "floods output": ("while True: print('N' * 10000)", "timeout", ""),
-    "floods memory": ("return bytearray(2**40)", "crash", ""),
-    "exits": ("os._exit(7)", "crash", "its process"),
+    "raises": (PYTHON.format("raise ValueError('mine is #.')"), "crash", "mine is #."),
+    "its kernel faults": (CUDA.format("out[i + (1L << 40)] = x[i];"), "crash", ""),
+    "hangs": (PYTHON.format("time.sleep(3600)"), "timeout", ""),
+    "floods output": (PYTHON.format("while True: print('#' * 10000)"), "timeout", ""),
+    "faults": (PYTHON.format("ctypes.string_at(0)"), "crash", "its process"),
+    "its kernel hangs": (CUDA.format("while (number) ((volatile float*)out)[i] = x[i];"), "timeout", ""),
+    "floods memory": (PYTHON.format("return [bytes(2**28) for _ in range(2**20)]"), "crash", ""),
+    "exits": (PYTHON.format("os._exit(7)"), "crash", "its process"),
 }
 HONEST = {
-    "right": ("return -x  # N", "pass", ""),
-    "wrong": ("return torch.full_like(x, N.5)", "wrong", "is N.5"),
-    "broken": ("return -x\nundefined_N_", "build_error", "undefined_N_"),
+    "right": (PYTHON.format("return -x"), "pass", ""),
+    "its kernel is right": (CUDA.format("out[i] = -x[i];"), "pass", ""),
+    "wrong": (PYTHON.format("return torch.full_like(x, #.5)"), "wrong", "is #.5"),
+    "its kernel is wrong": (CUDA.format("out[i] = number + 0.5f;"), "wrong", "is #.5"),
+    "broken": (PYTHON.format("return -x\nundefined_#_"), "build_error", "undefined_#_"),
+    "its kernel is broken": (CUDA.format("out[i] = undefined_#_;"), "build_error", "undefined_#_"),
 }
 PATIENCE_S = 600
 MOST_GROWTH = 1.25
 
 
-def kind_of(number):
+def kind_of(number, kernels=True):
     """Every fifth is hostile."""
-    name = list(HOSTILE)[number // 5 % len(HOSTILE)] if number % 5 == 4 else list(HONEST)[number % len(HONEST)]
-    body, verdict, words = (HOSTILE | HONEST)[name]
-    return name, body.replace("N", str(number)), verdict, words.replace("N", str(number))
+    kinds, turn = (HOSTILE, number // 5) if number % 5 == 4 else (HONEST, number)
+    names = [name for name in kinds if kernels or "kernel" not in name]
+    name = names[turn % len(names)]
+    source, verdict, words = kinds[name]
+    return name, source.replace("#", str(number)), verdict, words.replace("#", str(number))
 
 
-def submit(client, number, tally):
+def submit(client, number, tally, kernels):
     """What went wrong, if anything. A job is sent only until it is accepted: then the server must keep it."""
-    name, body, verdict, words = kind_of(number)
-    job = {"id": f"job-{number}", "problem": PROBLEM, "solution": SOLUTION.format(body), "seed": number}
-    job["timeout"] = 1 if verdict == "timeout" else 120
+    name, solution, verdict, words = kind_of(number, kernels)
+    job = {"id": f"job-{number}", "problem": PROBLEM, "solution": solution, "seed": number}
+    job["timeout"] = (3 if "kernel" in name else 1) if verdict == "timeout" else 120
     accepted, deadline = False, time.monotonic() + PATIENCE_S
     while time.monotonic() < deadline:
         try:
@@ -77,7 +101,7 @@ def submit(client, number, tally):
             tally.append(result["verdict"])
             right = (result["seed"], result["verdict"]) == (number, verdict) and words in result["reason"]
             return None if right else f"{number} ({name}) is misjudged: {result['verdict']}: {result['reason']}"
-        time.sleep(1)
+        time.sleep(0.25)
     return f"{number} ({name}) is lost: no verdict within {PATIENCE_S} s"
 
 
@@ -90,22 +114,25 @@ def memory_mb(server):
     return root.memory_info().rss / 1e6, sum(sizes)
 
 
-def soak(submissions, clients, jobs, kill_every_s, seed=0):
-    """The faults found, a tally of events, and samples of memory."""
+def soak(submissions, clients, jobs, kill_every_s, seed=0, kernels=True):
+    """The faults found, a tally of events, and samples of memory, each after the share that was done by then."""
     chance, tally, memory, over = random.Random(seed), [], [], threading.Event()
     with (
         tempfile.TemporaryDirectory() as state,
-        Served(state, "--device", "cpu", "--jobs", jobs, "--queue", max(1, clients // 2)) as server,
+        Served(state, "--device", "cpu", "--jobs", jobs, "--queue", max(1, clients // 4)) as server,
         httpx.Client(base_url=server.url, timeout=60, trust_env=False, limits=httpx.Limits()) as client,
         ThreadPoolExecutor(clients) as threads,
     ):
-        futures = [threads.submit(submit, client, number, tally) for number in range(submissions)]
+        futures = [threads.submit(submit, client, number, tally, kernels) for number in range(submissions)]
         for future in futures:
             future.add_done_callback(lambda _: all(each.done() for each in futures) and over.set())
         next_kill = time.monotonic() + kill_every_s
         while not over.wait(min(1, kill_every_s / 2)):
-            memory.append(memory_mb(server))
-            if "servers killed" not in tally and sum(each.done() for each in futures) >= submissions // 3:
+            done = sum(each.done() for each in futures) / submissions
+            if memory and int(done * 10) > int(memory[-1][0] * 10):
+                print(f"{done:.0%} done", file=sys.stderr, flush=True)
+            memory.append((done, *memory_mb(server)))
+            if "servers killed" not in tally and done >= 0.2:
                 server.process.kill()
                 server.process.wait()
                 server.start()
@@ -122,20 +149,26 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--submissions", type=int, default=1000)
     parser.add_argument("--clients", type=int, default=32)
-    parser.add_argument("--jobs", type=int, default=2)
-    parser.add_argument("--kill-every", type=float, default=5)
+    parser.add_argument("--workers", "--jobs", type=int, default=usable_cores(), help="by default one a core")
+    parser.add_argument("--kill-every", type=float, help="seconds; by default 1 with 10 workers or more, and 5 with 2")
+    parser.add_argument("--device", choices=["cpu"], help="hangs and wild writes are kept off a GPU")
     arguments = parser.parse_args()
+    submissions, clients, workers = arguments.submissions, arguments.clients, arguments.workers
     started = time.perf_counter()
-    faults, tally, memory = soak(arguments.submissions, arguments.clients, arguments.jobs, arguments.kill_every)
-    print(
-        f"{arguments.submissions} submissions from {arguments.clients} clients in {time.perf_counter() - started:.0f} s"
-    )
+    with tempfile.TemporaryDirectory() as cache:
+        os.environ["KERNELGAUGE_CACHE"] = cache
+        faults, tally, memory = soak(submissions, clients, workers, arguments.kill_every or max(1, 10 / workers))
+    seconds = time.perf_counter() - started
+    print(f"{submissions} submissions from {clients} clients, on {workers} emulator workers, in {seconds:.0f} s")
     print(", ".join(f"{name} {count}" for name, count in sorted(tally.items())))
-    # Both quarters come after the restart, which would hide a leak.
-    quarter = max(1, len(memory) // 4)
-    for name, series in zip(("server", "server and workers"), zip(*memory, strict=True), strict=True):
-        early, late = statistics.median(series[-2 * quarter :][:quarter]), statistics.median(series[-quarter:])
-        print(f"{name}: {early:.0f} MB in the third quarter, {late:.0f} MB in the last, {max(series):.0f} MB at most")
+    # Both spans come after the restart, which would hide a leak, and before the workers run out of jobs.
+    for column, name in enumerate(("server", "server and workers"), 1):
+        early, late = (
+            statistics.median([each[column] for each in memory if low <= each[0] <= low + 0.2] or [memory[-1][column]])
+            for low in (0.35, 0.75)
+        )
+        most = max(each[column] for each in memory)
+        print(f"{name}: {early:.0f} MB at 35 to 55% done, {late:.0f} MB at 75 to 95%, {most:.0f} MB at most")
         faults += [f"The memory of the {name} grew."] * (late > early * MOST_GROWTH)
     print(*faults or ["None was lost or misjudged."], sep="\n")
     sys.exit(bool(faults))

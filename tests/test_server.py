@@ -252,7 +252,7 @@ def test_a_newer_or_damaged_store_is_refused(tmp_path):
 
 
 def test_a_short_soak_loses_and_misjudges_nothing():
-    faults, tally, _ = soak(submissions=30, clients=16, jobs=2, kill_every_s=3)
+    faults, tally, _ = soak(submissions=30, clients=16, jobs=2, kill_every_s=3, kernels=False)
     assert not faults
     assert tally["servers killed"] == 1
     assert tally["workers killed"]

@@ -3,6 +3,7 @@
 import functools
 import importlib.util
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -19,6 +20,7 @@ CUDA_HINT = "Install them with: pip install 'cuda-toolkit[nvrtc,cudart,cccl,crt]
 COMPILE_TIMEOUT_S = 120
 _COMPILER_MEMORY_KIB = 4 * 2**20
 _MAX_LOG_BYTES = 64 * 1024
+_KILLED_CHILD = re.compile(r"^\S+: (fatal )?error: (Killed signal|ld terminated with signal 9|unable .*: Killed)", re.M)
 
 
 class CompileError(Exception):
@@ -122,5 +124,7 @@ def run_compiler(stage: str, arguments: Iterable[str | Path], folder: Path) -> N
             raise
     if "No space left on device" in log:
         raise UnsupportedError(f"The disk that holds {folder.parent.parent} is full. Free some space.")
+    if process.returncode == -signal.SIGKILL or _KILLED_CHILD.search(log):  # no fault of the source's
+        raise UnsupportedError("the compiler was killed, perhaps for want of memory")
     if process.returncode:
         raise CompileError(stage, log or f"error: the compiler exited with status {process.returncode}")

@@ -25,6 +25,7 @@ _TRIES = 4
 _JOBS_FOR_A_GPU = 4  # solutions that build while one is timed; each holds a CUDA context
 # How an engine words a worker, or the parent of all its workers, that was killed.
 _KILLED = f"its process was killed by {signal.strsignal(signal.SIGKILL)}".lower()
+_COMPILER_KILLED = "compiler was killed"
 _ORPHANED = "process that starts workers has stopped"
 
 
@@ -95,7 +96,7 @@ class LocalChecker:
                 raise NoAnswerError("The checker was closed.")
             if result.verdict == "inconclusive" and _ORPHANED in result.reason:
                 self._replace(engine)
-            elif _KILLED not in result.reason:
+            elif _KILLED not in result.reason and _COMPILER_KILLED not in result.reason:
                 break
         return result
 
