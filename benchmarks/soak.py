@@ -67,6 +67,8 @@ HONEST = {
 }
 PATIENCE_S = 600
 MOST_GROWTH = 1.25
+# At least. By the clock alone, a parent of workers that is starting again would be the only target, and never get up.
+VERDICTS_A_KILL = 15
 
 
 def kind_of(number, kernels=True):
@@ -126,7 +128,7 @@ def soak(submissions, clients, jobs, kill_every_s, seed=0, kernels=True):
         futures = [threads.submit(submit, client, number, tally, kernels) for number in range(submissions)]
         for future in futures:
             future.add_done_callback(lambda _: all(each.done() for each in futures) and over.set())
-        next_kill = time.monotonic() + kill_every_s
+        next_kill, killed_at = time.monotonic() + kill_every_s, 0.0
         while not over.wait(min(1, kill_every_s / 2)):
             done = sum(each.done() for each in futures) / submissions
             if memory and int(done * 10) > int(memory[-1][0] * 10):
@@ -137,7 +139,8 @@ def soak(submissions, clients, jobs, kill_every_s, seed=0, kernels=True):
                 server.process.wait()
                 server.start()
                 tally.append("servers killed")
-            elif time.monotonic() >= next_kill:
+            elif time.monotonic() >= next_kill and done >= killed_at + min(0.1, VERDICTS_A_KILL / submissions):
+                killed_at = done
                 with contextlib.suppress(psutil.Error, IndexError):
                     chance.choice(psutil.Process(server.process.pid).children(recursive=True)).kill()
                     tally.append("workers killed")
@@ -150,14 +153,14 @@ def main():
     parser.add_argument("--submissions", type=int, default=1000)
     parser.add_argument("--clients", type=int, default=32)
     parser.add_argument("--workers", "--jobs", type=int, default=usable_cores(), help="by default one a core")
-    parser.add_argument("--kill-every", type=float, help="seconds; by default 1 with 10 workers or more, and 5 with 2")
+    parser.add_argument("--kill-every", type=float, default=1, help="the least seconds between two kills")
     parser.add_argument("--device", choices=["cpu"], help="hangs and wild writes are kept off a GPU")
     arguments = parser.parse_args()
     submissions, clients, workers = arguments.submissions, arguments.clients, arguments.workers
     started = time.perf_counter()
     with tempfile.TemporaryDirectory() as cache:
         os.environ["KERNELGAUGE_CACHE"] = cache
-        faults, tally, memory = soak(submissions, clients, workers, arguments.kill_every or max(1, 10 / workers))
+        faults, tally, memory = soak(submissions, clients, workers, arguments.kill_every)
     seconds = time.perf_counter() - started
     print(f"{submissions} submissions from {clients} clients, on {workers} emulator workers, in {seconds:.0f} s")
     print(", ".join(f"{name} {count}" for name, count in sorted(tally.items())))
