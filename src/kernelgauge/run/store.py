@@ -124,16 +124,33 @@ class RunWriter:
     def put_cells(self, problem: str, mutant: str, trial: int, attempts: list[Cell]) -> None:
         self._put("cells", [(problem, mutant, trial, attempts)])
 
+    def put_matrix(self, matrix: Matrix) -> None:
+        """In place of all that the run held of its problem, in one step."""
+        name = matrix.name
+        with self._transaction():
+            self._delete(name)
+            self._insert("subjects", [(name, matrix.audited)])
+            self._insert("baselines", [(name, *each) for each in matrix.baselines.items()])
+            self._insert("mutants", [(name, each.id, each) for each in matrix.mutants])
+            for mutant, cells in matrix.cells.items():
+                self._insert("cells", [(name, mutant, *each) for each in cells.items()])
+
     def forget(self, problem: str) -> None:
         with self._transaction():
-            for table in ("subjects", "baselines", "mutants", "cells"):
-                self._database.execute(f"DELETE FROM {table} WHERE problem = ?", (problem,))
+            self._delete(problem)
 
     def _put(self, table: str, rows: list[tuple[Any, ...]]) -> None:
         with self._transaction():
-            for *keys, facts in rows:
-                row = (*keys, msgspec.json.encode(facts).decode())
-                self._database.execute(f"REPLACE INTO {table} VALUES ({', '.join('?' * len(row))})", row)
+            self._insert(table, rows)
+
+    def _delete(self, problem: str) -> None:
+        for table in ("subjects", "baselines", "mutants", "cells"):
+            self._database.execute(f"DELETE FROM {table} WHERE problem = ?", (problem,))
+
+    def _insert(self, table: str, rows: list[tuple[Any, ...]]) -> None:
+        for *keys, facts in rows:
+            row = (*keys, msgspec.json.encode(facts).decode())
+            self._database.execute(f"REPLACE INTO {table} VALUES ({', '.join('?' * len(row))})", row)
 
     @contextlib.contextmanager
     def _transaction(self) -> Iterator[None]:
