@@ -2,11 +2,13 @@
 
 import contextlib
 import math
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import torch
+import torch.fx.experimental.symbolic_shapes  # meta operators need it: here, it is imported once for all workers
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
@@ -17,6 +19,17 @@ from kernelgauge.problem.recipe import Recipe, Sizes
 from kernelgauge.problem.source import Problem
 
 _RECURRENT = ("lstm", "gru", "rnn_tanh", "rnn_relu")
+
+
+def _skipping_dynamo(function: Any, name: str, *default: Any) -> Any:
+    if name == "__dynamo_disable" and "torch._dynamo" not in sys.modules:
+        return function
+    return getattr(function, name, *default)
+
+
+# Most meta operators import the whole compiler, which takes seconds, just to tell it not to trace them. They first
+# look for a wrapper that does so. Until something else imports the compiler, they are handed the bare operator.
+vars(torch._compile)["getattr"] = _skipping_dynamo
 
 
 class EagerDispatchMode(TorchDispatchMode):

@@ -6,7 +6,7 @@ import random
 from collections.abc import Callable, Iterator
 from typing import Any
 
-import numpy
+import numpy.random  # by name, or each worker would import it again
 import torch
 
 from kernelgauge.errors import InputError, KernelgaugeError, UnsupportedError, summarise

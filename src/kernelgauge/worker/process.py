@@ -9,7 +9,7 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -43,31 +43,41 @@ class WorkerLost(KernelgaugeError):
         self.timed_out = timed_out
 
 
+def server_environment(gpu: int = 0) -> dict[str, str]:
+    inherited = {name: value for name, value in os.environ.items() if not _SECRET.search(name)}
+    environment = {**inherited, **_ENVIRONMENT, "KERNELGAUGE_CACHE": str(cache.root())}
+    if gpu:  # workers use the first that they see
+        visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+        environment["CUDA_VISIBLE_DEVICES"] = "".join(visible.split(",")[gpu : gpu + 1]) if visible else str(gpu)
+    return environment
+
+
+def start_server(
+    control: socket.socket, preloaded: Sequence[str], environment: dict[str, str]
+) -> subprocess.Popen[bytes]:
+    # Not `-m`, which would let a file in the current folder, such as a user's torch.py, shadow a module.
+    search_path = [each for each in sys.path if each and Path(each) != Path.cwd()]
+    start = f"import sys; sys.path[:] = {search_path!r}; from kernelgauge.worker.server import main; main()"
+    output = sys.__stderr__ if os.environ.get("KERNELGAUGE_DEBUG") else subprocess.DEVNULL
+    return subprocess.Popen(
+        [sys.executable, "-c", start, str(control.fileno()), *preloaded],
+        env=environment,
+        pass_fds=[control.fileno()],
+        stdin=subprocess.DEVNULL,
+        stdout=output,
+        stderr=output,
+        start_new_session=True,  # Ctrl-C is for this process to handle
+    )
+
+
 class ForkServer:
     """Its workers all die with it, and it dies with this process, even on SIGKILL."""
 
     def __init__(self, *preloaded: str, gpu: int = 0) -> None:
         self._control, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
         self._lock = threading.Lock()
-        # Not `-m`, which would let a file in the current folder, such as a user's torch.py, shadow a module.
-        search_path = [each for each in sys.path if each and Path(each) != Path.cwd()]
-        start = f"import sys; sys.path[:] = {search_path!r}; from kernelgauge.worker.server import main; main()"
-        output = sys.__stderr__ if os.environ.get("KERNELGAUGE_DEBUG") else subprocess.DEVNULL
-        inherited = {name: value for name, value in os.environ.items() if not _SECRET.search(name)}
-        environment = {**inherited, **_ENVIRONMENT, "KERNELGAUGE_CACHE": str(cache.root())}
-        if gpu:  # workers use the first that they see
-            visible = os.environ.get("CUDA_VISIBLE_DEVICES")
-            environment["CUDA_VISIBLE_DEVICES"] = "".join(visible.split(",")[gpu : gpu + 1]) if visible else str(gpu)
         with theirs:
-            self._process = subprocess.Popen(
-                [sys.executable, "-c", start, str(theirs.fileno()), *preloaded],
-                env=environment,
-                pass_fds=[theirs.fileno()],
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=output,
-                start_new_session=True,  # Ctrl-C is for this process to handle
-            )
+            self._process = start_server(theirs, preloaded, server_environment(gpu))
         self._started = False
 
     def order(self, order: Spawn | Reap, descriptors: list[int]) -> int:

@@ -2,6 +2,8 @@
 // so this compiles in a hundredth of the time.
 #pragma once
 
+#include "../shared/lean_math.h"
+
 #include <cuda_runtime.h>
 #include <math.h>
 

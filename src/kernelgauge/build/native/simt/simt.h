@@ -1,6 +1,8 @@
 // CUDA's device language for the host's compiler. Each thread of a block is a fiber of the emulator's runtime.
 #pragma once
 
+#include "../shared/lean_math.h"
+
 #include <float.h>
 #include <limits.h>
 #include <math.h>
