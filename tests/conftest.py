@@ -1,6 +1,8 @@
+import fcntl
 import os
 
 import pytest
+import warm
 from hypothesis import settings
 from support import audit
 
@@ -10,6 +12,12 @@ from kernelgauge.oracle.kernels import Kernels
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def warm_starts():
+    with warm.starts():
+        yield
 
 
 @pytest.fixture(scope="session")
@@ -31,6 +39,13 @@ def kernels(device):
 
 @pytest.fixture(scope="session")
 def small_run(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("runs") / "été 2 #1?"
-    audit("row_sum", "relu", out=folder)
+    """Made once for all of xdist's workers. Copy it to change it."""
+    base = tmp_path_factory.getbasetemp()
+    shared = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
+    folder = shared / "été 2 #1?"
+    with (shared / "small_run.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (shared / "small_run.done").exists():
+            audit("row_sum", "relu", out=folder)
+            (shared / "small_run.done").touch()
     return folder

@@ -7,6 +7,7 @@ import time
 from pathlib import Path
 
 import torch
+import warm
 
 from kernelgauge.build.artifacts import Extension
 from kernelgauge.build.builder import build
@@ -18,8 +19,13 @@ COMMAND = [sys.executable, "-m", "kernelgauge"]
 FIXTURES = Path(__file__).parent / "fixtures"
 
 
-def cli(*arguments, code=0, **options):
-    done = subprocess.run([*COMMAND, *map(str, arguments)], capture_output=True, text=True, **options)
+def cli(*arguments, code=0, fresh=False, **options):
+    """Any option but `cwd`, or `fresh`, gives it a new interpreter."""
+    arguments = list(map(str, arguments))
+    if fresh or options.keys() - {"cwd"} or not warm.is_usable():
+        done = subprocess.run([*COMMAND, *arguments], capture_output=True, text=True, **options)
+    else:
+        done = warm.run_command(arguments, **options)
     assert "Traceback" not in done.stderr, done.stderr
     assert done.returncode == code, done.stderr + done.stdout
     return done
