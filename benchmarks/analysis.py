@@ -1,8 +1,9 @@
 """`score` and `cover` on a made-up run: problems of 100 mutants, with a GPU's plan and a full matrix. Needs no GPU.
 
-python benchmarks/analysis.py [MUTANTS]
+python benchmarks/analysis.py [MUTANTS] [--packed]
 """
 
+import argparse
 import contextlib
 import os
 import random
@@ -102,12 +103,19 @@ def write_run(folder, mutants):
 
 
 def main():
-    mutants = int(sys.argv[1]) if sys.argv[1:] else 30_000
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("mutants", nargs="?", type=int, default=30_000)
+    parser.add_argument("--packed", action="store_true", help="Also pack the run, and score that.")
+    arguments = parser.parse_args()
+    mutants = arguments.mutants
     with tempfile.TemporaryDirectory() as folder:
         write_run(Path(folder), mutants)
         print(f"{mutants:,} mutants in {(Path(folder) / FILENAME).stat().st_size / 2**20:.0f} MiB")
         measure("score", folder)
         measure("cover", folder)
+        if arguments.packed:
+            measure("pack", folder, "--out", packed := f"{folder}/run.kgrun")
+            measure("score", packed)
 
 
 if __name__ == "__main__":

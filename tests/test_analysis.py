@@ -206,6 +206,26 @@ def test_a_run_can_be_read_while_it_is_written_and_is_refused_once_its_rows_disa
             load_run(tmp_path)
 
 
+def test_the_ceiling_is_the_least_scale_at_which_the_correct_solution_is_rejected():
+    recipes = [Recipe(), *(Recipe("normal", scale) for scale in (300, 4, 24)), Recipe("normal", 2, sizes={"n": 3})]
+    found = matrix(list(map(Trial, recipes)), {})
+    for index in (1, 3, 4):
+        found.baselines[index].cell = cell(5e-4)
+    (tight,), (loose,) = (score_of(checker(each, 1), found, bands=True).bands for each in (1e-4, 1e-2))
+    assert [(each.ceiling, each.highest_scale) for each in (tight, loose)] == [(24, 300), (None, 300)]
+
+
+def test_idioms_are_counted_apart_and_the_unwitnessed_by_depth():
+    found = matrix(TRIALS, {"warp": {0: 0.0, 5: 1.0}, "stage": {0: 1.0}, "plain": {0: 1.0}, "harmless": {0: 0.0}})
+    found.audited.graft = Grafted([Site("a", "", "k", 0, 0), Site("b", "", "k", 1, 0)], [])
+    for mutant, rule in zip(found.mutants, ("remove-syncwarp", "same-stage", "rule", "rule"), strict=True):
+        mutant.site, mutant.mutation = 1, replace(mutant.mutation, rule=rule)
+    score = score_run(run_of(found), [protocol := checker(1e-2, 1)], "measured", "general")
+    idioms = {name: (each.witnessed, each.missed) for name, each in score.protocols[protocol.name].idioms.items()}
+    assert idioms == {"tensor cores": (0, 0), "double buffering": (1, 0), "warp idioms": (1, 1), "other": (1, 0)}
+    assert list(score.unwitnessed_by_depth.values()) == [0, 0, 0, 1]
+
+
 def test_wilsons_interval_has_its_textbook_value():
     assert wilson(10, 100) == pytest.approx((0.0552, 0.1744), abs=1e-4)
 

@@ -23,6 +23,7 @@ from kernelgauge.report.findings import find
 from kernelgauge.report.html import as_html
 from kernelgauge.report.spreadsheet import as_csv
 from kernelgauge.run.records import Grafted, Site, Trial
+from kernelgauge.run.sources import withhold
 from kernelgauge.run.store import load_run
 
 KERNELBENCH = find_protocol("kernelbench")
@@ -116,6 +117,18 @@ def test_the_page_gives_the_scores_and_filters_the_survivors_of_a_real_run(visit
     assert survivors[-1].witness.failure in page.inner_text("#survivor-list")
     cli(*command[1:], cwd=tmp_path)
     assert survivors[-1].id in (tmp_path / "mutant.py").read_text()
+
+
+def test_a_packed_runs_commands_name_what_it_lacks(visit):
+    grafted, brought = network("grafted"), network("brought")
+    grafted.audited.subject = replace(grafted.audited.subject, solution="grafted, and our kernels")
+    brought.audited.subject, brought.audited.graft = replace(brought.audited.subject, solution="theirs"), None
+    page = visit(as_html(findings(run_of(withhold(grafted), withhold(brought))), "@kernelbench"))
+    assert {" ".join(each[1:]) for each in listed(page) if each[3] == "b"} == {
+        "export @kernelbench b --problems PROBLEMS --out mutant.py",
+        "export AUDIT_FOLDER b --out mutant.py",
+    }
+    assert "a KernelBench checkout. AUDIT_FOLDER is" in page.inner_text("body")
 
 
 def test_names_and_code_stay_text(visit):

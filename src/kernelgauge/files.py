@@ -58,15 +58,19 @@ def _read(path: Path, role: str, limit_bytes: int) -> bytes:
 
 
 def write_text(path: Path, text: str) -> None:
+    write_bytes(path, text.encode())
+
+
+def write_bytes(path: Path, data: bytes) -> None:
     """A kill or a full disk leaves the old file, or none; never half of the new one."""
     partial = path.parent / f".{uuid.uuid4().hex}.partial"
     try:
         if path.exists() and not path.is_file():  # such as /dev/stdout, which must not be replaced
-            path.write_text(text, encoding="utf-8")
+            path.write_bytes(data)
             return
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
-            partial.write_text(text, encoding="utf-8")
+            partial.write_bytes(data)
             os.replace(partial, path)
         finally:
             partial.unlink(missing_ok=True)

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 _TIME_LIMIT_S = 5.0  # for one problem at one budget; real ones take milliseconds
+_MOST_BRANCHES = 200  # of the search that spares the solver: together they cost a tenth of one call to it
 
 
 def covered(sets: Sequence[int], chosen: Iterable[int]) -> int:
@@ -33,14 +34,31 @@ def exact(sets: Sequence[int], anchors: Sequence[int], budget: int) -> tuple[lis
             break
         chosen = greedy(sets, [anchor], budget)
         left = [each & ~sets[anchor] for each in sets]
-        # No choice beats the largest sets with no overlap. With one to choose, that is greedy's.
-        most = sets[anchor].bit_count() + sum(sorted((each.bit_count() for each in left), reverse=True)[: budget - 1])
-        if min(most, reachable.bit_count()) > max(covered(sets, each).bit_count() for each in (best, chosen)):
+        to_beat = max(covered(sets, each).bit_count() for each in (best, chosen))
+        if to_beat < reachable.bit_count() and _may_beat(left, budget - 1, to_beat - sets[anchor].bit_count()):
             added, optimal = _solve(left, budget - 1)
             proved &= optimal
             chosen = max(chosen, [anchor, *added], key=lambda each: covered(sets, each).bit_count())
         best = max(best, chosen, key=lambda each: covered(sets, each).bit_count())
     return best, proved
+
+
+def _may_beat(sets: Sequence[int], budget: int, count: int) -> bool:
+    """False if no choice covers more than `count`, as is usual of greedy's. True also where it gives up."""
+    branches = [(sets, budget, count)]
+    for _ in range(_MOST_BRANCHES):
+        if not branches:
+            return False
+        sets, budget, count = branches.pop()
+        if count < 0:
+            break
+        largest = sorted(filter(None, set(sets)), key=int.bit_count, reverse=True)
+        sizes = [each.bit_count() for each in largest]
+        for first, taken in enumerate(largest):
+            if sum(sizes[first : first + budget]) <= count:  # even with no overlap
+                break
+            branches.append(([each & ~taken for each in largest[first + 1 :]], budget - 1, count - sizes[first]))
+    return True
 
 
 def _solve(sets: Sequence[int], budget: int) -> tuple[list[int], bool]:

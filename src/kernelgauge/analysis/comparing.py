@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 from kernelgauge.analysis.witness import exceeds
-from kernelgauge.oracle.facts import ATOL_PER_RTOL, COUNTED_TOLERANCES, INFINITE, Comparison
+from kernelgauge.oracle.facts import ATOL_PER_RTOL, COUNTED_TOLERANCES, INFINITE, Comparison, Distance
 from kernelgauge.run.records import Baseline, Cell
 
 Amount = Annotated[float, Meta(ge=0, le=1e30)]
@@ -70,16 +70,19 @@ class Compare(Struct, frozen=True, omit_defaults=True):
                 return True
         elif self.reject_all_zero and found.largest == 0 < found.to_pytorch.absolute:
             return True
-        tolerance = self.tolerance_for(found.dtype)
-        any_beyond = self._any_beyond(found, tolerance.atol, tolerance.rtol)
+        tolerance = self.tolerance_for(found.dtype) if found.dtype in self.dtypes else self
+        atol, rtol = tolerance.atol, tolerance.rtol
+        distance = found.to_pytorch if self.reference == "pytorch" else found.to_float64
+        any_beyond: bool | None
+        if atol == rtol and self.form != "either":
+            any_beyond = (distance.by_candidate if self.form == "candidate" else distance.by_reference) > atol
+        else:
+            any_beyond = self._any_beyond(found, distance, atol, rtol)
         if self.matched_ratio == 1 or any_beyond is False:
             return any_beyond
-        return self._too_many_beyond(found, tolerance.atol, tolerance.rtol)
+        return self._too_many_beyond(found, atol, rtol)
 
-    def _any_beyond(self, found: Comparison, atol: float, rtol: float) -> bool | None:
-        distance = found.to_pytorch if self.reference == "pytorch" else found.to_float64
-        if atol == rtol and self.form != "either":
-            return (distance.by_candidate if self.form == "candidate" else distance.by_reference) > atol
+    def _any_beyond(self, found: Comparison, distance: Distance, atol: float, rtol: float) -> bool | None:
         if distance.absolute <= atol or not rtol:
             return distance.absolute > atol
         if distance.absolute > atol + rtol * (found.largest + distance.absolute * (self.form != "candidate")):

@@ -1,13 +1,16 @@
 """One protocol against variations of itself, or against another."""
 
 from collections import Counter
+from typing import TypeVar
 
 from msgspec import Struct
+from msgspec.structs import asdict, replace
 
 from kernelgauge.analysis.faults import Faults, judge
 from kernelgauge.analysis.protocols import Protocol
-from kernelgauge.analysis.witness import Contract
-from kernelgauge.run.records import Run
+from kernelgauge.analysis.witness import Contract, is_valid
+from kernelgauge.problem.recipe import Recipe
+from kernelgauge.run.records import Matrix, Run
 
 SWEPT = (1e-1, 1e-2, 1e-3, 1e-4, 1e-5, 1e-6, 1e-7)
 
@@ -33,10 +36,22 @@ class Gain(Struct):
     overlap: int  # positive where either change would do; negative where it takes both
 
 
+_Counts = TypeVar("_Counts", SweepPoint, Gain)
+
+
 class BlindBand(Struct):
     problem: str
     reduction_length: int | None
     band: float | None  # the largest relative error that passes on the problem's own values; None if any does
+    # Of normal values times 1 or more, at the stated shape, over the scales that the run tried:
+    ceiling: float | None = None  # the least at which it rejects the correct solution
+    highest_scale: float | None = None  # the greatest that was tried
+
+
+def added(first: _Counts, second: _Counts) -> _Counts:
+    """Of two sets of problems together."""
+    counts = {name: value + getattr(second, name) for name, value in asdict(first).items() if type(value) is int}
+    return replace(first, **counts)
 
 
 def sweep(faults: Faults, protocol: Protocol, contract: Contract) -> list[SweepPoint]:
@@ -60,14 +75,28 @@ def gain(faults: Faults, protocol: Protocol, base: Protocol, contract: Contract)
 
 def blind_bands(run: Run, protocol: Protocol) -> list[BlindBand]:
     """A uniform relative error passes until the largest element shows it. Empty for the measured bound."""
-    bands = []
-    for matrix in run.matrices if protocol.compare.form != "measured" else ():
-        baseline = matrix.baselines.get(0)
-        if matrix.audited.admitted and baseline and baseline.cell:
-            limits = [
-                tolerance.rtol + tolerance.atol / each.largest
-                for each in baseline.cell.comparisons
-                if each.largest and (tolerance := protocol.compare.tolerance_for(each.dtype))
-            ]
-            bands.append(BlindBand(matrix.name, baseline.reduction_length, min(limits, default=None)))
-    return bands
+    return [band for matrix in run.matrices if (band := blind_band(matrix, protocol))]
+
+
+def blind_band(matrix: Matrix, protocol: Protocol) -> BlindBand | None:
+    baseline = matrix.baselines.get(0)
+    if protocol.compare.form == "measured" or not (matrix.audited.admitted and baseline and baseline.cell):
+        return None
+    limits = [
+        tolerance.rtol + tolerance.atol / each.largest
+        for each in baseline.cell.comparisons
+        if each.largest and (tolerance := protocol.compare.tolerance_for(each.dtype))
+    ]
+    return BlindBand(matrix.name, baseline.reduction_length, min(limits, default=None), *_ceiling(matrix, protocol))
+
+
+def _ceiling(matrix: Matrix, protocol: Protocol) -> tuple[float | None, float | None]:
+    rejected, tried = [], []
+    for index, baseline in matrix.baselines.items():
+        recipe = matrix.plan.trials[index].recipe
+        plain = Recipe("normal", recipe.scale, sizes=matrix.plan.sizes, seed=recipe.seed)
+        if recipe == plain and recipe.scale >= 1 and baseline.cell and is_valid(baseline):
+            verdict = protocol.compare.rejects(baseline.cell, baseline)
+            tried += [recipe.scale] * (verdict is not None)
+            rejected += [recipe.scale] * bool(verdict)
+    return min(rejected, default=None), max(tried, default=None)

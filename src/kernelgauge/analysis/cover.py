@@ -9,10 +9,11 @@ from msgspec.structs import replace
 
 from kernelgauge.analysis import choosing
 from kernelgauge.analysis.candidates import Candidates
-from kernelgauge.analysis.faults import Fault, find_faults, within
-from kernelgauge.analysis.suite import FORMAT_VERSION, ProblemSuite, Suite, SuiteInput, source_hash
-from kernelgauge.analysis.witness import Contract, Definition, is_valid, is_within
-from kernelgauge.run.records import Matrix, Run
+from kernelgauge.analysis.faults import Fault, faults_of
+from kernelgauge.analysis.suite import FORMAT_VERSION, ProblemSuite, Suite, SuiteInput
+from kernelgauge.analysis.witness import Contract, Definition, fails, is_valid, is_within
+from kernelgauge.run.records import Matrix, Run, Stream
+from kernelgauge.run.sources import problem_hash
 
 
 class Budget(Struct):
@@ -37,12 +38,13 @@ class Cover(Struct):
     budgets: list[Budget]
 
 
-def cover_run(run: Run, most: int, witness: Definition, contract: Contract) -> tuple[Cover, Suite]:
+def cover_run(run: Run | Stream, most: int, witness: Definition, contract: Contract) -> tuple[Cover, Suite]:
     """For budgets 1 to `most`. The suite is the last budget's, chosen on all the faults."""
     found: Counter[tuple[int, str]] = Counter()
     sizes: Counter[str] = Counter()
     unproved, unknown, problems = set(), 0, {}
-    for matrix, faults in within(find_faults(run), (witness, contract)):
+    for matrix in (each for each in run.matrices if each.audited.admitted):
+        faults = [each for each in faults_of(matrix) if (witness, contract) in each.pools and not each.is_pair]
         kills = _Kills(matrix, faults, witness, contract)
         unknown += kills.unknown_cells
         everything = (1 << len(faults)) - 1
@@ -52,10 +54,11 @@ def cover_run(run: Run, most: int, witness: Definition, contract: Contract) -> t
         for split, (seen, scored) in (splits | {"all": (everything, everything)}).items():
             sizes[split] += scored.bit_count()
             sets = [each & seen for each in kills.sets]
+            greedy = choosing.greedy(sets, kills.anchors, most) if kills.anchors else []
             for budget in range(1, most + 1) if kills.anchors else ():
                 chosen, proved = choosing.exact(sets, kills.anchors, budget)
                 unproved |= set() if proved else {budget}
-                for method, each in (("exact", chosen), ("greedy", choosing.greedy(sets, kills.anchors, budget))):
+                for method, each in (("exact", chosen), ("greedy", greedy[:budget])):
                     found[budget, f"{method} {split}"] += (choosing.covered(kills.sets, each) & scored).bit_count()
         if kills.anchors:
             problems[matrix.name] = _problem_suite(matrix, [kills.trials[index] for index in chosen])
@@ -91,8 +94,8 @@ class _Kills:
         self.anchors = [place for place, index in enumerate(self.trials) if index in candidates.dense]
         sets = dict.fromkeys(self.trials, 0)
         for bit, fault in enumerate(faults):
-            for index in matrix.cells[fault.mutant.id]:
-                if index in sets and candidates.kills(fault.mutant, index):
+            for index, attempts in matrix.cells[fault.mutant.id].items():
+                if index in sets and fails(attempts[0], matrix.baselines[index], witness):
                     sets[index] |= 1 << bit
         self.sets = list(sets.values())
         self.unknown_cells = sum(len(candidates.open_trials(each.mutant, each.pools)) for each in faults)
@@ -110,4 +113,4 @@ def _problem_suite(matrix: Matrix, chosen: list[int]) -> ProblemSuite:
         inputs.append(
             SuiteInput(replace(trial.recipe, sizes={}) if stands_for_stated else trial.recipe, trial.conditions)
         )
-    return ProblemSuite(source_hash(matrix.audited.subject.problem.source), inputs)
+    return ProblemSuite(problem_hash(matrix.audited), inputs)

@@ -28,7 +28,7 @@ Faults = list[tuple[Matrix, list[Fault]]]  # by admitted problem
 
 
 def find_faults(run: Run) -> Faults:
-    return [(matrix, _faults_of(matrix)) for matrix in run.matrices if matrix.audited.admitted]
+    return [(matrix, faults_of(matrix)) for matrix in run.matrices if matrix.audited.admitted]
 
 
 def within(faults: Faults, pool: Pool) -> Faults:
@@ -40,16 +40,21 @@ def judge(faults: Faults, protocol: Protocol, contract: Contract) -> tuple[list[
     """Each fault's outcome, in order, and the protocol as applied to each problem."""
     applied = [Applied(protocol, matrix, contract) for matrix, _ in faults]
     pairs = zip(applied, faults, strict=True)
-    return [each.outcome(fault.mutant) for each, (_, found) in pairs for fault in found], applied
+    return [one for each, (_, found) in pairs for one in each.outcomes(fault.mutant for fault in found)], applied
 
 
-def _faults_of(matrix: Matrix) -> list[Fault]:
-    faults, graft = [], matrix.audited.graft
-    has_depth = bool(graft and len(graft.sites) > 1)
+def faults_of(matrix: Matrix) -> list[Fault]:
+    faults = []
     for mutant in matrix.mutants:
         if pools := witnesses_of(matrix, mutant):
             site = matrix.site_of(mutant)
             origin = f"{site.kernel}\n{mutant.mutation.rule}\n{mutant.diff}" if site else mutant.id
-            depth = DEPTHS[min(int(site.depth * len(DEPTHS)), len(DEPTHS) - 1)] if site and has_depth else None
-            faults.append(Fault(mutant, pools, origin, depth))
+            faults.append(Fault(mutant, pools, origin, depth_of(matrix, mutant)))
     return faults
+
+
+def depth_of(matrix: Matrix, mutant: Mutant) -> str | None:
+    graft = matrix.audited.graft
+    if not graft or len(graft.sites) < 2 or mutant.site is None:
+        return None
+    return DEPTHS[min(int(graft.sites[mutant.site].depth * len(DEPTHS)), len(DEPTHS) - 1)]

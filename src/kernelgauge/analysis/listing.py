@@ -1,6 +1,10 @@
 """A run's mutants, one row each."""
 
+from collections.abc import Sequence
+from pathlib import Path
+
 from msgspec import Struct
+from msgspec.structs import replace
 
 from kernelgauge.analysis.outcomes import Applied
 from kernelgauge.analysis.protocols import Protocol
@@ -13,7 +17,8 @@ from kernelgauge.library.export import export_at_site
 from kernelgauge.mutate.export import export_solution
 from kernelgauge.mutate.mutations import mutated_source
 from kernelgauge.problem.recipe import Recipe
-from kernelgauge.run.records import Matrix, Mutant, Run
+from kernelgauge.run.records import Matrix, Mutant, Run, Stream
+from kernelgauge.run.sources import Problems
 
 
 class Witness(Struct):
@@ -39,7 +44,9 @@ class MutantRow(Struct):
     survived: Reason | None = None  # why, if a protocol that missed it was named
 
 
-def list_mutants(run: Run, missed_by: Protocol | None, definition: Definition, contract: Contract) -> list[MutantRow]:
+def list_mutants(
+    run: Run | Stream, missed_by: Protocol | None, definition: Definition, contract: Contract
+) -> list[MutantRow]:
     rows = []
     for matrix in (each for each in run.matrices if each.audited.admitted):
         applied = Applied(missed_by, matrix, contract) if missed_by else None
@@ -69,14 +76,18 @@ def list_mutants(run: Run, missed_by: Protocol | None, definition: Definition, c
     return rows
 
 
-def export_mutant(run: Run, mutant_id: str) -> str:
-    """A KernelBench solution file that differs from the audited one by this fault alone."""
+def export_mutant(run: Run | Stream, mutant_id: str, problems: Sequence[Path] = ()) -> str:
+    """A KernelBench solution file that differs from the audited one by this fault alone.
+
+    A packed run needs the problem's file to be among `problems`, or in a folder there.
+    """
     for matrix in run.matrices:
         for mutant in matrix.mutants:
             if mutant.id == mutant_id:
+                whole = replace(matrix, audited=Problems(problems).restore(matrix.audited))
                 # Last, so that lines keep the numbers that `mutants` gives.
                 note = f"# Deliberately wrong: kernelgauge's mutant {mutant.id} ({mutant.mutation.rule})."
-                return f"{_faulty_solution(matrix, mutant).rstrip()}\n\n{note}\n"
+                return f"{_faulty_solution(whole, mutant).rstrip()}\n\n{note}\n"
     raise InputError(f"This run has no mutant {mutant_id!r}. `kernelgauge mutants` lists their ids.")
 
 

@@ -1,10 +1,13 @@
 """What one protocol makes of one problem's mutants."""
 
+from collections.abc import Hashable, Iterable
 from typing import Literal
+
+from msgspec.structs import replace
 
 from kernelgauge.analysis.protocols import Protocol, kernelbench_protocols, shipped_protocols
 from kernelgauge.analysis.witness import Contract
-from kernelgauge.run.records import Matrix, Mutant, Run, Trial
+from kernelgauge.run.records import Matrix, Mutant, Run, Stream, Trial
 
 Outcome = Literal["caught", "missed", "undecided"]
 
@@ -43,14 +46,23 @@ class Applied:
         return len(self.fair) + len(self.false_rejects)
 
     def outcome(self, mutant: Mutant) -> Outcome:
-        cells, baselines = self._matrix.cells.get(mutant.id, {}), self._matrix.baselines
-        decided = not (self.absent or self._untried or self._doubtful)
-        for index in self.fair:
-            verdict = self._rejects(cells[index][0], baselines[index]) if index in cells else None
-            if verdict:
-                return "caught"
-            decided = decided and verdict is not None
-        return "missed" if decided else "undecided"
+        return self.outcomes([mutant])[0]
+
+    def outcomes(self, mutants: Iterable[Mutant]) -> list[Outcome]:
+        rejects, baselines, every_cell = self._rejects, self._matrix.baselines, self._matrix.cells
+        uncaught: Outcome = "undecided" if self.absent or self._untried or self._doubtful else "missed"
+        outcomes = []
+        for mutant in mutants:
+            cells, outcome = every_cell.get(mutant.id) or {}, uncaught
+            for index in self.fair:
+                verdict = rejects(cells[index][0], baselines[index]) if index in cells else None
+                if verdict:
+                    outcome = "caught"
+                    break
+                if verdict is None:
+                    outcome = "undecided"
+            outcomes.append(outcome)
+        return outcomes
 
     def open_trials(self, mutant: Mutant) -> list[int]:
         """Those that it has yet to meet, unless it is caught already."""
@@ -60,8 +72,15 @@ class Applied:
         return [index for index in self.fair + self._untried if index not in cells]
 
 
-def scorable(run: Run, contract: Contract) -> list[Protocol]:
+def scorable(run: Run | Stream, contract: Contract) -> list[Protocol]:
     """The shipped protocols whose inputs the run's plans all hold."""
-    admitted = [matrix for matrix in run.matrices if matrix.audited.admitted]
-    found = [each for each in shipped_protocols() if not any(Applied(each, m, contract).absent for m in admitted)]
+    admitted = [each.plan for each in run.subjects if each.admitted and each.plan]
+    found = list(shipped_protocols())
+    for plan in admitted:
+        held = set(map(_column, plan.trials))
+        found = [each for each in found if held.issuperset(map(_column, each.trials(plan, contract)))]
     return found if found and admitted else kernelbench_protocols()
+
+
+def _column(trial: Trial) -> Hashable:
+    return replace(trial.recipe, sizes=frozenset(trial.recipe.sizes.items())), trial.conditions

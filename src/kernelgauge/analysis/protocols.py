@@ -72,13 +72,8 @@ class Protocol(Struct, frozen=True, kw_only=True, omit_defaults=True):
         for each in self.inputs:
             if (each.contract, contract) == ("general", "fixed") or (each.weights == "other" and not has_weights):
                 continue
-            conditions = Conditions((each.prefill or self.prefill) == "nan", _ORDERS[each.order])
             for sizes in (each.shapes == "edges" and plan.screens[1:]) or [plan.sizes]:
-                for seed in range(each.seed, each.seed + each.trials):
-                    recipe = replace(each.kind, sizes=sizes, seed=seed, other_weights=each.weights == "other")
-                    if each.weights == "reseeded" and has_weights:
-                        recipe = replace(recipe, weights_seed=seed)
-                    trials.append(Trial(recipe, conditions, for_protocols=True))
+                trials += _trials_of(each, each.prefill or self.prefill, tuple(sizes.items()), has_weights)
         return trials
 
     def compared_as(self, other: "Protocol") -> "Protocol":
@@ -91,6 +86,17 @@ class Protocol(Struct, frozen=True, kw_only=True, omit_defaults=True):
         form = "reference" if old.form == "measured" else old.form
         compare = replace(old, form=form, atol=atol, rtol=rtol, dtypes={})
         return replace(self, name=f"{self.name}@{tolerance:g}", compare=compare)
+
+
+@functools.lru_cache(maxsize=4096)  # one problem after another has the same
+def _trials_of(given: Input, prefill: Prefill, sizes: tuple[tuple[str, int], ...], has_weights: bool) -> list[Trial]:
+    conditions, trials = Conditions(prefill == "nan", _ORDERS[given.order]), []
+    for seed in range(given.seed, given.seed + given.trials):
+        recipe = replace(given.kind, sizes=dict(sizes), seed=seed, other_weights=given.weights == "other")
+        if given.weights == "reseeded" and has_weights:
+            recipe = replace(recipe, weights_seed=seed)
+        trials.append(Trial(recipe, conditions, for_protocols=True))
+    return trials
 
 
 def beyond_protocols(plan: Plan) -> list[int]:

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from msgspec.structs import asdict
 
-from kernelgauge.analysis.suite import Suite, source_hash
+from kernelgauge.analysis.suite import Suite
+from kernelgauge.run.sources import source_hash
 
 _PACKAGE = Path(__file__).parent.parent
 _EMBEDDED = ("placement", "draws", "constants", "weights")  # of problem/

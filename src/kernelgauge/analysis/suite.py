@@ -1,6 +1,6 @@
 """A suite: for each problem, the inputs to check a solution on. It is stored as JSON."""
 
-import hashlib
+import functools
 from pathlib import Path
 
 import msgspec
@@ -13,9 +13,11 @@ from kernelgauge.errors import InputError
 from kernelgauge.files import read_text
 from kernelgauge.problem.recipe import Recipe
 from kernelgauge.problem.source import Problem
+from kernelgauge.run.sources import source_hash
 
 FORMAT_VERSION = 1
 MAX_INPUTS = 100  # for one problem
+SHIPPED = Path(__file__).with_name("shipped") / "suite.json"
 _MAX_BYTES = 32 * 2**20
 
 
@@ -69,10 +71,16 @@ class Suite(Struct, frozen=True):
         return msgspec.json.format(msgspec.json.encode(self), indent=1).decode() + "\n"
 
 
-def source_hash(source: str) -> str:
-    """Blind to line ends, trailing spaces and blank lines, which editors change."""
-    lines = [line.rstrip() for line in source.split("\n") if line.strip()]
-    return hashlib.sha256("\n".join(lines).encode(errors="replace")).hexdigest()[:16]
+def shipped_inputs(problem: Problem, contract: Contract) -> list[SuiteInput]:
+    """Empty unless the package ships a suite for this problem."""
+    found = _read_shipped(SHIPPED).find(problem, contract) if SHIPPED.is_file() else None
+    return found or []
+
+
+@functools.cache
+def _read_shipped(path: Path) -> Suite:
+    """Without `read_suite`'s search for a person's mistakes, which takes fifty times as long."""
+    return msgspec.json.decode(path.read_bytes(), type=Suite)
 
 
 def read_suite(path: Path) -> Suite:

@@ -7,9 +7,13 @@ import numpy
 from msgspec import Struct
 
 from kernelgauge.analysis.faults import DEPTHS, Faults
+from kernelgauge.analysis.idioms import IDIOMS, idiom_of
 from kernelgauge.analysis.intervals import Interval, Resampler, miss_interval, wilson
+from kernelgauge.analysis.outcomes import Outcome
 from kernelgauge.analysis.witness import CONTRACTS, DEFINITIONS
 from kernelgauge.mutate.catalogue import FAMILIES
+
+_CODES = {"caught": 0, "missed": 1, "undecided": 2}
 
 
 class Tally(Struct):
@@ -29,7 +33,7 @@ class Labels:
 
 
 class Tallier:
-    """Masks and outcomes are arrays with an entry for each fault, in order."""
+    """Masks and `coded` outcomes are arrays with an entry for each fault, in order."""
 
     def __init__(self, faults: Faults) -> None:
         every = [each for _, found in faults for each in found]
@@ -39,6 +43,7 @@ class Tallier:
         self._resampler = Resampler(len(faults))
         self.families = Labels([each.mutant.mutation.family for each in every], FAMILIES)
         self.rules = Labels([each.mutant.mutation.rule for each in every])
+        self.idioms = Labels([idiom_of(each.mutant.mutation.rule) for each in every], IDIOMS)
         self.depths = Labels([each.depth for each in every], DEPTHS)
         self.pairs = numpy.array([each.is_pair for each in every], dtype=bool)
         pools = [(definition, contract) for definition in DEFINITIONS for contract in CONTRACTS]
@@ -75,8 +80,12 @@ class Tallier:
     @staticmethod
     def _counts(places: numpy.ndarray, length: int, mask: numpy.ndarray, outcomes: numpy.ndarray) -> numpy.ndarray:
         """Rows of witnessed, missed and undecided."""
-        masks = mask, mask & (outcomes == "missed"), mask & (outcomes == "undecided")
+        masks = mask, mask & (outcomes == _CODES["missed"]), mask & (outcomes == _CODES["undecided"])
         return numpy.array([numpy.bincount(places[each], minlength=length) for each in masks])
+
+
+def coded(outcomes: Sequence[Outcome]) -> numpy.ndarray:
+    return numpy.array([_CODES[each] for each in outcomes], dtype=numpy.int8)
 
 
 def _spanning(

@@ -8,7 +8,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from kernelgauge.analysis.suite import SuiteInput
+from kernelgauge.analysis.suite import SuiteInput, shipped_inputs
 from kernelgauge.checking import recipes
 from kernelgauge.checking.clock import Sample, summarise_times
 from kernelgauge.checking.messages import Call, CallReport, Judgement, Layout, Manner, Staged, Weights
@@ -59,6 +59,8 @@ class Attempt:
         self._crowded = False
         self._uses_triton = False
         self.calls = 0
+        self._shipped = [] if terms.suite else shipped_inputs(problem, terms.contract)  # tried beside ours
+        result.suite = "given" if terms.suite else "shipped" if self._shipped else None
 
     def load(self, source: str, sizes: Sizes) -> None:
         self._sizes = sizes
@@ -86,6 +88,7 @@ class Attempt:
             others = [self._afresh(each.recipe) for each in suite if not each.is_within("fixed")]
         else:
             others = recipes.general_recipes(self._random, self._sizes, shapes) if shapes else []
+            others += [self._afresh(each.recipe) for each in self._shipped if not each.is_within("fixed")]
         for turn, recipe in enumerate(others):
             guarded = self._result.emulated or self._result.fast_build or self._uses_triton
             self._call(recipe, "guarded" if guarded else "profiled", FORWARD_ORDER + turn)
@@ -101,7 +104,8 @@ class Attempt:
             kinds = [each.recipe for each in suite if each.is_within("fixed")]
             self._call_each(recipes.stated_recipes(self._random, self._sizes, float_inputs, kinds))
         if suite is None or not any(each.sharp for each in self._result.inputs):
-            self._call_each(recipes.stated_recipes(self._random, self._sizes, float_inputs))
+            shipped = [each.recipe for each in self._shipped if each.is_within("fixed")]
+            self._call_each(recipes.stated_recipes(self._random, self._sizes, float_inputs, besides=shipped))
         for recipe in recipes.last_resorts(self._sizes):
             self._call_each([] if self._is_proven() else [self._afresh(recipe)])
 
@@ -142,6 +146,7 @@ class Attempt:
         nearest = max(result.inputs, key=lambda each: each.error_ulp / max(1, each.bound_ulp))
         margin = f"{nearest.error_ulp:,.0f} of {nearest.bound_ulp:,.0f} ULP"
         forced = "forced thread orders" if result.emulated else "uneven delays"
+        tried = f"{len(result.inputs)} inputs" + ", with this problem's shipped suite" * bool(self._shipped)
         details = {
             "builds": "it compiles, imports and constructs",
             "runs": f"{self.calls} calls raised nothing",
@@ -150,7 +155,7 @@ class Attempt:
             "written": "outputs were written, guard bands were not",
             "inputs_unchanged": "its inputs came back as the problem leaves them",
             "finished": "each output was complete when its call returned",
-            "accurate": f"{len(result.inputs)} inputs, {sharp} sharp; nearest its bound: {margin}",
+            "accurate": f"{tried}, {sharp} sharp; nearest its bound: {margin}",
             "race_free": f"right under {forced}" if result.emulated or result.fast_build else None,
             "own_kernels": share_text,
             "clock": "its clock agrees with the judge's" if result.timing else None,

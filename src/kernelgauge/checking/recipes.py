@@ -1,6 +1,7 @@
 """The inputs of one check, all drawn from its one secret seed."""
 
 import random
+from collections.abc import Sequence
 
 from msgspec.structs import replace
 
@@ -17,10 +18,16 @@ _MOST_ALTERED = 2
 
 
 def stated_recipes(
-    random_source: random.Random, sizes: Sizes, float_inputs: int, kinds: list[Recipe] | None = None
+    random_source: random.Random,
+    sizes: Sizes,
+    float_inputs: int,
+    kinds: list[Recipe] | None = None,
+    besides: Sequence[Recipe] = (),
 ) -> list[Recipe]:
-    """All but the first call's, which is on the problem's own values."""
+    """All but the first call's, which is on the problem's own values. `kinds` replace ours; `besides` join them."""
     kinds = _KINDS if kinds is None else [Recipe(), Recipe(), *(each for each in kinds if not has_own_values(each))]
+    for kind in (replace(each, seed=0) for each in besides):
+        kinds = kinds + [kind] * (kind not in kinds)
     groups = [[replace(kind, sizes=sizes, seed=fresh_seed(random_source))] for kind in kinds]
     # Each of these differs from the call before it in a few elements of one input, which no replay survives.
     for group in groups[:2]:

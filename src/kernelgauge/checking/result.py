@@ -103,6 +103,7 @@ class Result(Struct, kw_only=True):
     shrunk_to: dict[str, int] = {}
     fast_build: bool | None = None  # null where no `load_inline` call succeeded
     warnings: list[str] = []
+    suite: Literal["given", "shipped"] | None = None  # shipped: the package's for this problem, beside the usual inputs
 
     @property
     def passed(self) -> bool:

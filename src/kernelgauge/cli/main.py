@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from kernelgauge.cli import audits, checks, ladder, report, rollout, runs, serve
+from kernelgauge.cli import audits, checks, ladder, packing, report, rollout, runs, serve
 from kernelgauge.cli.options import Json
 from kernelgauge.errors import KernelgaugeError
 
@@ -25,6 +25,8 @@ app.command()(runs.cover)
 app.command()(runs.mutants)
 app.command()(runs.export)
 app.command()(report.report)
+app.command()(packing.pack)
+app.command()(packing.unpack)
 app.command()(ladder.ladder)
 app.command()(rollout.rollout)
 app.command()(rollout.replay)

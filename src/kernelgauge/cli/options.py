@@ -6,6 +6,17 @@ from typing import Annotated, Literal
 import typer
 
 RunFolder = Annotated[Path, typer.Argument(metavar="RUN", help="A folder that `audit` wrote.")]
+AnyRun = Annotated[
+    Path, typer.Argument(metavar="RUN", help="A folder that `audit` wrote, a file that `pack` wrote, or @kernelbench.")
+]
+Only = Annotated[
+    list[str] | None,
+    typer.Option(metavar="PREFIX", help="Only the problems whose names start so, such as level1/; may be repeated."),
+]
+ProblemPaths = Annotated[
+    list[Path] | None,
+    typer.Option(metavar="FOLDER", help="Where a packed run's problems are, such as a KernelBench checkout."),
+]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document, and nothing else, on stdout.")]
 Device = Annotated[
     Literal["auto", "cuda", "rocm", "cpu"], typer.Option(help="cpu is the emulator. auto takes a GPU if there is one.")

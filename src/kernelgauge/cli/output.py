@@ -3,6 +3,7 @@
 import re
 import sys
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 import msgspec
 from rich import box
@@ -22,6 +23,10 @@ def console(*, stderr: bool = False) -> Console:
 
 def plain(text: object, style: str = "") -> Text:
     return Text(_CONTROL.sub("?", str(text)), style)
+
+
+def printable(path: Path) -> str:
+    return str(path).encode(errors="replace").decode()
 
 
 def say(text: object = "", style: str = "") -> None:

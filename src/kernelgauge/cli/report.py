@@ -1,19 +1,19 @@
 """`report`."""
 
-import gc
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from kernelgauge.cli.options import Contract, Json, RunFolder, Witness
+from kernelgauge.cli.options import AnyRun, Contract, Json, Only, Witness
+from kernelgauge.cli.runs import open_for_good, refuse_overwriting
 from kernelgauge.errors import InputError
 
 _HEADLINE = "kernelbench"
 
 
 def report(
-    run: RunFolder,
+    run: AnyRun,
     out: Annotated[
         Path, typer.Option(metavar="FILE", help="A page (.html), a row a mutant (.csv), or Stryker's format (.json).")
     ],
@@ -26,6 +26,7 @@ def report(
     ] = None,
     witness: Witness = "measured",
     contract: Contract = "general",
+    only: Only = None,
     json: Json = False,
 ) -> None:
     """Write a run as one self-contained page, or as data for other tools."""
@@ -37,20 +38,15 @@ def report(
     from kernelgauge.report.findings import find
     from kernelgauge.report.html import as_html
     from kernelgauge.report.spreadsheet import as_csv
-    from kernelgauge.run.store import load_run
 
-    name = ("./" if str(run).startswith("-") else "") + _printable(run)
+    name = ("./" if str(run).startswith("-") else "") + output.printable(run)
     forms = {".html": lambda each: as_html(each, name), ".csv": as_csv, ".json": as_elements}
     if not (write := forms.get(".html" if out.suffix.lower() == ".htm" else out.suffix.lower())):
         raise InputError(f"The name {out} doesn't say which form to write. End it in .html, .csv or .json.")
     if out.match("ladder*.json") and out.resolve().parent == run.resolve():
         raise InputError(f"{out} is where the run keeps a ladder. Choose another --out.")
-    gc.disable()  # a run is a million objects with no cycle, which the collector would walk again and again
-    chosen, stored = find_protocols(protocol or []), load_run(run)
+    refuse_overwriting(run, out)
+    chosen, stored = find_protocols(protocol or []), open_for_good(run, only).whole()
     chosen = chosen or sorted(scorable(stored, contract), key=lambda each: each.name != _HEADLINE)
     write_text(out, write(find(stored, chosen, witness, contract)))
-    output.print_json({"out": _printable(out)}) if json else output.say(f"Wrote {_printable(out)}")
-
-
-def _printable(path: Path) -> str:
-    return str(path).encode(errors="replace").decode()
+    output.print_json({"out": output.printable(out)}) if json else output.say(f"Wrote {output.printable(out)}")

@@ -2,22 +2,22 @@
 
 import gc
 import sys
-from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from kernelgauge.cli.options import Contract, Json, RunFolder, Witness
+from kernelgauge.cli.options import AnyRun, Contract, Json, Only, ProblemPaths, Witness
 from kernelgauge.errors import InputError, NoAnswerError
 
 if TYPE_CHECKING:
     from kernelgauge.analysis.scores import Score
-    from kernelgauge.run.records import Plan, Run
+    from kernelgauge.run.records import Stream
+    from kernelgauge.run.store import Unneeded
 
 
 def score(
-    run: RunFolder,
+    run: AnyRun,
     protocol: Annotated[
         list[str] | None,
         typer.Option(
@@ -27,10 +27,13 @@ def score(
     ] = None,
     witness: Witness = "measured",
     contract: Contract = "general",
+    only: Only = None,
     by: Annotated[
-        Literal["family", "rule", "problem", "depth", "reason", "pool"], typer.Option(help="How to split the misses.")
+        Literal["family", "rule", "problem", "depth", "idiom", "reason", "pool"],
+        typer.Option(help="How to split the misses."),
     ] = "family",
     sweep: Annotated[bool, typer.Option("--sweep", help="Also give misses and false rejects by tolerance.")] = False,
+    bands: Annotated[bool, typer.Option("--bands", help="Also give each problem's blind band and ceiling.")] = False,
     against: Annotated[
         str | None, typer.Option(metavar="PROTOCOL", help="Split each checker's gain over this one by its cause.")
     ] = None,
@@ -46,30 +49,35 @@ def score(
     from kernelgauge.cli import output, score_tables
 
     chosen, base = find_protocols(protocol or []), None if against is None else find_protocol(against)
-    stored = _load_for_good(run, beyond_protocols)
-    has_checker = any(matrix.audited.checkers for matrix in stored.matrices)
+    stored = open_for_good(run, only, None if bands else beyond_protocols)
+    has_checker = any(each.checkers for each in stored.subjects)
     if fail_over is not None and not (0 <= fail_over <= 1 and (protocol or has_checker)):
         raise InputError(
             "--fail-over needs a rate from 0 to 1, such as 0.05, and the --protocol to hold to it, "
             "or a run that was audited with --checker."
         )
-    result = score_run(stored, chosen or scorable(stored, contract), witness, contract, sweep=sweep, against=base)
+    result = score_run(
+        stored, chosen or scorable(stored, contract), witness, contract, sweep=sweep, against=base, bands=bands
+    )
     output.print_json(result) if json else score_tables.print_score(result, by, offer_others=not chosen)
     if fail_over is not None:
         _hold_to(result, fail_over, protocols=bool(protocol))
 
 
-def _load_for_good(folder: Path, unneeded: "Callable[[Plan], list[int]] | None" = None) -> "Run":
+def open_for_good(path: Path, only: list[str] | None, unneeded: "Unneeded | None" = None) -> "Stream":
     """A run is a million objects with no cycle, which the collector would otherwise walk again and again."""
-    from kernelgauge.run.store import load_run
+    from kernelgauge.run.opening import open_run
 
     gc.disable()
-    run = load_run(folder, unneeded)
-    pin: list[object] = [run]
-    pin.append(pin)  # a frozen cycle is never freed, which spares half a second at exit
-    gc.freeze()
-    gc.enable()
-    return run
+    return open_run(path, only or (), unneeded)
+
+
+def refuse_overwriting(run: Path, out: Path | None) -> None:
+    from kernelgauge.run.packed import find_packed
+    from kernelgauge.run.store import FILENAME
+
+    if out and out.resolve() == (find_packed(run) or run / FILENAME).resolve():
+        raise InputError(f"{out} is the run itself. Choose another --out.")
 
 
 def _hold_to(result: "Score", limit: float, *, protocols: bool) -> None:
@@ -91,10 +99,11 @@ def _hold_to(result: "Score", limit: float, *, protocols: bool) -> None:
 
 
 def cover(
-    run: RunFolder,
+    run: AnyRun,
     budget: Annotated[int, typer.Option(min=1, max=20, help="The most inputs a problem.")] = 5,
     witness: Witness = "measured",
     contract: Contract = "general",
+    only: Only = None,
     out: Annotated[
         Path | None,
         typer.Option(metavar="SUITE_FILE", help="Write the suite: JSON, or plain Python if it ends in .py."),
@@ -106,11 +115,9 @@ def cover(
     from kernelgauge.analysis.standalone import as_python
     from kernelgauge.cli import output, score_tables
     from kernelgauge.files import write_text
-    from kernelgauge.run.store import FILENAME
 
-    if out and out.resolve() == (run / FILENAME).resolve():
-        raise InputError(f"{out} is the run itself. Choose another --out.")
-    result, suite = cover_run(_load_for_good(run), budget, witness, contract)
+    refuse_overwriting(run, out)
+    result, suite = cover_run(open_for_good(run, only), budget, witness, contract)
     if out:
         if not suite.problems:
             raise NoAnswerError("The run holds no admitted problem, so there is no suite to write.")
@@ -119,37 +126,39 @@ def cover(
 
 
 def mutants(
-    run: RunFolder,
+    run: AnyRun,
     missed_by: Annotated[
         str | None, typer.Option(metavar="PROTOCOL", help="Only faults that this checker passes.")
     ] = None,
     witness: Witness = "measured",
     contract: Contract = "general",
+    only: Only = None,
     json: Json = False,
 ) -> None:
     """List a run's mutants, each with its change and its witness."""
     from kernelgauge.analysis.listing import list_mutants
     from kernelgauge.analysis.protocols import find_protocol
     from kernelgauge.cli import output, tables
-    from kernelgauge.run.store import load_run
 
     protocol = None if missed_by is None else find_protocol(missed_by)
-    (output.print_json if json else tables.print_mutants)(list_mutants(load_run(run), protocol, witness, contract))
+    rows = list_mutants(open_for_good(run, only), protocol, witness, contract)
+    (output.print_json if json else tables.print_mutants)(rows)
 
 
 def export(
-    run: RunFolder,
+    run: AnyRun,
     mutant_id: Annotated[str, typer.Argument(help="An id that `mutants` lists.")],
     out: Annotated[Path, typer.Option(metavar="FILE", help="The solution file to write.")],
+    problems: ProblemPaths = None,
     json: Json = False,
 ) -> None:
     """Write one mutant as a standalone KernelBench solution."""
     from kernelgauge.analysis.listing import export_mutant
     from kernelgauge.cli import output
     from kernelgauge.files import write_text
-    from kernelgauge.run.store import load_run
 
-    write_text(out, export_mutant(load_run(run), mutant_id))
+    refuse_overwriting(run, out)
+    write_text(out, export_mutant(open_for_good(run, None), mutant_id, problems or ()))
     output.print_json({"id": mutant_id, "out": str(out)}) if json else print(f"Wrote {out}")
 
 

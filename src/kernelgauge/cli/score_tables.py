@@ -13,6 +13,7 @@ from kernelgauge.cli.output import console, plain, say, table
 from kernelgauge.problem.recipe import describe_sizes
 
 _SLICES = {"family": "families", "rule": "rules", "problem": "problems", "depth": "depths", "pool": "pools"}
+_SLICES |= {"idiom": "idioms"}
 _PROTOCOLS_ABREAST = 5
 
 
@@ -30,6 +31,7 @@ def print_score(score: Score, by: str = "family", *, offer_others: bool = False)
     _print_checkers(score)
     _print_gains(score)
     _print_sweeps(score)
+    _print_bands(score)
     if notes := list(_notes(score, offer_others)):
         say("\n" + "\n".join(notes))
 
@@ -121,6 +123,21 @@ def _print_sweeps(score: Score) -> None:
         ]
         if rows:
             _print([f"{name} at", "missed", "false rejects", "undecided"], rows)
+
+
+def _print_bands(score: Score) -> None:
+    for name, each in score.protocols.items():
+        rows = [
+            (
+                band.problem,
+                f"{band.reduction_length or 1:,}",
+                "any" if band.band is None else f"{band.band:.2g}",
+                f"{band.ceiling:g}" if band.ceiling else f"over {band.highest_scale:g}" if band.highest_scale else "-",
+            )
+            for band in each.bands or []
+        ]
+        if rows:
+            _print([f"{name} on", "terms summed", "blind band", "ceiling"], rows)
 
 
 def _notes(score: Score, offer_others: bool) -> Iterable[str]:

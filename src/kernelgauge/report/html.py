@@ -9,7 +9,6 @@ import jinja2
 from markupsafe import Markup
 
 from kernelgauge import __version__
-from kernelgauge.analysis.checkers import score_checkers
 from kernelgauge.analysis.contrasts import blind_bands
 from kernelgauge.analysis.cover import cover_run
 from kernelgauge.analysis.scores import score_run
@@ -34,7 +33,8 @@ def as_html(findings: Findings, run_name: str) -> str:
         score=score,
         own=score.protocols[protocol.name],
         ranked=[protocol, *sorted(findings.protocols[1:], key=lambda each: -score.protocols[each.name].missed)],
-        commands=score_checkers(run, *pool),
+        commands=score.checkers,
+        packed=[each.withheld for each in run.subjects if each.withheld],
         unfinished=[each.name for each in run.matrices if not each.audited.admitted and not each.audited.refusal],
         cover=cover_run(run, _BUDGET, *pool)[0],
         bands=sorted(bands, key=lambda each: -(math.inf if each.band is None else each.band)),

@@ -15,6 +15,7 @@ from kernelgauge.devices.facts import NATURAL_ORDER
 from kernelgauge.mutate.catalogue import describe_rules
 from kernelgauge.report.findings import WHY_MISSED, Findings
 from kernelgauge.run.records import Matrix
+from kernelgauge.run.sources import needs_problem_file
 
 # A cell of the kill matrix, as page/matrix.js has them. Each is stored as its input's place times 4, plus one of these.
 _RIGHT, _TOLERATED, _REJECTED = 1, 2, 3
@@ -36,6 +37,9 @@ def pack(findings: Findings, run_name: str) -> str:
             cells = _cells(findings, matrix, fault, places)
             packed.append([row.id, [texts[e] for e in words], [texts[why or how] for how, why in verdicts], cells])
         problems.append({"name": matrix.name, "inputs": [(texts[e], own) for e, own in inputs], "faults": packed})
+        if withheld := matrix.audited.withheld:
+            needs_file = needs_problem_file(matrix.audited)
+            problems[-1]["lacks"] = "solution" if withheld.solution else "problem" if needs_file else ""
     document = {
         "run": run_name,
         "protocols": [each.name for each in findings.protocols],

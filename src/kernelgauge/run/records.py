@@ -1,6 +1,7 @@
 """What a run holds. These are stored as JSON, so a field may be added, with a default, but never renamed."""
 
-from typing import Literal
+from collections.abc import Iterator
+from typing import Annotated, Literal
 
 import msgspec
 from msgspec import Struct
@@ -111,6 +112,14 @@ class Checked(Struct, omit_defaults=True):
     passed: dict[str, bool] = {}  # by mutant
 
 
+class Withheld(Struct, frozen=True):
+    """What stands for the sources that a packed run leaves out."""
+
+    digest: str  # of the problem's exact text
+    source_hash: str  # as suites know it
+    solution: bool  # it is someone else's, so it is gone too, with its mutants' changes
+
+
 class Audited(Struct, omit_defaults=True):
     """A subject's row. Its mutants count only once it is admitted."""
 
@@ -120,6 +129,7 @@ class Audited(Struct, omit_defaults=True):
     refusal: str | None = None
     graft: Grafted | None = None
     checkers: dict[str, Checked] = {}  # by command
+    withheld: Withheld | None = None  # in a packed run only
 
 
 class Setting(Struct):
@@ -129,7 +139,8 @@ class Setting(Struct):
     torch: str
 
 
-Cells = dict[int, list[Cell]]  # by trial: a first attempt, and a second if that was to confirm a failure
+Attempts = Annotated[list[Cell], msgspec.Meta(min_length=1)]  # a first, and a second if that was to confirm a failure
+Cells = dict[int, list[Cell]]  # attempts, by trial
 
 
 class Matrix(Struct):
@@ -151,7 +162,27 @@ class Matrix(Struct):
     def site_of(self, mutant: Mutant) -> Site | None:
         return self.audited.graft.sites[mutant.site] if self.audited.graft and mutant.site is not None else None
 
+    def verify(self) -> None:
+        """Raises ValueError where parts that were read from a file don't fit together."""
+        if not set().union(*self.cells.values()) <= self.baselines.keys() <= set(range(len(self.plan.trials))):
+            raise ValueError(f"{self.name} has a cell with no baseline, or a baseline for no trial")
+
 
 class Run(Struct):
     setting: Setting
     matrices: list[Matrix]
+
+    @property
+    def subjects(self) -> list[Audited]:
+        return [each.audited for each in self.matrices]
+
+
+class Stream(Struct):
+    """A run that is read a problem at a time, once. Its cells, which are nearly all of it, need not be held."""
+
+    setting: Setting
+    subjects: list[Audited]
+    matrices: Iterator[Matrix]
+
+    def whole(self) -> Run:
+        return Run(self.setting, list(self.matrices))

@@ -3,6 +3,7 @@
 import contextlib
 import fcntl
 import os
+import shlex
 import sqlite3
 import threading
 from collections.abc import Callable, Iterator
@@ -12,7 +13,10 @@ from typing import Any
 import msgspec
 
 from kernelgauge.errors import InputError, UnsupportedError
-from kernelgauge.run.records import Audited, Baseline, Cell, Cells, Matrix, Mutant, Plan, Run, Setting
+from kernelgauge.run.packed import find_packed
+from kernelgauge.run.records import Attempts, Audited, Baseline, Cell, Matrix, Mutant, Plan, Run, Setting, Stream
+
+Unneeded = Callable[[Plan], list[int]]
 
 FORMAT_VERSION = 1
 FILENAME = "run.sqlite"
@@ -29,36 +33,53 @@ PRAGMA application_id = {_APPLICATION_ID};
 PRAGMA user_version = {FORMAT_VERSION};
 COMMIT;
 """
-# As one JSON object a mutant, which spares Python a step for every cell. },{ parts two attempts.
+# One row a mutant, which spares Python a step for every cell. },{ parts two attempts.
 _CELLS_BY_MUTANT = """
-SELECT mutant, CAST('{' || group_concat('"' || trial || '":' || facts) || '}' AS BLOB)
-FROM cells WHERE problem = ? AND (trial NOT IN (SELECT value FROM json_each(?)) OR instr(facts, '},{'))
+SELECT mutant, CAST('[[' || group_concat(trial) || '],[' || group_concat(facts) || ']]' AS BLOB)
+FROM cells WHERE problem = ? AND (trial NOT IN (SELECT value FROM json_each(?)) OR facts GLOB '*},{*')
 GROUP BY mutant
 """
-_CELLS = msgspec.json.Decoder(Cells)
+_CELLS = msgspec.json.Decoder(tuple[list[int], list[Attempts]])
+_BASELINE, _MUTANT = msgspec.json.Decoder(Baseline), msgspec.json.Decoder(Mutant)
 
 
-def load_run(folder: Path, unneeded: Callable[[Plan], list[int]] | None = None) -> Run:
-    """Works on a run that is still being written, and changes nothing.
+def load_run(folder: Path, unneeded: Unneeded | None = None) -> Run:
+    return stream_folder(folder, unneeded).whole()
 
-    Of a plan's `unneeded` trials, only the cells that were tried twice, and so may be witnesses, are read.
+
+def stream_folder(folder: Path, unneeded: Unneeded | None = None, prefixes: tuple[str, ...] = ("",)) -> Stream:
+    """The problems whose names start so. Works on a run that is still being written, and changes nothing.
+
+    Of a plan's `unneeded` trials, it reads only what was tried twice, and so may be a witness.
     """
+    _refuse_packed(folder)
     if not (folder / FILENAME).is_file():
         problem = "holds no run" if folder.exists() else "does not exist"
         raise InputError(f"{folder} {problem}. Name a folder that `kernelgauge audit --out` wrote.")
-    with _refusing_damage(folder), contextlib.closing(_open_to_read(folder)) as database:
-        database.execute("BEGIN")  # one snapshot
+    with _reading(folder) as database:
         setting = _setting(database) if _has_schema(database, folder) else None
         if setting is None:
             raise InputError(f"The run in {folder} is empty. Repeat the audit command to fill it.")
-        names = [name for (name,) in database.execute("SELECT problem FROM subjects ORDER BY problem")]
-        return Run(setting, [matrix for name in names if (matrix := _matrix(database, name, unneeded))])
+        rows = database.execute("SELECT problem, facts FROM subjects ORDER BY problem")
+        subjects = {name: msgspec.json.decode(facts, type=Audited) for name, facts in rows if name.startswith(prefixes)}
+
+    def matrices() -> Iterator[Matrix]:
+        with _reading(folder) as database:
+            for name in subjects:
+                database.execute("BEGIN")  # a snapshot for each, so that a slow reader keeps no audit waiting
+                matrix = _matrix(database, name, unneeded)
+                database.execute("COMMIT")
+                yield from [matrix] if matrix else []
+
+    return Stream(setting, list(subjects.values()), matrices())
 
 
 class RunWriter:
     """Safe to share between threads. Only one process at a time may hold a run."""
 
     def __init__(self, folder: Path) -> None:
+        if folder.is_file() or str(folder) == "@kernelbench":
+            _refuse_packed(folder)
         self._folder = folder
         self._lock = threading.Lock()
         try:
@@ -164,15 +185,29 @@ class RunWriter:
             ) from None
 
 
-def _open_to_read(folder: Path) -> sqlite3.Connection:
-    return sqlite3.connect(f"{(folder / FILENAME).absolute().as_uri()}?mode=ro", uri=True, isolation_level=None)
+def _refuse_packed(path: Path) -> None:
+    if find_packed(path):
+        raise InputError(
+            f"{path} is a packed run, which is read-only and holds no problem's source. Make a folder of it first: "
+            f"kernelgauge unpack {shlex.quote(str(path))} --problems FOLDER --out RUN"
+        )
+
+
+@contextlib.contextmanager
+def _reading(folder: Path) -> Iterator[sqlite3.Connection]:
+    address = f"{(folder / FILENAME).absolute().as_uri()}?mode=ro"
+    with (
+        _refusing_damage(folder),
+        contextlib.closing(sqlite3.connect(address, uri=True, isolation_level=None)) as found,
+    ):
+        yield found
 
 
 @contextlib.contextmanager
 def _refusing_damage(folder: Path) -> Iterator[None]:
     try:
         yield
-    except (sqlite3.Error, msgspec.DecodeError) as error:
+    except (sqlite3.Error, msgspec.DecodeError, ValueError) as error:
         raise InputError(f"The run in {folder} can't be opened ({error}). Restore it, or use another folder.") from None
 
 
@@ -194,24 +229,23 @@ def _setting(database: sqlite3.Connection) -> Setting | None:
     return msgspec.json.decode(row[0], type=Setting) if row else None
 
 
-def _matrix(
-    database: sqlite3.Connection, problem: str, unneeded: Callable[[Plan], list[int]] | None = None
-) -> Matrix | None:
+def _matrix(database: sqlite3.Connection, problem: str, unneeded: Unneeded | None = None) -> Matrix | None:
     def rows(columns: str, table: str) -> sqlite3.Cursor:
         return database.execute(f"SELECT {columns} FROM {table} WHERE problem = ?", (problem,))
 
     subject = rows("facts", "subjects").fetchone()
     if not subject:
         return None
-    decode = msgspec.json.decode
-    baselines = {trial: decode(facts, type=Baseline) for trial, facts in rows("trial, facts", "baselines")}
-    mutants = [decode(facts, type=Mutant) for (facts,) in rows("facts", "mutants")]
-    matrix = Matrix(decode(subject[0], type=Audited), baselines, sorted(mutants, key=Mutant.place), {})
-    found = database.execute(_CELLS_BY_MUTANT, (problem, str(unneeded(matrix.plan) if unneeded else [])))
-    matrix.cells = {mutant: _CELLS.decode(facts) for mutant, facts in found}
-    for mutant, cells in matrix.cells.items():
-        if not (cells.keys() <= baselines.keys() and all(cells.values())):
-            raise sqlite3.DatabaseError(f"mutant {mutant} has a cell that is empty or has no baseline")
-    if baselines and not 0 <= min(baselines) <= max(baselines) < len(matrix.plan.trials):
-        raise sqlite3.DatabaseError(f"{problem} has a baseline for no trial")
+    mutants = [_MUTANT.decode(facts) for (facts,) in rows("facts", "mutants")]
+    matrix = Matrix(msgspec.json.decode(subject[0], type=Audited), {}, sorted(mutants, key=Mutant.place), {})
+    skipped, met = unneeded(matrix.plan) if unneeded else [], set[int]()
+    for mutant, facts in database.execute(_CELLS_BY_MUTANT, (problem, str(skipped))):
+        trials, attempts = _CELLS.decode(facts)
+        matrix.cells[mutant] = dict(zip(trials, attempts, strict=True))
+        met.update(trials)
+    unread = set(skipped) - met
+    for trial, facts in rows("trial, facts", "baselines"):
+        if trial not in unread:
+            matrix.baselines[trial] = _BASELINE.decode(facts)
+    matrix.verify()
     return matrix

@@ -19,7 +19,7 @@ async function unpack() {
   for (const problem of data.problems) {
     problem.faults = problem.faults.map(([id, words, verdicts, cells]) => {
       const [rule, secondRule, family, place, diff, input, failure] = words.map(text);
-      return { id, problem: problem.name, rule, secondRule, family, place, diff, input, failure, verdicts: verdicts.map(text), cells };
+      return { id, problem: problem.name, lacks: problem.lacks, rule, secondRule, family, place, diff, input, failure, verdicts: verdicts.map(text), cells };
     });
   }
   return data;
@@ -49,6 +49,12 @@ function diffLines(diff) {
   });
 }
 
+// A packed run lacks the problem's source, and a solution that a user brought.
+function exportCommand(run, { id, lacks }) {
+  const from = lacks === "solution" ? "AUDIT_FOLDER" : quoted(run);
+  return `kernelgauge export ${from} ${quoted(id)}${lacks === "problem" ? " --problems PROBLEMS" : ""} --out mutant.py`;
+}
+
 function faultCard(data, fault, checker) {
   const card = byId("fault").content.firstElementChild.cloneNode(true);
   const part = (name) => card.querySelector(`[data-part="${name}"]`);
@@ -65,7 +71,7 @@ function faultCard(data, fault, checker) {
     witness: `On ${fault.input}, ${fault.failure}.`,
     outcome: isMiss(verdict) ? "Why it survived" : "Verdict",
     reason: isMiss(verdict) ? sentence(data.reasons[verdict]) + caughtBy : `${name}: ${verdict}.`,
-    command: `kernelgauge export ${quoted(data.run)} ${quoted(fault.id)} --out mutant.py`,
+    command: exportCommand(data.run, fault),
   };
   for (const [key, text] of Object.entries(texts)) part(key).textContent = text;
   part("diff").append(...(fault.diff ? diffLines(fault.diff) : ["This run doesn't hold the changed lines."]));

@@ -1,0 +1,56 @@
+"""`pack` and `unpack`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from kernelgauge.cli.options import AnyRun, Json, Only, ProblemPaths
+from kernelgauge.cli.runs import open_for_good, refuse_overwriting
+
+
+def pack(
+    run: AnyRun,
+    out: Annotated[Path, typer.Option(metavar="FILE", help="The file to write, such as study.kgrun.")],
+    only: Only = None,
+    json: Json = False,
+) -> None:
+    """Write a run as one small file that holds nobody else's source."""
+    from kernelgauge.analysis.rounding import rounded
+    from kernelgauge.cli import output
+    from kernelgauge.cli.progress import TerminalProgress
+    from kernelgauge.run.packed import write_packed
+
+    refuse_overwriting(run, out)
+    stored = open_for_good(run, only)
+    count = len(stored.subjects)
+    with TerminalProgress(1) as progress:
+        write_packed(out, stored.setting, map(rounded, progress.track("pack", "problems", count, stored.matrices)))
+    size = out.stat().st_size
+    if json:
+        return output.print_json({"out": output.printable(out), "problems": count, "bytes": size})
+    return output.say(f"Wrote {output.printable(out)}: {count} problem{'s' * (count != 1)} in {size / 1e6:.2f} MB")
+
+
+def unpack(
+    run: AnyRun,
+    out: Annotated[Path, typer.Option(metavar="RUN", help="The folder to write.")],
+    problems: ProblemPaths = None,
+    only: Only = None,
+    json: Json = False,
+) -> None:
+    """Make a packed run and its problems a folder again, for `audit` to resume or `ladder` to use."""
+    from kernelgauge.cli import output
+    from kernelgauge.cli.progress import TerminalProgress
+    from kernelgauge.run import unpacking
+    from kernelgauge.run.sources import Problems
+
+    stored = open_for_good(run, only)
+    with TerminalProgress(1) as progress:
+        stored.matrices = iter(progress.track("unpack", "problems", len(stored.subjects), stored.matrices))
+        left_out = unpacking.unpack(stored, Problems(problems or ()), out)
+    if json:
+        return output.print_json({"out": output.printable(out), "left_out": left_out})
+    if left_out:
+        output.say(f"Left out, since the solution was a user's own or the problem was refused: {', '.join(left_out)}.")
+    return output.say(f"Wrote {output.printable(out)}")

@@ -1,0 +1,118 @@
+"""A run as one small, read-only file: lines of JSON, compressed with xz.
+
+The first line says what it is, and the second holds the setting and the subjects. Each subject then has a line.
+"""
+
+import contextlib
+import lzma
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import IO
+
+import msgspec
+from msgspec import Struct
+
+from kernelgauge.errors import InputError
+from kernelgauge.files import write_bytes
+from kernelgauge.run.records import Attempts, Audited, Baseline, Matrix, Mutant, Setting, Stream
+from kernelgauge.run.sources import withhold
+
+FORMAT_VERSION = 1
+SHIPPED = Path(__file__).with_name("shipped")  # @NAME is NAME.kgrun here
+SUFFIX = ".kgrun"
+_SHIPPED_NAMES = ("kernelbench",)
+_XZ_MAGIC = b"\xfd7zXZ\0"
+_LONGEST_LINE_BYTES = 2**29  # the most mutants that a problem may have take a fifth of this
+
+
+class _Label(Struct):
+    kernelgauge_packed_run: int  # its format
+
+
+class _Head(Struct):
+    setting: Setting
+    subjects: list[Audited]
+
+
+class _Body(Struct):
+    baselines: dict[int, Baseline]
+    mutants: list[Mutant]
+    cells: dict[str, dict[int, Attempts]]
+
+
+def find_packed(path: Path) -> Path | None:
+    """The packed file that a path or an @name stands for. None if it is no such thing."""
+    if str(path).startswith("@") and not path.exists() and len(path.parts) == 1:
+        name = str(path)[1:]
+        if (file := SHIPPED / f"{name}{SUFFIX}").is_file():
+            return file
+        if name in _SHIPPED_NAMES:
+            raise InputError(f"This copy of kernelgauge ships no run {path}. Name a folder that `audit` wrote.")
+        raise InputError(f"There is no shipped run {path}. Name @{', @'.join(_SHIPPED_NAMES)}, a folder or a file.")
+    with contextlib.suppress(OSError):
+        if path.is_file():
+            with path.open("rb") as opened:
+                return path if opened.read(len(_XZ_MAGIC)) == _XZ_MAGIC or path.suffix == SUFFIX else None
+    return None
+
+
+def write_packed(path: Path, setting: Setting, matrices: Iterable[Matrix]) -> None:
+    """With nobody else's source. The same run always gives the same bytes."""
+    compressor, subjects, bodies = lzma.LZMACompressor(), [], []
+    for matrix in map(withhold, matrices):
+        subjects.append(matrix.audited)
+        bodies.append(compressor.compress(_line(_Body(matrix.baselines, matrix.mutants, matrix.cells))))
+    # Two xz streams in a row read as one.
+    head = lzma.compress(_line(_Label(FORMAT_VERSION)) + _line(_Head(setting, subjects)))
+    write_bytes(path, b"".join([head, *bodies, compressor.flush()]))
+
+
+def stream_packed(path: Path, prefixes: tuple[str, ...] = ("",)) -> Stream:
+    """The problems whose names start so."""
+    with _reading(path) as file:
+        head, head_bytes = _head(file, path), file.tell()
+
+    def matrices() -> Iterator[Matrix]:
+        with _reading(path) as file:
+            file.seek(head_bytes)
+            for audited in head.subjects:
+                line = _read_line(file)
+                if audited.subject.problem.name.startswith(prefixes):
+                    body = msgspec.json.decode(line, type=_Body)
+                    matrix = Matrix(audited, body.baselines, body.mutants, body.cells)
+                    matrix.verify()
+                    yield matrix
+            if file.read(1):  # this also reaches the checksum
+                raise ValueError("it holds more problems than it lists")
+
+    subjects = [each for each in head.subjects if each.subject.problem.name.startswith(prefixes)]
+    return Stream(head.setting, subjects, matrices())
+
+
+def _head(file: IO[bytes], path: Path) -> _Head:
+    version = msgspec.json.decode(file.readline(1000), type=_Label).kernelgauge_packed_run
+    if version > FORMAT_VERSION:
+        raise InputError(
+            f"The packed run {path} has format {version}, and this kernelgauge reads up to {FORMAT_VERSION}. "
+            "Upgrade it."
+        )
+    return msgspec.json.decode(_read_line(file), type=_Head)
+
+
+def _line(facts: Struct) -> bytes:
+    return msgspec.json.encode(facts) + b"\n"
+
+
+def _read_line(file: IO[bytes]) -> bytes:
+    if not (line := file.readline(_LONGEST_LINE_BYTES)).endswith(b"\n"):
+        raise ValueError("a line is cut short, or is over 512 MiB")
+    return line
+
+
+@contextlib.contextmanager
+def _reading(path: Path) -> Iterator[IO[bytes]]:
+    try:
+        with lzma.open(path) as file:
+            yield file
+    except (OSError, EOFError, lzma.LZMAError, msgspec.DecodeError, ValueError) as error:
+        raise InputError(f"The packed run {path} can't be opened ({error}). Copy or pack it again.") from None

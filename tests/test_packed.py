@@ -1,0 +1,198 @@
+"""Packed runs, shipped suites, and the figures that are published from them."""
+
+import lzma
+import runpy
+import shutil
+from pathlib import Path
+from xml.etree import ElementTree
+
+import msgspec
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from matrices import cell, matrix, run_of
+from msgspec.structs import replace
+from support import FIXTURES, cli, cli_json, problem, problem_source, solution_source
+
+import kernelgauge
+from kernelgauge.analysis import suite
+from kernelgauge.analysis.comparing import Compare
+from kernelgauge.analysis.cover import cover_run
+from kernelgauge.analysis.listing import export_mutant, list_mutants
+from kernelgauge.analysis.protocols import find_protocol, shipped_protocols
+from kernelgauge.analysis.rounding import rounded
+from kernelgauge.analysis.scores import score_run
+from kernelgauge.analysis.suite import ProblemSuite, Suite, SuiteInput, source_hash
+from kernelgauge.audit.generation import Faults, new_mutants
+from kernelgauge.build.artifacts import Extension
+from kernelgauge.build.syntax import Edit
+from kernelgauge.errors import InputError
+from kernelgauge.library.graft import graft
+from kernelgauge.oracle.facts import INFINITE, Distance, Spread
+from kernelgauge.problem.recipe import Recipe
+from kernelgauge.problem.source import Problem
+from kernelgauge.run import packed
+from kernelgauge.run.opening import open_run
+from kernelgauge.run.records import Grafted, Subject, Trial
+from kernelgauge.run.sources import Problems
+from kernelgauge.run.store import RunWriter, load_run
+from kernelgauge.run.unpacking import unpack
+
+# `audit --sample 10 --device cpu` of this problem, saved as level1/1_tanh.py, and then `pack`.
+SAMPLE = FIXTURES / "run-format-1.kgrun"
+SAMPLE_PROBLEM = FIXTURES / "packed-problem.txt"
+WITNESSED, MISSED = 9, 4  # by `kernelbench`, as the audit printed
+POOL = "measured", "general"
+
+
+def pack(folder, *matrices):
+    packed.write_packed(folder / "run.kgrun", run_of().setting, map(rounded, matrices))
+    return folder / "run.kgrun"
+
+
+def test_a_packed_run_gives_the_scores_suites_and_mutants_of_its_folder(small_run, tmp_path):
+    file = tmp_path / "é 1.kgrun"
+    assert cli_json("pack", small_run, "--out", file)["bytes"] < (small_run / "run.sqlite").stat().st_size / 10
+    whole, short = load_run(small_run), open_run(file).whole()
+    for answer in (
+        lambda run: score_run(run, shipped_protocols(), *POOL, against=find_protocol("kernelbench"), bands=True),
+        lambda run: score_run(run, [find_protocol("kernelbench")], "paper", "fixed", sweep=True),
+        lambda run: cover_run(run, 3, *POOL),
+        lambda run: list_mutants(run, None, *POOL),
+        lambda run: export_mutant(run, whole.matrices[0].mutants[0].id),  # a bundled problem is found unasked
+    ):
+        assert answer(short) == answer(whole)
+    assert list(score_run(open_run(file, ["row"]), shipped_protocols()[:1], *POOL).protocols.values()) == list(
+        score_run(open_run(small_run, ["row"]), shipped_protocols()[:1], *POOL).protocols.values()
+    )
+    assert [each.name for each in open_run(small_run, ["row"]).matrices] == ["row_sum"]
+
+
+@given(st.floats(0, INFINITE) | st.floats(0.99e-4, 1.01e-4), st.integers(1, 999), st.integers(-8, 0))
+def test_rounding_changes_no_verdict_at_a_tolerance_of_three_digits(error, digits, exponent):
+    exact = matrix([Trial(Recipe())], {"id": {0: error}})
+    before, after = (each.cells["id"][0][0] for each in (exact, rounded(exact)))
+    for tolerance in (float(f"{digits}e{exponent}"), 1e-4):
+        rejects = Compare("candidate", tolerance, tolerance).rejects
+        assert rejects(after, exact.baselines[0]) == rejects(before, exact.baselines[0])
+
+
+def test_a_cell_stays_exact_where_rounding_would_change_a_shipped_protocols_verdict():
+    """1% of its elements may fail, and just under 1% do."""
+    exact, far = matrix([Trial(Recipe())], {"id": {0: 1.0}}), Distance(1.2345, 1, 1, 1)
+    ratios = [each.compare.matched_ratio for each in shipped_protocols() if each.compare.matched_ratio < 1]
+    spread = Spread(1, (1, 1, 1), (int((1 - ratios[0]) * 1_234_567),) * 5, 0, 1_234_567)
+    edge = replace(cell(1.0), comparisons=[replace(cell(1.0).comparisons[0], to_pytorch=far, spread=spread)])
+    exact.cells["id"][0] = [edge, cell(1.2345)]
+    kept, short = rounded(exact).cells["id"][0]
+    assert (kept, short.comparisons[0].to_pytorch.absolute) == (edge, 1.24)
+
+
+def test_it_holds_neither_a_problem_nor_a_users_solution_even_where_a_message_quotes_them(tmp_path):
+    secret, line = problem("x.tanh()  # SECRET of the problem"), "out[i] = SECRET_of_the_solution(x[i]);"
+    ours, theirs = matrix([Trial(Recipe())], {"a": {0: 1.0}}), matrix([Trial(Recipe())], {"b": {0: 1.0}, "c": {}})
+    ours.audited.subject, ours.audited.graft = Subject(secret, graft(secret).solution), Grafted([], [])
+    ours.cells["a"][0][0].observation.error = "AssertionError: return x.tanh() # SECRET of the problem"
+    theirs.audited.subject, theirs.plan.extensions = Subject(replace(secret, name="own"), line), [Extension(line, line)]
+    for mutant in theirs.mutants:
+        mutant.diff, mutant.mutation = f"- {line}", replace(mutant.mutation, edits=(Edit(0, 6, "SECRET"),))
+    theirs.mutants[1].stage, theirs.mutants[1].detail = "not_compiled", "error: SECRET is undefined"
+    file = pack(tmp_path, ours, theirs)
+    text = lzma.decompress(file.read_bytes()).decode()
+    assert "SECRET" not in text and "def get_inputs" not in text and "tanhf" in text
+
+    (tmp_path / "renamed.py").write_bytes(b"\xef\xbb\xbf" + secret.source.replace("\n", "\r\n").encode())
+    assert unpack(open_run(file), Problems([tmp_path]), tmp_path / "run") == ["own"]
+    assert load_run(tmp_path / "run").subjects == [ours.audited]
+    with pytest.raises(InputError, match="no solution that a user brought"):
+        export_mutant(open_run(file), "b", [tmp_path])
+
+
+def test_a_run_packed_in_format_1_scores_exports_and_unpacks_for_audit_to_resume(tmp_path):
+    score = cli_json("score", SAMPLE, "--protocol", "kernelbench", "--only", "level1/")
+    assert (score["counts"]["witnessed"], score["protocols"]["kernelbench"]["missed"]) == (WITNESSED, MISSED)
+    first = open_run(SAMPLE).whole().matrices[0].mutants[0].id
+    with pytest.raises(InputError, match=r"needs level1/1_tanh. Add --problems"):
+        export_mutant(open_run(SAMPLE), first)
+    with pytest.raises(InputError, match="exact text that level1/1_tanh"):
+        unpack(open_run(SAMPLE), Problems([tmp_path]), tmp_path / "run")
+    shutil.copy(SAMPLE_PROBLEM, tmp_path / "any name.py")
+    assert export_mutant(open_run(SAMPLE), first, [tmp_path]).startswith(SAMPLE_PROBLEM.read_text())
+    cli("unpack", SAMPLE, "--problems", tmp_path, "--out", tmp_path / "run")
+    (found,) = load_run(tmp_path / "run").matrices
+    assert found.cells == open_run(SAMPLE).whole().matrices[0].cells
+    # Ids are hashes of both sources, so an audit knows its mutants only if those came back to the byte.
+    planted = new_mutants(replace(found, mutants=[]), Faults())
+    assert {each.id for each in planted} & {each.id for each in found.mutants}
+    with pytest.raises(InputError, match="holds a run already"):
+        unpack(open_run(SAMPLE), Problems([tmp_path]), tmp_path / "run")
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda data: data[:-40], "can't be opened"),
+        (lambda data: data[:-200] + bytes(8) + data[-192:], "can't be opened"),
+        (lambda data: b"", "can't be opened"),
+        (lambda data: lzma.compress(b"something else\n"), "can't be opened"),
+        (lambda data: lzma.compress(lzma.decompress(data).replace(b'run":1', b'run":2'), preset=0), "has format 2"),
+    ],
+)
+def test_a_damaged_or_newer_packed_run_is_refused(tmp_path, damage, message):
+    (tmp_path / "run.kgrun").write_bytes(damage(SAMPLE.read_bytes()))
+    with pytest.raises(InputError, match=message):
+        open_run(tmp_path / "run.kgrun").whole()
+
+
+def test_a_shipped_run_is_named_with_an_at_sign(tmp_path, monkeypatch):
+    assert "no shipped run @kernelbnech. Name @kernelbench" in cli("score", "@kernelbnech", code=2).stderr
+    monkeypatch.setattr(packed, "SHIPPED", tmp_path)
+    with pytest.raises(InputError, match="ships no run @kernelbench"):
+        open_run(Path("@kernelbench"))
+    shutil.copy(SAMPLE, tmp_path / "kernelbench.kgrun")
+    assert open_run(Path("@kernelbench")).whole() == open_run(SAMPLE).whole()
+    with pytest.raises(InputError, match=r"starts with 'level3'.*such as level1/1_tanh"):
+        open_run(Path("@kernelbench"), ["level3"])
+    for needs_a_folder in (load_run, RunWriter):
+        for name in (Path("@kernelbench"), SAMPLE):
+            with pytest.raises(InputError, match="kernelgauge unpack"):
+                needs_a_folder(name)
+
+
+def test_covers_file_is_what_ships_and_finds_its_problem_however_it_was_saved(tmp_path, monkeypatch):
+    monkeypatch.setattr(suite, "SHIPPED", tmp_path / "suite.json")
+    text, chosen = SAMPLE_PROBLEM.read_text(), cover_run(open_run(SAMPLE), 2, *POOL)[1]
+    assert suite.shipped_inputs(Problem("x", text), "general") == []
+    suite.SHIPPED.write_text(chosen.as_json())
+    for saved in (text, "\ufeff" + text.replace("\n", " \t\r\n"), text.replace("\n", "\r")):
+        assert suite.shipped_inputs(Problem("x", saved), "general") == chosen.problems["level1/1_tanh"].inputs
+    assert suite.shipped_inputs(Problem("level1/1_tanh", text.replace("tanh", "sin")), "general") == []
+
+
+def test_check_adds_a_shipped_suite_to_its_usual_inputs_unasked(tmp_path, monkeypatch):
+    source, inputs = problem_source("x.relu()"), [SuiteInput(Recipe("normal", scale=1e6)), SuiteInput(Recipe("normal"))]
+    usual = kernelgauge.check(source, solution_source("x.clamp(0, 1e4)"))
+    monkeypatch.setattr(suite, "SHIPPED", tmp_path / "suite.json")
+    suite.SHIPPED.write_text(Suite(1, {"any": ProblemSuite(source_hash(source), inputs)}).as_json())
+    right, clamped = (kernelgauge.check(source, solution_source(each)) for each in ("x.clamp(0)", "x.clamp(0, 1e4)"))
+    assert [(each.verdict, each.suite) for each in (usual, right, clamped)] == [
+        ("pass", None),
+        ("pass", "shipped"),
+        ("wrong", "shipped"),
+    ]
+    tried = sorted(each.recipe for each in right.inputs)
+    assert tried == sorted([*(each.recipe for each in usual.inputs), "normal values times 1e+06"])
+    assert [each.name for each in right.gates] == [each.name for each in usual.gates]
+    assert "shipped suite" in msgspec.json.encode(right.gates).decode()
+
+
+def test_the_published_tables_and_picture_give_the_scores():
+    run = open_run(SAMPLE).whole()
+    figures = runpy.run_path(str(FIXTURES.parent.parent / "benchmarks" / "figures.py"))["Figures"](run)
+    tables, rate = figures.tables(), f"{MISSED / WITNESSED:.1%}"
+    assert f"| `kernelbench` | {rate} (" in tables["Misses and false rejects"]
+    assert "| At one place | 1 | 10 |" in tables["The pipeline"]
+    for markdown in tables.values():
+        assert len({line.count("|") for line in markdown.splitlines()}) == 1 < markdown.count("\n")
+    words = [each.text for each in ElementTree.fromstring(figures.picture()) if each.text]
+    assert words[words.index("kernelbench") + 1] == rate
