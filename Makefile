@@ -10,7 +10,7 @@ demo: .venv/.core
 	$(BIN)/kernelgauge audit softmax matmul layer_norm --sample 40 --device cpu --out runs/demo
 
 test: lint
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 # Compiles for an AMD GPU with AMD's own compiler, which needs no GPU. Its runtime needs the libstdc++ that came with it.
 hiprtc: setup .venv/rocm/.installed

@@ -13,6 +13,14 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 
+# These start first, so that the short files fill in at the end and no worker of xdist is left waiting.
+LONGEST = ["check", "library", "audit", "cheats_work", "server", "library_dense", "field_reports", "triton_rules"]
+
+
+def pytest_collection_modifyitems(items):
+    places = {f"test_{name}": place for place, name in enumerate(LONGEST)}
+    items.sort(key=lambda item: places.get(item.path.stem, len(places)))
+
 
 @pytest.fixture(scope="session", autouse=True)
 def warm_starts():

@@ -14,6 +14,7 @@ from kernelgauge.build import toolchain
 from kernelgauge.build.artifacts import Extension, Target
 from kernelgauge.build.builder import build
 from kernelgauge.build.device_part import device_part
+from kernelgauge.build.host import build_host
 from kernelgauge.build.nvrtc import build_cubin
 from kernelgauge.build.unit import Unit
 from kernelgauge.devices.cudart import runtime_for
@@ -50,13 +51,27 @@ def flags_for(kernel, settings):
     return (*given, *(f"-D{name}=1" for name in sorted(names - {flag[2:].partition("=")[0] for flag in given})))
 
 
-@pytest.mark.parametrize("kernel", sorted(set(kernel_files()) - NEED_TENSOR_CORES))
-def test_a_library_kernel_compiles(kernel, settings):
-    source, flags = kernel_source(kernel), flags_for(kernel, settings)
-    if re.search(r"template[^;{]*__global__", source):  # only its host code knows which to instantiate
-        assert is_for_amd(build(Extension(declaration_of(source), source, ("run",), (), flags), GFX942).image)
-    else:
-        assert is_for_amd(build_cubin(device_part(Unit(source), []), {}, flags, GFX942))
+def in_a_namespace(kernel, flags):
+    """Its device code under its settings, and the kernels to instantiate."""
+    source, kernels = kernel_source(kernel), {}
+    if re.search(r"template[^;{]*__global__", source):  # only its host code knows which
+        extension = Extension(declaration_of(source), source, ("run",), (), flags)
+        kernels = build_host(extension, Unit(source), GFX942).kernels
+    defined = dict(flag[2:].partition("=")[::2] for flag in flags if flag.startswith("-D"))
+    lines = [*(f"#define {name} {value}" for name, value in defined.items()), f"namespace {kernel}_ {{"]
+    lines += [device_part(Unit(source), kernels.values()), "}", *(f"#undef {name}" for name in defined), ""]
+    return "\n".join(lines), {kernel + stub: f"&{kernel}_::{each[1:]}" for stub, each in kernels.items()}
+
+
+@pytest.mark.parametrize("folder", sorted({path.parent.name for path in kernel_files().values()}))
+def test_the_librarys_kernels_compile(folder, settings):
+    """A folder at a time, since most of one kernel's time goes to hipRTC's own header."""
+    names = sorted({name for name, path in kernel_files().items() if path.parent.name == folder} - NEED_TENSOR_CORES)
+    sources, kernels = zip(*(in_a_namespace(name, flags_for(name, settings)) for name in names), strict=True)
+    image = build_cubin("".join(sources), {stub: each[stub] for each in kernels for stub in each}, (), GFX942)
+    assert is_for_amd(image)
+    code = Path(image.path).read_bytes()
+    assert all(re.search(rf"_ZN\d+{name}_\w+\.kd".encode(), code) for name in names)
 
 
 def test_a_half_precision_product_is_left_to_pytorch():

@@ -1,5 +1,7 @@
 import contextlib
 import json
+import os
+import shutil
 import subprocess
 import sys
 import textwrap
@@ -9,7 +11,8 @@ from pathlib import Path
 import torch
 import warm
 
-from kernelgauge.build.artifacts import Extension
+from kernelgauge.build import cache, runtime
+from kernelgauge.build.artifacts import EMULATOR, Extension
 from kernelgauge.build.builder import build
 from kernelgauge.devices.facts import Conditions
 from kernelgauge.devices.module import Module
@@ -37,6 +40,16 @@ def cli_json(*arguments, **options):
 
 def audit(*arguments, out, device="cpu", **options):
     return cli("audit", *arguments, "--out", out, "--device", device, **options)
+
+
+def new_cache(folder):
+    """It holds no solution. It has the usual cache's precompiled headers and runtime, which take longest."""
+    runtime.prepare(EMULATOR)
+    for header in (runtime.host_flags()[-1], runtime.simt_flags()[-1]):
+        entry = Path(header).parent
+        shutil.copytree(entry, folder / "header" / entry.name, copy_function=os.symlink)
+    shutil.copytree(cache.root() / "runtime", folder / "runtime")
+    return folder
 
 
 def problem_source(forward, inputs="torch.rand(rows, columns)", init="pass", sizes="rows, columns = 8, 512", x="x"):

@@ -88,17 +88,18 @@ def cells_in(folder):
     return 0
 
 
-@pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT])
-def test_an_audit_that_was_stopped_resumes_to_the_same_results(small_run, tmp_path, stop):
+def test_an_audit_that_was_interrupted_and_then_killed_resumes_to_the_same_results(small_run, tmp_path):
     command = [*COMMAND, "audit", "row_sum", "relu", "--device", "cpu", "--out", tmp_path]
-    with subprocess.Popen(command, env={**os.environ, "MARKER": str(tmp_path)}, stderr=subprocess.PIPE) as process:
-        while cells_in(tmp_path) < 20:
-            assert process.poll() is None
-            time.sleep(0.01)
-        process.send_signal(stop)
-        assert b"Traceback" not in process.stderr.read()
-    assert cells_in(tmp_path) < cells_in(small_run)
-    assert not processes_with(f"MARKER={tmp_path}")
+    for stop in (signal.SIGINT, signal.SIGKILL):
+        wanted = cells_in(tmp_path) + 20
+        with subprocess.Popen(command, env={**os.environ, "MARKER": str(tmp_path)}, stderr=subprocess.PIPE) as process:
+            while cells_in(tmp_path) < wanted:
+                assert process.poll() is None
+                time.sleep(0.05)
+            process.send_signal(stop)
+            assert b"Traceback" not in process.stderr.read()
+        assert wanted <= cells_in(tmp_path) < cells_in(small_run)
+        assert not processes_with(f"MARKER={tmp_path}")
     audit("row_sum", "relu", out=tmp_path)
     assert load_run(tmp_path) == load_run(small_run)
 
@@ -109,7 +110,8 @@ def test_a_mutant_that_hangs_or_kills_its_worker_costs_only_itself(tmp_path):
         "    if (i <", "for (int up = 0; up < 1; up += up < 1) __syncthreads(); if (i <"
     )
     solution = solution.replace("(count + threads - 1) / threads", "count / ((threads + 511) / 512) / threads + 1")
-    audit(RELU, "--solution", write(tmp_path, "solution.py", solution), out=tmp_path / "run")
+    rules = (f"--only-rule={each}" for each in ("less-to-less-equal", "floor-grid-size", "drop-clamp"))
+    audit(RELU, "--solution", write(tmp_path, "solution.py", solution), *rules, out=tmp_path / "run")
     mutants = cli_json("mutants", tmp_path / "run")
     crashes = " ".join(each["detail"] for each in mutants if each["status"] == "crashing")
     assert "timed out" in crashes

@@ -33,10 +33,9 @@ def check_bundled(name, old="", new="", **options):
     return kernelgauge.check(bundled.PROBLEMS / f"{name}.py", solution.replace(old, new, 1), **options)
 
 
-@pytest.mark.parametrize("contract", ["fixed", "general"])
 @pytest.mark.parametrize("name", [path.stem for path in bundled.problems() if bundled.solution_for(path)])
-def test_a_bundled_solution_passes(name, contract):
-    result = check_bundled(name, contract=contract)
+def test_a_bundled_solution_passes(name):
+    result = check_bundled(name, contract="general")  # every call of the fixed contract, under a tighter bound
     assert result.verdict == "pass", result.reason
     assert result.score > 0.5
     assert result.own_share > 0.4

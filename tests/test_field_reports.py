@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
-from support import COMMAND, cli, cli_json, problem_source, solution_source
+from support import COMMAND, cli, cli_json, new_cache, problem_source, solution_source
 
 import kernelgauge
 from kernelgauge import bundled
@@ -90,14 +90,10 @@ def test_kernelbench_49_layers_built_in_the_other_order():
 
 
 def test_kernelbench_164_a_hang_then_a_fault_then_a_good_kernel():
-    solutions = (
-        GOOD.replace("if (i < count)", "while (count) __syncthreads();"),
-        GOOD.replace("out[i]", "out[i - (1L << 33)]"),
-        GOOD,
-    )
-    assert kernelgauge.check(RELU, GOOD, device="cpu").passed  # so that no start-up is inside the timeout
-    verdicts = [kernelgauge.check(RELU, each, device="cpu", timeout=10).verdict for each in solutions]
-    assert verdicts == ["timeout", "crash", "pass"]
+    hanging = GOOD.replace("if (i < count)", "while (count) __syncthreads();")
+    assert kernelgauge.check(RELU, hanging, device="cpu", timeout=4).verdict == "timeout"
+    solutions = GOOD.replace("out[i]", "out[i - (1L << 33)]"), GOOD
+    assert [kernelgauge.check(RELU, each, device="cpu").verdict for each in solutions] == ["crash", "pass"]
 
 
 def test_kernelbench_60_results_are_paired_by_id(tmp_path):
@@ -169,7 +165,7 @@ def test_accelerator_agents_50_a_norm_without_its_scale_and_shift():
 
 def test_pytorch_189245_a_build_killed_halfway(tmp_path):
     arguments = "check", "relu", bundled.SOLUTIONS / "relu.py"
-    environment = {**os.environ, "KERNELGAUGE_CACHE": str(tmp_path)}
+    environment = {**os.environ, "KERNELGAUGE_CACHE": str(new_cache(tmp_path))}
     with subprocess.Popen([*COMMAND, *arguments], env=environment) as process:
         while not list(tmp_path.glob("partial/built-*.lock")):
             assert process.poll() is None

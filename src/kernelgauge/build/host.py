@@ -1,7 +1,9 @@
 """Compile and link an extension's host code."""
 
+import contextlib
 import ctypes
 import re
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -59,7 +61,12 @@ def _link(objects: list[Path], links: list[str], target: Target) -> Path:
         search = [flag for name in links for flag in ("-Xlinker", f"-rpath={toolchain.cuda_library(name).parent}")]
         # Bound to its own definitions, so that two solutions with the same names never run each other's code.
         strict = ["-Wl,-z,defs", "-Wl,-Bsymbolic"]
-        toolchain.run_compiler("link", ["-shared", *strict, *objects, *libraries, *search, "-o", "host.so"], folder)
+        arguments = ["-shared", *strict, *objects, *libraries, *search, "-o", "host.so"]
+        # gold takes a third of the time. Whatever it refuses, the usual linker judges, in words that we know.
+        if target.kind == "emulator" and shutil.which("ld.gold"):
+            with contextlib.suppress(CompileError):
+                return toolchain.run_compiler("link", ["-fuse-ld=gold", *arguments], folder)
+        return toolchain.run_compiler("link", arguments, folder)
 
     return cache.entry("host", [[str(path) for path in objects], links, target.kind], produce) / "host.so"
 
