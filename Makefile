@@ -1,6 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
-PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile
+# pip would compile on one core, other packages' tests included, and our own source not at all.
+# Some of their files are for another Python, and fail.
+COMPILE := $(BIN)/python -m compileall -qq -j0 -x '/(tests|bundled/.+)/' src .venv/lib >/dev/null 2>&1 || true
 
 .PHONY: setup demo test lint hiprtc
 
@@ -35,9 +38,10 @@ $(BIN)/python:
 .venv/.core: pyproject.toml constraints.txt | $(BIN)/python
 	if $(BIN)/python -c 'import torch' 2>/dev/null; then $(PIP) --editable .; \
 		else $(PIP) --constraint constraints.txt --editable .; fi
-	$(BIN)/python -m compileall -q -x '/bundled/.+/' src  # pip doesn't for an editable install, and Python may be told not to
+	$(COMPILE)
 	touch $@
 
 .venv/.extras: .venv/.core
 	$(PIP) --editable '.[dev,gym,serve,triton]'
+	$(COMPILE)
 	touch $@

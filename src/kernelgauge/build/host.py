@@ -61,7 +61,7 @@ def _link(objects: list[Path], links: list[str], target: Target) -> Path:
         search = [flag for name in links for flag in ("-Xlinker", f"-rpath={toolchain.cuda_library(name).parent}")]
         # Bound to its own definitions, so that two solutions with the same names never run each other's code.
         strict = ["-Wl,-z,defs", "-Wl,-Bsymbolic"]
-        arguments = ["-shared", *strict, *objects, *libraries, *search, "-o", "host.so"]
+        arguments: list[str | Path] = ["-shared", *strict, *objects, *libraries, *search, "-o", "host.so"]
         # gold takes a third of the time. Whatever it refuses, the usual linker judges, in words that we know.
         if target.kind == "emulator" and shutil.which("ld.gold"):
             with contextlib.suppress(CompileError):
