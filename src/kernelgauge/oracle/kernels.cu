@@ -72,7 +72,7 @@ __global__ void __launch_bounds__(kThreads) compare_kernel(const T* __restrict__
     }
   }
   // Non-negative floats order as their bits do.
-#if __CUDA_ARCH__ >= 800
+#if __CUDA_ARCH__ >= 800 && !defined(KG_EMULATED)
   const bool reports = threadIdx.x % 32 == 0;
 #pragma unroll
   for (int i = 0; i < kFigures; ++i) worst[i] = __uint_as_float(__reduce_max_sync(~0u, __float_as_uint(worst[i])));
@@ -114,8 +114,12 @@ __global__ void running_kernel(const float* __restrict__ values, float* __restri
 
 // The same sum of one long row. One thread still adds, but its block fetches for it: alone it would wait on each load.
 __global__ void long_sum_kernel(const float* __restrict__ values, float* __restrict__ results, long length) {
-  __shared__ float tile[kTile];
   float running = 0.0f;
+#ifdef KG_EMULATED  // where a load costs nothing, and a store to shared memory a switch of threads
+  if (threadIdx.x == 0)
+    for (long i = 0; i < length; ++i) running += values[blockIdx.x * length + i];
+#else
+  __shared__ float tile[kTile];
   for (long first = 0; first < length; first += kTile) {
     for (int i = threadIdx.x; i < kTile; i += kThreads)
       tile[i] = first + i < length ? values[blockIdx.x * length + first + i] : 0.0f;
@@ -126,6 +130,7 @@ __global__ void long_sum_kernel(const float* __restrict__ values, float* __restr
     }
     __syncthreads();
   }
+#endif
   if (threadIdx.x == 0) results[blockIdx.x] = running;
 }
 

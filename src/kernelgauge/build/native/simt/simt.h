@@ -18,6 +18,7 @@
 
 #define __CUDA_ARCH__ 900
 #define __CUDACC__ 1
+#define KG_EMULATED 1
 #define __host__
 #define __device__
 #define __global__
