@@ -13,8 +13,8 @@ from support import cli, cli_json, problem
 from kernelgauge.analysis.listing import list_mutants
 from kernelgauge.analysis.protocols import find_protocol, kernelbench_protocols
 from kernelgauge.analysis.scores import score_run
-from kernelgauge.audit.benches import Workers
 from kernelgauge.audit.progress import Progress
+from kernelgauge.audit.workers import Workers
 from kernelgauge.build.syntax import Edit
 from kernelgauge.endpoint import KEY_VARIABLE, Endpoint, Patience
 from kernelgauge.errors import InputError, NoAnswerError

@@ -21,6 +21,10 @@ class TooSlowError(UnsupportedError):
     """We might answer at smaller sizes."""
 
 
+class OutOfMemoryError(UnsupportedError):
+    """We might answer with the device's memory to ourselves."""
+
+
 class BuildError(KernelgaugeError):
     """The solution can't be compiled, imported or constructed, by its own mistake."""
 

@@ -3,8 +3,8 @@
 from msgspec.structs import replace
 
 from kernelgauge.analysis.witness import failure, is_valid
-from kernelgauge.audit.benches import Workers
 from kernelgauge.audit.trials import float_constants, plan_trials, screening_trial
+from kernelgauge.audit.workers import Workers
 from kernelgauge.build.artifacts import Extension
 from kernelgauge.errors import KernelgaugeError, NoAnswerError, TooSlowError, UnsupportedError
 from kernelgauge.mutate.triton.mutations import has_kernels
@@ -29,7 +29,8 @@ def make_plan(subject: Subject, workers: Workers, *, screen: bool) -> Plan:
     if not screen:
         shapes = workers.emulator.shapes(subject.problem)
         trials = plan_trials({}, {}, [], has_weights=shapes.has_weights, constants=float_constants(subject.problem))
-        return _with_kernels(subject, Plan({}, trials, workers.judge.extensions(subject, trials[0]), []))
+        with workers.judge() as judge:
+            return _with_kernels(subject, Plan({}, trials, judge.extensions(subject, trials[0]), []))
     try:
         shapes, small = _affordable(subject, workers)
     except UnsupportedError as error:

@@ -1,6 +1,7 @@
 """What runs inside an audit's workers. Each call names all that it needs, so any worker can take it."""
 
 import functools
+import os
 
 import torch
 from msgspec.structs import replace
@@ -20,6 +21,9 @@ from kernelgauge.devices.hollow import HollowEmulator
 from kernelgauge.errors import BuildError, UnsupportedError
 from kernelgauge.library.graft import graft
 from kernelgauge.library.sites import Graft
+from kernelgauge.mutate.mutations import Mutation, find_mutations
+from kernelgauge.mutate.rule import UserRule
+from kernelgauge.mutate.triton import mutations as triton
 from kernelgauge.oracle.case import InvalidInput
 from kernelgauge.oracle.service import OracleService
 from kernelgauge.problem.cost import measure_cost
@@ -33,17 +37,21 @@ from kernelgauge.run.records import Baseline, Cell, Setting, Subject, Trial
 _SMALL = Budget(elements=2**16, products=2**20)
 _SMALL_ENOUGH = Budget(elements=2**18, products=2**22)
 _SUBJECTS_KEPT = 3
-_SPOT_CHECKS_KEPT = 16
+_SPOT_CHECKS_KEPT = 64
+_NICENESS = 10
+# A first guess at a subject's memory, from all the tensors of one call: the float64 answer, PyTorch's, and so on.
+_BYTES_AN_ELEMENT, _WORKSPACE_BYTES = 22, 4 * 2**30
 
 
 class Bench(OracleService):
     def __init__(self, kind: DeviceKind, lanes: int | None = None) -> None:
         super().__init__(kind)
-        if lanes:
+        if lanes:  # it compiles and screens for a GPU, whose own workers must never wait for a core
+            os.nice(_NICENESS)
             self._device.target = replace(self._device.target, lanes=lanes)
         triton_mutants.share_compiled_kernels()
-        self._subjects: dict[str, LoadedSubject] = {}
-        self._spot_checks: dict[str, SpotCheck] = {}
+        self._subjects: dict[Subject, LoadedSubject] = {}
+        self._spot_checks: dict[tuple[Subject, str], SpotCheck] = {}
 
     @functools.cached_property
     def _hollow(self) -> HollowEmulator:
@@ -62,6 +70,9 @@ class Bench(OracleService):
     def graft(self, problem: Problem, tensor_cores: bool = True) -> Graft:
         switch_dropout_off()
         return graft(problem, tensor_cores=tensor_cores)
+
+    def mutations(self, source: str, language: str, user_rules: tuple[UserRule, ...]) -> list[Mutation]:
+        return triton.find_mutations(source) if language == "triton" else find_mutations(source, user_rules, language)
 
     def compile(self, extension: Extension, target: Target) -> Built:
         try:
@@ -86,23 +97,43 @@ class Bench(OracleService):
         loaded = self._load(subject)
         with self._memory_blamed(subject.problem):
             try:
-                bounds = loaded.case(trial.recipe).bounds
+                bounds = loaded.case(trial).bounds
             except InvalidInput as refusal:
                 return Baseline(invalid=str(refusal))
             loaded.warm_up(trial)
             first = trial.required and not trial.conditions.poison
             length = measure_cost(subject.problem, trial.recipe.sizes).reduction_length if first else None
-            return Baseline(None, bounds, loaded.run(trial), length)
+            return Baseline(None, bounds, loaded.run_original(trial), length)
 
     def cell(self, subject: Subject, trial: Trial, swap: Swap, baseline_effort: float) -> Cell:
         """One call of a mutant."""
         loaded = self._load(subject)
-        loaded.warm_up(trial)
-        return loaded.run(trial, swap, baseline_effort)
+        with self._memory_blamed(subject.problem):
+            loaded.warm_up(trial)
+            return loaded.run_mutant(trial, swap, baseline_effort)
+
+    def memory_bytes(self) -> int:
+        return self._device.memory_bytes
+
+    def get_ready(self, subject: Subject, trial: Trial) -> int:
+        """Do what needs little of a GPU's memory, and guess how many bytes the rest will need."""
+        with self._memory_blamed(subject.problem):
+            self._load(subject).models.fresh(trial.recipe)
+        return _WORKSPACE_BYTES + _BYTES_AN_ELEMENT * measure_cost(subject.problem, trial.recipe.sizes).elements
+
+    def make_room(self, unload: bool) -> int:
+        """Give a GPU's memory back. Returns the most that was held since the last time."""
+        for loaded in self._subjects.values():
+            loaded.forget_cases()
+        self._keep_subjects(0 if unload else 1)
+        peak_bytes = torch.cuda.max_memory_reserved()
+        self._return_memory()
+        torch.cuda.reset_peak_memory_stats()
+        return peak_bytes
 
     def spot_check(self, subject: Subject, sizes: Sizes, swap: Swap | None) -> Observation:
         """With no swap, of the original."""
-        key = f"{subject.key} {sizes}"
+        key = subject, str(sizes)
         if key not in self._spot_checks:
             while len(self._spot_checks) >= _SPOT_CHECKS_KEPT:
                 del self._spot_checks[next(iter(self._spot_checks))]
@@ -110,10 +141,13 @@ class Bench(OracleService):
         return self._spot_checks[key].run(swap)
 
     def _load(self, subject: Subject) -> LoadedSubject:
-        if subject.key not in self._subjects:
-            while len(self._subjects) >= (_SUBJECTS_KEPT if self._device.emulated else 1):
-                del self._subjects[next(iter(self._subjects))]
+        if subject not in self._subjects:
+            self._keep_subjects(_SUBJECTS_KEPT - 1 if self._device.emulated else 0)
             self._return_memory()
-            self._subjects[subject.key] = LoadedSubject(subject, self._device, self._kernels)
-        self._subjects[subject.key].solution.install()
-        return self._subjects[subject.key]
+            self._subjects[subject] = LoadedSubject(subject, self._device, self._kernels)
+        self._subjects[subject].solution.install()
+        return self._subjects[subject]
+
+    def _keep_subjects(self, count: int) -> None:
+        while len(self._subjects) > count:
+            self._subjects.pop(next(iter(self._subjects))).unload()

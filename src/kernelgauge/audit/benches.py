@@ -1,43 +1,41 @@
 """An audit's workers, as typed calls."""
 
+import functools
 from typing import TypeVar
 
 from msgspec.structs import replace
 
 from kernelgauge.audit.swap import Swap
-from kernelgauge.build import runtime, toolchain
-from kernelgauge.build.artifacts import EMULATOR, Built, Extension, Target
-from kernelgauge.devices.choice import DeviceKind
+from kernelgauge.build.artifacts import Built, Extension, Target
 from kernelgauge.devices.facts import Observation
 from kernelgauge.errors import InputError, KernelgaugeError
 from kernelgauge.library.sites import Graft
-from kernelgauge.mutate.mutations import mutated_source
+from kernelgauge.mutate.mutations import Mutation, mutated_source
+from kernelgauge.mutate.rule import UserRule
 from kernelgauge.problem.recipe import Shapes, Sizes
 from kernelgauge.problem.source import Problem
 from kernelgauge.run.records import Baseline, Cell, Matrix, Mutant, Plan, Setting, Subject, Trial
-from kernelgauge.worker.pool import Pool, memory_share_bytes
-from kernelgauge.worker.process import ForkServer, WorkerLost
-from kernelgauge.worker.server import Spawn
+from kernelgauge.worker.pool import Pool
+from kernelgauge.worker.process import WorkerLost
 
 T = TypeVar("T")
 
-_BENCH = "kernelgauge.audit.bench"
 # Mutants have deadlines of their own. These catch what those can't: a loop in Python or in host code.
-_SETUP_TIMEOUT_S = 600
+SETUP_TIMEOUT_S = 600
 _CELL_TIMEOUT_S = 120
 _SPOT_CHECK_TIMEOUT_S = 60
+_SOURCES_REMEMBERED = 512  # the library's kernels come back in one problem after another
 
 
 class Benches:
     """The workers of one device."""
 
-    def __init__(self, server: ForkServer, kind: DeviceKind, size: int, lanes: int | None = None) -> None:
-        self.pool = Pool(
-            server, Spawn(f"{_BENCH}:Bench", [kind, lanes], memory_share_bytes(size) if kind == "cpu" else None), size
-        )
+    def __init__(self, pool: Pool) -> None:
+        self.pool = pool
+        self.mutations = functools.lru_cache(_SOURCES_REMEMBERED)(self._find_mutations)
 
     def setting(self) -> tuple[Setting, Target]:
-        return self.pool.call("setting", tuple[Setting, Target], timeout_s=_SETUP_TIMEOUT_S)
+        return self.pool.call("setting", tuple[Setting, Target], timeout_s=SETUP_TIMEOUT_S)
 
     def shapes(self, problem: Problem, rung: int = 0) -> Shapes:
         return self._about(problem, "shapes", Shapes, rung)
@@ -47,12 +45,16 @@ class Benches:
 
     def _about(self, problem: Problem, method: str, result: type[T], *rest: object) -> T:
         try:
-            return self.pool.call(method, result, problem, *rest, timeout_s=_SETUP_TIMEOUT_S)
+            return self.pool.call(method, result, problem, *rest, timeout_s=SETUP_TIMEOUT_S)
         except WorkerLost as lost:
             raise InputError(f"The problem {problem.name} can't be loaded: {lost}.") from None
 
     def extensions(self, subject: Subject, trial: Trial) -> list[Extension]:
-        return self.pool.call("extensions", list[Extension], subject, trial, timeout_s=_SETUP_TIMEOUT_S)
+        return self.pool.call("extensions", list[Extension], subject, trial, timeout_s=SETUP_TIMEOUT_S)
+
+    def _find_mutations(self, source: str, language: str, user_rules: tuple[UserRule, ...]) -> list[Mutation]:
+        """In a worker, since it would hold this process's interpreter for seconds while a GPU waits."""
+        return self.pool.call("mutations", list[Mutation], source, language, user_rules, timeout_s=SETUP_TIMEOUT_S)
 
     def compile(self, plan: Plan, extension: int, mutant: Mutant | None, target: Target) -> Built:
         """Raises BuildError. With no mutant, builds the original."""
@@ -71,7 +73,7 @@ class Benches:
     def baseline(self, subject: Subject, trial: Trial) -> Baseline:
         with self.pool.worker() as worker:
             try:
-                baseline = worker.call("baseline", Baseline, subject, trial, timeout_s=_SETUP_TIMEOUT_S)
+                baseline = worker.call("baseline", Baseline, subject, trial, timeout_s=SETUP_TIMEOUT_S)
             except WorkerLost as lost:
                 return Baseline(cell=_lost(lost))
             if baseline.cell and baseline.cell.observation.device_lost:
@@ -100,29 +102,3 @@ class Benches:
 
 def _lost(lost: WorkerLost) -> Cell:
     return Cell(Observation(error=str(lost), wild=True, device_lost=True))
-
-
-class Workers:
-    """The emulator's workers compile and screen. They judge too, unless a GPU's one worker does."""
-
-    def __init__(self, kind: DeviceKind, jobs: int) -> None:
-        toolchain.fingerprint()  # says what is missing before anything starts
-        self._server = ForkServer(_BENCH)
-        self.closed = False
-        self.judge = self.emulator = Benches(self._server, kind, jobs if kind == "cpu" else 1)
-        try:
-            runtime.prepare(EMULATOR)  # while the server imports torch
-            self.setting, self.target = self.judge.setting()
-            # A mutant is screened at the width that it will run at.
-            self.emulator_target = replace(EMULATOR, lanes=self.target.lanes)
-            if kind != "cpu":
-                self.emulator = Benches(self._server, "cpu", jobs, self.target.lanes)
-        except BaseException:
-            self.close()
-            raise
-
-    def close(self) -> None:
-        self.closed = True
-        self.emulator.pool.close()
-        self.judge.pool.close()
-        self._server.close()

@@ -1,19 +1,20 @@
 """Which mutants a subject gets."""
 
+import collections
 import difflib
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import msgspec
 
+from kernelgauge.audit.benches import Benches
 from kernelgauge.build.cache import digest
 from kernelgauge.errors import InputError, NoAnswerError
 from kernelgauge.mutate.catalogue import describe_rules
 from kernelgauge.mutate.export import describe_change
-from kernelgauge.mutate.mutations import Mutation, find_mutations
+from kernelgauge.mutate.mutations import Mutation
 from kernelgauge.mutate.pairs import pair_mutations
 from kernelgauge.mutate.rule import UserRule
-from kernelgauge.mutate.triton import mutations as triton
 from kernelgauge.run.records import Matrix, Mutant
 
 # The largest public solutions give under 3,000. A deep network gives more, and is sampled.
@@ -26,6 +27,7 @@ class Faults:
     pairs: int = 0  # faults at two places, beyond those
     user_rules: tuple[UserRule, ...] = ()
     only_rules: tuple[str, ...] = ()  # none: all
+    by_site: bool = False  # a sample takes from each site of a grafted solution in turn
 
     def __post_init__(self) -> None:
         known = [rule["id"] for rule in describe_rules(self.user_rules)]
@@ -34,12 +36,13 @@ class Faults:
             raise InputError(f"There is no rule {unknown!r}.{near} `kernelgauge rules` lists them.")
 
 
-def new_mutants(matrix: Matrix, faults: Faults) -> list[Mutant]:
+def new_mutants(matrix: Matrix, faults: Faults, benches: Benches) -> list[Mutant]:
     """Ids are hashes, so the lowest are a fair sample, and a larger sample holds every smaller one."""
     if faults.sample == 0 == faults.pairs:
         return []
-    found = sorted(_every_mutant(matrix, faults), key=lambda each: each.id)
-    singles = [each for each in found if not each.mutation.second_rule][: faults.sample]
+    found = sorted(_every_mutant(matrix, faults, benches), key=lambda each: each.id)
+    singles = [each for each in found if not each.mutation.second_rule]
+    singles = (_site_by_site(singles) if faults.by_site else singles)[: faults.sample]
     if len(singles) > MAX_MUTANTS and not matrix.audited.graft:
         raise NoAnswerError(f"It gives {len(singles)} mutants, and the limit is {MAX_MUTANTS}. Add --sample.")
     pairs = [each for each in found if each.mutation.second_rule][: faults.pairs]
@@ -51,17 +54,25 @@ def new_mutants(matrix: Matrix, faults: Faults) -> list[Mutant]:
     return new
 
 
-def _every_mutant(matrix: Matrix, faults: Faults) -> Iterator[Mutant]:
-    key, graft = matrix.audited.subject.key, matrix.audited.graft
-    mutations = [
-        _chosen(
-            triton.find_mutations(each.cuda)
-            if index == matrix.plan.triton
-            else find_mutations(each.cuda, faults.user_rules, each.language),
-            faults,
+def _site_by_site(mutants: list[Mutant]) -> list[Mutant]:
+    """Or a convolution, with ten times the faults of an activation, would take most of a sample."""
+    taken = collections.Counter[int | None]()
+    turns = {}
+    for mutant in mutants:
+        turns[mutant.id] = taken[mutant.site], digest(str(mutant.site).encode())
+        taken[mutant.site] += 1
+    return sorted(mutants, key=lambda each: turns[each.id])
+
+
+def _every_mutant(matrix: Matrix, faults: Faults, benches: Benches) -> Iterator[Mutant]:
+    key, graft, plan = matrix.audited.subject.key, matrix.audited.graft, matrix.plan
+    sources = [(e.cuda, "triton" if i == plan.triton else e.language) for i, e in enumerate(plan.extensions)]
+    found = dict(
+        benches.pool.each(
+            lambda each: (each, _chosen(benches.mutations(*each, faults.user_rules), faults)), set(sources)
         )
-        for index, each in enumerate(matrix.plan.extensions)
-    ]
+    )
+    mutations = [found[each] for each in sources]
     places: list[tuple[int, int | None]] = [(index, None) for index in range(len(mutations))]
     if graft:
         places = [(site.extension, index) for index, site in enumerate(graft.sites)]

@@ -1,27 +1,50 @@
-"""A subject loaded in a worker: its solution, its models and its recent cases."""
+"""A subject loaded in a worker: its solution, its models, and what it keeps of its recent trials."""
 
-import contextlib
-import copy
+import functools
+from dataclasses import dataclass
 from typing import Any
 
 import msgspec
-import torch
 
+from kernelgauge.audit.models import Models
+from kernelgauge.audit.recording import Recorder
+from kernelgauge.audit.replay import Replay
 from kernelgauge.audit.swap import Swap
 from kernelgauge.audit.swapping import swapped
 from kernelgauge.audit.triton_mutants import TERMS, load_mutant
 from kernelgauge.devices.base import Device
-from kernelgauge.devices.facts import Observation
+from kernelgauge.devices.facts import Conditions, Observation
+from kernelgauge.devices.module import Module
 from kernelgauge.devices.solution import Solution
 from kernelgauge.errors import BuildError, UnsupportedError
-from kernelgauge.oracle.case import Case, make_case
+from kernelgauge.library.standalone import is_graft_of
+from kernelgauge.oracle.case import PyTorchCase, make_case, make_pytorch_case
 from kernelgauge.oracle.kernels import Kernels
-from kernelgauge.oracle.reference import Reference
-from kernelgauge.problem.instance import Instance, weights_seed
-from kernelgauge.problem.recipe import Recipe
+from kernelgauge.problem.instance import Instance
 from kernelgauge.run.records import Cell, Subject, Trial
 
 _CASES_KEPT = 8  # on the emulator; on a GPU one may fill the memory
+_MUTANTS_KEPT = 1024
+
+
+@dataclass
+class _Recorded:
+    """The original's call on one trial."""
+
+    conditions: Conditions
+    cell: Cell
+    result: Any
+    replay: Replay | None
+
+
+@dataclass
+class _Kept:
+    case: PyTorchCase
+    recorded: _Recorded | None = None
+
+    @functools.cached_property
+    def fingerprint(self) -> int:
+        return self.case.fingerprint()
 
 
 class LoadedSubject:
@@ -30,82 +53,125 @@ class LoadedSubject:
         self._device = device
         self._kernels = kernels
         self.solution = Solution(subject.solution, device, problem=Instance(subject.problem), terms=TERMS)
-        self._references: dict[bytes, Reference] = {}
-        self._models: dict[bytes, torch.nn.Module] = {}
-        self._cases: dict[bytes, tuple[Case, list[int]]] = {}
-        self._warm = False
+        self._grafted = is_graft_of(subject.problem.source, subject.solution)
+        self._kept: dict[bytes, _Kept] = {}
+        self._mutants: dict[str, Module] = {}
+        self._harmless: set[str] = set()
+        self._warm = self._grafted
+        self._start_afresh()
 
-    def case(self, recipe: Recipe) -> Case:
-        key = msgspec.json.encode(recipe)
-        if key not in self._cases:
-            while len(self._cases) >= (_CASES_KEPT if self._device.emulated else 1):
-                del self._cases[next(iter(self._cases))]
-            case = make_case(self._reference(recipe), recipe, self._kernels)
-            self._cases[key] = case, case.checksum()
-        return self._cases[key][0]
+    def case(self, trial: Trial) -> PyTorchCase:
+        return self._keep(trial).case
+
+    def forget_cases(self) -> None:
+        self._kept.clear()
+
+    def unload(self) -> None:
+        while self._mutants:
+            self._mutants.popitem()[1].kg_unload()
 
     def warm_up(self, trial: Trial) -> None:
         """One unjudged call, in which a solution may build its extension or set itself up."""
         if not self._warm:
-            inputs = self._reference(trial.recipe).instance.inputs(trial.recipe, self._device.torch_device)
-            model = self._fresh_model(trial.recipe)
+            inputs = self.models.reference(trial.recipe).instance.inputs(trial.recipe, self._device.torch_device)
+            model = self.models.fresh(trial.recipe)
             with swapped(self.solution, None, self._device) as images:
                 self.solution.observe(model, inputs, trial.conditions, None, images)
             self._warm = True
 
-    def run(self, trial: Trial, swap: Swap | None = None, baseline_effort: float | None = None) -> Cell:
-        case = self.case(trial.recipe)
-        if swap and swap.solution:
-            result, seen = self._run_triton_mutant(swap.solution, trial, baseline_effort)
+    def run_original(self, trial: Trial) -> Cell:
+        return self._recorded(trial).cell if self._grafted else self._run_whole(trial, None, None)
+
+    def run_mutant(self, trial: Trial, swap: Swap, baseline_effort: float) -> Cell:
+        kept = self._keep(trial)
+        recorded = self._recorded(trial) if self._grafted and swap.site else None
+        replay = recorded and recorded.replay
+
+        def held() -> list[int]:
+            return replay.fingerprint_read(swap.site or "") if replay else []
+
+        # A write to the wrong buffer, or one that jumps a GPU's guard bands, could spoil every later cell. So a mutant
+        # is watched for that until it has once done no harm at a shape, and afterwards if it strays.
+        on_gpu, suspect = not self._device.emulated, f"{swap.built.digest} {swap.site} {trial.recipe.sizes}"
+        before = None if suspect in self._harmless else (held(), on_gpu and kept.fingerprint)
+        if recorded and replay and swap.site:
+            changed, seen = replay.run(swap.site, self._module(swap), baseline_effort)
+            unchanged = Cell(seen, recorded.cell.mismatch, recorded.cell.comparisons)
+            cell = _judged(kept.case, recorded.result, seen) if changed or seen.error else unchanged
         else:
-            model = self._fresh_model(trial.recipe)
-            with swapped(self.solution, swap, self._device) as images:
-                result, seen = self.solution.observe(model, case.inputs, trial.conditions, baseline_effort, images)
-        if seen.error:
-            return Cell(seen)
-        mismatch = case.mismatch(result)
-        cell = Cell(seen, mismatch, [] if mismatch else case.compare(result))
-        # On a GPU, a write that jumps the guard bands can land in the answer. The next cell then needs a new case.
-        key = msgspec.json.encode(trial.recipe)
-        suspect = seen.stray_writes or any(each.to_pytorch.by_candidate > 1e-4 for each in cell.comparisons)
-        if suspect and not self._device.emulated and case.checksum() != self._cases[key][1]:
-            del self._cases[key]
-            self._references.clear()
-            self._models.clear()
+            cell = self._run_whole(trial, swap, baseline_effort)
+        strayed = on_gpu and cell.observation.stray_writes
+        if cell.observation.device_lost or not (before or strayed):
+            return cell
+        if before != (held(), on_gpu and kept.case.fingerprint()):
+            self._harmless.discard(suspect)
+            self._start_afresh()
+        elif not strayed:
+            self._harmless.add(suspect)
         return cell
 
-    def _run_triton_mutant(self, source: str, trial: Trial, baseline_effort: float | None) -> tuple[Any, Observation]:
-        reference, inputs = self._reference(trial.recipe), self.case(trial.recipe).inputs
+    def _start_afresh(self) -> None:
+        self._kept.clear()
+        self.models = Models(self._problem, self.solution, self._device, grafted=self._grafted)
+
+    def _keep(self, trial: Trial) -> _Kept:
+        key = msgspec.json.encode([trial.recipe, trial.pytorch_only])
+        if key not in self._kept:
+            while len(self._kept) >= (_CASES_KEPT if self._device.emulated else 1):
+                del self._kept[next(iter(self._kept))]
+            make = make_pytorch_case if trial.pytorch_only else make_case
+            self._kept[key] = _Kept(make(self.models.reference(trial.recipe), trial.recipe, self._kernels))
+        return self._kept[key]
+
+    def _recorded(self, trial: Trial) -> _Recorded:
+        kept = self._keep(trial)
+        if not kept.recorded or kept.recorded.conditions != trial.conditions:
+            kept.recorded = None  # first, for its memory
+            kept.recorded = self._record(kept.case, trial)
+        return kept.recorded
+
+    def _record(self, case: PyTorchCase, trial: Trial) -> _Recorded:
+        recorder = Recorder(self.solution.namespace["_RUNTIME"], self._device, self._kernels)
+
+        def call() -> Any:
+            model = self.models.fresh(trial.recipe)  # within the call, so that its bands follow the conditions
+            with recorder.listening():
+                return self._device.call_on_copies(model, case.inputs)
+
+        with swapped(self.solution, None, self._device) as images:
+            result, seen = self._device.watch(call, trial.conditions, None, images)
+        seen.launches -= recorder.own_launches
+        cell = _judged(case, result, seen)
+        if seen.error or not recorder.recording:
+            return _Recorded(trial.conditions, cell, None, None)
+        replay = Replay(recorder.recording, trial.conditions, self._device, self._kernels)
+        return _Recorded(trial.conditions, cell, result, replay)
+
+    def _module(self, swap: Swap) -> Module:
+        if len(self._mutants) >= _MUTANTS_KEPT:
+            self.unload()
+        if swap.built.digest not in self._mutants:
+            self._mutants[swap.built.digest] = Module(swap.built, self._device.runtime)
+        return self._mutants[swap.built.digest]
+
+    def _run_whole(self, trial: Trial, swap: Swap | None, baseline_effort: float | None) -> Cell:
+        case, source = self.case(trial), swap.solution if swap else None
         try:
-            mutant = load_mutant(source, self._problem, self._device, self.solution.load_inline)
-            model = mutant.model(reference.instance, trial.recipe, reference.constant_parameters)
-            with contextlib.suppress(Exception), self._device.solution_scope():  # as in `_fresh_model`, for the bands
-                model = copy.deepcopy(model)
-            with swapped(self.solution, None, self._device) as images:
-                return mutant.observe(model, inputs, trial.conditions, baseline_effort, images)
-        except BuildError as error:  # at this shape
-            return None, Observation(error=str(error))
-        except UnsupportedError as error:  # nothing is known of it, so it is kept off a GPU
-            return None, Observation(error=str(error), wild=True)
-
-    def _reference(self, recipe: Recipe) -> Reference:
-        key = _model_key(recipe)
-        if key not in self._references:
-            self._references[key] = Reference(self._problem, recipe, self._device.torch_device)
-        return self._references[key]
-
-    def _fresh_model(self, recipe: Recipe) -> torch.nn.Module:
-        """A copy, so that what one mutant leaves in a weight or a workspace never reaches the next."""
-        key, reference = _model_key(recipe), self._reference(recipe)
-        if key not in self._models:
-            self._models[key] = self.solution.model(reference.instance, recipe, reference.constant_parameters)
-        self.solution.inherit_from(reference.instance)
-        try:
-            with self._device.solution_scope():
-                return copy.deepcopy(self._models[key])
-        except Exception:  # it holds something that can't be copied, such as a stream
-            return self._models.pop(key)
+            mutant = load_mutant(source, self._problem, self._device, self.solution.load_inline) if source else None
+            model = self.models.fresh(trial.recipe, mutant)
+            with swapped(self.solution, None if mutant else swap, self._device) as images:
+                observe = (mutant or self.solution).observe
+                result, seen = observe(model, case.inputs, trial.conditions, baseline_effort, images)
+        except (BuildError, UnsupportedError) as error:
+            if not source:
+                raise
+            # A Triton mutant may not compile at this shape. If we can't run it, it is kept off a GPU.
+            return Cell(Observation(error=str(error), wild=isinstance(error, UnsupportedError)))
+        return _judged(case, result, seen)
 
 
-def _model_key(recipe: Recipe) -> bytes:
-    return msgspec.json.encode([recipe.sizes, recipe.other_weights, weights_seed(recipe)])
+def _judged(case: PyTorchCase, result: Any, seen: Observation) -> Cell:
+    if seen.error:
+        return Cell(seen)
+    mismatch = case.mismatch(result)
+    return Cell(seen, mismatch, [] if mismatch else case.compare(result))

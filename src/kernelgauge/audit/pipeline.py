@@ -7,13 +7,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from kernelgauge.audit.admission import graft_and_plan, make_plan
-from kernelgauge.audit.benches import Workers
 from kernelgauge.audit.generation import Faults
 from kernelgauge.audit.needs import Wanted, extend_plan
 from kernelgauge.audit.planting import Planting
 from kernelgauge.audit.progress import Progress
 from kernelgauge.audit.search import Search
 from kernelgauge.audit.subjects import Given
+from kernelgauge.audit.workers import Workers
 from kernelgauge.build.artifacts import Built
 from kernelgauge.devices.choice import DeviceKind
 from kernelgauge.errors import InputError, KernelgaugeError, NoAnswerError
@@ -21,7 +21,7 @@ from kernelgauge.run.records import Audited, Matrix, Subject
 from kernelgauge.run.store import RunWriter
 from kernelgauge.worker.process import WorkerLost
 
-_PREPARED_AT_ONCE = 3  # while a GPU judges one subject, the cores compile and screen the next ones
+_PREPARED_AT_ONCE = 3  # while a GPU judges some subjects, the cores compile and screen the next ones
 
 
 @dataclass(frozen=True)
@@ -39,13 +39,19 @@ def run_audit(subjects: list[Given], out: Path, options: Options, progress: Prog
         store = stack.enter_context(contextlib.closing(RunWriter(out)))
         matrices = [_resumed(subject, store, out) for subject in subjects]
         threads = ThreadPoolExecutor(max(_PREPARED_AT_ONCE, options.jobs // 2))
-        stack.callback(threads.shutdown, cancel_futures=True)  # after the workers are gone, so that none waits on one
+        all_threads = stack.enter_context(contextlib.ExitStack())  # end after the workers, so that none waits on one
+        all_threads.callback(threads.shutdown, cancel_futures=True)
         workers = stack.enter_context(contextlib.closing(Workers(options.device, options.jobs)))
         store.settle(workers.setting)
         audit = _Audit(workers, store, options, progress)
-        prepared = (map if workers.setting.emulated else threads.map)(audit.prepare, subjects, matrices)
-        for matrix, builds in zip(matrices, prepared, strict=True):
-            audit.judge(matrix, builds)
+        if workers.setting.emulated:
+            judged: Iterator[Matrix] = map(audit.judge, matrices, map(audit.prepare, subjects, matrices))
+        else:
+            prepared = [threads.submit(audit.prepare, *each) for each in zip(subjects, matrices, strict=True)]
+            judging = ThreadPoolExecutor(workers.judged_at_once)
+            all_threads.callback(judging.shutdown, cancel_futures=True)
+            judged = judging.map(lambda matrix, builds: audit.judge(matrix, builds.result()), matrices, prepared)
+        for matrix in judged:
             progress.finished(matrix)
     if not any(matrix.audited.admitted for matrix in matrices):
         raise audit.refusals[0] if len(matrices) == 1 else NoAnswerError("None of the problems could be admitted.")
@@ -90,16 +96,17 @@ class _Audit:
                 self._store.put_subject(matrix.audited)
             extend_plan(matrix, self._options.wanted, self._store)
             if emulated:
-                Search(matrix, self._workers, self._store, self._progress).admit()
+                Search(matrix, self._workers, self._workers.emulator, self._store, self._progress).admit()
             return Planting(matrix, self._workers, self._store, self._progress).plant(self._options.faults)
         return {}
 
-    def judge(self, matrix: Matrix, builds: dict[str, Built]) -> None:
+    def judge(self, matrix: Matrix, builds: dict[str, Built]) -> Matrix:
         if not matrix.audited.refusal:
-            with self._refusing(matrix):
-                search = Search(matrix, self._workers, self._store, self._progress)
+            with self._refusing(matrix), self._workers.judge() as judge:
+                search = Search(matrix, self._workers, judge, self._store, self._progress)
                 search.admit()
                 search.search(builds, self._options.wanted)
+        return matrix
 
     @contextlib.contextmanager
     def _refusing(self, matrix: Matrix) -> Iterator[None]:

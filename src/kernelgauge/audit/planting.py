@@ -7,11 +7,11 @@ from collections.abc import Callable
 import msgspec
 
 from kernelgauge.audit.admission import UNSCREENED_HINT
-from kernelgauge.audit.benches import Workers
 from kernelgauge.audit.generation import Faults, new_mutants
 from kernelgauge.audit.progress import Progress
 from kernelgauge.audit.swap import Swap, swap_for
 from kernelgauge.audit.trials import screening_trial
+from kernelgauge.audit.workers import Workers
 from kernelgauge.build.artifacts import Built, Target
 from kernelgauge.devices.facts import Observation
 from kernelgauge.errors import BuildError, UnsupportedError
@@ -38,7 +38,7 @@ class Planting:
 
     def plant(self, faults: Faults) -> dict[str, Built]:
         """Returns the builds, for the judging device, of the mutants that have trials left."""
-        new = new_mutants(self._matrix, faults)
+        new = new_mutants(self._matrix, faults, self._workers.emulator)
         self._matrix.mutants = sorted(self._matrix.mutants + new, key=Mutant.place)
         self._save(new)
         fresh = self._at("generated")

@@ -14,10 +14,11 @@ from kernelgauge.analysis.witness import (
     witnesses_of,
 )
 from kernelgauge.audit.admission import require_correct
-from kernelgauge.audit.benches import Workers
+from kernelgauge.audit.benches import Benches
 from kernelgauge.audit.needs import Needs, Wanted
 from kernelgauge.audit.progress import Progress
 from kernelgauge.audit.swap import swap_for
+from kernelgauge.audit.workers import Workers
 from kernelgauge.build.artifacts import Built
 from kernelgauge.errors import KernelgaugeError
 from kernelgauge.run.records import Baseline, Cell, Cells, Matrix, Mutant
@@ -30,10 +31,11 @@ _SCOUTS_PAID = 3
 class Search:
     """Every choice depends on stored cells alone, so a resumed search goes on exactly as an unbroken one would."""
 
-    def __init__(self, matrix: Matrix, workers: Workers, store: RunWriter, progress: Progress) -> None:
+    def __init__(self, matrix: Matrix, workers: Workers, judge: Benches, store: RunWriter, progress: Progress) -> None:
         self._matrix = matrix
         self._trials = matrix.plan.trials
         self._workers = workers
+        self._judge = judge
         self._store = store
         self._progress = progress
         self._scouts = {each.scout for each in self._trials if each.scout is not None}
@@ -41,9 +43,9 @@ class Search:
         self._pools: dict[str, dict[Pool, int]] = {}
 
     def admit(self) -> None:
-        # Backwards, so that the case that mutants meet first is the one still in memory.
+        # Small ones first, and backwards, so that the case that mutants meet first is the one still in memory.
         required = [index for index, trial in enumerate(self._trials) if trial.required]
-        baselines = {index: self._baseline(index) for index in reversed(required)}
+        baselines = {index: self._baseline(index) for index in sorted(required, key=lambda i: (self._is_stated(i), -i))}
         for index in required:
             require_correct(self._trials[index], baselines[index])
         self._matrix.audited.admitted = True
@@ -63,6 +65,9 @@ class Search:
             mutant.finished = True
         self._store.put_mutants(self._matrix.name, mutants)
 
+    def _is_stated(self, index: int) -> bool:
+        return self._trials[index].recipe.sizes == self._matrix.plan.sizes
+
     def _seeking_order(self) -> list[int]:
         """A trial that another repeats is visited again after it, to confirm the failures that were not repeated."""
         pairs = [(index, trial.repeats) for index, trial in enumerate(self._trials) if trial.searched]
@@ -75,7 +80,7 @@ class Search:
 
         def place(index: int) -> tuple[bool, bool, int, bool]:
             recipe, required = recipes[index], self._trials[index].required
-            return recipe not in dense, recipe.sizes == recipes[0].sizes, recipes.index(recipe), not required
+            return recipe not in dense, self._is_stated(index), recipes.index(recipe), not required
 
         order = sorted(Needs(self._matrix, wanted).trials, key=place)
         # What a suite needs is known only once a mutant has met every dense input.
@@ -107,9 +112,9 @@ class Search:
     def _baseline(self, index: int) -> Baseline:
         if index not in self._matrix.baselines:
             try:
-                baseline = self._workers.judge.baseline(self._matrix.audited.subject, self._trials[index])
+                baseline = self._judge.baseline(self._matrix.audited.subject, self._trials[index])
             except KernelgaugeError as error:
-                if self._trials[index].required:
+                if self._trials[index].required or self._workers.closed:
                     raise
                 baseline = Baseline(invalid=str(error))
             self._matrix.baselines[index] = baseline
@@ -158,13 +163,13 @@ class Search:
 
         def attempt(mutant: Mutant) -> tuple[Mutant, list[Cell]]:
             swap = swap_for(self._matrix, mutant, self._builds[mutant.id])
-            call = functools.partial(self._workers.judge.cell, subject, self._trials[index], swap, baseline)
+            call = functools.partial(self._judge.cell, subject, self._trials[index], swap, baseline)
             attempts = [*self._cells(mutant).get(index, []), call()]
             if confirming and self._to_confirm(mutant, index, attempts):
                 attempts.append(call())
             return mutant, attempts
 
-        for mutant, attempts in self._workers.judge.pool.each(attempt, mutants):
+        for mutant, attempts in self._judge.pool.each(attempt, mutants):
             self._record(mutant, index, attempts)
 
     def _harms_gpu(self, cell: Cell) -> bool:

@@ -21,7 +21,7 @@ def swapped(solution: Solution, swap: Swap | None, device: Device) -> Iterator[l
     with contextlib.ExitStack() as stack:
         if swap and swap.site:
             mutant = stack.enter_context(loaded_briefly(swap.built, device.runtime))
-            stack.enter_context(replaced(solution, {swap.site: _on_guarded(device, mutant.run)}))
+            stack.enter_context(replaced(solution, {swap.site: on_guarded(device, mutant.run)}))
             modules.append(mutant)
         elif swap:
             stack.enter_context(solution.swapped(swap.extension, swap.built))
@@ -39,7 +39,7 @@ def replaced(solution: Solution, by_site: dict[str, Callable[..., None]]) -> Ite
         table.clear()
 
 
-def _on_guarded(device: Device, run: Callable[..., None]) -> Callable[..., None]:
+def on_guarded(device: Device, run: Callable[..., None]) -> Callable[..., None]:
     """On a GPU, what PyTorch's own operators return has no bands, and a stray load from it could fault."""
 
     def guarded_run(*arguments: Any) -> None:

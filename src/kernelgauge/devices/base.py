@@ -14,8 +14,13 @@ from kernelgauge.errors import KernelgaugeError, summarise
 from kernelgauge.problem.instance import is_out_of_memory
 
 
+def bytes_of(storage: torch.UntypedStorage) -> torch.Tensor:
+    return torch.empty(0, dtype=torch.uint8, device=storage.device).set_(storage)
+
+
 class Device(abc.ABC):
     emulated: ClassVar[bool]
+    memory_bytes: int
 
     def __init__(self, name: str, target: Target, torch_device: torch.device) -> None:
         self.name = name
@@ -26,6 +31,10 @@ class Device(abc.ABC):
     @abc.abstractmethod
     def guarded_bytes(self, count: int) -> torch.Tensor:
         """Unwritten memory between guard bands, as uint8."""
+
+    @abc.abstractmethod
+    def make_unwritten(self, storage: torch.UntypedStorage) -> None:
+        """Within a call: a buffer of an earlier call, under the same conditions, as if it had just been made."""
 
     @abc.abstractmethod
     def solution_scope(self) -> contextlib.AbstractContextManager[object]:
@@ -71,14 +80,13 @@ class Device(abc.ABC):
         baseline_effort: float | None = None,
         images: Sequence[LoadedImage] = (),
     ) -> tuple[Any, Observation]:
-        """Call a solution on its own guarded copies of the inputs."""
+        return self.watch(lambda: self.call_on_copies(call, inputs), conditions, baseline_effort, images)
 
-        def guarded_call() -> Any:
-            copies = [self.guarded_copy(each) if isinstance(each, torch.Tensor) else each for each in inputs]
-            with torch.no_grad(), self.solution_scope():
-                return call(*copies)
-
-        return self.watch(guarded_call, conditions, baseline_effort, images)
+    def call_on_copies(self, call: Callable[..., Any], inputs: list[Any]) -> Any:
+        """A solution gets its own guarded copies of the inputs."""
+        copies = [self.guarded_copy(each) if isinstance(each, torch.Tensor) else each for each in inputs]
+        with torch.no_grad(), self.solution_scope():
+            return call(*copies)
 
     def watch(
         self,
@@ -98,6 +106,7 @@ class Device(abc.ABC):
         observation = self.end()
         if isinstance(raised, KernelgaugeError) or (raised and baseline_effort is None and is_out_of_memory(raised)):
             raise raised
+        observation.out_of_memory = bool(raised and is_out_of_memory(raised))
         observation.launches, launch_error = self.runtime.take_launches()
         observation.error = observation.error or launch_error or (summarise(raised) if raised else None)
         return result, observation

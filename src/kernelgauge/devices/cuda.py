@@ -4,6 +4,7 @@ import contextlib
 import ctypes
 import itertools
 import time
+import weakref
 from collections import deque
 from collections.abc import Sequence
 
@@ -11,7 +12,7 @@ import torch
 
 from kernelgauge.build.artifacts import Target
 from kernelgauge.devices import cuda_shared
-from kernelgauge.devices.base import Device
+from kernelgauge.devices.base import Device, bytes_of
 from kernelgauge.devices.cudart import LoadedImage
 from kernelgauge.devices.facts import Conditions, Observation
 from kernelgauge.devices.guarding import Guarding
@@ -52,7 +53,10 @@ class Cuda(Device):
     def __init__(self) -> None:
         super().__init__(torch.cuda.get_device_name(), _target(), torch.device("cuda", 0))
         set_precision(tf32=False)
+        self.memory_bytes = torch.cuda.get_device_properties(0).total_memory
         self._poison = True
+        # Of each guarded buffer, the length of a band in words, and what its watched part holds.
+        self._guards: weakref.WeakKeyDictionary[torch.UntypedStorage, tuple[int, int]] = weakref.WeakKeyDictionary()
         self._bands: deque[tuple[torch.Tensor, int]] = deque()
         self._written: list[torch.Tensor] = []
         self._serials = itertools.count()
@@ -61,20 +65,26 @@ class Cuda(Device):
 
     def guarded_bytes(self, count: int) -> torch.Tensor:
         band = max(_WATCHED_BYTES, count // _BAND_SHARE // 512 * 512)
-        padded = -(-count // 4) * 4
-        memory = torch.empty(band + padded + band, dtype=torch.uint8, device=self.torch_device)
-        memory[band : band + padded].view(torch.int32).fill_(-1 if self._poison else 0)
+        memory = torch.empty(band + -(-count // 4) * 4 + band, dtype=torch.uint8, device=self.torch_device)
         # A NaN in every float type, and not the same for all buffers, so that a copy from band to band shows.
-        pattern = -2 - next(self._serials) % 126 if self._poison else 0
-        words = memory.view(torch.int32)
-        both = words.as_strided(
-            (2, _WATCHED_BYTES // 4), ((_WATCHED_BYTES + padded) // 4, 1), (band - _WATCHED_BYTES) // 4
-        )
+        self._guards[memory.untyped_storage()] = band // 4, -2 - next(self._serials) % 126 if self._poison else 0
+        self._fill(memory.view(torch.int32))
+        return memory[band : band + count]
+
+    def make_unwritten(self, storage: torch.UntypedStorage) -> None:
+        if storage in self._guards:
+            self._fill(bytes_of(storage).view(torch.int32))
+        else:
+            bytes_of(storage).fill_(0xFF if self._poison else 0)
+
+    def _fill(self, words: torch.Tensor) -> None:
+        (band, pattern), watched = self._guards[words.untyped_storage()], _WATCHED_BYTES // 4
+        words[band:-band].fill_(-1 if self._poison else 0)
+        both = words.as_strided((2, watched), (len(words) - 2 * band + watched, 1), band - watched)
         self._bands.append((both.fill_(pattern), pattern))
         # Watching a buffer keeps it alive, and a network makes thousands: the oldest are looked at now.
         while len(self._bands) > _MOST_WATCHED or (len(self._bands) > _FEWEST_WATCHED and self._holds_too_much()):
             self._look_at_oldest()
-        return memory[band : band + count]
 
     def _holds_too_much(self) -> bool:
         return sum(band.untyped_storage().nbytes() for band, _ in self._bands) > _MOST_WATCHED_BYTES

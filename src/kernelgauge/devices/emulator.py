@@ -12,7 +12,7 @@ from typing import Any
 import torch
 
 from kernelgauge.build.artifacts import EMULATOR
-from kernelgauge.devices.base import Device
+from kernelgauge.devices.base import Device, bytes_of
 from kernelgauge.devices.cudart import LoadedImage
 from kernelgauge.devices.emulated_cuda import EmulatedCuda
 from kernelgauge.devices.facts import Conditions, Observation
@@ -38,10 +38,12 @@ class _Report(ctypes.Structure):
 
 class Emulator(Device):
     emulated = True
+    memory_bytes = 2**32  # the least that a worker is allowed
 
     def __init__(self) -> None:
         super().__init__("emulator", EMULATOR, CPU)
         self.cuda = EmulatedCuda(self.runtime)
+        self._poison = True
         self.operator_elements = 0  # read and written by PyTorch's operators for a solution: a measure of their work
 
     def guarded_bytes(self, count: int) -> torch.Tensor:
@@ -51,6 +53,9 @@ class Emulator(Device):
         memory = memoryview((ctypes.c_char * count).from_address(address.value or 0))
         weakref.finalize(memory.obj, self.runtime.api.cudaFreeAsync, address, None)
         return torch.frombuffer(memory, dtype=torch.uint8)
+
+    def make_unwritten(self, storage: torch.UntypedStorage) -> None:
+        bytes_of(storage).fill_(0xFF if self._poison else 0)
 
     def create_shared(self, size_bytes: int) -> tuple[int, torch.Tensor]:
         descriptor = os.memfd_create("exchange", os.MFD_ALLOW_SEALING)
@@ -67,6 +72,7 @@ class Emulator(Device):
             yield
 
     def begin(self, conditions: Conditions, baseline_effort: float | None, images: Sequence[LoadedImage]) -> None:
+        self._poison = conditions.poison
         trips = _UNLIMITED_TRIPS if baseline_effort is None else int(_TRIPS_EXTRA + _TRIPS_FACTOR * baseline_effort)
         self.runtime.api.kg_begin(ctypes.byref(NativeConditions(trips, conditions.order, conditions.poison)))
 

@@ -23,5 +23,6 @@ class Observation(Struct, omit_defaults=True):
     stray_writes: bool = False  # it wrote in a guard band
     stray_reads: bool = False  # it read from one; known only of interpreted Triton
     device_lost: bool = False  # nothing more can run in this process
+    out_of_memory: bool = False
     launches: int = 0
     effort: float = 0  # loop trips on the emulator, seconds on a GPU

@@ -1,11 +1,11 @@
 """Make the proposed recipes trials of the run, and have the audit's search fill their cells for the survivors."""
 
 from kernelgauge.analysis.outcomes import Applied
-from kernelgauge.audit.benches import Workers
 from kernelgauge.audit.needs import Wanted
 from kernelgauge.audit.progress import Progress
 from kernelgauge.audit.search import Search
 from kernelgauge.audit.swap import swap_for
+from kernelgauge.audit.workers import Workers
 from kernelgauge.errors import KernelgaugeError
 from kernelgauge.ladder.records import Climb, Terms
 from kernelgauge.ladder.results import proposed, survivors_of
@@ -40,14 +40,15 @@ def judge_climb(
     builds = workers.emulator.pool.each(
         lambda mutant: (mutant.id, workers.emulator.compile(plan, mutant.extension, mutant, workers.target)), survivors
     )
-    Search(matrix, workers, store, progress).search(dict(builds), Wanted(rungs))
-    # The search skips an input once its rung has nothing left to kill. Its validity is still part of the result.
-    for index in (each for each in indices if each not in matrix.baselines):
-        try:
-            baseline = workers.judge.baseline(matrix.audited.subject, plan.trials[index])
-        except KernelgaugeError as error:
-            baseline = Baseline(invalid=str(error))
-        record(index, baseline)
+    with workers.judge() as judge:
+        Search(matrix, workers, judge, store, progress).search(dict(builds), Wanted(rungs))
+        # The search skips an input once its rung has nothing left to kill. Its validity is still part of the result.
+        for index in (each for each in indices if each not in matrix.baselines):
+            try:
+                baseline = judge.baseline(matrix.audited.subject, plan.trials[index])
+            except KernelgaugeError as error:
+                baseline = Baseline(invalid=str(error))
+            record(index, baseline)
 
 
 def screen_shape(matrix: Matrix, mutants: list[Mutant], sizes: Sizes, workers: Workers) -> str | None:

@@ -54,7 +54,7 @@ def run_ladder(folder: Path, asker: ByEndpoint | ByFiles | None, options: Option
         if asker:
             _ask(asker, ladder, matrices, path, progress)
         if unjudged := _unjudged(ladder, matrices):
-            from kernelgauge.audit.benches import Workers
+            from kernelgauge.audit.workers import Workers
             from kernelgauge.ladder.judging import judge_climb
 
             with contextlib.closing(Workers(choose_device(_device(run, options.device)), options.jobs)) as workers:

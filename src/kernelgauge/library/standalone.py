@@ -60,6 +60,11 @@ def write_solution(problem: str, modules: Iterable[str], entries: dict[str, Entr
     )
 
 
+def is_graft_of(problem: str, solution: str) -> bool:
+    """As this release or an earlier one wrote it, and with no fault added."""
+    return solution.startswith(problem.rstrip()) and solution.endswith(_SOLUTION[_SOLUTION.index("class ModelNew") :])
+
+
 def defined_names(source: str) -> set[str]:
     """At the top of a file, imports aside."""
     names = set()

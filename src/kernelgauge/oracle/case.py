@@ -1,7 +1,9 @@
 """One input with its answer: the float64 result, PyTorch's own, and the bound measured around them."""
 
+import contextlib
 import functools
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import torch
@@ -12,6 +14,7 @@ from kernelgauge.oracle.kernels import Kernels, smallest_of, unit_of
 from kernelgauge.oracle.legal import legal_arithmetic
 from kernelgauge.oracle.orders import Orders
 from kernelgauge.oracle.reference import Reference, mismatch, outputs_of
+from kernelgauge.problem.cost import tensors_in
 from kernelgauge.problem.recipe import Recipe
 
 # An honest kernel's worst element can be several times the worst of our sample, and no legal error is quite zero.
@@ -36,25 +39,50 @@ class InvalidInput(Exception):
     """The validity gate's refusal: no solution could be judged fairly on this input."""
 
 
-class Case:
-    def __init__(self, reference: Reference, recipe: Recipe, kernels: Kernels, legality: Legality) -> None:
-        self._legality = legality
+class PyTorchCase:
+    """All that a checker with a fixed tolerance knows of an input. It costs a fraction of a whole case."""
+
+    def __init__(self, reference: Reference, recipe: Recipe, kernels: Kernels) -> None:
         self.recipe = recipe
         self._reference = reference
         self._kernels = kernels
         self.inputs: list[Any] = reference.instance.inputs(recipe, reference.device)
-        self.exact = reference.run_exactly(self.inputs)  # first, since it needs the most memory
+        self.exact: list[torch.Tensor] = self._run_exactly()  # first, since it needs the most memory
         self.pytorch = reference.run(self.inputs)
+
+    def mismatch(self, result: object) -> str | None:
+        """Why the result can't even be compared: a wrong count, shape, type or device."""
+        return mismatch(result, self.pytorch)
+
+    def compare(self, result: object) -> list[Comparison]:
+        outputs = outputs_of(result, self._reference.device) or []
+        return [self._kernels.compare(*each, None, 0) for each in zip(outputs, self.pytorch, strict=True)]
+
+    @functools.cached_property
+    def bounds(self) -> list[Bound]:
+        if any(each.largest == INFINITE for each in self.compare(self.pytorch)):
+            raise InvalidInput("the answer is not finite")
+        return []
+
+    def fingerprint(self) -> int:
+        """Changes if a stray write has reached anything that this case holds."""
+        held = tensors_in([self.inputs, self.pytorch, self.exact])
+        return int(self._kernels.fingerprint([each.untyped_storage() for each in held if each.layout == torch.strided]))
+
+    def _run_exactly(self) -> list[torch.Tensor]:
+        return []
+
+
+class Case(PyTorchCase):
+    def __init__(self, reference: Reference, recipe: Recipe, kernels: Kernels, legality: Legality) -> None:
+        super().__init__(reference, recipe, kernels)
+        self._legality = legality
         if [each.shape for each in self.pytorch] != [each.shape for each in self.exact]:
             raise InvalidInput("the output's shape depends on rounding")
         self.rms = [float(torch.linalg.vector_norm(each)) / math.sqrt(max(1, each.numel())) for each in self.exact]
         if not all(map(math.isfinite, self.rms)):
             raise InvalidInput("the answer is not finite")
         self._excuse_near_ties()
-
-    def mismatch(self, result: object) -> str | None:
-        """Why the result can't even be compared: a wrong count, shape, type or device."""
-        return mismatch(result, self.pytorch)
 
     def compare(self, result: object) -> list[Comparison]:
         outputs = outputs_of(result, self._reference.device) or []
@@ -84,15 +112,8 @@ class Case:
         """Frees PyTorch's result, for a caller who has the bounds and will not look at `to_pytorch`."""
         self.pytorch = stand_ins
 
-    def checksum(self) -> list[int]:
-        """Changes if a stray write has reached anything that this case holds."""
-        held = [each for each in (*self.inputs, *self.pytorch, *self.exact) if isinstance(each, torch.Tensor)]
-        sums = []
-        for tensor in held:
-            raw = tensor.reshape(-1).view(torch.uint8)
-            whole = len(raw) // 8 * 8 if raw.storage_offset() % 8 == 0 else 0
-            sums.append(raw[:whole].view(torch.int64).sum() + raw[whole:].sum() if whole else raw.sum())
-        return torch.stack(sums).tolist()
+    def _run_exactly(self) -> list[torch.Tensor]:
+        return self._reference.run_exactly(self.inputs)
 
     def _run_legally(self, run: int, gain: float) -> tuple[list[torch.Tensor], Orders]:
         orders = Orders(self._kernels, self._reference.device, self.recipe.seed + run, gain)
@@ -138,9 +159,20 @@ class Case:
 
 
 def make_case(reference: Reference, recipe: Recipe, kernels: Kernels, legality: Legality | None = None) -> Case:
+    with _invalid_unless_own(recipe):
+        return Case(reference, recipe, kernels, legality or Legality())
+
+
+def make_pytorch_case(reference: Reference, recipe: Recipe, kernels: Kernels) -> PyTorchCase:
+    with _invalid_unless_own(recipe):
+        return PyTorchCase(reference, recipe, kernels)
+
+
+@contextlib.contextmanager
+def _invalid_unless_own(recipe: Recipe) -> Iterator[None]:
     """A model that raises on its own inputs is a broken problem. On a recipe of ours, it is only an invalid input."""
     try:
-        return Case(reference, recipe, kernels, legality or Legality())
+        yield
     except InputError as error:
         if recipe == Recipe(seed=recipe.seed, sizes=recipe.sizes):
             raise

@@ -52,7 +52,7 @@ __global__ void __launch_bounds__(kThreads) compare_kernel(const T* __restrict__
 #pragma unroll
     for (int i = 0; i < kInFlight; ++i) {
       const long index = min(first + i * kThreads, count - 1);  // the tail loads the last element again
-      got[i] = candidate[index], theirs[i] = pytorch[index], expected[i] = exact[index];
+      got[i] = candidate[index], theirs[i] = pytorch[index], expected[i] = exact ? exact[index] : NAN;
     }
 #pragma unroll
     for (int i = 0; i < kInFlight; ++i) {
@@ -90,6 +90,30 @@ __global__ void __launch_bounds__(kThreads) compare_kernel(const T* __restrict__
 #pragma unroll
   for (int i = 0; i < kCounts; ++i)
     if (counts[i]) atomicAdd(found + kFigures + i, (unsigned long long)counts[i]);
+}
+
+// Each word is scrambled with its place, so the sum is the same in any order, and no two changes cancel but by luck.
+template <class Word>
+__global__ void __launch_bounds__(kThreads) fingerprint_kernel(const Word* __restrict__ words, long count,
+                                                               unsigned long long salt, unsigned long long* total) {
+  constexpr int kWords = 2 * kInFlight;
+  unsigned long long sum = 0;
+  const long stride = (long)gridDim.x * kThreads * kWords;
+  for (long first = (long)blockIdx.x * kThreads * kWords + threadIdx.x; first < count; first += stride) {
+    Word loaded[kWords];
+#pragma unroll
+    for (int i = 0; i < kWords; ++i) loaded[i] = first + i * kThreads < count ? words[first + i * kThreads] : 0;
+#pragma unroll
+    for (int i = 0; i < kWords; ++i) {
+      const unsigned long long spread = ((salt + first + i * kThreads) << 32 | loaded[i]) * 0x9E3779B97F4A7C15ull;
+      sum += (spread ^ spread >> 32) * (spread | 1);
+    }
+  }
+#if __CUDA_ARCH__ >= 800
+  for (int apart = 16; apart; apart /= 2) sum += __shfl_down_sync(~0u, sum, apart);
+  if (threadIdx.x % 32) return;
+#endif
+  atomicAdd(total, sum);
 }
 
 // A thread takes one column of values[rows][length][columns] from end to end, in float32.
@@ -134,15 +158,20 @@ __global__ void long_sum_kernel(const float* __restrict__ values, float* __restr
   if (threadIdx.x == 0) results[blockIdx.x] = running;
 }
 
-void compare(torch::Tensor candidate, torch::Tensor pytorch, torch::Tensor exact, double floor, double smallest,
-             torch::Tensor found) {
-  const long count = candidate.numel();
+static int blocks_for(long count) {
   const long most_blocks = 32L * at::cuda::getCurrentDeviceProperties()->multiProcessorCount;
-  const int blocks = std::min(most_blocks, at::ceil_div(count, 64L * kThreads * kInFlight));
+  return std::min(most_blocks, at::ceil_div(count, 64L * kThreads * kInFlight));
+}
+
+void compare(torch::Tensor candidate, torch::Tensor pytorch, std::optional<torch::Tensor> exact, double floor,
+             double smallest, torch::Tensor found) {
+  const long count = candidate.numel();
+  const int blocks = blocks_for(count);
   auto launch = [&] (auto zero) {
     using T = decltype(zero);
-    compare_kernel<T><<<blocks, kThreads>>>(candidate.data_ptr<T>(), pytorch.data_ptr<T>(), exact.data_ptr<double>(),
-                                            count, floor, smallest, (unsigned long long*)found.data_ptr<int64_t>());
+    compare_kernel<T><<<blocks, kThreads>>>(candidate.data_ptr<T>(), pytorch.data_ptr<T>(),
+                                            exact ? exact->data_ptr<double>() : nullptr, count, floor, smallest,
+                                            (unsigned long long*)found.data_ptr<int64_t>());
   };
   switch (candidate.scalar_type()) {
     case torch::kFloat: return launch(float());
@@ -151,6 +180,16 @@ void compare(torch::Tensor candidate, torch::Tensor pytorch, torch::Tensor exact
     case torch::kLong: return launch(int64_t());
     default: return launch(double());
   }
+}
+
+void fingerprint(torch::Tensor bytes, int64_t salt, torch::Tensor total) {
+  auto launch = [&] (auto zero) {
+    using Word = decltype(zero);
+    const long count = bytes.numel() / sizeof(Word);
+    fingerprint_kernel<Word><<<blocks_for(count), kThreads>>>((const Word*)bytes.data_ptr<uint8_t>(), count, salt,
+                                                              (unsigned long long*)total.data_ptr<int64_t>());
+  };
+  bytes.numel() % 4 ? launch(uint8_t()) : launch(unsigned());
 }
 
 void running(torch::Tensor values, torch::Tensor results, bool multiply, bool keep_all) {

@@ -1,6 +1,7 @@
 """The kernels in kernels.cu, loaded onto a device."""
 
 import struct
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,7 @@ import torch
 
 from kernelgauge.build.artifacts import Built, Extension, Target
 from kernelgauge.build.builder import build
-from kernelgauge.devices.base import Device
+from kernelgauge.devices.base import Device, bytes_of
 from kernelgauge.devices.module import Module
 from kernelgauge.oracle.facts import ATOL_PER_RTOL, COUNTED_TOLERANCES, INFINITE, Comparison, Distance, Spread
 
@@ -20,6 +21,7 @@ _FIGURES = 12 + len(ATOL_PER_RTOL)
 _COUNTS = len(COUNTED_TOLERANCES) + 1
 # Nothing more exact than float64 is at hand, so its outputs get the room of a few hundred roundings a unit.
 _FLOAT64_UNIT = 2.0**-44
+_APART = 2_654_435_761  # in a fingerprint, between the places at which two buffers start
 
 
 def unit_of(dtype: torch.dtype) -> float:
@@ -41,16 +43,19 @@ def _shortened(figure: float) -> float:
 
 def build_kernels(target: Target) -> Built:
     source = _DECLARATIONS.with_suffix(".cu").read_text()
-    extension = Extension(_DECLARATIONS.read_text(), source, ("compare", "running"))
+    extension = Extension(_DECLARATIONS.read_text(), source, ("compare", "fingerprint", "running"))
     return build(extension, msgspec.structs.replace(target, supervised=False))
 
 
 class Kernels:
     def __init__(self, device: Device) -> None:
         self._module: Any = Module(build_kernels(device.target), device.runtime)
+        self._device = device.torch_device
 
-    def compare(self, candidate: torch.Tensor, pytorch: torch.Tensor, exact: torch.Tensor, rms: float) -> Comparison:
-        """One pass over the three, and no temporary unless the candidate is strided or of a rare type."""
+    def compare(
+        self, candidate: torch.Tensor, pytorch: torch.Tensor, exact: torch.Tensor | None, rms: float
+    ) -> Comparison:
+        """One pass, and no temporary unless the candidate is strided or of a rare type. `exact` may be left out."""
         dtype = candidate.dtype
         if dtype not in _FUSED_TYPES:
             candidate, pytorch = candidate.double(), pytorch.double()
@@ -70,6 +75,13 @@ class Kernels:
         return Comparison(
             error, relative, largest, to_float64, to_pytorch, name, spread if to_pytorch.absolute else None
         )
+
+    def fingerprint(self, storages: Sequence[torch.UntypedStorage]) -> torch.Tensor:
+        """A 64-bit hash of their bytes. It stays on the device, so that nothing waits for it."""
+        total = torch.zeros(1, dtype=torch.int64, device=self._device)
+        for index, storage in enumerate(each for each in storages if each.nbytes()):
+            self._module.fingerprint(bytes_of(storage), index * _APART, total)
+        return total
 
     def serial_sum(self, values: torch.Tensor) -> torch.Tensor:
         """[rows, length, columns] to [rows, columns]. PyTorch has no sum that is sure to be serial and float32."""

@@ -48,10 +48,10 @@ def mismatch(result: object, expected: list[torch.Tensor]) -> str | None:
 
 
 class Reference:
-    def __init__(self, problem: Problem, recipe: Recipe, device: torch.device) -> None:
+    def __init__(self, problem: Problem, recipe: Recipe, device: torch.device, *, drawn_there: bool = False) -> None:
         self.device = device
         self.instance = Instance(problem, recipe.sizes)
-        self.model = self.instance.model(device, weights_seed(recipe))
+        self.model = self.instance.model(device, weights_seed(recipe), drawn_there=drawn_there)
         self.constant_parameters = weights.constant_parameters(self.model) if recipe.other_weights else []
         weights.redraw(self.model, self.constant_parameters, weights_seed(recipe))
         self.forward_seed = FORWARD_SEED

@@ -9,7 +9,7 @@ import torch
 
 from kernelgauge.devices.base import Device
 from kernelgauge.devices.choice import DeviceKind, open_device
-from kernelgauge.errors import UnsupportedError
+from kernelgauge.errors import OutOfMemoryError
 from kernelgauge.oracle.kernels import Kernels
 from kernelgauge.problem.instance import is_out_of_memory
 from kernelgauge.problem.source import Problem
@@ -48,6 +48,6 @@ class OracleService:
         except (RuntimeError, MemoryError) as error:
             if not is_out_of_memory(error):
                 raise
-            raise UnsupportedError(
+            raise OutOfMemoryError(
                 f"The problem {problem.name} is too large for the {self._device.name}'s memory. Lower its sizes."
             ) from None

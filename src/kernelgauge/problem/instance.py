@@ -9,7 +9,7 @@ from typing import Any
 import numpy.random  # by name, or each worker would import it again
 import torch
 
-from kernelgauge.errors import InputError, KernelgaugeError, UnsupportedError, summarise
+from kernelgauge.errors import InputError, KernelgaugeError, OutOfMemoryError, summarise
 from kernelgauge.problem.constants import rewrite_constants
 from kernelgauge.problem.draws import Draws
 from kernelgauge.problem.placement import Placement
@@ -90,7 +90,7 @@ class Instance:
             raise
         except (Exception, SystemExit) as error:
             if is_out_of_memory(error):
-                raise UnsupportedError(
+                raise OutOfMemoryError(
                     f"The problem {self.problem.name} is too large for this machine: it ran out of memory {doing}. "
                     "Lower its sizes, or use a device with more memory."
                 ) from None
@@ -130,8 +130,9 @@ class Instance:
                     places.append(place)
         return places
 
-    def model(self, device: torch.device, seed: int = WEIGHTS_SEED) -> torch.nn.Module:
-        home = META if device == META else CPU
+    def model(self, device: torch.device, seed: int = WEIGHTS_SEED, *, drawn_there: bool = False) -> torch.nn.Module:
+        """Drawn on a GPU, large weights come a hundred times sooner, but are not the ones that a solution draws."""
+        home = device if drawn_there or device == META else CPU
         with self.blamed("while Model was constructed"):
             with home, Placement(home):
                 model = self.construct(self._namespace["Model"], seed)

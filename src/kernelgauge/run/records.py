@@ -36,6 +36,7 @@ class Trial(Struct, frozen=True, omit_defaults=True):
     deep: bool = False  # only for a mutant that has no witness yet, by the measured bound
     repeats: int | None = None  # an earlier trial of the same input; failing both is failing twice
     for_protocols: bool = False  # the witness search leaves it alone
+    pytorch_only: bool = False  # it has no bounds, and its cells know nothing of the float64 answer
 
     @property
     def searched(self) -> bool:

@@ -75,4 +75,5 @@ class Pool:
                 future.cancel()
 
     def close(self) -> None:
-        self._threads.shutdown(wait=False, cancel_futures=True)
+        """Work that is waiting fails once the server is closed. Cancelled here, it would never wake its caller."""
+        self._threads.shutdown(wait=False)

@@ -9,16 +9,26 @@ from typing import Any, Literal, TypeVar
 import msgspec
 from msgspec import Struct
 
-from kernelgauge.errors import BuildError, InputError, KernelgaugeError, TooSlowError, UnsupportedError
+from kernelgauge.errors import (
+    BuildError,
+    InputError,
+    KernelgaugeError,
+    OutOfMemoryError,
+    TooSlowError,
+    UnsupportedError,
+)
 
 T = TypeVar("T")
 # "question" comes before a result: the worker needs something done that it may not do itself.
-Kind = Literal["result", "question", "InputError", "TooSlowError", "UnsupportedError", "BuildError", "defect"]
+Kind = Literal[
+    "result", "question", "InputError", "TooSlowError", "OutOfMemoryError", "UnsupportedError", "BuildError", "defect"
+]
 
 MAX_MESSAGE_BYTES = 32 * 2**20
 _ERRORS: dict[Kind, type[KernelgaugeError]] = {
     "InputError": InputError,
     "TooSlowError": TooSlowError,
+    "OutOfMemoryError": OutOfMemoryError,
     "UnsupportedError": UnsupportedError,
     "BuildError": BuildError,
 }

@@ -1,0 +1,75 @@
+"""A subject's models at each set of sizes and weights. Drawing large weights takes seconds, so each is drawn once."""
+
+import contextlib
+import copy
+
+import msgspec
+import torch
+
+from kernelgauge.devices.base import Device
+from kernelgauge.devices.solution import Solution
+from kernelgauge.oracle.reference import Reference
+from kernelgauge.problem.cost import tensors_in
+from kernelgauge.problem.instance import META, weights_seed, without_dropout
+from kernelgauge.problem.placement import Placement
+from kernelgauge.problem.recipe import Recipe
+from kernelgauge.problem.source import Problem
+
+
+class Models:
+    def __init__(self, problem: Problem, solution: Solution, device: Device, *, grafted: bool) -> None:
+        self._problem, self._solution, self._device, self._grafted = problem, solution, device, grafted
+        self._references: dict[bytes, Reference] = {}
+        self._originals: dict[bytes, torch.nn.Module] = {}
+        self._reseeded = b""  # a protocol has new weights for each trial, and only the latest are kept
+
+    def reference(self, recipe: Recipe) -> Reference:
+        key = model_key(recipe)
+        if key not in self._references:
+            if reseeded := recipe.weights_seed is not None:
+                self._references.pop(self._reseeded, None)
+                self._originals.pop(self._reseeded, None)
+                self._reseeded = key
+            self._references[key] = Reference(
+                self._problem, recipe, self._device.torch_device, drawn_there=reseeded and self._grafted
+            )
+        return self._references[key]
+
+    def fresh(self, recipe: Recipe, mutant: Solution | None = None) -> torch.nn.Module:
+        """A copy, so that what one mutant leaves in a weight or a workspace never reaches the next."""
+        key, reference = model_key(recipe), self.reference(recipe)
+        if key not in self._originals:
+            self._originals[key] = self._original(recipe)
+        self._solution.inherit_from(reference.instance)
+        model = self._of_mutant(mutant, recipe, self._originals[key]) if mutant else self._originals[key]
+        try:
+            with self._device.solution_scope():
+                return copy.deepcopy(model)
+        except Exception:  # it holds something that can't be copied, such as a stream
+            del self._originals[key]
+            return model
+
+    def _original(self, recipe: Recipe) -> torch.nn.Module:
+        reference = self.reference(recipe)
+        if not self._grafted:
+            return self._solution.model(reference.instance, recipe, reference.constant_parameters)
+        model = copy.copy(reference.model)
+        model.__class__ = self._solution.namespace["ModelNew"]  # which adds only a forward() to the problem's
+        return model
+
+    def _of_mutant(self, mutant: Solution, recipe: Recipe, original: torch.nn.Module) -> torch.nn.Module:
+        """Over the original's tensors, if it can be constructed with no data."""
+        reference = self.reference(recipe)
+        with contextlib.suppress(Exception):
+            mutant.install()
+            mutant.inherit_from(reference.instance)
+            with META, Placement(META):
+                model = reference.instance.construct(mutant.namespace["ModelNew"], weights_seed(recipe))
+            for ours, theirs in zip(model.modules(), original.modules(), strict=True):
+                vars(ours).update({name: each for name, each in vars(theirs).items() if tensors_in(each)})
+            return without_dropout(model)
+        return mutant.model(reference.instance, recipe, reference.constant_parameters)
+
+
+def model_key(recipe: Recipe) -> bytes:
+    return msgspec.json.encode([recipe.sizes, recipe.other_weights, weights_seed(recipe)])

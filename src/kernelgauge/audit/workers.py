@@ -1,0 +1,81 @@
+"""All the workers of an audit."""
+
+import contextlib
+import queue
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from kernelgauge.audit.benches import SETUP_TIMEOUT_S, Benches
+from kernelgauge.audit.sharing import Memory, SharingBench
+from kernelgauge.build import runtime, toolchain
+from kernelgauge.build.artifacts import EMULATOR
+from kernelgauge.devices.choice import DeviceKind
+from kernelgauge.worker.pool import Pool, memory_share_bytes
+from kernelgauge.worker.process import ForkServer
+from kernelgauge.worker.server import Spawn
+
+_BENCH = "kernelgauge.audit.bench"
+_MOST_ON_A_GPU = 4  # more would only wait for each other's time slices
+_CORES_FOR_EACH = 4
+_IDLE_BYTES = 2 * 2**30  # a worker's context, its weights and its small trials
+_LEAST_SHARE = 8  # times that
+
+
+class Workers:
+    """The emulator's workers compile and screen. They judge too, unless a GPU's do."""
+
+    def __init__(self, kind: DeviceKind, jobs: int) -> None:
+        toolchain.fingerprint()  # says what is missing before anything starts
+        self._server = ForkServer(_BENCH)
+        self.closed = False
+        self.emulator = first = Benches(self._pool(kind, jobs if kind == "cpu" else 1))
+        self._on_gpu: list[SharingBench] = []
+        self._idle: queue.LifoQueue[SharingBench] = queue.LifoQueue()
+        try:
+            runtime.prepare(EMULATOR)  # while the server imports torch
+            self.setting, self.target = first.setting()
+            # A mutant is screened at the width that it will run at.
+            self.emulator_target = replace(EMULATOR, lanes=self.target.lanes)
+            if kind != "cpu":
+                self._share_gpu(first, kind, jobs)
+                self.emulator = Benches(self._pool("cpu", jobs, self.target.lanes))
+        except BaseException:
+            self.close()
+            raise
+
+    @property
+    def judged_at_once(self) -> int:
+        return max(1, len(self._on_gpu))
+
+    @contextlib.contextmanager
+    def judge(self) -> Iterator[Benches]:
+        """For one subject."""
+        if not self._on_gpu:
+            yield self.emulator
+            return
+        bench = self._idle.get()
+        try:
+            yield bench
+        finally:
+            bench.leave_subject()
+            self._idle.put(bench)
+
+    def close(self) -> None:
+        self.closed = True
+        for each in (self.emulator, *self._on_gpu):
+            each.pool.close()
+        self._server.close()
+
+    def _pool(self, kind: DeviceKind, size: int, lanes: int | None = None) -> Pool:
+        memory_bytes = memory_share_bytes(size) if kind == "cpu" else None
+        return Pool(self._server, Spawn(f"{_BENCH}:Bench", [kind, lanes], memory_bytes), size)
+
+    def _share_gpu(self, first: Benches, kind: DeviceKind, jobs: int) -> None:
+        total_bytes = first.pool.call("memory_bytes", int, timeout_s=SETUP_TIMEOUT_S)
+        count = max(1, min(_MOST_ON_A_GPU, jobs // _CORES_FOR_EACH, total_bytes // (_LEAST_SHARE * _IDLE_BYTES)))
+        memory = Memory(max(1, total_bytes - count * _IDLE_BYTES))
+        pools = [first.pool, *(self._pool(kind, 1) for _ in range(count - 1))]
+        self._on_gpu = [SharingBench(each, memory) for each in pools]
+        for each in reversed(self._on_gpu):
+            self._idle.put(each)
