@@ -20,12 +20,13 @@ class Applied:
         self._matrix = matrix
         self.absent: list[Trial] = []  # trials that the plan lacks
         self.trials: list[int] = []
-        columns = [(each.recipe, each.conditions) for each in matrix.plan.trials]
-        for wanted in protocol.trials(matrix.plan, contract):
+        wanted = protocol.trials(matrix.plan, contract)
+        serving = [_serves(each, wanted) and (each.recipe, each.conditions) for each in matrix.plan.trials]
+        for each in wanted:
             try:
-                self.trials.append(columns.index((wanted.recipe, wanted.conditions)))
+                self.trials.append(serving.index((each.recipe, each.conditions)))
             except ValueError:
-                self.absent.append(wanted)
+                self.absent.append(each)
         self.trials = list(dict.fromkeys(self.trials))
         self.fair: list[int] = []  # it passes the original there. Only these earn kills.
         self.false_rejects: list[int] = []
@@ -77,10 +78,15 @@ def scorable(run: Run | Stream, contract: Contract) -> list[Protocol]:
     admitted = [each.plan for each in run.subjects if each.admitted and each.plan]
     found = list(shipped_protocols())
     for plan in admitted:
-        held = set(map(_column, plan.trials))
-        found = [each for each in found if held.issuperset(map(_column, each.trials(plan, contract)))]
+        held = {_column(each, pytorch_only) for each in plan.trials for pytorch_only in (True, each.pytorch_only)}
+        found = [each for each in found if all(_column(t, t.pytorch_only) in held for t in each.trials(plan, contract))]
     return found if found and admitted else kernelbench_protocols()
 
 
-def _column(trial: Trial) -> Hashable:
-    return replace(trial.recipe, sizes=frozenset(trial.recipe.sizes.items())), trial.conditions
+def _serves(trial: Trial, wanted: list[Trial]) -> bool:
+    """A protocol's trials all need the float64 answer, or none does."""
+    return not trial.pytorch_only or bool(wanted and wanted[0].pytorch_only)
+
+
+def _column(trial: Trial, pytorch_only: bool) -> Hashable:
+    return replace(trial.recipe, sizes=frozenset(trial.recipe.sizes.items())), trial.conditions, pytorch_only

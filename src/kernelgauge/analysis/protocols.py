@@ -68,12 +68,13 @@ class Protocol(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     def trials(self, plan: Plan, contract: Contract) -> list[Trial]:
         has_weights = any(each.recipe.other_weights for each in plan.trials)
+        pytorch_only = self.compare.form != "measured" and self.compare.reference == "pytorch"
         trials = []
         for each in self.inputs:
             if (each.contract, contract) == ("general", "fixed") or (each.weights == "other" and not has_weights):
                 continue
             for sizes in (each.shapes == "edges" and plan.screens[1:]) or [plan.sizes]:
-                trials += _trials_of(each, each.prefill or self.prefill, tuple(sizes.items()), has_weights)
+                trials += _trials_of(each, each.prefill or self.prefill, tuple(sizes.items()), has_weights, pytorch_only)
         return trials
 
     def compared_as(self, other: "Protocol") -> "Protocol":
@@ -89,13 +90,13 @@ class Protocol(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 
 @functools.lru_cache(maxsize=4096)  # one problem after another has the same
-def _trials_of(given: Input, prefill: Prefill, sizes: tuple[tuple[str, int], ...], has_weights: bool) -> list[Trial]:
+def _trials_of(given: Input, prefill: Prefill, sizes: tuple[tuple[str, int], ...], has_weights: bool, pytorch_only: bool) -> list[Trial]:
     conditions, trials = Conditions(prefill == "nan", _ORDERS[given.order]), []
     for seed in range(given.seed, given.seed + given.trials):
         recipe = replace(given.kind, sizes=dict(sizes), seed=seed, other_weights=given.weights == "other")
         if given.weights == "reseeded" and has_weights:
             recipe = replace(recipe, weights_seed=seed)
-        trials.append(Trial(recipe, conditions, for_protocols=True))
+        trials.append(Trial(recipe, conditions, for_protocols=True, pytorch_only=pytorch_only))
     return trials
 
 

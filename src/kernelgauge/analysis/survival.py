@@ -3,7 +3,7 @@
 from typing import Literal
 
 from kernelgauge.analysis.outcomes import Applied
-from kernelgauge.analysis.witness import Pool, exceeds, fails, is_valid
+from kernelgauge.analysis.witness import Pool, errs, exceeds, fails, is_valid
 from kernelgauge.devices.facts import NATURAL_ORDER
 from kernelgauge.run.records import Matrix, Mutant
 
@@ -24,7 +24,7 @@ def why_missed(matrix: Matrix, mutant: Mutant, applied: Applied, witnesses: dict
     strayed = False
     for each in applied.fair:
         cell = cells[each][0]
-        if exceeds(cell, baselines[each].bounds) and is_valid(baselines[each]):
+        if errs(cell, baselines[each]) and (trials[each].pytorch_only or is_valid(baselines[each])):
             return "tolerance"
         strayed |= cell.observation.stray_writes
     if strayed:

@@ -15,6 +15,7 @@ Pool = tuple[Definition, Contract]
 Status = Literal["not_compiled", "duplicate", "equivalent", "crashing", "unwitnessed", "witnessed"]
 
 PAPER_TOLERANCE = 1e-2
+_FAR_FURTHER, _ROUNDING = 8, 2.0**-23
 
 
 def fails_allclose(cell: Cell, tolerance: float) -> bool:
@@ -55,15 +56,25 @@ def exceeds(cell: Cell, bounds: list[Bound]) -> bool:
     return False
 
 
+def errs(cell: Cell, baseline: Baseline) -> bool:
+    """Past its bounds. On a trial that has none: far further from PyTorch's result than the original is."""
+    if baseline.bounds or cell.observation.error or cell.mismatch:
+        return exceeds(cell, baseline.bounds)
+    return any(
+        its.to_pytorch.absolute > _FAR_FURTHER * max(usual.to_pytorch.absolute, _ROUNDING * usual.largest)
+        for its, usual in zip(cell.comparisons, baseline.cell.comparisons if baseline.cell else [], strict=False)
+    )
+
+
 def fails(cell: Cell, baseline: Baseline, definition: Definition) -> bool:
     if definition == "paper":
         return fails_allclose(cell, PAPER_TOLERANCE)
-    return cell.observation.stray_writes or exceeds(cell, baseline.bounds)
+    return cell.observation.stray_writes or errs(cell, baseline)
 
 
 def is_valid(baseline: Baseline | None, definition: Definition = "measured") -> bool:
     """The oracle admitted the input, and the unmutated solution passes on it."""
-    if baseline is None or baseline.cell is None:
+    if baseline is None or baseline.cell is None or not baseline.bounds:
         return False
     return not fails(baseline.cell, baseline, "measured") and not fails(baseline.cell, baseline, definition)
 

@@ -83,27 +83,26 @@ class LoadedSubject:
         return self._recorded(trial).cell if self._grafted else self._run_whole(trial, None, None)
 
     def run_mutant(self, trial: Trial, swap: Swap, baseline_effort: float) -> Cell:
-        kept = self._keep(trial)
-        recorded = self._recorded(trial) if self._grafted and swap.site else None
-        replay = recorded and recorded.replay
-
-        def held() -> list[int]:
-            return replay.fingerprint_read(swap.site or "") if replay else []
-
-        # A write to the wrong buffer, or one that jumps a GPU's guard bands, could spoil every later cell. So a mutant
-        # is watched for that until it has once done no harm at a shape, and afterwards if it strays.
-        on_gpu, suspect = not self._device.emulated, f"{swap.built.digest} {swap.site} {trial.recipe.sizes}"
-        before = None if suspect in self._harmless else (held(), on_gpu and kept.fingerprint)
-        if recorded and replay and swap.site:
-            changed, seen = replay.run(swap.site, self._module(swap), baseline_effort)
+        """A write to the wrong buffer, or one that jumps a GPU's guard bands, could spoil every later cell. So a mutant
+        is watched for that until it has once done no harm at a shape, and afterwards if it strays."""
+        kept, site, on_gpu = self._keep(trial), swap.site or "", not self._device.emulated
+        recorded = self._recorded(trial) if self._grafted and site else None
+        replay = recorded.replay if recorded else None
+        suspect = f"{swap.built.digest} {site} {trial.recipe.sizes}"
+        watched = suspect not in self._harmless
+        read = replay.fingerprint_read(site) if replay and watched else None
+        answers = kept.fingerprint if on_gpu and watched else None
+        if recorded and replay:
+            changed, seen = replay.run(site, self._module(swap), baseline_effort)
             unchanged = Cell(seen, recorded.cell.mismatch, recorded.cell.comparisons)
             cell = _judged(kept.case, recorded.result, seen) if changed or seen.error else unchanged
         else:
             cell = self._run_whole(trial, swap, baseline_effort)
         strayed = on_gpu and cell.observation.stray_writes
-        if cell.observation.device_lost or not (before or strayed):
+        if cell.observation.device_lost or not (watched or strayed):
             return cell
-        if before != (held(), on_gpu and kept.case.fingerprint()):
+        may_have_jumped = strayed or (on_gpu and not replay)  # the library's mutants were screened at this very shape
+        if (replay and read != replay.fingerprint_read(site)) or (may_have_jumped and answers != kept.case.fingerprint()):
             self._harmless.discard(suspect)
             self._start_afresh()
         elif not strayed:

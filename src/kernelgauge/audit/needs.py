@@ -49,9 +49,10 @@ def extend_plan(matrix: Matrix, wanted: Wanted, store: RunWriter) -> None:
     """Append the trials that the plan lacks, and reopen the finished mutants that need a cell. Call before planting."""
     trials = matrix.plan.trials
     planned = len(trials)
-    for _, applied in Needs(matrix, wanted).protocols:
-        for trial in applied.absent:
-            trials += [trial] * (trial not in trials)
+    for protocol in protocols_to_fill(wanted.protocols):
+        for contract in CONTRACTS:
+            for trial in Applied(protocol, matrix, contract).absent:
+                trials += [trial] * (trial not in trials)
     if len(trials) > planned:
         store.put_subject(matrix.audited)
     needs = Needs(matrix, wanted)

@@ -38,12 +38,13 @@ def run_audit(subjects: list[Given], out: Path, options: Options, progress: Prog
     with contextlib.ExitStack() as stack:
         store = stack.enter_context(contextlib.closing(RunWriter(out)))
         matrices = [_resumed(subject, store, out) for subject in subjects]
-        threads = ThreadPoolExecutor(max(_PREPARED_AT_ONCE, options.jobs // 2))
+        prepared_at_once = max(1, min(len(subjects), max(_PREPARED_AT_ONCE, options.jobs // 2)))
+        threads = ThreadPoolExecutor(prepared_at_once)
         all_threads = stack.enter_context(contextlib.ExitStack())  # end after the workers, so that none waits on one
         all_threads.callback(threads.shutdown, cancel_futures=True)
         workers = stack.enter_context(contextlib.closing(Workers(options.device, options.jobs)))
         store.settle(workers.setting)
-        audit = _Audit(workers, store, options, progress)
+        audit = _Audit(workers, store, options, progress, -(-options.jobs // prepared_at_once) + 1)
         if workers.setting.emulated:
             judged: Iterator[Matrix] = map(audit.judge, matrices, map(audit.prepare, subjects, matrices))
         else:
@@ -72,7 +73,8 @@ def _resumed(given: Given, store: RunWriter, out: Path) -> Matrix:
 
 
 class _Audit:
-    def __init__(self, workers: Workers, store: RunWriter, options: Options, progress: Progress) -> None:
+    def __init__(self, workers: Workers, store: RunWriter, options: Options, progress: Progress, cores: int) -> None:
+        self._cores = cores  # for each subject that is being prepared
         self._workers = workers
         self._store = store
         self._options = options
@@ -97,7 +99,7 @@ class _Audit:
             extend_plan(matrix, self._options.wanted, self._store)
             if emulated:
                 Search(matrix, self._workers, self._workers.emulator, self._store, self._progress).admit()
-            return Planting(matrix, self._workers, self._store, self._progress).plant(self._options.faults)
+            return Planting(matrix, self._workers, self._store, self._progress, self._cores).plant(self._options.faults)
         return {}
 
     def judge(self, matrix: Matrix, builds: dict[str, Built]) -> Matrix:

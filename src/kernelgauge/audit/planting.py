@@ -19,15 +19,18 @@ from kernelgauge.run.records import Baseline, Matrix, Mutant
 from kernelgauge.run.store import RunWriter
 from kernelgauge.worker.process import WorkerLost
 
+_LARGEST_BATCH = 32
+
 
 class Planting:
     """Each step stores what it learns, and skips what is stored, so a run resumes where it stopped."""
 
-    def __init__(self, matrix: Matrix, workers: Workers, store: RunWriter, progress: Progress) -> None:
+    def __init__(self, matrix: Matrix, workers: Workers, store: RunWriter, progress: Progress, cores: int) -> None:
         self._matrix = matrix
         self._workers = workers
         self._store = store
         self._progress = progress
+        self._cores = cores
         self._pool = workers.emulator.pool
         self._triton_builds: dict[str, Built] = {}
         self._plain_target = (
@@ -89,10 +92,12 @@ class Planting:
         else:
             baselines = [self._workers.emulator.baseline(subject, screening_trial(each)) for each in screens]
             screen = functools.partial(self._screen, baselines, self._can_spot_check())
-        for mutant in self._progress.track(
-            self._matrix.name, "screening", len(mutants), self._pool.each(screen, mutants)
-        ):
-            self._save([mutant])
+        # A worker that joins in must first load the solution at every shape, so each takes a batch.
+        size = min(_LARGEST_BATCH, -(-len(mutants) // self._cores)) if not self._workers.setting.emulated else 1
+        batches = [mutants[start : start + size] for start in range(0, len(mutants), size)]
+        screened = self._pool.each(lambda batch: list(map(screen, batch)), batches)
+        for batch in self._progress.track(self._matrix.name, "screening", len(batches), screened):
+            self._save(batch)
 
     def _screen(self, baselines: list[Baseline], spot_check: bool, mutant: Mutant) -> Mutant:
         plan, subject, swap = self._matrix.plan, self._matrix.audited.subject, self._swap(mutant)

@@ -56,16 +56,16 @@ class Replay:
         seen.launches = len(launches)
         return bool(changed), seen
 
-    def fingerprint_read(self, site: str) -> list[int]:
+    def fingerprint_read(self, site: str) -> int:
         """Of what the site's launches only read. It holds from one mutant to the next, unless one of them strays."""
         launches = self._launches.get(site)
         if not launches:
-            return []
+            return 0
         start = self._start_for(min(launches))
         self._catch_up(start)
         rewritten = {each for step in self._steps[start:] for each in step.written}
         read = dict.fromkeys(each for launch in launches.values() for each in launch.only_read)
-        return [int(self._kernels.fingerprint([each for each in read if each not in rewritten]))]
+        return int(self._kernels.fingerprint([each for each in read if each not in rewritten]))
 
     def _start_for(self, index: int) -> int:
         return next(each for each in self._starts if each <= index)

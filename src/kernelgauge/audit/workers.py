@@ -38,6 +38,8 @@ class Workers:
             # A mutant is screened at the width that it will run at.
             self.emulator_target = replace(EMULATOR, lanes=self.target.lanes)
             if kind != "cpu":
+                if kind == "cuda":  # the machine code that tells twins apart is then the GPU's own, compiled once
+                    self.emulator_target = replace(self.target, kind="emulator")
                 self._share_gpu(first, kind, jobs)
                 self.emulator = Benches(self._pool("cpu", jobs, self.target.lanes))
         except BaseException:
