@@ -74,7 +74,9 @@ class Protocol(Struct, frozen=True, kw_only=True, omit_defaults=True):
             if (each.contract, contract) == ("general", "fixed") or (each.weights == "other" and not has_weights):
                 continue
             for sizes in (each.shapes == "edges" and plan.screens[1:]) or [plan.sizes]:
-                trials += _trials_of(each, each.prefill or self.prefill, tuple(sizes.items()), has_weights, pytorch_only)
+                trials += _trials_of(
+                    each, each.prefill or self.prefill, tuple(sizes.items()), has_weights, pytorch_only
+                )
         return trials
 
     def compared_as(self, other: "Protocol") -> "Protocol":
@@ -90,7 +92,9 @@ class Protocol(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 
 @functools.lru_cache(maxsize=4096)  # one problem after another has the same
-def _trials_of(given: Input, prefill: Prefill, sizes: tuple[tuple[str, int], ...], has_weights: bool, pytorch_only: bool) -> list[Trial]:
+def _trials_of(
+    given: Input, prefill: Prefill, sizes: tuple[tuple[str, int], ...], has_weights: bool, pytorch_only: bool
+) -> list[Trial]:
     conditions, trials = Conditions(prefill == "nan", _ORDERS[given.order]), []
     for seed in range(given.seed, given.seed + given.trials):
         recipe = replace(given.kind, sizes=dict(sizes), seed=seed, other_weights=given.weights == "other")

@@ -102,7 +102,9 @@ class LoadedSubject:
         if cell.observation.device_lost or not (watched or strayed):
             return cell
         may_have_jumped = strayed or (on_gpu and not replay)  # the library's mutants were screened at this very shape
-        if (replay and read != replay.fingerprint_read(site)) or (may_have_jumped and answers != kept.case.fingerprint()):
+        if (replay and read != replay.fingerprint_read(site)) or (
+            may_have_jumped and answers != kept.case.fingerprint()
+        ):
             self._harmless.discard(suspect)
             self._start_afresh()
         elif not strayed:
