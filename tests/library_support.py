@@ -3,14 +3,17 @@
 import itertools
 import sys
 
+import torch
 from msgspec.structs import replace
 
 from kernelgauge.devices.facts import FORWARD_ORDER, REVERSE_ORDER, Conditions
 from kernelgauge.devices.solution import Solution
+from kernelgauge.library.catalogue import written_places
 from kernelgauge.library.graft import graft
 from kernelgauge.oracle.case import InvalidInput, make_case
 from kernelgauge.oracle.facts import Legality
 from kernelgauge.oracle.reference import FORWARD_SEED, Reference
+from kernelgauge.problem.cost import tensors_in
 from kernelgauge.problem.instance import seed_everything
 from kernelgauge.problem.recipe import Recipe
 from kernelgauge.problem.source import Problem
@@ -23,6 +26,24 @@ USUAL = (Recipe("normal", scale=4, other_weights=True), Recipe(), Recipe(scale=-
 def load_solution(source, device):
     """The solution, and its module."""
     return Solution(source, device), sys.modules["solution"]
+
+
+def writing_only_where_known(runtime):
+    """An audit replays a launch on the buffers that it only read, so it must know which those are."""
+    launch = runtime.launch
+
+    def checked(entry, arguments):
+        with torch._C._DisableTorchDispatch(), torch._C.DisableTorchFunction():
+            written = [arguments[i].untyped_storage() for i in written_places(runtime.sources[entry.kernel])]
+            read = [e.untyped_storage() for e in tensors_in(arguments) if e.untyped_storage() not in written]
+            used = [e for e in tensors_in(arguments) if e.untyped_storage() in read and not e.isnan().all()]
+            before = [each.clone() for each in used]
+        launch(entry, arguments)
+        with torch._C._DisableTorchDispatch(), torch._C.DisableTorchFunction():
+            for old, new in zip(before, used, strict=True):
+                assert torch.allclose(old, new, 0, 0, equal_nan=True), f"{entry.kernel} changed an input"
+
+    return checked
 
 
 def assert_kernels_are_right(device, kernels, source, forced=(), sizes=(), recipes=USUAL):
@@ -38,6 +59,7 @@ def assert_kernels_are_right(device, kernels, source, forced=(), sizes=(), recip
     solution, module = load_solution(grafted.solution, device)
     assert {each.extension for each in solution.load_inline.loaded} == {site.extension for site in grafted.sites}
     references = {}
+    module._RUNTIME.launch = writing_only_where_known(module._RUNTIME)
     for each, kinds in [({}, recipes), *((each, USUAL) for each in sizes)]:
         judged = 0
         for seed, (kind, order) in enumerate(zip(kinds, itertools.cycle(ORDERS))):

@@ -101,12 +101,13 @@ class LoadedSubject:
         strayed = on_gpu and cell.observation.stray_writes
         if cell.observation.device_lost or not (watched or strayed):
             return cell
-        may_have_jumped = strayed or (on_gpu and not replay)  # the library's mutants were screened at this very shape
-        if (replay and read != replay.fingerprint_read(site)) or (
-            may_have_jumped and answers != kept.case.fingerprint()
-        ):
-            self._harmless.discard(suspect)
+        self._harmless.discard(suspect)
+        # The library's mutants were screened at this very shape, so only one that strays may have jumped.
+        if (strayed or (on_gpu and not replay)) and answers != kept.case.fingerprint():
             self._start_afresh()
+        elif replay and read != replay.fingerprint_read(site):
+            kept.recorded = None
+            return self._run_whole(trial, swap, baseline_effort)
         elif not strayed:
             self._harmless.add(suspect)
         return cell

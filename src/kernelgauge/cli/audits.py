@@ -21,6 +21,10 @@ def audit(
         typer.Option(help="A correct solution, or a folder with one a problem.  [default: the library's kernels]"),
     ] = None,
     sample: Annotated[int | None, typer.Option(min=0, help="Keep at most this many mutants a problem.")] = None,
+    by_site: Annotated[
+        bool,
+        typer.Option("--by-site", help="Take that sample evenly from a grafted model's layers."),
+    ] = False,
     pairs: Annotated[int, typer.Option(min=0, max=10_000, help="Add this many faults at two places, a problem.")] = 0,
     rules: UserRules = None,
     only_rule: Annotated[
@@ -64,7 +68,7 @@ def audit(
     from kernelgauge.worker.pool import usable_cores
 
     subjects = find_subjects(problems or [], solution)
-    faults = Faults(sample, pairs, tuple(load_rules(rules)) if rules else (), tuple(only_rule or ()))
+    faults = Faults(sample, pairs, tuple(load_rules(rules)) if rules else (), tuple(only_rule or ()), by_site)
     harness = None if checker is None else Checker(checker, checker_sample, checker_timeout)
     wanted = Wanted(find_protocols(protocol or []), full_matrix)
     options = Options(choose_device(device), jobs or usable_cores(), faults, screen=not unscreened, wanted=wanted)

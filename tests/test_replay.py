@@ -1,0 +1,93 @@
+"""A grafted call is recorded once, and each mutant reruns only what it can change."""
+
+import threading
+
+import pytest
+from msgspec.structs import replace
+from support import problem_source
+
+from kernelgauge.audit.loaded import LoadedSubject
+from kernelgauge.audit.sharing import Memory
+from kernelgauge.audit.swap import Swap
+from kernelgauge.build.builder import build
+from kernelgauge.devices.facts import Conditions
+from kernelgauge.library.graft import graft
+from kernelgauge.oracle.kernels import Kernels
+from kernelgauge.problem.recipe import Recipe
+from kernelgauge.problem.source import Problem
+from kernelgauge.run.records import Subject, Trial
+
+TRIAL = Trial(Recipe("normal"), Conditions(poison=True))
+SIZES = "rows, columns = 4, 70"
+# Each model reaches ReLU, in one place or more.
+MODELS = {
+    "a skip connection": "torch.cat([x.relu().abs(), x.t().contiguous().t()]).abs().relu().unsqueeze_(0)",
+    "in place": "(y := x.abs().t().clone()).relu_().abs(), x.relu_(), y",
+    "a layer that is called twice": "self.layer(self.layer(x).erfinv().nan_to_num(0, 0, 0) - 0.5)",
+    "a model that keeps state": "self.kept.copy_(x.relu().abs() + self.kept).relu()",
+}
+FAULTS = {
+    "wrong": ("fmaxf(v, 0.0f)", "fmaxf(v, 0.25f)"),
+    "the same": ("fmaxf(v, 0.0f)", "v > 0.0f ? v : 0.0f"),
+    "one element unwritten": ("i < n", "i < n - 1"),
+    "a stray write": ("i < n", "i <= n"),
+    "it writes its input": ("out[i] =", "((float*)x)[i] = 7.0f, out[i] ="),
+}
+
+
+def load(forward, device, kernels):
+    init = "self.layer = nn.ReLU(); self.register_buffer('kept', torch.zeros(rows, columns))"
+    problem = Problem("problem", problem_source(forward, init=init, sizes=SIZES))
+    grafted = graft(problem, ["relu_plain"])
+    sites = [each for each in grafted.sites if each.kernel == "relu_plain"]
+    return LoadedSubject(Subject(problem, grafted.solution), device, kernels), sites
+
+
+def swap_at(site, fault, device):
+    assert FAULTS[fault][0] in site.extension.cuda
+    faulty = replace(site.extension, cuda=site.extension.cuda.replace(*FAULTS[fault]))
+    return Swap(site.extension, build(faulty, device.target), site.name)
+
+
+def facts(cell):
+    return cell.comparisons, cell.mismatch, cell.observation.error, cell.observation.stray_writes
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_a_replayed_mutant_gives_what_a_whole_call_gives_whatever_ran_before(model, device, kernels):
+    loaded, sites = load(MODELS[model], device, kernels)
+    original = loaded.run_original(TRIAL)
+    swaps = [swap_at(site, fault, device) for site in [*sites, sites[0]] for fault in FAULTS]
+    replayed = [facts(loaded.run_mutant(TRIAL, each, 1e6)) for each in swaps]
+    assert (loaded._recorded(TRIAL).replay is None) == (model == "a model that keeps state")
+    assert replayed == [facts(loaded._run_whole(TRIAL, each, 1e6)) for each in swaps]
+    assert replayed[1] == facts(original) != replayed[0]
+    assert replayed[3][-1]
+
+
+def test_nothing_runs_before_a_mutants_site_nor_after_it_if_its_output_is_the_originals(emulator):
+    loaded, (site,) = load("x.abs().abs().abs().relu().abs().abs().abs()", emulator, Kernels(emulator))
+    whole = loaded.run_original(TRIAL).observation.effort
+    same, wrong = (loaded.run_mutant(TRIAL, swap_at(site, each, emulator), whole) for each in ("the same", "wrong"))
+    assert same.observation.effort < whole / 4
+    assert same.observation.effort <= wrong.observation.effort < whole
+
+
+def test_a_subject_that_needs_all_the_memory_is_not_overtaken():
+    memory, served = Memory(10), []
+
+    def ask(size):
+        memory.take(size)
+        served.append(size)
+        memory.give(size)
+
+    memory.take(6)
+    threads = [threading.Thread(target=ask, args=[size]) for size in (10, 1)]
+    for waiting, thread in enumerate(threads, 1):
+        thread.start()
+        while len(memory._waiting) < waiting and not served:
+            thread.join(0.01)
+    memory.give(6)
+    for thread in threads:
+        thread.join()
+    assert served == [10, 1]
