@@ -126,7 +126,7 @@ def test_resampling_problems_gives_the_binomial_quantiles():
     missed, witnessed = [100] * 30 + [0] * 70, [100] * 100
     expected = pytest.approx([each / 100 for each in binom.interval(0.95, 100, 0.3)], abs=0.011)
     assert miss_interval(missed, witnessed) == expected
-    assert Resampler(100).interval(numpy.array(missed), numpy.array(witnessed)) == expected
+    assert Resampler(100).intervals(numpy.array([missed]), numpy.array([witnessed])) == [expected]
 
 
 @pytest.mark.parametrize(

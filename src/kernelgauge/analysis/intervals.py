@@ -34,16 +34,13 @@ class Resampler:
         drawn = numpy.random.default_rng(0).multinomial(problems, shares, _RESAMPLES)
         self._drawn = drawn.T.astype(numpy.float32, order="C")
 
-    def interval(self, missed: numpy.ndarray, witnessed: numpy.ndarray) -> Interval | None:
-        """Counts are by problem."""
-        reached = numpy.flatnonzero(witnessed)
-        if not len(reached):
-            return None
-        if not missed.any():  # and so it is in every resample
-            return wilson(0, int(witnessed.sum()))
-        counts = numpy.array([missed[reached], witnessed[reached]], dtype=numpy.float32)
-        hits, totals = numpy.einsum("cp,pr->cr", counts, self._drawn[reached])  # BLAS's threads cost more than this
-        return _interval(hits[totals > 0], totals[totals > 0], int(missed.sum()), int(witnessed.sum()))
+    def intervals(self, missed: numpy.ndarray, witnessed: numpy.ndarray) -> list[Interval | None]:
+        """Counts are by slice, and then by problem. One product resamples them all."""
+        if not witnessed.any():
+            return [None] * len(witnessed)
+        hits, totals = numpy.split(numpy.vstack([missed, witnessed]).astype(numpy.float32) @ self._drawn, 2)
+        rows = zip(hits, totals, missed.sum(axis=1).tolist(), witnessed.sum(axis=1).tolist(), strict=True)
+        return [_interval(hit[of > 0], of[of > 0], some, every) if every else None for hit, of, some, every in rows]
 
 
 def wilson(hits: int, count: int) -> Interval:

@@ -50,13 +50,13 @@ class Tallier:
         self.pools = {pool: numpy.array([pool in each.pools for each in every], dtype=bool) for pool in pools}
 
     def whole(self, mask: numpy.ndarray, outcomes: numpy.ndarray) -> Tally:
-        return self._resampled(self._counts(self._problems.places, len(self._problems.names), mask, outcomes))
+        counts = self._counts(self._problems.places, len(self._problems.names), mask, outcomes)
+        return self._resampled(counts[:, None])[0]
 
     def by(self, labels: Labels, mask: numpy.ndarray, outcomes: numpy.ndarray) -> dict[str, Tally]:
         problems, slices = len(self._problems.names), len(labels.names) + 1
         counts = self._counts(labels.places * problems + self._problems.places, slices * problems, mask, outcomes)
-        counts = counts.reshape(3, slices, problems)
-        return {name: self._resampled(counts[:, place]) for place, name in enumerate(labels.names)}
+        return dict(zip(labels.names, self._resampled(counts.reshape(3, slices, problems)[:, :-1]), strict=True))
 
     def by_problem(self, mask: numpy.ndarray, outcomes: numpy.ndarray) -> dict[str, Tally]:
         counts = self._counts(self._problems.places, len(self._problems.names), mask, outcomes).T.tolist()
@@ -73,9 +73,13 @@ class Tallier:
             lambda hits, counts: miss_interval(hits.tolist(), counts.tolist()), missed, undecided, witnessed
         )
 
-    def _resampled(self, counts: numpy.ndarray) -> Tally:
-        witnessed, missed, undecided = counts.sum(axis=1).tolist()
-        return Tally(witnessed, missed, undecided, _spanning(self._resampler.interval, counts[1], counts[2], counts[0]))
+    def _resampled(self, counts: numpy.ndarray) -> list[Tally]:
+        """Each of the three counts is by slice, and then by problem."""
+        witnessed, missed, undecided = counts
+        least = self._resampler.intervals(missed, witnessed)
+        most = self._resampler.intervals(missed + undecided, witnessed) if undecided.any() else least
+        rows = zip(counts.sum(axis=2).T.tolist(), least, most, strict=True)
+        return [Tally(*sums, interval=low and high and (low[0], high[1])) for sums, low, high in rows]
 
     @staticmethod
     def _counts(places: numpy.ndarray, length: int, mask: numpy.ndarray, outcomes: numpy.ndarray) -> numpy.ndarray:

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from kernelgauge.cli.options import AnyRun, Contract, Json, Only, Witness
-from kernelgauge.cli.runs import open_for_good, refuse_overwriting
+from kernelgauge.cli.runs import open_for_good, refuse_overwriting, use_one_thread
 from kernelgauge.errors import InputError
 
 _HEADLINE = "kernelbench"
@@ -30,6 +30,7 @@ def report(
     json: Json = False,
 ) -> None:
     """Write a run as one self-contained page, or as data for other tools."""
+    use_one_thread()
     from kernelgauge.analysis.outcomes import scorable
     from kernelgauge.analysis.protocols import find_protocols
     from kernelgauge.cli import output

@@ -1,6 +1,7 @@
 """The commands that read a stored run."""
 
 import gc
+import os
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -43,13 +44,14 @@ def score(
     json: Json = False,
 ) -> None:
     """Give a run's counts, and each checker's misses and false rejects."""
+    use_one_thread()
     from kernelgauge.analysis.outcomes import scorable
     from kernelgauge.analysis.protocols import beyond_protocols, find_protocol, find_protocols
     from kernelgauge.analysis.scores import score_run
     from kernelgauge.cli import output, score_tables
 
     chosen, base = find_protocols(protocol or []), None if against is None else find_protocol(against)
-    stored = open_for_good(run, only, None if bands else beyond_protocols)
+    stored = open_for_good(run, only, beyond_protocols)
     has_checker = any(each.checkers for each in stored.subjects)
     if fail_over is not None and not (0 <= fail_over <= 1 and (protocol or has_checker)):
         raise InputError(
@@ -70,6 +72,11 @@ def open_for_good(path: Path, only: list[str] | None, unneeded: "Unneeded | None
 
     gc.disable()
     return open_run(path, only or (), unneeded)
+
+
+def use_one_thread() -> None:
+    """Call it before numpy is imported. Its threads cost more than our small products do."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 
 def refuse_overwriting(run: Path, out: Path | None) -> None:

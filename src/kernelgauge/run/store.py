@@ -238,14 +238,8 @@ def _matrix(database: sqlite3.Connection, problem: str, unneeded: Unneeded | Non
         return None
     mutants = [_MUTANT.decode(facts) for (facts,) in rows("facts", "mutants")]
     matrix = Matrix(msgspec.json.decode(subject[0], type=Audited), {}, sorted(mutants, key=Mutant.place), {})
-    skipped, met = unneeded(matrix.plan) if unneeded else [], set[int]()
-    for mutant, facts in database.execute(_CELLS_BY_MUTANT, (problem, str(skipped))):
-        trials, attempts = _CELLS.decode(facts)
-        matrix.cells[mutant] = dict(zip(trials, attempts, strict=True))
-        met.update(trials)
-    unread = set(skipped) - met
-    for trial, facts in rows("trial, facts", "baselines"):
-        if trial not in unread:
-            matrix.baselines[trial] = _BASELINE.decode(facts)
+    matrix.baselines = {trial: _BASELINE.decode(facts) for trial, facts in rows("trial, facts", "baselines")}
+    found = database.execute(_CELLS_BY_MUTANT, (problem, str(unneeded(matrix.plan) if unneeded else [])))
+    matrix.cells = {mutant: dict(zip(*_CELLS.decode(facts), strict=True)) for mutant, facts in found}
     matrix.verify()
     return matrix
