@@ -2,9 +2,12 @@
 
 import contextlib
 import gzip
+import multiprocessing
+import os
 import subprocess
 import sys
 
+import msgspec
 import numpy
 import pytest
 import torch
@@ -25,6 +28,7 @@ from kernelgauge.analysis.scores import score_run
 from kernelgauge.devices.facts import Conditions
 from kernelgauge.errors import InputError
 from kernelgauge.problem.recipe import Recipe
+from kernelgauge.run.opening import open_run
 from kernelgauge.run.records import Baseline, Grafted, Site, Trial
 from kernelgauge.run.store import RunWriter, load_run
 
@@ -204,6 +208,24 @@ def test_a_run_can_be_read_while_it_is_written_and_is_refused_once_its_rows_disa
         store.put_cells(relu.name, relu.mutants[0].id, 999, [cell(1)])
         with pytest.raises(InputError, match="can't be opened"):
             load_run(tmp_path)
+
+
+def test_a_run_read_on_several_cores_gives_the_same_answers_and_the_same_refusal(tmp_path, monkeypatch):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0, 1, 2})
+    errors = [{f"m{i}": {0: 10.0 ** -(i % 5), 5: 1.0} for i in range(count % 7)} for count in range(50)]
+    with contextlib.closing(RunWriter(tmp_path)) as store:
+        store.settle(run_of().setting)
+        for number, each in enumerate(errors):
+            store.put_matrix(matrix(TRIALS, each, f"p{number}"))
+        for answer in (
+            lambda run: score_run(run, [checker(1e-2, 1)], "measured", "general", sweep=True, against=checker(1, 2)),
+            lambda run: cover_run(run, 2, "measured", "general"),
+        ):
+            assert msgspec.json.encode(answer(open_run(tmp_path))) == msgspec.json.encode(answer(load_run(tmp_path)))
+        store.put_cells("p1", "m0", 999, [cell(1)])  # the second problem, so another process meets it
+    with pytest.raises(InputError, match="p1 has a cell with no baseline"):
+        cover_run(open_run(tmp_path), 2, "measured", "general")
+    assert not multiprocessing.active_children()
 
 
 def test_the_ceiling_is_the_least_scale_at_which_the_correct_solution_is_rejected():

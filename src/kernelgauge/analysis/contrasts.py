@@ -1,6 +1,7 @@
 """One protocol against variations of itself, or against another."""
 
 from collections import Counter
+from collections.abc import Sequence
 from typing import TypeVar
 
 from msgspec import Struct
@@ -48,10 +49,10 @@ class BlindBand(Struct):
     highest_scale: float | None = None  # the greatest that was tried
 
 
-def added(first: _Counts, second: _Counts) -> _Counts:
-    """Of two sets of problems together."""
-    counts = {name: value + getattr(second, name) for name, value in asdict(first).items() if type(value) is int}
-    return replace(first, **counts)
+def total(parts: Sequence[_Counts]) -> _Counts:
+    """Over several problems."""
+    counts = [name for name, value in asdict(parts[0]).items() if type(value) is int]
+    return replace(parts[0], **{name: sum(getattr(each, name) for each in parts) for name in counts})
 
 
 def sweep(faults: Faults, protocol: Protocol, contract: Contract) -> list[SweepPoint]:
@@ -68,9 +69,9 @@ def gain(faults: Faults, protocol: Protocol, base: Protocol, contract: Contract)
     rows = Counter(zip(*(judge(faults, each, contract)[0] for each in corners), strict=True))
     decided = {row: count for row, count in rows.items() if "undecided" not in row}
     before, *after = (sum(count for row, count in decided.items() if row[i] == "caught") for i in range(len(corners)))
-    inputs, tolerance, total = (each - before for each in after)
+    inputs, tolerance, both = (each - before for each in after)
     count = sum(decided.values())
-    return Gain(base.name, count, rows.total() - count, before, total, inputs, tolerance, inputs + tolerance - total)
+    return Gain(base.name, count, rows.total() - count, before, both, inputs, tolerance, inputs + tolerance - both)
 
 
 def blind_bands(run: Run, protocol: Protocol) -> list[BlindBand]:

@@ -4,6 +4,7 @@ import hashlib
 from collections import Counter
 from collections.abc import Iterable
 
+import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -14,6 +15,7 @@ from kernelgauge.analysis.suite import FORMAT_VERSION, ProblemSuite, Suite, Suit
 from kernelgauge.analysis.witness import Contract, Definition, fails, is_valid, is_within
 from kernelgauge.run.records import Matrix, Run, Stream
 from kernelgauge.run.sources import problem_hash
+from kernelgauge.run.spreading import each_problem
 
 
 class Budget(Struct):
@@ -38,30 +40,28 @@ class Cover(Struct):
     budgets: list[Budget]
 
 
+class _Covered(Struct):
+    """One problem's part of a cover."""
+
+    name: str
+    found: Counter[tuple[int, str]]  # by budget, and by method and split
+    sizes: Counter[str]  # by split
+    unproved: set[int]  # budgets
+    unknown_cells: int
+    suite: bytes = b""  # as JSON: once unpickled, its defaults would be written out
+
+
 def cover_run(run: Run | Stream, most: int, witness: Definition, contract: Contract) -> tuple[Cover, Suite]:
     """For budgets 1 to `most`. The suite is the last budget's, chosen on all the faults."""
     found: Counter[tuple[int, str]] = Counter()
     sizes: Counter[str] = Counter()
-    unproved, unknown, problems = set(), 0, {}
-    for matrix in (each for each in run.matrices if each.audited.admitted):
-        faults = [each for each in faults_of(matrix) if (witness, contract) in each.pools and not each.is_pair]
-        kills = _Kills(matrix, faults, witness, contract)
-        unknown += kills.unknown_cells
-        everything = (1 << len(faults)) - 1
-        by_id, grouped = _half(each.mutant.id for each in faults), _half(each.origin for each in faults)
-        # What each choice is made on, and what it is scored on.
-        splits = {"id": (everything ^ by_id, by_id), "grouped": (everything ^ grouped, grouped)}
-        for split, (seen, scored) in (splits | {"all": (everything, everything)}).items():
-            sizes[split] += scored.bit_count()
-            sets = [each & seen for each in kills.sets]
-            greedy = choosing.greedy(sets, kills.anchors, most) if kills.anchors else []
-            for budget in range(1, most + 1) if kills.anchors else ():
-                chosen, proved = choosing.exact(sets, kills.anchors, budget)
-                unproved |= set() if proved else {budget}
-                for method, each in (("exact", chosen), ("greedy", greedy[:budget])):
-                    found[budget, f"{method} {split}"] += (choosing.covered(kills.sets, each) & scored).bit_count()
-        if kills.anchors:
-            problems[matrix.name] = _problem_suite(matrix, [kills.trials[index] for index in chosen])
+    unproved, unknown, problems = set[int](), 0, dict[str, ProblemSuite]()
+    for each in filter(None, each_problem(run, lambda matrix: _cover_problem(matrix, most, witness, contract))):
+        found.update(each.found)
+        sizes.update(each.sizes)
+        unproved |= each.unproved
+        unknown += each.unknown_cells
+        problems |= {each.name: msgspec.json.decode(each.suite, type=ProblemSuite)} if each.suite else {}
 
     def share(budget: int, method: str, split: str) -> float | None:
         return found[budget, f"{method} {split}"] / sizes[split] if sizes[split] else None
@@ -80,6 +80,30 @@ def cover_run(run: Run | Stream, most: int, witness: Definition, contract: Contr
     ]
     cover = Cover(run.setting.emulated, witness, contract, sizes["all"], unknown, bool(unknown or unproved), budgets)
     return cover, Suite(FORMAT_VERSION, problems, run.setting.device, witness)
+
+
+def _cover_problem(matrix: Matrix, most: int, witness: Definition, contract: Contract) -> _Covered | None:
+    if not matrix.audited.admitted:
+        return None
+    faults = [each for each in faults_of(matrix) if (witness, contract) in each.pools and not each.is_pair]
+    kills = _Kills(matrix, faults, witness, contract)
+    covered = _Covered(matrix.name, Counter(), Counter(), set(), kills.unknown_cells)
+    everything = (1 << len(faults)) - 1
+    by_id, grouped = _half(each.mutant.id for each in faults), _half(each.origin for each in faults)
+    # What each choice is made on, and what it is scored on.
+    splits = {"id": (everything ^ by_id, by_id), "grouped": (everything ^ grouped, grouped)}
+    for split, (seen, scored) in (splits | {"all": (everything, everything)}).items():
+        covered.sizes[split] = scored.bit_count()
+        sets = [each & seen for each in kills.sets]
+        greedy = choosing.greedy(sets, kills.anchors, most) if kills.anchors else []
+        for budget in range(1, most + 1) if kills.anchors else ():
+            chosen, proved = choosing.exact(sets, kills.anchors, budget)
+            covered.unproved |= set() if proved else {budget}
+            for method, each in (("exact", chosen), ("greedy", greedy[:budget])):
+                covered.found[budget, f"{method} {split}"] = (choosing.covered(kills.sets, each) & scored).bit_count()
+    if kills.anchors:
+        covered.suite = msgspec.json.encode(_problem_suite(matrix, [kills.trials[index] for index in chosen]))
+    return covered
 
 
 class _Kills:

@@ -17,7 +17,7 @@ _THREE_DIGITS_UP = decimal.Context(prec=3, rounding=decimal.ROUND_CEILING)
 
 def rounded(matrix: Matrix) -> Matrix:
     """Baselines and errors in ULPs stay exact. So does a cell that any shipped protocol would judge otherwise."""
-    compares = [each.compare for each in shipped_protocols()]
+    compares = [each.compare for each in shipped_protocols() if each.compare.form != "measured"]
     cells = {
         mutant: {i: [_cell(each, matrix.baselines[i], compares) for each in attempts] for i, attempts in row.items()}
         for mutant, row in matrix.cells.items()

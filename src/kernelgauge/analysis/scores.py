@@ -4,20 +4,21 @@ import typing
 from collections import Counter
 from collections.abc import Sequence
 
+import numpy
 from msgspec import Struct
-from msgspec.structs import replace
 
 from kernelgauge.analysis import contrasts
 from kernelgauge.analysis.checkers import CheckerScore, score_checkers
-from kernelgauge.analysis.faults import DEPTHS, Fault, Faults, depth_of, faults_of, within
+from kernelgauge.analysis.faults import DEPTHS, Fault, depth_of, faults_of, within
 from kernelgauge.analysis.intervals import Interval, miss_interval
-from kernelgauge.analysis.outcomes import Applied, Outcome
+from kernelgauge.analysis.outcomes import Applied
 from kernelgauge.analysis.protocols import Protocol
 from kernelgauge.analysis.survival import REASONS, Reason, why_missed
-from kernelgauge.analysis.tallies import Tallier, Tally, coded
+from kernelgauge.analysis.tallies import Tallier, Tally, Traits, coded, traits_of
 from kernelgauge.analysis.witness import CONTRACTS, Contract, Definition, Pool, Status, status_given
 from kernelgauge.problem.recipe import Sizes
 from kernelgauge.run.records import Matrix, Run, Stream
+from kernelgauge.run.spreading import each_problem
 
 _Statuses = Counter[tuple[Status | None, bool]]  # by status, and by whether it is a pair
 
@@ -62,6 +63,30 @@ class Score(Struct):
     unwitnessed_by_depth: dict[str, int] = {}
 
 
+class _Judged(Struct):
+    """What one protocol makes of one problem."""
+
+    outcomes: dict[Contract, bytes]  # of each fault, coded
+    reasons: list[Reason]
+    false_rejects: int
+    tried: int
+    invalid: int
+    sweep: list[contrasts.SweepPoint]
+    gain: contrasts.Gain | None
+    band: contrasts.BlindBand | None
+
+
+class _Problem(Struct):
+    """All that a score needs of one problem, which is far less than its cells."""
+
+    name: str
+    statuses: _Statuses
+    unwitnessed: Counter[str | None]  # by depth
+    faults: list[Traits] | None  # None unless it is admitted
+    judged: list[_Judged]  # by protocol
+    checked: Matrix | None  # itself, if a user's checker has judged it
+
+
 def score_run(
     run: Run | Stream,
     protocols: Sequence[Protocol],
@@ -73,18 +98,12 @@ def score_run(
     bands: bool = False,
 ) -> Score:
     pool = witness, contract
-    scorers = [_Scorer(each, pool, sweep=sweep, against=against, bands=bands) for each in protocols]
-    matrices: list[Matrix] = []
-    faults: Faults = []
-    for matrix in run.matrices:
-        # Without its cells, so that the next problem's take their memory.
-        matrices.append(matrix if matrix.audited.checkers else replace(matrix, baselines={}, cells={}))
-        if matrix.audited.admitted:
-            found = faults_of(matrix)
-            faults.append((matrices[-1], found))
-            for scorer in scorers:
-                scorer.add(matrix, found)
-    tallier, (statuses, unwitnessed) = Tallier(faults), _statuses(matrices, faults, pool)
+    scorers = [_Scorer(each, pool, sweep, None if against == each else against, bands) for each in protocols]
+    problems = each_problem(run, lambda matrix: _problem(matrix, scorers, pool))
+    admitted = [each for each in problems if each.faults is not None]
+    tallier = Tallier({each.name: each.faults or [] for each in admitted})
+    statuses: _Statuses = sum((each.statuses for each in problems), Counter())
+    subjects = {each.subject.problem.name: each for each in run.subjects}
     return Score(
         emulated=run.setting.emulated,
         device=run.setting.device,
@@ -93,33 +112,36 @@ def score_run(
         counts=_counts(statuses, pairs=False),
         pair_counts=_counts(statuses, pairs=True),
         pending=statuses[None, False] + statuses[None, True],
-        protocols={each.protocol.name: each.score(tallier) for each in scorers},
-        shrunk={matrix.name: matrix.plan.sizes for matrix, _ in faults if matrix.plan.sizes},
-        refused={matrix.name: matrix.audited.refusal for matrix in matrices if matrix.audited.refusal},
-        left_to_pytorch={
-            matrix.name: graft.left_to_pytorch
-            for matrix, _ in faults
-            if (graft := matrix.audited.graft) and graft.left_to_pytorch
+        protocols={
+            scorer.protocol.name: scorer.score([each.judged[place] for each in admitted], tallier)
+            for place, scorer in enumerate(scorers)
         },
-        checkers=score_checkers(Run(run.setting, matrices), witness, contract),
-        unwitnessed_by_depth={depth: unwitnessed[depth] for depth in DEPTHS},
+        shrunk={name: e.plan.sizes for name, e in subjects.items() if e.admitted and e.plan and e.plan.sizes},
+        refused={name: each.refusal for name, each in subjects.items() if each.refusal},
+        left_to_pytorch={
+            name: each.graft.left_to_pytorch
+            for name, each in subjects.items()
+            if each.admitted and each.graft and each.graft.left_to_pytorch
+        },
+        checkers=score_checkers(Run(run.setting, [each.checked for each in problems if each.checked]), *pool),
+        unwitnessed_by_depth={depth: sum(each.unwitnessed[depth] for each in problems) for depth in DEPTHS},
     )
 
 
-def _statuses(matrices: list[Matrix], faults: Faults, pool: Pool) -> tuple[_Statuses, Counter[str | None]]:
-    """And the depths of the unwitnessed."""
-    proven = {matrix.name: {each.mutant.id for each in found if pool in each.pools} for matrix, found in faults}
-    statuses: _Statuses = Counter()
-    unwitnessed: Counter[str | None] = Counter()
-    for matrix in (each for each in matrices if not each.audited.refusal):
-        ids = proven.get(matrix.name)
-        for mutant in matrix.mutants:
-            status = None if ids is None else status_given(mutant, witnessed=mutant.id in ids)
-            is_pair = mutant.mutation.second_rule is not None
-            statuses[status, is_pair] += 1
-            if status == "unwitnessed" and not is_pair:
-                unwitnessed[depth_of(matrix, mutant)] += 1
-    return statuses, unwitnessed
+def _problem(matrix: Matrix, scorers: list["_Scorer"], pool: Pool) -> _Problem:
+    audited = matrix.audited
+    faults = faults_of(matrix) if audited.admitted else []
+    problem = _Problem(matrix.name, Counter(), Counter(), None, [], matrix if audited.checkers else None)
+    proven = {each.mutant.id for each in faults if pool in each.pools}
+    for mutant in () if audited.refusal else matrix.mutants:
+        status = status_given(mutant, witnessed=mutant.id in proven) if audited.admitted else None
+        is_pair = mutant.mutation.second_rule is not None
+        problem.statuses[status, is_pair] += 1
+        if status == "unwitnessed" and not is_pair:
+            problem.unwitnessed[depth_of(matrix, mutant)] += 1
+    if audited.admitted:
+        problem.faults, problem.judged = list(map(traits_of, faults)), [each.judge(matrix, faults) for each in scorers]
+    return problem
 
 
 def _counts(statuses: _Statuses, *, pairs: bool) -> dict[str, int]:
@@ -127,70 +149,69 @@ def _counts(statuses: _Statuses, *, pairs: bool) -> dict[str, int]:
     return {"generated": sum(counts.values()), **counts}
 
 
-class _Scorer:
-    """Gathers what one protocol makes of each problem in turn."""
+class _Scorer(Struct):
+    protocol: Protocol
+    pool: Pool
+    sweep: bool
+    base: Protocol | None
+    bands: bool
 
-    def __init__(self, protocol: Protocol, pool: Pool, *, sweep: bool, against: Protocol | None, bands: bool) -> None:
-        self.protocol, self._pool, self._base = protocol, pool, against
-        self._same_for_both = all(each.contract == "any" for each in protocol.inputs)
-        self._outcomes: dict[Contract, list[Outcome]] = {each: [] for each in CONTRACTS}
-        self._reasons: Counter[Reason] = Counter()
-        self._false_rejects: list[int] = []
-        self._tried: list[int] = []
-        self._invalid = 0
-        self._sweep = contrasts.sweep([], protocol, pool[1]) if sweep else None
-        self._gain = contrasts.gain([], protocol, against, pool[1]) if against and against != protocol else None
-        self._bands: list[contrasts.BlindBand] | None = [] if bands else None
-
-    def add(self, matrix: Matrix, faults: list[Fault]) -> None:
-        protocol, pool, contract = self.protocol, self._pool, self._pool[1]
+    def judge(self, matrix: Matrix, faults: list[Fault]) -> _Judged:
+        protocol, pool, contract = self.protocol, self.pool, self.pool[1]
         applied, mutants = Applied(protocol, matrix, contract), [each.mutant for each in faults]
         own = applied.outcomes(mutants)
-        for other, outcomes in self._outcomes.items():
-            same = other == contract or self._same_for_both
-            outcomes += own if same else Applied(protocol, matrix, other).outcomes(mutants)
-        for fault, outcome in zip(faults, own, strict=True):
-            if outcome == "missed" and pool in fault.pools and not fault.is_pair:
-                self._reasons[why_missed(matrix, fault.mutant, applied, fault.pools)] += 1
-        self._false_rejects.append(len(applied.false_rejects))
-        self._tried.append(applied.tried)
-        self._invalid += len(applied.invalid)
-        if self._sweep:
-            points = contrasts.sweep(within([(matrix, faults)], pool), protocol, contract)
-            self._sweep = [contrasts.added(*pair) for pair in zip(self._sweep, points, strict=True)]
-        if self._gain and self._base:
-            gain = contrasts.gain(within([(matrix, faults)], pool), protocol, self._base, contract)
-            self._gain = contrasts.added(self._gain, gain)
-        if self._bands is not None and (band := contrasts.blind_band(matrix, protocol)):
-            self._bands.append(band)
+        outcomes = dict.fromkeys(CONTRACTS, coded(own))
+        if any(each.contract != "any" for each in protocol.inputs):
+            outcomes |= {e: coded(Applied(protocol, matrix, e).outcomes(mutants)) for e in CONTRACTS if e != contract}
+        missed = [each for each, outcome in zip(faults, own, strict=True) if outcome == "missed"]
+        counted = within([(matrix, faults)], pool) if self.sweep or self.base else []
+        return _Judged(
+            outcomes=outcomes,
+            reasons=[
+                why_missed(matrix, e.mutant, applied, e.pools) for e in missed if pool in e.pools and not e.is_pair
+            ],
+            false_rejects=len(applied.false_rejects),
+            tried=applied.tried,
+            invalid=len(applied.invalid),
+            sweep=contrasts.sweep(counted, protocol, contract) if self.sweep else [],
+            gain=contrasts.gain(counted, protocol, self.base, contract) if self.base else None,
+            band=contrasts.blind_band(matrix, protocol) if self.bands else None,
+        )
 
-    def score(self, tallier: Tallier) -> ProtocolScore:
-        by_contract = {contract: coded(each) for contract, each in self._outcomes.items()}
-        outcomes, counted = by_contract[self._pool[1]], tallier.pools[self._pool] & ~tallier.pairs
-        whole = tallier.whole(counted, outcomes)
-        return ProtocolScore(
+    def score(self, judged: list[_Judged], tallier: Tallier) -> ProtocolScore:
+        by_contract = {c: numpy.frombuffer(b"".join(e.outcomes[c] for e in judged), numpy.int8) for c in CONTRACTS}
+        outcomes, counted = by_contract[self.pool[1]], tallier.pools[self.pool] & ~tallier.pairs
+        whole, reasons = tallier.whole(counted, outcomes), Counter(one for each in judged for one in each.reasons)
+        false_rejects, tried = [each.false_rejects for each in judged], [each.tried for each in judged]
+        score = ProtocolScore(
             witnessed=whole.witnessed,
             missed=whole.missed,
             undecided=whole.undecided,
             miss_rate=whole.missed / whole.witnessed if whole.witnessed else None,
             interval=whole.interval,
             grouped_interval=tallier.grouped_interval(counted, outcomes),
-            false_rejects=sum(self._false_rejects),
-            inputs_tried=sum(self._tried),
-            invalid_inputs=self._invalid,
+            false_rejects=sum(false_rejects),
+            inputs_tried=sum(tried),
+            invalid_inputs=sum(each.invalid for each in judged),
             families=tallier.by(tallier.families, counted, outcomes),
             rules={name: each for name, each in tallier.by(tallier.rules, counted, outcomes).items() if each.witnessed},
             problems=tallier.by_problem(counted, outcomes),
             depths=tallier.by(tallier.depths, counted, outcomes),
-            reasons={reason: self._reasons[reason] for reason in REASONS},
+            reasons={reason: reasons[reason] for reason in REASONS},
             pools={
                 "/".join(each): tallier.whole(mask & ~tallier.pairs, by_contract[each[1]])
                 for each, mask in tallier.pools.items()
             },
-            pairs=tallier.whole(tallier.pools[self._pool] & tallier.pairs, outcomes),
-            sweep=self._sweep,
-            gain=self._gain,
-            false_reject_interval=miss_interval(self._false_rejects, self._tried),
+            pairs=tallier.whole(tallier.pools[self.pool] & tallier.pairs, outcomes),
+            false_reject_interval=miss_interval(false_rejects, tried),
             idioms=tallier.by(tallier.idioms, counted, outcomes),
-            bands=self._bands,
+            bands=[each.band for each in judged if each.band] if self.bands else None,
         )
+        # Each total starts from that of no problem, so that an empty run has one too.
+        if self.sweep:
+            sweeps = contrasts.sweep([], self.protocol, self.pool[1]), *(each.sweep for each in judged)
+            score.sweep = [contrasts.total(points) for points in zip(*sweeps, strict=True)]
+        if self.base:
+            none = contrasts.gain([], self.protocol, self.base, self.pool[1])
+            score.gain = contrasts.total([none, *(each.gain for each in judged if each.gain)])
+        return score

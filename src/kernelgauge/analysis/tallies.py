@@ -6,11 +6,11 @@ from typing import Any
 import numpy
 from msgspec import Struct
 
-from kernelgauge.analysis.faults import DEPTHS, Faults
+from kernelgauge.analysis.faults import DEPTHS, Fault
 from kernelgauge.analysis.idioms import IDIOMS, idiom_of
 from kernelgauge.analysis.intervals import Interval, Resampler, miss_interval, wilson
 from kernelgauge.analysis.outcomes import Outcome
-from kernelgauge.analysis.witness import CONTRACTS, DEFINITIONS
+from kernelgauge.analysis.witness import CONTRACTS, DEFINITIONS, Pool
 from kernelgauge.mutate.catalogue import FAMILIES
 
 _CODES = {"caught": 0, "missed": 1, "undecided": 2}
@@ -32,18 +32,34 @@ class Labels:
         self.places = numpy.array([places.get(each, len(places)) for each in labels], dtype=int)
 
 
-class Tallier:
-    """Masks and `coded` outcomes are arrays with an entry for each fault, in order."""
+class Traits(Struct, gc=False):
+    """All that a fault is sliced by."""
 
-    def __init__(self, faults: Faults) -> None:
-        every = [each for _, found in faults for each in found]
-        names = [matrix.name for matrix, _ in faults]
-        self._problems = Labels([name for name, (_, found) in zip(names, faults, strict=True) for _ in found], names)
+    family: str
+    rule: str
+    origin: str
+    depth: str | None
+    is_pair: bool
+    pools: tuple[Pool, ...]
+
+
+def traits_of(fault: Fault) -> Traits:
+    mutation = fault.mutant.mutation
+    return Traits(mutation.family, mutation.rule, fault.origin, fault.depth, fault.is_pair, tuple(fault.pools))
+
+
+class Tallier:
+    """Masks, and outcomes as `coded` gives them, are arrays with an entry for each fault, in order."""
+
+    def __init__(self, faults: dict[str, list[Traits]]) -> None:
+        """By problem."""
+        every = [each for found in faults.values() for each in found]
+        self._problems = Labels([name for name, found in faults.items() for _ in found], list(faults))
         self._origins = Labels([each.origin for each in every])
         self._resampler = Resampler(len(faults))
-        self.families = Labels([each.mutant.mutation.family for each in every], FAMILIES)
-        self.rules = Labels([each.mutant.mutation.rule for each in every])
-        self.idioms = Labels([idiom_of(each.mutant.mutation.rule) for each in every], IDIOMS)
+        self.families = Labels([each.family for each in every], FAMILIES)
+        self.rules = Labels([each.rule for each in every])
+        self.idioms = Labels([idiom_of(each.rule) for each in every], IDIOMS)
         self.depths = Labels([each.depth for each in every], DEPTHS)
         self.pairs = numpy.array([each.is_pair for each in every], dtype=bool)
         pools = [(definition, contract) for definition in DEFINITIONS for contract in CONTRACTS]
@@ -78,8 +94,8 @@ class Tallier:
         witnessed, missed, undecided = counts
         least = self._resampler.intervals(missed, witnessed)
         most = self._resampler.intervals(missed + undecided, witnessed) if undecided.any() else least
-        rows = zip(counts.sum(axis=2).T.tolist(), least, most, strict=True)
-        return [Tally(*sums, interval=low and high and (low[0], high[1])) for sums, low, high in rows]
+        spans = [(low[0], high[1]) if low and high else None for low, high in zip(least, most, strict=True)]
+        return list(map(Tally, *counts.sum(axis=2).tolist(), spans))
 
     @staticmethod
     def _counts(places: numpy.ndarray, length: int, mask: numpy.ndarray, outcomes: numpy.ndarray) -> numpy.ndarray:
@@ -88,8 +104,8 @@ class Tallier:
         return numpy.array([numpy.bincount(places[each], minlength=length) for each in masks])
 
 
-def coded(outcomes: Sequence[Outcome]) -> numpy.ndarray:
-    return numpy.array([_CODES[each] for each in outcomes], dtype=numpy.int8)
+def coded(outcomes: Sequence[Outcome]) -> bytes:
+    return bytes(map(_CODES.__getitem__, outcomes))
 
 
 def _spanning(

@@ -40,6 +40,8 @@ def unpack(
     json: Json = False,
 ) -> None:
     """Make a packed run and its problems a folder again, for `audit` to resume or `ladder` to use."""
+    from msgspec.structs import replace
+
     from kernelgauge.cli import output
     from kernelgauge.cli.progress import TerminalProgress
     from kernelgauge.run import unpacking
@@ -47,8 +49,10 @@ def unpack(
 
     stored = open_for_good(run, only)
     with TerminalProgress(1) as progress:
-        stored.matrices = iter(progress.track("unpack", "problems", len(stored.subjects), stored.matrices))
-        left_out = unpacking.unpack(stored, Problems(problems or ()), out)
+        tracked = replace(
+            stored, read=lambda names: progress.track("unpack", "problems", len(names), stored.read(names))
+        )
+        left_out = unpacking.unpack(tracked, Problems(problems or ()), out)
     if json:
         return output.print_json({"out": output.printable(out), "left_out": left_out})
     if left_out:

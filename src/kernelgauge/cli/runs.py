@@ -118,6 +118,7 @@ def cover(
     json: Json = False,
 ) -> None:
     """Choose the few inputs for each problem that detect most faults."""
+    use_one_thread()
     from kernelgauge.analysis.cover import cover_run
     from kernelgauge.analysis.standalone import as_python
     from kernelgauge.cli import output, score_tables

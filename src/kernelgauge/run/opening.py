@@ -14,7 +14,7 @@ def open_run(path: Path, only: Sequence[str] = (), unneeded: Unneeded | None = N
     file, prefixes = find_packed(path), tuple(only) or ("",)
     run = stream_packed(file, prefixes) if file else stream_folder(path, unneeded, prefixes)
     for prefix in only:
-        if not any(each.subject.problem.name.startswith(prefix) for each in run.subjects):
-            example = "".join(f", such as {each.subject.problem.name}" for each in open_run(path).subjects[:1])
+        if not any(name.startswith(prefix) for name in run.names):
+            example = "".join(f", such as {name}" for name in open_run(path).names[:1])
             raise InputError(f"No problem's name starts with {prefix!r}. Give --only the start of a name{example}.")
     return run

@@ -72,12 +72,12 @@ def stream_packed(path: Path, prefixes: tuple[str, ...] = ("",)) -> Stream:
     with _reading(path) as file:
         head, head_bytes = _head(file, path), file.tell()
 
-    def matrices() -> Iterator[Matrix]:
+    def read(names: list[str]) -> Iterator[Matrix]:
         with _reading(path) as file:
             file.seek(head_bytes)
             for audited in head.subjects:
                 line = _read_line(file)
-                if audited.subject.problem.name.startswith(prefixes):
+                if audited.subject.problem.name in names:
                     body = msgspec.json.decode(line, type=_Body)
                     matrix = Matrix(audited, body.baselines, body.mutants, body.cells)
                     matrix.verify()
@@ -86,7 +86,7 @@ def stream_packed(path: Path, prefixes: tuple[str, ...] = ("",)) -> Stream:
                 raise ValueError("it holds more problems than it lists")
 
     subjects = [each for each in head.subjects if each.subject.problem.name.startswith(prefixes)]
-    return Stream(head.setting, subjects, matrices())
+    return Stream(head.setting, subjects, read)
 
 
 def _head(file: IO[bytes], path: Path) -> _Head:

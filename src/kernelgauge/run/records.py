@@ -1,6 +1,6 @@
 """What a run holds. These are stored as JSON, so a field may be added, with a default, but never renamed."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Annotated, Literal
 
 import msgspec
@@ -179,11 +179,19 @@ class Run(Struct):
 
 
 class Stream(Struct):
-    """A run that is read a problem at a time, once. Its cells, which are nearly all of it, need not be held."""
+    """A run that is read a problem at a time. Its cells, which are nearly all of it, need not be held."""
 
     setting: Setting
     subjects: list[Audited]
-    matrices: Iterator[Matrix]
+    read: Callable[[list[str]], Iterator[Matrix]]  # those of these names, which are in the subjects' order
+
+    @property
+    def names(self) -> list[str]:
+        return [each.subject.problem.name for each in self.subjects]
+
+    @property
+    def matrices(self) -> Iterator[Matrix]:
+        return self.read(self.names)
 
     def whole(self) -> Run:
         return Run(self.setting, list(self.matrices))

@@ -61,17 +61,17 @@ def stream_folder(folder: Path, unneeded: Unneeded | None = None, prefixes: tupl
         if setting is None:
             raise InputError(f"The run in {folder} is empty. Repeat the audit command to fill it.")
         rows = database.execute("SELECT problem, facts FROM subjects ORDER BY problem")
-        subjects = {name: msgspec.json.decode(facts, type=Audited) for name, facts in rows if name.startswith(prefixes)}
+        subjects = [msgspec.json.decode(facts, type=Audited) for name, facts in rows if name.startswith(prefixes)]
 
-    def matrices() -> Iterator[Matrix]:
+    def read(names: list[str]) -> Iterator[Matrix]:
         with _reading(folder) as database:
-            for name in subjects:
+            for name in names:
                 database.execute("BEGIN")  # a snapshot for each, so that a slow reader keeps no audit waiting
                 matrix = _matrix(database, name, unneeded)
                 database.execute("COMMIT")
                 yield from [matrix] if matrix else []
 
-    return Stream(setting, list(subjects.values()), matrices())
+    return Stream(setting, subjects, read)
 
 
 class RunWriter:

@@ -28,7 +28,7 @@ def unpack(run: Stream, problems: Problems, folder: Path) -> list[str]:
         with tempfile.TemporaryDirectory(prefix=".unpacking-", dir=folder) as partial:
             with contextlib.closing(RunWriter(Path(partial))) as store:
                 store.settle(run.setting)
-                for matrix in (each for each in run.matrices if each.name not in left_out):
+                for matrix in run.read([each.subject.problem.name for each in kept]):
                     store.put_matrix(replace(matrix, audited=problems.restore(matrix.audited)))
             os.replace(Path(partial) / FILENAME, folder / FILENAME)
     except OSError as error:
