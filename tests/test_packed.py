@@ -23,7 +23,6 @@ from kernelgauge.analysis.protocols import find_protocol, shipped_protocols
 from kernelgauge.analysis.rounding import rounded
 from kernelgauge.analysis.scores import score_run
 from kernelgauge.analysis.suite import ProblemSuite, Suite, SuiteInput, source_hash
-from kernelgauge.audit.generation import Faults, new_mutants
 from kernelgauge.build.artifacts import Extension
 from kernelgauge.build.syntax import Edit
 from kernelgauge.errors import InputError
@@ -88,6 +87,13 @@ def test_a_cell_stays_exact_where_rounding_would_change_a_shipped_protocols_verd
     assert (kept, short.comparisons[0].to_pytorch.absolute) == (edge, 1.24)
 
 
+def test_on_a_trial_with_no_bounds_rounding_makes_no_error_of_a_near_one():
+    exact = matrix([Trial(Recipe(), pytorch_only=True)], {"id": {0: [8.001e-6, 1.2345]}}, original=1.001e-6)
+    exact.baselines[0].bounds = []
+    near, far = rounded(exact).cells["id"][0]
+    assert (near, far.comparisons[0].to_pytorch.absolute) == (cell(8.001e-6), 1.24)
+
+
 def test_it_holds_neither_a_problem_nor_a_users_solution_even_where_a_message_quotes_them(tmp_path):
     secret, line = problem("x.tanh()  # SECRET of the problem"), "out[i] = SECRET_of_the_solution(x[i]);"
     ours, theirs = matrix([Trial(Recipe())], {"a": {0: 1.0}}), matrix([Trial(Recipe())], {"b": {0: 1.0}, "c": {}})
@@ -122,8 +128,7 @@ def test_a_run_packed_in_format_1_scores_exports_and_unpacks_for_audit_to_resume
     (found,) = load_run(tmp_path / "run").matrices
     assert found.cells == open_run(SAMPLE).whole().matrices[0].cells
     # Ids are hashes of both sources, so an audit knows its mutants only if those came back to the byte.
-    planted = new_mutants(replace(found, mutants=[]), Faults())
-    assert {each.id for each in planted} & {each.id for each in found.mutants}
+    assert found.audited.subject.key == "0f5f86fb9aae0335"  # that of the folder that was packed
     with pytest.raises(InputError, match="holds a run already"):
         unpack(open_run(SAMPLE), Problems([tmp_path]), tmp_path / "run")
 

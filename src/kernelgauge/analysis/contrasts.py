@@ -96,7 +96,7 @@ def _ceiling(matrix: Matrix, protocol: Protocol) -> tuple[float | None, float | 
     for index, baseline in matrix.baselines.items():
         recipe = matrix.plan.trials[index].recipe
         plain = Recipe("normal", recipe.scale, sizes=matrix.plan.sizes, seed=recipe.seed)
-        if recipe == plain and recipe.scale >= 1 and baseline.cell and is_valid(baseline):
+        if recipe == plain and recipe.scale >= 1 and baseline.cell and (is_valid(baseline) or not baseline.bounds):
             verdict = protocol.compare.rejects(baseline.cell, baseline)
             tried += [recipe.scale] * (verdict is not None)
             rejected += [recipe.scale] * bool(verdict)

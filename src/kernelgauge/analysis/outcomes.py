@@ -21,7 +21,8 @@ class Applied:
         self.absent: list[Trial] = []  # trials that the plan lacks
         self.trials: list[int] = []
         wanted = protocol.trials(matrix.plan, contract)
-        serving = [_serves(each, wanted) and (each.recipe, each.conditions) for each in matrix.plan.trials]
+        any_serves = bool(wanted and wanted[0].pytorch_only)  # its trials all need the float64 answer, or none does
+        serving = [(any_serves or not e.pytorch_only) and (e.recipe, e.conditions) for e in matrix.plan.trials]
         for each in wanted:
             try:
                 self.trials.append(serving.index((each.recipe, each.conditions)))
@@ -81,11 +82,6 @@ def scorable(run: Run | Stream, contract: Contract) -> list[Protocol]:
         held = {_column(each, pytorch_only) for each in plan.trials for pytorch_only in (True, each.pytorch_only)}
         found = [each for each in found if all(_column(t, t.pytorch_only) in held for t in each.trials(plan, contract))]
     return found if found and admitted else kernelbench_protocols()
-
-
-def _serves(trial: Trial, wanted: list[Trial]) -> bool:
-    """A protocol's trials all need the float64 answer, or none does."""
-    return not trial.pytorch_only or bool(wanted and wanted[0].pytorch_only)
 
 
 def _column(trial: Trial, pytorch_only: bool) -> Hashable:

@@ -8,6 +8,7 @@ from msgspec.structs import astuple, replace
 
 from kernelgauge.analysis.comparing import Compare
 from kernelgauge.analysis.protocols import shipped_protocols
+from kernelgauge.analysis.witness import errs
 from kernelgauge.oracle.facts import INFINITE, Comparison, Distance
 from kernelgauge.run.records import Baseline, Cell, Matrix
 
@@ -28,7 +29,8 @@ def rounded(matrix: Matrix) -> Matrix:
 def _cell(cell: Cell, baseline: Baseline, compares: Sequence[Compare]) -> Cell:
     seen = replace(cell.observation, effort=_up(cell.observation.effort))
     short = replace(cell, observation=seen, comparisons=list(map(_comparison, cell.comparisons)))
-    return short if all(each.rejects(short, baseline) == each.rejects(cell, baseline) for each in compares) else cell
+    same = all(each.rejects(short, baseline) == each.rejects(cell, baseline) for each in compares)
+    return short if same and errs(short, baseline) == errs(cell, baseline) else cell
 
 
 @functools.lru_cache(maxsize=4096)  # the mutants that pass an input mostly give the same output
