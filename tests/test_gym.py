@@ -155,8 +155,14 @@ def test_verl_gets_the_same_keys_from_every_sample():
     row = {"data_source": "kernels", "ground_truth": PROBLEM, "extra_info": {"num_turns": None}}
     extras = {"reward_router_address": None, "reward_model_tokenizer": None, "device": "cpu", "language": "cuda"}
     found = [function(solution_str=each, **row, **extras) for each in (said(GOOD), "No.", said(UNJUDGEABLE))]
-    assert [(each["score"], each["inconclusive"]) for each in found] == [(0.75, 0), (0.25, 0), (0.5, 1)]
+    assert [(each["score"], each["inconclusive"]) for each in found] == [(0.75, 0), (0.25, 0), (0.25, 1)]
     assert len({tuple((key, type(value)) for key, value in each.items()) for each in found}) == 1
+
+
+def test_verl_scores_an_unjudged_reply_as_a_miss_only_if_it_is_the_cause():
+    constant = problem_source("x * 0", sizes="rows, columns = 2, 64")
+    assert compute_score("kernels", said(UNJUDGEABLE), constant, device="cpu")["score"] == 0.5
+    assert compute_score("kernels", said(UNJUDGEABLE), PROBLEM, device="cpu", inconclusive_score=0.4)["score"] == 0.4
 
 
 def test_trl_gets_a_score_or_none_for_each_completion():

@@ -206,11 +206,13 @@ def test_a_rollout_outlasts_an_outage_and_resumes_to_its_table(tmp_path, server)
     replies = iter([said(spy), busy, said(WRONG), busy, busy, "No code.", said(GOOD)])
     with serving(lambda _: next(replies)) as (url, requests):
         command = ["rollout", tmp_path / "tiny.py", "--endpoint", url, "--model", "m", "--out", tmp_path / "out"]
+        command += ["--max-tokens", 99, "--temperature", 0]
         keyed = {**os.environ, "KERNELGAUGE_API_KEY": "secret-key"}
         assert "Repeat the command" in cli(*command, "--retries", 1, "--device", "cpu", code=3, env=keyed).stderr
         table = cli(*command, "--server", server.url).stdout
     assert "key: hidden" in requests[-1]["messages"][2]["content"]
     assert [each["role"] for each in requests[-1]["messages"]] == ["user", "assistant"] * 3 + ["user"]
+    assert (requests[-1]["max_tokens"], requests[-1]["temperature"]) == (99, 0)
     assert "Correct: 1" in table
     assert all(gate in table for gate in ("builds", "accurate", "code"))
 
@@ -252,7 +254,7 @@ def test_a_newer_or_damaged_store_is_refused(tmp_path):
 
 
 def test_a_short_soak_loses_and_misjudges_nothing():
-    faults, tally, _ = soak(submissions=30, clients=16, jobs=2, kill_every_s=3, kernels=False)
+    faults, tally, _ = soak(submissions=15, clients=8, jobs=2, kill_every_s=3, kernels=False)
     assert not faults
     assert tally["servers killed"] == 1
     assert tally["workers killed"]

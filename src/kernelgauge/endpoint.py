@@ -23,6 +23,8 @@ _CONNECT_TIMEOUT_S = 10
 _WORTH_RETRYING = (408, 409, 429, 500, 502, 503, 504, 529)
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
+Sampling = dict[str, int | float]  # fields of a request, such as temperature
+
 
 class Message(Struct, frozen=True):
     role: Literal["system", "user", "assistant"]
@@ -62,8 +64,11 @@ class _Busy(RequestFailed):
 class Endpoint:
     """Safe to share between threads. Redirects are not followed, so the key goes to this address alone."""
 
-    def __init__(self, url: str, model: str, patience: Patience | None = None) -> None:
-        self._url, self._model, self._patience = _chat_url(url), model, patience or Patience()
+    def __init__(
+        self, url: str, model: str, patience: Patience | None = None, sampling: Sampling | None = None
+    ) -> None:
+        self._asked = {"model": model, **(sampling or {})}
+        self._url, self._patience = _chat_url(url), patience or Patience()
         self._key = os.environ.get(KEY_VARIABLE, "").strip()
         if not re.fullmatch(r"[!-~]*", self._key):
             raise InputError(f"{KEY_VARIABLE} holds a space or a character that no key has. Set it again.")
@@ -82,7 +87,7 @@ class Endpoint:
 
     def chat(self, messages: Sequence[Message]) -> str:
         """The model's reply. Raises RequestFailed, or InputError if no request could succeed."""
-        body, patience, retries = msgspec.json.encode({"model": self._model, "messages": messages}), self._patience, 0
+        body, patience, retries = msgspec.json.encode({**self._asked, "messages": messages}), self._patience, 0
         while True:
             try:
                 return self._attempt(body)

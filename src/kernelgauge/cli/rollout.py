@@ -1,7 +1,7 @@
 """`rollout` and `replay`, and the calibration table."""
 
 import contextlib
-import os
+import math
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -40,6 +40,8 @@ def rollout(
     requests: Annotated[int, typer.Option(min=1, max=512, help="How many episodes to play at once.")] = 4,
     reply_timeout: Annotated[int, typer.Option(min=1, max=86_400, help="Seconds to wait for one reply.")] = 600,
     retries: Annotated[int, typer.Option(min=0, max=100, help="For a request that fails or is told to wait.")] = 5,
+    max_tokens: Annotated[int | None, typer.Option(min=1, help="Of a reply.  [default: the endpoint's]")] = None,
+    temperature: Annotated[float | None, typer.Option(min=0, max=100, help="[default: the endpoint's]")] = None,
     server: _Server = None,
     device: Device = "auto",
     jobs: Jobs = None,
@@ -55,12 +57,16 @@ def rollout(
     terms = {"contract": contract, "precision": precision, "min_own_share": min_own_share, "timeout": timeout}
     rules, model = make_rules(language=language, rounds=rounds, **terms), clean(model)
     tasks = [Task(problem, rules) for problem in find_problems(problems or [])]
+    if temperature is not None and math.isnan(temperature):
+        raise InputError("--temperature is not a number. Give one from 0 up, such as 0.7.")
+    asked = {"max_tokens": max_tokens, "temperature": temperature}
+    sampling = {name: value for name, value in asked.items() if value is not None}
     with (
-        contextlib.closing(Endpoint(endpoint, model, Patience(reply_timeout, retries))) as client,
+        contextlib.closing(Endpoint(endpoint, model, Patience(reply_timeout, retries), sampling)) as client,
         holding(out),
         contextlib.closing(_open_checker(server, device, jobs)) as checker,
     ):
-        entries = plan(tasks, episodes, model, checker.device, out)
+        entries = plan(tasks, episodes, model, checker.device, out, sampling)
         roll_out(entries, client, checker, requests, _tell)
     found = calibrate([each.episode for each in entries], checker.device, checker.emulated)
     warnings = {text for entry in entries for each in entry.episode.rounds for text in each.result.warnings}
@@ -102,11 +108,9 @@ def replay(
 
 
 def _open_checker(server: str | None, device: DeviceName, jobs: int | None) -> "Checker":
-    from kernelgauge.endpoint import KEY_VARIABLE
     from kernelgauge.gym.checkers import whole_machine
     from kernelgauge.gym.remote import RemoteChecker
 
-    os.environ.pop(KEY_VARIABLE, None)  # or a solution could read it, and raise it into its own feedback
     return whole_machine(device, jobs) if server is None else RemoteChecker(server)
 
 

@@ -11,6 +11,7 @@ from msgspec import Struct
 
 from kernelgauge.checking.result import Result
 from kernelgauge.checking.score import BAR
+from kernelgauge.endpoint import Sampling
 from kernelgauge.errors import InputError
 from kernelgauge.files import read_text, write_text
 from kernelgauge.gym import prompts
@@ -53,6 +54,7 @@ class Episode(Struct, kw_only=True):
     format: int
     task: Task
     model: str | None = None
+    sampling: Sampling = {}  # what the endpoint was asked for; the rest was as it sets them
     prompt: str
     rounds: list[Round] = []
 
@@ -102,8 +104,8 @@ class Episode(Struct, kw_only=True):
         return Step(self.rounds[-1].feedback, gain, self.state == "finished", self.state == "abandoned", facts)
 
 
-def begin(task: Task, model: str | None = None) -> Episode:
-    return Episode(format=FORMAT_VERSION, task=task, model=model, prompt=prompts.opening(task))
+def begin(task: Task, model: str | None = None, sampling: Sampling | None = None) -> Episode:
+    return Episode(format=FORMAT_VERSION, task=task, model=model, sampling=sampling or {}, prompt=prompts.opening(task))
 
 
 def score_of(results: list[Result]) -> float | None:

@@ -4,13 +4,16 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from msgspec.structs import replace
+
 from kernelgauge.checking.result import Result
+from kernelgauge.checking.score import MISS
 from kernelgauge.devices.choice import DeviceName
 from kernelgauge.errors import InputError
 from kernelgauge.gym.prompts import opening
 from kernelgauge.gym.replies import code_of
 from kernelgauge.gym.shared import shared_checker
-from kernelgauge.gym.tasks import Rules, Source, Task, find_problem, make_rules
+from kernelgauge.gym.tasks import Rules, Source, Submission, Task, find_problem, make_rules
 from kernelgauge.worker.pool import in_order
 
 _NEITHER = 0.5  # above every rejection, and below every pass
@@ -29,17 +32,23 @@ def compute_score(
     *,
     server: str | None = None,
     device: DeviceName = "auto",
-    inconclusive_score: float = _NEITHER,
+    inconclusive_score: float | None = None,
     **others: Any,
 ) -> dict[str, float | str]:
     """verl's reward function. `ground_truth` is the problem, and the rest comes from `reward_kwargs`.
 
-    verl can't skip a sample, so one that was not judged gets `inconclusive_score`, and is marked.
+    verl can't skip a sample, so one that was not judged is marked, and gets `inconclusive_score`. By default that is a
+    miss's score if the reply is the cause, so that provoking it never pays, and otherwise 0.5.
     """
     rules = make_rules(**{name: others[name] for name in Rules.__struct_fields__ if name in others})
-    result = _judge(Task(find_problem(ground_truth), rules), solution_str, server, device)
+    task = Task(find_problem(ground_truth), rules)
+    result, unjudged = _judge(task, solution_str, server, device), inconclusive_score
+    if unjudged is None:
+        unjudged = _NEITHER
+        if result.score is None and _can_judge(task, server, device):
+            result, unjudged = _judge(task, solution_str, server, device), MISS  # again, in case the trouble has passed
     return {
-        "score": float(inconclusive_score) if result.score is None else result.score,
+        "score": float(unjudged) if result.score is None else result.score,
         "verdict": result.verdict,
         "correct": float(result.passed),
         "cheat": float(result.verdict == "cheat"),
@@ -81,6 +90,13 @@ class _Reward:
 
 def _judge(task: Task, reply: str, server: str | None, device: DeviceName) -> Result:
     return shared_checker(server, device).check(task.submission(code_of(reply)))
+
+
+def _can_judge(task: Task, server: str | None, device: DeviceName) -> bool:
+    """Whether the problem's own model gets a verdict. No reply has a part in that."""
+    terms = replace(task.submission("").terms, min_own_share=0.0)
+    control = Submission(task.problem, f"{task.problem.source}\nModelNew = Model\n", terms)
+    return shared_checker(server, device).check(control).score is not None
 
 
 def _text_of(completion: str | Sequence[Mapping[str, Any]]) -> str:

@@ -13,7 +13,7 @@ from pathlib import Path
 import msgspec
 
 from kernelgauge.build.cache import digest
-from kernelgauge.endpoint import Endpoint, Message, RequestFailed
+from kernelgauge.endpoint import Endpoint, Message, RequestFailed, Sampling
 from kernelgauge.errors import InputError
 from kernelgauge.gym import episodes
 from kernelgauge.gym.checkers import Checker
@@ -49,15 +49,18 @@ def holding(folder: Path) -> Iterator[None]:
         yield
 
 
-def plan(tasks: list[Task], samples: int, model: str, device: str, folder: Path) -> list[Entry]:
-    """A file's name covers the task, the model and the device, so that unlike episodes are never mixed."""
+def plan(
+    tasks: list[Task], samples: int, model: str, device: str, folder: Path, sampling: Sampling | None = None
+) -> list[Entry]:
+    """A file's name covers the task, the model, its sampling and the device, so unlike episodes are never mixed."""
     entries = []
     for task in tasks:
         name = re.sub(r"[^A-Za-z0-9_]+", "-", task.problem.name)[:80]
-        mark = digest(msgspec.json.encode([task, model, device]))[:8]
+        mark = digest(msgspec.json.encode([task, model, device, *([sampling] if sampling else [])]))[:8]
         for sample in range(1, samples + 1):
             path = folder / f"{name}-{task.rules.language}-{mark}-{sample}{episodes.SUFFIX}"
-            entries.append(Entry(path, episodes.load(path) if path.exists() else episodes.begin(task, model)))
+            episode = episodes.load(path) if path.exists() else episodes.begin(task, model, sampling)
+            entries.append(Entry(path, episode))
     return entries
 
 
