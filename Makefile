@@ -42,6 +42,6 @@ $(BIN)/python:
 	touch $@
 
 .venv/.extras: .venv/.core
-	$(PIP) --editable '.[dev,gym,serve,triton]'
+	$(PIP) --editable '.[dev,gym,ray,serve,triton]'
 	$(COMPILE)
 	touch $@

@@ -7,16 +7,16 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Protocol
 
 import msgspec
 
 from kernelgauge import __version__
 from kernelgauge.build import cache
-from kernelgauge.checking.engine import Engine
 from kernelgauge.checking.result import Result, Terms
 from kernelgauge.errors import InputError
 from kernelgauge.files import read_solution, read_text
-from kernelgauge.problem.source import read_problem
+from kernelgauge.problem.source import Problem, read_problem
 from kernelgauge.worker.pool import in_order
 
 MAX_LIST_BYTES = 64 * 2**20
@@ -29,6 +29,18 @@ _COLUMNS = ("problem", "solution")
 class Row:
     problem: Path
     solution: Path
+
+
+class Checks(Protocol):
+    """An Engine, or a cluster of them."""
+
+    device: str
+
+    def check(self, problem: Problem, solution: str, terms: Terms, seed: int | None = None) -> Result: ...
+
+    def inconclusive(self, reason: str, seed: int | None) -> Result: ...
+
+    def close(self) -> None: ...
 
 
 class _Kept(msgspec.Struct):
@@ -116,7 +128,7 @@ def _run_folder(folder: Path, problems: Path | None) -> list[Row]:
     return rows
 
 
-def check_rows(engine: Engine, rows: list[Row], terms: Terms, seed: int | None, jobs: int) -> Iterator[Result]:
+def check_rows(engine: Checks, rows: list[Row], terms: Terms, seed: int | None, jobs: int) -> Iterator[Result]:
     """Results in the rows' order. Until the last is out they are kept in the cache, so the same command resumes."""
     identity = [
         __version__,

@@ -1,10 +1,11 @@
-"""`audit`, and the list of the rules that it applies."""
+"""`audit` and `merge`, and the list of the rules that an audit applies."""
 
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from kernelgauge.cli.cluster import Ray, cluster_at, warn
 from kernelgauge.cli.options import Device, Jobs, Json
 
 UserRules = Annotated[Path | None, typer.Option(metavar="FILE", help="Rules of your own, in TOML, beside ours.")]
@@ -45,6 +46,7 @@ def audit(
     ] = False,
     device: Device = "auto",
     jobs: Jobs = None,
+    ray: Ray = None,
     unscreened: Annotated[
         bool, typer.Option("--unscreened", help="Launch mutants on the GPU without trying them on the emulator first.")
     ] = False,
@@ -71,9 +73,15 @@ def audit(
     faults = Faults(sample, pairs, tuple(load_rules(rules)) if rules else (), tuple(only_rule or ()), by_site)
     harness = None if checker is None else Checker(checker, checker_sample, checker_timeout)
     wanted = Wanted(find_protocols(protocol or []), full_matrix)
-    options = Options(choose_device(device), jobs or usable_cores(), faults, screen=not unscreened, wanted=wanted)
+    kind = choose_device(device) if ray is None else "cpu"  # on a cluster, each node settles its own
+    options = Options(kind, jobs or usable_cores(), faults, screen=not unscreened, wanted=wanted)
     with TerminalProgress(len(subjects)) as progress:
-        run_audit(subjects, out, options, progress)
+        if ray is None:
+            run_audit(subjects, out, options, progress)
+        else:
+            from kernelgauge.cluster.audits import audit_on_cluster
+
+            audit_on_cluster(subjects, out, options, progress, cluster_at(ray, device, jobs))
         if harness:
             run_checker(harness, out, progress)
     run = load_run(out)
@@ -84,6 +92,28 @@ def audit(
     return tables.print_survivors(
         {each.name: list_mutants(run, each, "measured", "general") for each in kernelbench_protocols()},
         out,
+    )
+
+
+def merge(
+    runs: Annotated[
+        list[Path], typer.Argument(metavar="RUN...", help="Runs of one device. They are left as they are.")
+    ],
+    out: Annotated[Path, typer.Option(metavar="RUN", help="A new run, or one to add them to.")],
+    json: Json = False,
+) -> None:
+    """Join runs that were made apart into one."""
+    from kernelgauge.cli import output
+    from kernelgauge.run.merge import merge_runs
+
+    merged = merge_runs(runs, out)
+    for text in merged.warnings:
+        warn(output.plain(text).plain)
+    if json:
+        return output.print_json(merged)
+    return output.say(
+        f"{out} is from {merged.device}. Problems: {merged.problems}, of which {len(merged.overlapping)} "
+        f"came from more than one run. Mutants: {merged.mutants}."
     )
 
 

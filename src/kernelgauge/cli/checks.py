@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 
 import typer
 
+from kernelgauge.cli.cluster import Ray, cluster_at
 from kernelgauge.cli.options import Device, Jobs, Json
 from kernelgauge.errors import InputError
 
@@ -41,13 +42,14 @@ def check(
     seed: Annotated[int | None, typer.Option(help="Replay a verdict.  [default: fresh and secret]")] = None,
     device: Device = "auto",
     jobs: Jobs = None,
+    ray: Ray = None,
     json: Json = False,
 ) -> None:
     """Judge a solution: a verdict, a score, and a record of every check."""
     import msgspec
 
     from kernelgauge import bundled
-    from kernelgauge.checking.batch import check_rows, read_rows
+    from kernelgauge.checking.batch import Checks, check_rows, read_rows
     from kernelgauge.checking.engine import Engine
     from kernelgauge.checking.result import make_terms
     from kernelgauge.cli import output, verdicts
@@ -56,6 +58,8 @@ def check(
     from kernelgauge.problem.source import read_problem
 
     terms = make_terms(contract, precision, timeout, min_own_share, sanitize, suite)
+    if ray is not None and not batch:
+        raise InputError("--ray spreads a list. Add --batch LIST, or leave it out.")
     if problem and solution and not batch:
         pair = read_problem(bundled.resolve(problem)), read_solution(solution)
         with contextlib.closing(Engine(choose_device(device), 1)) as engine:
@@ -65,10 +69,18 @@ def check(
         raise typer.Exit(_EXIT_CODES.get(result.verdict, 1))
     if not batch or problem:
         raise InputError("Give a problem and a solution, or --batch LIST.")
-    rows, kind, results = read_rows(batch, problems), choose_device(device), []
-    jobs = _jobs(jobs, kind)
-    with contextlib.closing(Engine(kind, jobs)) as engine:
-        for row, result in zip(rows, check_rows(engine, rows, terms, seed, jobs), strict=True):
+    rows, results = read_rows(batch, problems), []
+    checks: Checks
+    if ray is None:
+        kind = choose_device(device)
+        checks = Engine(kind, jobs := _jobs(jobs, kind))
+    else:
+        from kernelgauge.cluster.checks import ClusterEngine
+
+        checks = ClusterEngine(cluster_at(ray, device, jobs))
+        jobs = checks.slots
+    with contextlib.closing(checks):
+        for row, result in zip(rows, check_rows(checks, rows, terms, seed, jobs), strict=True):
             results.append(result)
             _tell(verdicts.describe_row(len(results), len(rows), row, result), aside=json)
             if json:

@@ -33,6 +33,7 @@ def examine() -> list[Finding]:
         "device rocm": _rocm,
         "load_inline fallback": _fallback,
         "compute-sanitizer": find_tool,
+        "Ray": _ray,
         "cache": lambda: str(cache.root()),
     }
     findings = []
@@ -55,6 +56,13 @@ def _torch() -> str:
         return f"{importlib.metadata.version('torch')} on Python {platform.python_version()}"
     except importlib.metadata.PackageNotFoundError:
         raise UnsupportedError("Install it with: pip install torch") from None
+
+
+def _ray() -> str:
+    try:
+        return f"{importlib.metadata.version('ray')}, for --ray"
+    except importlib.metadata.PackageNotFoundError:
+        raise UnsupportedError("Optional, for --ray. Install it with: pip install 'kernelgauge[ray]'") from None
 
 
 def _compiler() -> str:

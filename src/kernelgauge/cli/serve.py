@@ -2,12 +2,12 @@
 
 import importlib.util
 import os
-import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from kernelgauge.cli.cluster import Ray, warn
 from kernelgauge.cli.options import Device
 from kernelgauge.errors import UnsupportedError
 
@@ -25,15 +25,16 @@ def serve(
     jobs: Annotated[
         int | None, typer.Option(min=1, max=1024, help="Checks at once.  [default: one a core, and at most 4 a GPU]")
     ] = None,
+    ray: Ray = None,
 ) -> None:
-    """Check solutions and play episodes over HTTP, on every GPU of this machine."""
+    """Check solutions and play episodes over HTTP, on every GPU of this machine or of a cluster."""
     if not all(map(importlib.util.find_spec, ("fastapi", "uvicorn", "prometheus_client"))):
         raise UnsupportedError("The server needs an extra: pip install 'kernelgauge[serve]'")
     from kernelgauge.server import running
 
     home = os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state"
     running.serve(
-        running.Options(host, port, state or Path(home, "kernelgauge", str(port)), queue, keep, device, jobs),
+        running.Options(host, port, state or Path(home, "kernelgauge", str(port)), queue, keep, device, jobs, ray),
         announce=lambda text: print(text, flush=True),
-        warn=lambda text: print(f"Warning: {text}", file=sys.stderr),
+        warn=warn,
     )

@@ -3,11 +3,11 @@
 import contextlib
 import ctypes
 import functools
-import queue
 import secrets
 import signal
 import threading
-from collections.abc import Sequence
+import time
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Protocol
 
@@ -20,13 +20,22 @@ from kernelgauge.gym.languages import foreign_build, foreign_source
 from kernelgauge.gym.tasks import Submission
 from kernelgauge.worker.pool import usable_cores
 
+JOBS_FOR_A_GPU = 4  # solutions that build while one is timed; each holds a CUDA context
+MOST_LOSSES = 3  # of checkers, on one job. Then the job may be the cause.
+VACANT_S = 300  # long enough for a node to be replaced
+
 _NO_CODE = "The reply holds no code. Give one whole Python file that defines ModelNew, in a fenced block."
 _TRIES = 4
-_JOBS_FOR_A_GPU = 4  # solutions that build while one is timed; each holds a CUDA context
 # How an engine words a worker, or the parent of all its workers, that was killed.
 _KILLED = f"its process was killed by {signal.strsignal(signal.SIGKILL)}".lower()
 _COMPILER_KILLED = "compiler was killed"
 _ORPHANED = "process that starts workers has stopped"
+
+
+class CheckerLost(KernelgaugeError):
+    """The checker itself is gone, and says nothing of the submission. Another may be asked."""
+
+    while_idle = False  # so this submission can't be the cause
 
 
 class Checker(Protocol):
@@ -37,14 +46,14 @@ class Checker(Protocol):
     slots: int  # how many submissions it can work on at once
 
     def check(self, submission: Submission) -> Result:
-        """Raises InputError for a broken problem. A fault of the checker's own is `inconclusive`."""
+        """Raises InputError for a broken problem. A fault of the checker's own is `inconclusive`, or CheckerLost."""
 
     def close(self) -> None: ...
 
 
-def no_answer(checker: Checker, reason: str) -> Result:
+def no_answer(checker: Checker, reason: str, seed: int = 0) -> Result:
     return Result(
-        verdict="inconclusive", score=None, reason=reason, device=checker.device, emulated=checker.emulated, seed=0
+        verdict="inconclusive", score=None, reason=reason, device=checker.device, emulated=checker.emulated, seed=seed
     )
 
 
@@ -108,36 +117,71 @@ class LocalChecker:
 
 
 class Team:
-    """Several checkers as one. A submission waits for the slot that has been free longest."""
+    """Several checkers as one. A submission waits for the slot that has been free longest.
 
-    def __init__(self, members: Sequence[Checker]) -> None:
-        self.members = members
+    A member that is lost is dropped, and its submissions go to others. `slots` stays as it was at the start.
+    """
+
+    def __init__(self, members: Sequence[Checker], warn: Callable[[str], None] = lambda _: None) -> None:
+        self.members, self._warn = list(members), warn
         self.device = ", ".join(dict.fromkeys(each.device for each in members))
         self.emulated = any(each.emulated for each in members)
         self.slots = sum(each.slots for each in members)
-        self._free: queue.SimpleQueue[Checker] = queue.SimpleQueue()
-        for rank in range(max(each.slots for each in members)):
-            for member in members:
-                if rank < member.slots:
-                    self._free.put(member)
+        self._free = [each for rank in range(self.slots) for each in members if rank < each.slots]
+        self._changed = threading.Condition()
+        self._lost_at, self._closed = 0.0, False
+
+    def add(self, member: Checker) -> None:
+        with self._changed:
+            self.members = [*self.members, member]
+            self._free += [member] * member.slots
+            self._changed.notify_all()
 
     def check(self, submission: Submission) -> Result:
-        member = self._free.get()
-        try:
-            return member.check(submission)
-        finally:
-            self._free.put(member)
+        """Raises CheckerLost once it has had no member for long."""
+        losses = 0
+        while losses < MOST_LOSSES:
+            member = self._take()
+            try:
+                return member.check(submission)
+            except CheckerLost as lost:
+                losses += not lost.while_idle
+                self._drop(member, lost)
+            finally:
+                with self._changed:
+                    self._free += [member] * (member in self.members)
+                    self._changed.notify()
+        return no_answer(self, f"{losses} workers were lost while they checked this.", submission.seed or 0)
 
     def close(self) -> None:
+        self._closed = True
         for member in self.members:
             member.close()
+
+    def _take(self) -> Checker:
+        with self._changed:
+            while not self._closed:
+                if self._free:
+                    return self._free.pop(0)
+                if not self.members and time.monotonic() - self._lost_at > VACANT_S:
+                    raise CheckerLost(f"There has been no worker for {VACANT_S} s. Try again when there is one.")
+                self._changed.wait(1)
+        raise NoAnswerError("The checker was closed.")
+
+    def _drop(self, member: Checker, lost: CheckerLost) -> None:
+        with self._changed:
+            if member in self.members and not self._closed:
+                self.members = [each for each in self.members if each is not member]
+                self._free = [each for each in self._free if each is not member]
+                self._lost_at = time.monotonic()
+                self._warn(f"{lost} Its checks are made again elsewhere.")
 
 
 def whole_machine(device: DeviceName, jobs: int | None) -> Team:
     """A checker for each visible GPU, or one for the emulator."""
     kind = choose_device(device)
     count = _count_gpus() if kind == "cuda" else 1
-    jobs = jobs or (usable_cores() if kind == "cpu" else min(usable_cores(), _JOBS_FOR_A_GPU * count))
+    jobs = jobs or (usable_cores() if kind == "cpu" else min(usable_cores(), JOBS_FOR_A_GPU * count))
     with ThreadPoolExecutor(count) as threads:
         return Team(list(threads.map(lambda gpu: LocalChecker(kind, max(1, jobs // count), gpu), range(count))))
 

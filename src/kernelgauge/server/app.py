@@ -24,7 +24,9 @@ def make_app(dispatcher: Dispatcher, team: Team, episodes_folder: Path, token: s
         kernelgym.routes(dispatcher),
     ):
         app.include_router(router)
-    workers = {str(i): {"device": each.device, "slots": each.slots} for i, each in enumerate(team.members)}
+
+    def workers() -> dict[str, object]:
+        return {str(i): {"device": each.device, "slots": each.slots} for i, each in enumerate(team.members)}
 
     @app.exception_handler(Refusal)
     async def refuse(_: Request, refusal: Refusal) -> Response:
@@ -41,7 +43,8 @@ def make_app(dispatcher: Dispatcher, team: Team, episodes_folder: Path, token: s
         ours = {"version": __version__, "device": team.device, "emulated": team.emulated, "slots": team.slots}
         counts = {"queue_status": load, "active_tasks": load["processing"], "total_processed": load["completed"]}
         times = {"timestamp": kernelgym.timestamp(now), "uptime": now - dispatcher.started_at}
-        return respond({"status": "healthy", **ours, "gpu_status": workers, **counts, **times})
+        status = "healthy" if team.members else "unhealthy"
+        return respond({"status": status, **ours, "gpu_status": workers(), **counts, **times})
 
     @app.get("/metrics")
     async def metrics() -> Response:
@@ -54,6 +57,6 @@ def make_app(dispatcher: Dispatcher, team: Team, episodes_folder: Path, token: s
 
     @app.get("/workers/status")
     async def workers_status() -> Response:
-        return respond(workers)
+        return respond(workers())
 
     return Guard(app, token)

@@ -1,8 +1,8 @@
 """Start the server, if it is safe to, and stop it."""
 
 import contextlib
+import functools
 import ipaddress
-import os
 import socket
 import sqlite3
 import threading
@@ -17,7 +17,7 @@ from kernelgauge import bundled
 from kernelgauge.checking.result import Terms
 from kernelgauge.devices.choice import DeviceName
 from kernelgauge.errors import InputError, UnsupportedError
-from kernelgauge.gym.checkers import Team, whole_machine
+from kernelgauge.gym.checkers import Checker, Team, whole_machine
 from kernelgauge.gym.remote import TOKEN_VARIABLE, read_token
 from kernelgauge.gym.rollout import holding
 from kernelgauge.gym.tasks import Submission
@@ -40,19 +40,17 @@ class Options:
     keep_s: float
     device: DeviceName
     jobs: int | None
+    ray: str | None = None
 
 
 def serve(options: Options, announce: Callable[[str], None], warn: Callable[[str], None]) -> None:
     token = read_token()
-    os.environ.pop(TOKEN_VARIABLE, None)  # or a solution could read it
     with contextlib.ExitStack() as stack:
         listener = stack.enter_context(_bound(options.host, options.port, token))
         host, port = listener.getsockname()[:2]
         stack.enter_context(holding(options.state))
         store = stack.enter_context(contextlib.closing(JobStore(options.state)))
-        team = stack.enter_context(contextlib.closing(whole_machine(options.device, options.jobs)))
-        for warning in require_confinement(_warnings(team), host):
-            warn(warning)
+        team = stack.enter_context(contextlib.closing(_team(options, host, warn)))
         dispatcher, folder = Dispatcher(store, team, options.queue), options.state / "episodes"
         stack.callback(dispatcher.stop)
         threading.Thread(target=_keep_pruning, args=(store, folder, options.keep_s), daemon=True).start()
@@ -101,13 +99,28 @@ def _bound(host: str, port: int, token: str) -> socket.socket:
     return listener
 
 
-def _warnings(team: Team) -> list[str]:
-    """From a check of an empty solution, which gets as far as a confined worker."""
-    probe = Submission(read_problem(bundled.PROBLEMS / "relu.py"), "", Terms())
-    results = [each.check(probe) for each in team.members]
-    if failed := [each for each in results if each.verdict != "build_error"]:
-        raise UnsupportedError(f"The checker does not work here: {failed[0].reason} Try `kernelgauge doctor`.")
-    return sorted({text for each in results for text in each.warnings})
+def _team(options: Options, host: str, warn: Callable[[str], None]) -> Team:
+    warn_once = functools.cache(warn)
+
+    def vet(member: Checker) -> None:
+        """With an empty solution, which gets as far as a confined worker."""
+        result = member.check(Submission(read_problem(bundled.PROBLEMS / "relu.py"), "", Terms()))
+        if result.verdict != "build_error":
+            raise UnsupportedError(f"The checker does not work here: {result.reason} Try `kernelgauge doctor`.")
+        for warning in require_confinement(result.warnings, host):
+            warn_once(warning)
+
+    if options.ray is not None:
+        from kernelgauge.cluster.checks import ClusterTeam
+        from kernelgauge.cluster.crew import Cluster
+
+        return ClusterTeam(Cluster(options.ray, options.device, options.jobs, warn), vet)
+    with contextlib.ExitStack() as stack:
+        team = stack.enter_context(contextlib.closing(whole_machine(options.device, options.jobs)))
+        for member in team.members:
+            vet(member)
+        stack.pop_all()
+        return team
 
 
 def _keep_pruning(store: JobStore, folder: Path, keep_s: float) -> None:
