@@ -162,7 +162,7 @@ class Figures:
         """An SVG of each protocol's miss rate and interval, on its own white ground so that any theme shows it."""
         score = self.scores["measured"]
         ranked = sorted((e for e in self.protocols.items() if e[1].witnessed), key=lambda each: -each[1].miss_rate)
-        left, width, top, pitch = 170, 400, 56, 24
+        left, width, top, pitch = 210, 405, 56, 24
         end = math.ceil(max((each.interval[1] for _, each in ranked), default=1) * 10)  # in tenths
         bottom = top + pitch * len(ranked)
 
@@ -181,14 +181,15 @@ class Figures:
             marks.append(f'<text x="{x(tenth / 10)}" y="{bottom + 16}" text-anchor="middle">{tenth * 10}%</text>')
         for row, (name, each) in enumerate(ranked):
             y, (low, high) = top + pitch * row + pitch // 2, map(x, each.interval)
+            rate = "&#8805; " * bool(each.undecided) + percent(each.miss_rate)
             marks += [
-                f'<text x="{left - 8}" y="{y + 4}" text-anchor="end">{escape(name)}</text>',
+                f'<text x="14" y="{y + 4}">{escape(name)}</text>',
+                f'<text x="{left - 8}" y="{y + 4}" text-anchor="end" font-weight="bold">{rate}</text>',
                 f'<path d="M{left} {y}H{x(each.miss_rate)}" stroke="#e8926b" stroke-width="14"/>',
                 f'<path d="M{low} {y - 4}v8m0 -4H{high}m0 -4v8" stroke="#222" fill="none"/>',
-                f'<text x="{round(high + 6, 1)}" y="{y + 4}">{percent(each.miss_rate)}</text>',
             ]
-        head = f'<svg xmlns="http://www.w3.org/2000/svg" width="640" viewBox="0 0 640 {bottom + 28}" role="img"'
-        font = 'font-family="sans-serif" font-size="12" fill="#222"'
+        head = f'<svg xmlns="http://www.w3.org/2000/svg" width="640" height="{bottom + 28}" role="img"'
+        font = f'viewBox="0 0 640 {bottom + 28}" font-family="sans-serif" font-size="12" fill="#222"'
         return "\n".join([f"{head} {font}>", f"<title>{title}</title>", *marks, "</svg>\n"])
 
 

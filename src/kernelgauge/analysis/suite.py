@@ -79,7 +79,7 @@ def shipped_inputs(problem: Problem, contract: Contract) -> list[SuiteInput]:
 
 @functools.cache
 def _read_shipped(path: Path) -> Suite:
-    """Without `read_suite`'s search for a person's mistakes, which takes fifty times as long."""
+    """Without `read_suite`'s search for a person's mistakes, which takes seven times as long."""
     return msgspec.json.decode(path.read_bytes(), type=Suite)
 
 
