@@ -53,6 +53,7 @@ class Attempt:
         self.seconds_left = terms.timeout_s  # only the solution's own time counts, its builds included
         self._layout: Layout | None = None
         self._weights: Weights | None = None
+        self._marks: list[float] = []
         self._samples: list[Sample] = []
         self._telling: list[bool] = []
         self._run_ahead = True
@@ -220,7 +221,7 @@ class Attempt:
         broken = report.observation.error or report.mismatch
         if self._crowded and not broken:
             self._ask("give_up_memory", None)
-        return report, None if broken else self._ask_judge("judge", Judgement, label), wall_ms
+        return report, None if broken else self._ask_judge("judge", Judgement, label, self._marks), wall_ms
 
     def _gates(self, report: CallReport, judgement: Judgement | None, label: str, call: Call) -> None:
         _refuse_tampering(report.tampered)
@@ -261,7 +262,7 @@ class Attempt:
         weights = self._ask_judge("weights", Weights)
         if weights != self._weights:
             self._weights = weights
-            self._ask("construct", None, self._problem, weights)
+            self._marks = self._ask("construct", list[float], self._problem, weights)
         if layout != self._layout:
             self._ask("attach", None, self._ask_judge("share", Descriptor, layout), layout)
             self._layout = layout

@@ -182,7 +182,11 @@ class Engine:
         if self.emulated:
             target = msgspec.structs.replace(target, lanes=self._emulated_lanes)
         width.note(extension, target)
-        return self._builders.call("build", Built, extension, target, timeout_s=seconds_left)
+        built = self._builders.call("build", Built, extension, target, timeout_s=seconds_left)
+        if not (self.emulated or target.supervised):  # the guarded calls will want this, and hold the GPU meanwhile
+            supervised = msgspec.structs.replace(target, supervised=True)
+            self._background.submit(self._builders.call, "build", Built, extension, supervised, timeout_s=seconds_left)
+        return built
 
     @contextlib.contextmanager
     def _sandbox(self) -> Iterator[_Sandbox]:

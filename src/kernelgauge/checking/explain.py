@@ -23,12 +23,11 @@ class _Wrong:
     worst: int = 0
     worst_excess: float = -1
     columns: set[int] = field(default_factory=set)  # up to two
-    products: list[float] = field(default_factory=lambda: [0.0, 0.0, 0.0])  # got.got, got.expected, expected.expected
     fits: set[torch.dtype] = field(default_factory=lambda: {torch.float16, torch.bfloat16})
 
 
 def explain(
-    got: torch.Tensor, exact: torch.Tensor, rms: float, bound: Bound, comparison: Comparison, *, has_weights: bool
+    got: torch.Tensor, exact: torch.Tensor, rms: float, bound: Bound, comparison: Comparison, *, other_weights: bool
 ) -> tuple[str, bool]:
     """The fault in words, and whether the wrong elements were never written."""
     wrong = _survey(got, exact, rms, bound)
@@ -42,7 +41,7 @@ def explain(
     unwritten = wrong.unwritten * 2 > wrong.count
     if got.numel() > 1 or unwritten:
         text += f"; {_pattern(wrong, got, comparison)}"
-    cause = _cause(wrong, got, comparison, has_weights)
+    cause = _cause(wrong, got, comparison, other_weights)
     return text + (f". Likely cause: {cause}" if cause else ""), unwritten
 
 
@@ -70,9 +69,6 @@ def _survey(got: torch.Tensor, exact: torch.Tensor, rms: float, bound: Bound) ->
                 start + int(places[-1]),
             )
             wrong.columns |= {int(each) for each in ((places + start) % width).aminmax()}
-        values, expected = piece.double().nan_to_num(0, 0, 0), expected.nan_to_num(0)
-        for i, (a, b) in enumerate([(values, values), (values, expected), (expected, expected)]):
-            wrong.products[i] += float(a @ b)
         wrong.fits = {
             dtype for dtype in wrong.fits if piece.dtype == torch.float32 and piece.to(dtype).float().equal(piece)
         }
@@ -96,20 +92,13 @@ def _pattern(wrong: _Wrong, got: torch.Tensor, comparison: Comparison) -> str:
     return share
 
 
-def _cause(wrong: _Wrong, got: torch.Tensor, comparison: Comparison, has_weights: bool) -> str | None:
-    got_size, agreement, expected_size = wrong.products
-    if got.dtype == torch.float32 and comparison.error_ulp < _SEVEN_BITS[1] and got_size:
+def _cause(wrong: _Wrong, got: torch.Tensor, comparison: Comparison, other_weights: bool) -> str | None:
+    if got.dtype == torch.float32 and comparison.error_ulp < _SEVEN_BITS[1] and comparison.largest:
         if wrong.fits:
             return f"the result passes through {'bf16' if torch.bfloat16 in wrong.fits else 'fp16'}"
-        if wrong.count * 10 > got.numel() and comparison.error_ulp > _TEN_BITS[0]:
+        if wrong.count * 10 > got.numel() and comparison.error_ulp > _TEN_BITS[0] and not other_weights:
             lower = "TF32 or fp16" if comparison.error_ulp < _TEN_BITS[1] else "bf16"
             return f"a lower precision such as {lower}, or an approximate formula"
-    alike_in_size = expected_size / 4 < got_size < expected_size * 4
-    if (
-        has_weights
-        and alike_in_size
-        and wrong.count * 3 > got.numel()
-        and agreement**2 < 0.5 * got_size * expected_size
-    ):
+    if other_weights and wrong.count * 3 > got.numel() and wrong.unwritten * 2 <= wrong.count and comparison.largest:
         return "different weights. Create the same layers in the same order as Model, so that they draw the same"
     return None

@@ -25,6 +25,7 @@ from kernelgauge.problem.instance import weights_seed
 from kernelgauge.problem.recipe import Recipe, Shapes
 from kernelgauge.problem.resize import Budget, choose_shapes
 from kernelgauge.problem.source import Problem
+from kernelgauge.problem.weights import extremes
 from kernelgauge.worker.wire import Descriptor
 
 # For the emulator: a check of this size takes a few seconds. Up to the second, a problem is left as it is stated.
@@ -119,7 +120,7 @@ class Judge(OracleService):
             self._caller.wait_for_bandwidth()
         self._freed = False
 
-    def judge(self, label: str) -> Judgement:
+    def judge(self, label: str, weight_marks: list[float]) -> Judgement:
         case, exchange = self._case, self._exchange
         assert case and exchange and self._reference
         with self._memory_blamed(self._reference[1].instance.problem):
@@ -136,10 +137,10 @@ class Judge(OracleService):
             told = [each.error_ulp <= bound.telling_ulp for bound, each in pairs if bound.telling_ulp]
             judgement = Judgement(record, changed, not exchange.bands_intact(), all(told) if told else None)
             if not admitted[index]:
-                has_weights = any(True for _ in self._reference[1].model.parameters())
+                other_weights = not set(extremes(self._reference[1].model.parameters())) <= set(weight_marks)
                 output, exact = exchange.outputs[index], case.exact[index]
                 fault, judgement.unwritten = explain(
-                    output, exact, case.rms[index], bound, comparison, has_weights=has_weights
+                    output, exact, case.rms[index], bound, comparison, other_weights=other_weights
                 )
                 judgement.fault = f"in output {index}, {fault}" if len(admitted) > 1 else fault
             return judgement

@@ -92,7 +92,7 @@ class Instance:
             if is_out_of_memory(error):
                 raise OutOfMemoryError(
                     f"The problem {self.problem.name} is too large for this machine: it ran out of memory {doing}. "
-                    "Lower its sizes, or use a device with more memory."
+                    "Stop whatever else holds that memory, lower its sizes, or use a device with more."
                 ) from None
             line = line_of(error, self._filename)
             place = f", at line {line}" if line else ""

@@ -4,6 +4,8 @@ Random parameters change with the constructor's seed. Those that start as a cons
 shift, would not: they are redrawn here.
 """
 
+from collections.abc import Iterable
+
 import torch
 from msgspec import Struct
 
@@ -35,3 +37,8 @@ def redraw(model: torch.nn.Module, wanted: list[ConstantParameter], seed: int) -
         if match:
             free.remove(match)
             parameters[match.name].data.copy_(values.view(parameters[match.name].shape))
+
+
+def extremes(parameters: Iterable[torch.Tensor]) -> list[float]:
+    """Enough to recognise random weights in another model, under any name and in any layout."""
+    return [float(each.detach().max().nan_to_num()) for each in parameters if each.is_floating_point() and each.numel()]
