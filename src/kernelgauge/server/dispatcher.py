@@ -10,7 +10,7 @@ from collections.abc import Collection, Mapping
 from concurrent.futures import Future
 
 from kernelgauge.errors import InputError, summarise
-from kernelgauge.gym.checkers import Checker, no_answer
+from kernelgauge.gym.checkers import Checker, CheckerLost, no_answer
 from kernelgauge.gym.tasks import Submission
 from kernelgauge.server.metrics import Metrics
 from kernelgauge.server.refusal import Refusal
@@ -134,6 +134,8 @@ class Dispatcher:
             return Outcome(self.checker.check(submission))
         except InputError as error:
             return Outcome(no_answer(self.checker, str(error)), broken_problem=True)
+        except CheckerLost as lost:
+            return Outcome(no_answer(self.checker, str(lost)))
         except Exception as error:  # a defect of ours costs one job, and not a thread
             if not self._stopped:
                 _log.exception("A check failed.")
