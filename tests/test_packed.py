@@ -1,6 +1,7 @@
 """Packed runs, shipped suites, and the figures that are published from them."""
 
 import lzma
+import os
 import runpy
 import shutil
 from pathlib import Path
@@ -45,7 +46,7 @@ POOL = "measured", "general"
 
 
 def pack(folder, *matrices):
-    packed.write_packed(folder / "run.kgrun", run_of().setting, map(rounded, matrices))
+    packed.write_packed(folder / "run.kgrun", run_of(*matrices), rounded)
     return folder / "run.kgrun"
 
 
@@ -65,6 +66,14 @@ def test_a_packed_run_gives_the_scores_suites_and_mutants_of_its_folder(small_ru
         score_run(open_run(small_run, ["row"]), shipped_protocols()[:1], *POOL).protocols.values()
     )
     assert [each.name for each in open_run(small_run, ["row"]).matrices] == ["row_sum"]
+
+
+def test_a_run_packs_to_the_same_bytes_on_any_number_of_cores(tmp_path, monkeypatch):
+    file = pack(tmp_path, *(matrix([Trial(Recipe())], {"id": {0: i / 7}}, f"p{i}") for i in range(32)))
+    for cores in (1, 2):
+        monkeypatch.setattr(os, "sched_getaffinity", lambda _, cores=cores: range(cores))
+        packed.write_packed(tmp_path / f"on {cores}", open_run(file), rounded)
+    assert (tmp_path / "on 1").read_bytes() == (tmp_path / "on 2").read_bytes()
 
 
 @given(st.floats(0, INFINITE) | st.floats(0.99e-4, 1.01e-4), st.integers(1, 999), st.integers(-8, 0))

@@ -1,12 +1,18 @@
 """`pack` and `unpack`."""
 
+import os
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from kernelgauge.cli.options import AnyRun, Json, Only, ProblemPaths
 from kernelgauge.cli.runs import open_for_good, refuse_overwriting
+
+if TYPE_CHECKING:
+    from kernelgauge.cli.progress import TerminalProgress
+    from kernelgauge.run.records import Matrix, Stream
 
 
 def pack(
@@ -25,7 +31,7 @@ def pack(
     stored = open_for_good(run, only)
     count = len(stored.subjects)
     with TerminalProgress(1) as progress:
-        write_packed(out, stored.setting, map(rounded, progress.track("pack", "problems", count, stored.matrices)))
+        write_packed(out, _tracked(stored, progress, "pack"), rounded)
     size = out.stat().st_size
     if json:
         return output.print_json({"out": output.printable(out), "problems": count, "bytes": size})
@@ -40,8 +46,6 @@ def unpack(
     json: Json = False,
 ) -> None:
     """Make a packed run and its problems a folder again, for `audit` to resume or `ladder` to use."""
-    from msgspec.structs import replace
-
     from kernelgauge.cli import output
     from kernelgauge.cli.progress import TerminalProgress
     from kernelgauge.run import unpacking
@@ -49,12 +53,22 @@ def unpack(
 
     stored = open_for_good(run, only)
     with TerminalProgress(1) as progress:
-        tracked = replace(
-            stored, read=lambda names: progress.track("unpack", "problems", len(names), stored.read(names))
-        )
-        left_out = unpacking.unpack(tracked, Problems(problems or ()), out)
+        left_out = unpacking.unpack(_tracked(stored, progress, "unpack"), Problems(problems or ()), out)
     if json:
         return output.print_json({"out": output.printable(out), "left_out": left_out})
     if left_out:
         output.say(f"Left out, since the solution was a user's own or the problem was refused: {', '.join(left_out)}.")
     return output.say(f"Wrote {output.printable(out)}")
+
+
+def _tracked(run: "Stream", progress: "TerminalProgress", command: str) -> "Stream":
+    """Where several processes read a run, this one's share stands for them all."""
+    from msgspec.structs import replace
+
+    ours = os.getpid()
+
+    def read(names: list[str]) -> "Iterator[Matrix]":
+        stage = "problems" if len(names) == len(run.subjects) else "a share of the problems"
+        return progress.track(command, stage, len(names), run.read(names)) if os.getpid() == ours else run.read(names)
+
+    return replace(run, read=read)

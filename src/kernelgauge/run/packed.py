@@ -5,7 +5,7 @@ The first line says what it is, and the second holds the setting and the subject
 
 import contextlib
 import lzma
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO
 
@@ -14,8 +14,9 @@ from msgspec import Struct
 
 from kernelgauge.errors import InputError
 from kernelgauge.files import write_bytes
-from kernelgauge.run.records import Attempts, Audited, Baseline, Matrix, Mutant, Setting, Stream
+from kernelgauge.run.records import Attempts, Audited, Baseline, Matrix, Mutant, Run, Setting, Stream
 from kernelgauge.run.sources import withhold
+from kernelgauge.run.spreading import each_problem
 
 FORMAT_VERSION = 1
 SHIPPED = Path(__file__).with_name("shipped")  # @NAME is NAME.kgrun here
@@ -56,15 +57,18 @@ def find_packed(path: Path) -> Path | None:
     return None
 
 
-def write_packed(path: Path, setting: Setting, matrices: Iterable[Matrix]) -> None:
+def write_packed(path: Path, run: Run | Stream, shorten: Callable[[Matrix], Matrix]) -> None:
     """With nobody else's source. The same run always gives the same bytes."""
-    compressor, subjects, bodies = lzma.LZMACompressor(), [], []
-    for matrix in map(withhold, matrices):
-        subjects.append(matrix.audited)
-        bodies.append(compressor.compress(_line(_Body(matrix.baselines, matrix.mutants, matrix.cells))))
-    # Two xz streams in a row read as one.
-    head = lzma.compress(_line(_Label(FORMAT_VERSION)) + _line(_Head(setting, subjects)))
-    write_bytes(path, b"".join([head, *bodies, compressor.flush()]))
+
+    def packed(whole: Matrix) -> tuple[bytes, bytes]:
+        matrix = withhold(shorten(whole))
+        return _line(matrix.audited), lzma.compress(_line(_Body(matrix.baselines, matrix.mutants, matrix.cells)))
+
+    parts = each_problem(run, packed)
+    head = _Head(run.setting, [msgspec.json.decode(subject, type=Audited) for subject, _ in parts])
+    # xz streams in a row read as one.
+    streams = [lzma.compress(_line(_Label(FORMAT_VERSION)) + _line(head)), *(body for _, body in parts)]
+    write_bytes(path, b"".join(streams))
 
 
 def stream_packed(path: Path, prefixes: tuple[str, ...] = ("",)) -> Stream:
