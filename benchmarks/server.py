@@ -1,6 +1,7 @@
 """What the server adds to a check; and on a GPU, its verdicts a minute beside KernelBench's harness.
 
-python benchmarks/server.py [--against KERNELBENCH_CHECKOUT RUN_FOLDER] [--solutions N] [--jobs N] [--limit SECONDS]
+python benchmarks/server.py [--against KERNELBENCH_CHECKOUT RUN_FOLDER] [--solutions N] [--jobs N]
+    [--limit SECONDS] [--enough RATIO]
 
 RUN_FOLDER may also be a list, as for `check --batch`.
 """
@@ -24,6 +25,7 @@ from kernelgauge.checking.batch import read_rows
 from kernelgauge.worker.pool import usable_cores
 
 RELU = {"problem": (bundled.PROBLEMS / "relu.py").read_text(), "solution": (bundled.SOLUTIONS / "relu.py").read_text()}
+IMPORTS_S = 20
 
 
 def added_ms(client, checks):
@@ -84,6 +86,7 @@ def main():
     parser.add_argument("--checks", type=int, default=20, help="for what the server adds")
     parser.add_argument("--jobs", type=int, help="the server's")
     parser.add_argument("--limit", type=float, default=360, help="seconds for the harness; past it, a bound is given")
+    parser.add_argument("--enough", type=float, default=100, help="or until it has taken this many times as long")
     arguments = parser.parse_args()
     rows = read_rows(arguments.against[1], arguments.against[0])[: arguments.solutions] if arguments.against else []
     pairs = [(row.problem.read_text(), row.solution.read_text()) for row in rows]
@@ -101,7 +104,8 @@ def main():
             if not pairs:
                 return
             rate = ours(client, pairs)
-    peer, cut_short = theirs(arguments.against[0], pairs, usable_cores(), arguments.limit)
+    limit_s = min(arguments.limit, IMPORTS_S + arguments.enough * len(pairs) / rate * 60)
+    peer, cut_short = theirs(arguments.against[0], pairs, usable_cores(), limit_s)
     ratio = f"{'at least ' * cut_short}{rate / peer:.1f} times"
     print(f"{rate:.1f} verdicts a minute against {peer:.1f}: {ratio}, on {usable_cores()} cores")
 

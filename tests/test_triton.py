@@ -10,13 +10,16 @@ import torch
 from support import problem
 
 from kernelgauge import bundled
+from kernelgauge.audit.spot_checks import SpotCheck
 from kernelgauge.checking.engine import Engine
 from kernelgauge.checking.result import Terms
 from kernelgauge.devices.facts import FORWARD_ORDER, REVERSE_ORDER, Conditions
+from kernelgauge.devices.hollow import HollowEmulator
 from kernelgauge.devices.solution import Solution
 from kernelgauge.devices.triton_calls import Tally, TritonTerms
 from kernelgauge.errors import BuildError, TooSlowError, UnsupportedError
 from kernelgauge.problem.source import read_problem
+from kernelgauge.run.records import Subject
 
 pytest.importorskip("triton")
 pytestmark = pytest.mark.filterwarnings("ignore:.*deprecated:UserWarning")
@@ -99,8 +102,13 @@ def test_a_dot_follows_the_declared_precision_unless_it_names_its_own(device, pr
             "v = tl.associative_scan(tl.load(x + i), 0, larger) - tl.reduce(tl.load(x + i), 0, larger)",
             X.cummax(0)[0] - X.max(),
         ),
+        (
+            "block = tl.make_block_ptr(x, (n - 6,), (1,), (0,), (BLOCK,), (0,))\n"
+            "v = tl.load(block, boundary_check=(0,), padding_option='zero')",
+            torch.cat([X[:-6], torch.zeros(6)]),
+        ),
     ],
-    ids=["and", "builtin max", "nan", "libdevice", "bfloat16", "counter", "combining"],
+    ids=["and", "builtin max", "nan", "libdevice", "bfloat16", "counter", "combining", "block pointer"],
 )
 def test_a_kernel_means_what_it_means_on_a_gpu(device, body, expected):
     larger = "@triton.jit\ndef larger(a, b):\n    return tl.maximum(a, b)"
@@ -209,6 +217,12 @@ def test_sizes_shrink_until_the_interpreter_can_afford_them(engine):
 def test_what_a_gpu_refuses_at_the_stated_sizes_is_refused_though_they_are_shrunk(engine, text, verdict, words):
     result = engine.check(LARGE, text, Terms())
     assert (result.verdict, words in result.reason) == (verdict, True), result.reason
+
+
+def test_a_solution_that_reads_a_float_back_can_still_be_screened_with_no_data():
+    text = source(RELU).replace("out, n =", "x.mean().item()\n        out, n =")
+    seen = SpotCheck(Subject(LARGE, text), {}, HollowEmulator()).run(None)
+    assert (seen.error, seen.launches) == (None, 1)
 
 
 def test_masked_lanes_are_noted_only_where_they_can_reach_a_reduction(emulator):

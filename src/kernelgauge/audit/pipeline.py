@@ -54,6 +54,8 @@ def run_audit(subjects: list[Given], out: Path, options: Options, progress: Prog
             judged = judging.map(lambda matrix, builds: audit.judge(matrix, builds.result()), matrices, prepared)
         for matrix in judged:
             progress.finished(matrix)
+    if audit.failures:
+        raise audit.failures[0]
     if not any(matrix.audited.admitted for matrix in matrices):
         raise audit.refusals[0] if len(matrices) == 1 else NoAnswerError("None of the problems could be admitted.")
 
@@ -80,6 +82,7 @@ class _Audit:
         self._options = options
         self._progress = progress
         self.refusals: list[KernelgaugeError] = []
+        self.failures: list[KernelgaugeError] = []
 
     def prepare(self, given: Given, matrix: Matrix) -> dict[str, Built]:
         """All that needs no GPU."""
@@ -112,12 +115,15 @@ class _Audit:
 
     @contextlib.contextmanager
     def _refusing(self, matrix: Matrix) -> Iterator[None]:
-        """A failure before admission costs that subject alone. Afterwards it stops the run, which can be resumed."""
+        """A failure costs that subject alone. After admission it also ends the command, once the others are done."""
         try:
             yield
         except KernelgaugeError as error:
-            if matrix.audited.admitted or self._workers.closed:
+            if self._workers.closed:
                 raise
+            if matrix.audited.admitted:
+                self.failures.append(error)
+                return
             refusal = NoAnswerError(f"The solution can't be run: {error}.") if isinstance(error, WorkerLost) else error
             self.refusals.append(refusal)
             matrix.audited.refusal = str(refusal)

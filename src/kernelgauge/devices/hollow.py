@@ -65,6 +65,9 @@ class _Hollow(Disguise):
         return False
 
     def call(self, func: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        if getattr(func, "__name__", "") == "data_ptr" and args[0].is_meta:
+        name = getattr(func, "__name__", "")
+        if name == "data_ptr" and args[0].is_meta:
             return self._address_of(args[0])
+        if name in ("item", "__float__") and args[0].is_meta and args[0].is_floating_point():
+            return 1.0  # a scale or a bias that is passed as a number: no address depends on it
         return super().call(func, args, kwargs)

@@ -77,7 +77,8 @@ class Operations(InterpreterBuilder):  # type: ignore[misc]
         return super().create_atomic_cas(_dense(ptr), _dense(_stored(ptr, cmp)), _dense(_stored(ptr, val)), *rest)
 
     def _allowed(self, ptrs: Any, mask: Any) -> tuple[Any, Array | None]:
-        lanes = numpy.broadcast_to(mask.data.astype(bool, copy=False), ptrs.data.shape)
+        flags = mask if isinstance(mask, numpy.ndarray) else mask.data  # a block pointer's comes bare
+        lanes = numpy.broadcast_to(flags.astype(bool, copy=False), ptrs.data.shape)
         strays = self._memory.strays(ptrs.data, lanes, _get_np_dtype(ptrs.get_element_ty()).itemsize)
         if self._memory.hollow:
             lanes = numpy.zeros_like(lanes)

@@ -1,0 +1,110 @@
+"""The study: KernelBench at its stated sizes, with the library's kernels, for every shipped protocol and for `cover`.
+
+python benchmarks/study.py KERNELBENCH_CHECKOUT --out RUN [--levels 1 2] [--seconds N]
+
+It is `kernelgauge audit --sample N --pairs 2 --by-site --protocol all --full-matrix`, with a profile. Problems go in
+the order of a hash of their names, so a run that is cut short is a fair sample. Repeat the command to resume: the
+profile, in RUN/profile.json, adds up.
+"""
+
+import argparse
+import contextlib
+import functools
+import json
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+from kernelgauge.analysis.protocols import find_protocols
+from kernelgauge.audit.generation import Faults
+from kernelgauge.audit.needs import Wanted
+from kernelgauge.audit.pipeline import Options, run_audit
+from kernelgauge.audit.sharing import Memory
+from kernelgauge.audit.subjects import find_subjects
+from kernelgauge.build.cache import digest
+from kernelgauge.cli.progress import TerminalProgress
+from kernelgauge.devices.choice import choose_device
+from kernelgauge.worker.pool import usable_cores
+from kernelgauge.worker.process import Worker
+
+SAMPLE, PAIRS = 54, 2
+
+
+class Profile:
+    """The count and the seconds of each kind of call. Calls overlap, so they add up to more than the clock."""
+
+    def __init__(self, path):
+        self._path = path
+        self.totals = json.loads(path.read_text()) if path.exists() else {}
+
+    def add(self, name, amount):
+        total = self.totals.setdefault(name, [0, 0.0])
+        total[0] += 1
+        total[1] += amount
+
+    def timed(self, function, name_of):
+        @functools.wraps(function)
+        def call(*arguments, **named):
+            started = time.perf_counter()
+            try:
+                return function(*arguments, **named)
+            finally:
+                self.add(name_of(*arguments), time.perf_counter() - started)
+
+        return call
+
+    @contextlib.contextmanager
+    def watching_the_gpu(self):
+        query = ["nvidia-smi", "--id=0", "--query-gpu=utilization.gpu", "--format=csv,noheader,nounits", "--loop=1"]
+        with subprocess.Popen(query, stdout=subprocess.PIPE, text=True) as sampler:
+            try:
+                yield
+            finally:
+                sampler.terminate()
+                for percent in filter(str.isdigit, sampler.stdout.read().split()):
+                    self.add("the GPU is busy", int(percent) / 100)
+
+    def finish(self):
+        self._path.write_text(json.dumps(self.totals))
+        for name, (count, seconds) in sorted(self.totals.items(), key=lambda each: -each[1][1]):
+            print(f"{name:48} {count:7,} {seconds:8.1f} s {1000 * seconds / count:9.1f} ms each")
+
+
+def kind_of_call(worker, method, result, *arguments):
+    if method not in ("cell", "baseline"):
+        return method
+    trial = arguments[1]
+    return f"{method}, {'small' if trial.recipe.sizes else 'stated size'}" + ", PyTorch only" * trial.pytorch_only
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("checkout", type=Path)
+    parser.add_argument("--out", type=Path, required=True)
+    parser.add_argument("--levels", type=int, nargs="+", default=[1, 2])
+    parser.add_argument("--sample", type=int, default=SAMPLE)
+    parser.add_argument("--seconds", type=int, default=0, help="stop after so long")
+    parser.add_argument("--device", default="cuda", choices=["cuda", "cpu"])
+    arguments = parser.parse_args()
+    subjects = find_subjects([arguments.checkout / f"KernelBench/level{each}" for each in arguments.levels], None)
+    subjects.sort(key=lambda each: digest(each.problem.name.encode()))
+    faults, wanted = Faults(arguments.sample, PAIRS, by_site=True), Wanted(find_protocols(["all"]), full_matrix=True)
+    options = Options(choose_device(arguments.device), usable_cores(), faults, wanted=wanted)
+
+    profile = Profile(arguments.out / "profile.json")
+    Worker.call = profile.timed(Worker.call, kind_of_call)
+    Memory.take = profile.timed(Memory.take, lambda *_: "waiting for the GPU's memory")
+    signal.signal(signal.SIGALRM, signal.default_int_handler)
+    signal.alarm(arguments.seconds)
+    with contextlib.ExitStack() as stack:
+        stack.callback(profile.finish)
+        stack.enter_context(contextlib.suppress(KeyboardInterrupt))
+        if arguments.device == "cuda":
+            stack.enter_context(profile.watching_the_gpu())
+        progress = stack.enter_context(TerminalProgress(len(subjects)))
+        profile.timed(run_audit, lambda *_: "the clock")(subjects, arguments.out, options, progress)
+
+
+if __name__ == "__main__":
+    main()
