@@ -17,7 +17,8 @@ import msgspec
 from kernelgauge.build import cache, runtime, toolchain
 from kernelgauge.build.artifacts import EMULATOR, Built, Extension, Target
 from kernelgauge.checking import sanitizer
-from kernelgauge.checking.attempt import JUDGE_TIMEOUT_S, Attempt
+from kernelgauge.checking.attempt import Attempt
+from kernelgauge.checking.calls import JUDGE_TIMEOUT_S, Calls
 from kernelgauge.checking.result import Gate, Rejection, Result, Terms
 from kernelgauge.checking.score import score
 from kernelgauge.checking.shrinking import may_be_tied
@@ -141,26 +142,28 @@ class Engine:
             with self._sandbox() as sandbox:
                 result.warnings = _warnings(sandbox.confinement)
                 width = Width(result)
-                attempt = Attempt(problem, terms, result, sandbox.worker, functools.partial(self._build, width))
+                calls = Calls(problem, terms, result, sandbox.worker, functools.partial(self._build, width))
+                attempt = Attempt(problem, terms, result, calls, sizes)
                 try:
-                    attempt.load(solution, sizes)
+                    calls.load(solution, sizes)
                     with self._judges.worker() as judge, _released(judge, sandbox):
-                        attempt.run(judge, shapes if general else None, self._bytes_per_ms)
+                        calls.judge = judge
+                        attempt.run(shapes if general else None, self._bytes_per_ms)
                         if terms.sanitize:
                             judge.call("release", type(None), timeout_s=JUDGE_TIMEOUT_S)
                             job = sanitizer.Job(problem, solution, next(iter(shapes.likenesses), {}))
-                            result.gates.append(self._sanitize(sandbox, job, attempt.seconds_left))
+                            result.gates.append(self._sanitize(sandbox, job, calls.seconds_left))
                         return
                 except TooSlowError:
                     if not doubt:
                         raise
                 except Rejection as rejection:
                     width.excuse(rejection)
-                    at_once = attempt.calls <= 1 and rejection.verdict in ("wrong", "crash")
+                    at_once = calls.count <= 1 and rejection.verdict in ("wrong", "crash")
                     if not (sizes and at_once and may_be_tied(problem, solution, sizes, rejection)):
                         raise
                     doubt = f"{rejection} But the problem was shrunk to fit the emulator ({describe_sizes(sizes)})"
-            terms = msgspec.structs.replace(terms, timeout_s=max(1.0, attempt.seconds_left))
+            terms = msgspec.structs.replace(terms, timeout_s=max(1.0, calls.seconds_left))
         raise UnsupportedError(f"{doubt}, and the solution may be tied to the stated sizes. Check it on a GPU")
 
     def _sanitize(self, sandbox: _Sandbox, job: sanitizer.Job, seconds_left: float) -> Gate:
