@@ -199,6 +199,6 @@ def test_kernelbench_146_large_outputs_are_compared_and_explained_in_pieces(devi
     with Allocations():
         comparison = kernels.compare(got, pytorch, exact, 1)
         assert max(made) < 100
-        words, _ = explain(got, exact, 1, Bound(16), comparison, has_weights=False)
+        words, _ = explain(got, exact, 1, Bound(16), comparison, other_weights=False)
     assert max(made) <= len(exact) / 3
     assert "5 of 12,582,912 elements are wrong, all in the tail" in words

@@ -40,7 +40,7 @@ class Calls:
         self._legality = Legality(terms.contract == "fixed", terms.precision == "tf32")
         self._layout: Layout | None = None
         self._weights: Weights | None = None
-        self._marks: list[float] = []
+        self._marks: dict[str, float] = {}
         self._run_ahead = True
         self._crowded = False
         self.seconds_left = terms.timeout_s  # only the solution's own time counts, its builds included
@@ -157,7 +157,7 @@ class Calls:
         weights = self._ask_judge("weights", Weights)
         if weights != self._weights:
             self._weights = weights
-            self._marks = self._ask("construct", list[float], self._problem, weights)
+            self._marks = self._ask("construct", dict[str, float], self._problem, weights)
         if layout != self._layout:
             self._ask("attach", None, self._ask_judge("share", Descriptor, layout), layout)
             self._layout = layout

@@ -25,7 +25,7 @@ from kernelgauge.problem.instance import weights_seed
 from kernelgauge.problem.recipe import Recipe, Shapes
 from kernelgauge.problem.resize import Budget, choose_shapes
 from kernelgauge.problem.source import Problem
-from kernelgauge.problem.weights import extremes
+from kernelgauge.problem.weights import lacks_weights_of
 from kernelgauge.worker.wire import Descriptor
 
 # For the emulator: a check of this size takes a few seconds. Up to the second, a problem is left as it is stated.
@@ -120,7 +120,7 @@ class Judge(OracleService):
             self._caller.wait_for_bandwidth()
         self._freed = False
 
-    def judge(self, label: str, weight_marks: list[float]) -> Judgement:
+    def judge(self, label: str, weight_marks: dict[str, float]) -> Judgement:
         case, exchange = self._case, self._exchange
         assert case and exchange and self._reference
         with self._memory_blamed(self._reference[1].instance.problem):
@@ -137,7 +137,7 @@ class Judge(OracleService):
             told = [each.error_ulp <= bound.telling_ulp for bound, each in pairs if bound.telling_ulp]
             judgement = Judgement(record, changed, not exchange.bands_intact(), all(told) if told else None)
             if not admitted[index]:
-                other_weights = not set(extremes(self._reference[1].model.parameters())) <= set(weight_marks)
+                other_weights = lacks_weights_of(self._reference[1].model, weight_marks)
                 output, exact = exchange.outputs[index], case.exact[index]
                 fault, judgement.unwritten = explain(
                     output, exact, case.rms[index], bound, comparison, other_weights=other_weights

@@ -31,7 +31,7 @@ from kernelgauge.oracle.reference import FORWARD_SEED
 from kernelgauge.problem.instance import Instance, seed_everything
 from kernelgauge.problem.recipe import Recipe, Sizes
 from kernelgauge.problem.source import Problem
-from kernelgauge.problem.weights import ConstantParameter, extremes
+from kernelgauge.problem.weights import ConstantParameter, marks_of
 from kernelgauge.worker.confinement import Confinement, confine
 from kernelgauge.worker.server import ask_parent
 from kernelgauge.worker.wire import Descriptor
@@ -63,7 +63,7 @@ class Runner:
         self._builds_as_stated = False
         return self._seal.broken()
 
-    def construct(self, problem: Problem, weights: Weights) -> list[float]:
+    def construct(self, problem: Problem, weights: Weights) -> dict[str, float]:
         """Returns a mark of each of its parameters, which can only change a hint."""
         if self._unrehearsed:
             self._unrehearsed, self._builds_as_stated = False, builds_at_stated_sizes(self._solution, problem)
@@ -71,8 +71,8 @@ class Runner:
         constants = [ConstantParameter(*each) for each in weights.constants]
         self._model = self._solution.model(Instance(problem, weights.sizes), recipe, constants)
         with contextlib.suppress(Exception):
-            return extremes([*self._model.parameters(), *self._model.buffers()])
-        return []
+            return marks_of(self._model)
+        return {}
 
     def attach(self, memory: Descriptor, layout: Layout) -> None:
         self._exchange = Exchange(self._device.map_shared(memory.number, layout.size_bytes), layout)

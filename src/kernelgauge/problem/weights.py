@@ -4,8 +4,6 @@ Random parameters change with the constructor's seed. Those that start as a cons
 shift, would not: they are redrawn here.
 """
 
-from collections.abc import Iterable
-
 import torch
 from msgspec import Struct
 
@@ -39,6 +37,17 @@ def redraw(model: torch.nn.Module, wanted: list[ConstantParameter], seed: int) -
             parameters[match.name].data.copy_(values.view(parameters[match.name].shape))
 
 
-def extremes(parameters: Iterable[torch.Tensor]) -> list[float]:
-    """Enough to recognise random weights in another model, under any name and in any layout."""
-    return [float(each.detach().max().nan_to_num()) for each in parameters if each.is_floating_point() and each.numel()]
+def marks_of(model: torch.nn.Module) -> dict[str, float]:
+    """Enough to recognise random weights in another model, in any layout."""
+    held = (*model.named_parameters(), *model.named_buffers())
+    return {name: float(e.detach().max().nan_to_num()) for name, e in held if e.is_floating_point() and e.numel()}
+
+
+def lacks_weights_of(model: torch.nn.Module, marks: dict[str, float]) -> bool:
+    """Whether the model with these marks does. A weight may have another name there, but not another weight's."""
+    wanted = marks_of(model)
+    return any(
+        marks[name] != wanted[name] if name in marks else wanted[name] not in marks.values()
+        for name, _ in model.named_parameters()
+        if name in wanted
+    )
