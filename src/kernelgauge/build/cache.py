@@ -21,7 +21,7 @@ import msgspec
 from kernelgauge.errors import UnsupportedError
 
 _SEAL = "seal"
-_CHECKSUM_UP_TO_BYTES = 4 * 2**20  # precompiled headers are larger, and are checked by size alone
+_REREAD_UP_TO_BYTES = 4 * 2**20  # precompiled headers are larger, and are read again only if they were touched
 _ABANDONED_AFTER_S = 3600
 
 
@@ -97,7 +97,7 @@ def _produce(folder: Path, produce: Callable[[Path], None]) -> None:
         produce(partial)
         (partial / _SEAL).write_bytes(_seal(partial))
         if not is_whole(folder):
-            shutil.rmtree(folder, ignore_errors=True)
+            folder.unlink() if folder.is_file() else shutil.rmtree(folder, ignore_errors=True)
         with contextlib.suppress(OSError):  # another process was first
             partial.rename(folder)
     finally:
@@ -106,10 +106,21 @@ def _produce(folder: Path, produce: Callable[[Path], None]) -> None:
 
 def _seal(folder: Path) -> bytes:
     def mark(file: Path) -> int:
-        size = file.stat().st_size
-        return size if size > _CHECKSUM_UP_TO_BYTES else zlib.crc32(file.read_bytes())
+        facts = file.stat()
+        if facts.st_size <= _REREAD_UP_TO_BYTES:
+            return zlib.crc32(file.read_bytes())
+        return _large_checksum(file, facts.st_size, facts.st_ctime_ns)
 
     return msgspec.json.encode({file.name: mark(file) for file in sorted(folder.iterdir()) if file.name != _SEAL})
+
+
+@functools.lru_cache(64)
+def _large_checksum(file: Path, *_version: int) -> int:
+    checksum = 0
+    with file.open("rb") as opened:
+        while piece := opened.read(2**20):
+            checksum = zlib.crc32(piece, checksum)
+    return checksum
 
 
 def is_whole(folder: Path) -> bool:

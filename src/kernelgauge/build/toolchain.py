@@ -20,6 +20,13 @@ CUDA_HINT = "Install them with: pip install 'cuda-toolkit[nvrtc,cudart,cccl,crt]
 COMPILE_TIMEOUT_S = 120
 _COMPILER_MEMORY_KIB = 4 * 2**20
 _MAX_LOG_BYTES = 64 * 1024
+# Its standard input ends when this process does, however it does. Then the compiler is killed, with its own children.
+_SUPERVISOR = f"""
+ulimit -v {_COMPILER_MEMORY_KIB}; ulimit -t {COMPILE_TIMEOUT_S}; exec 3<&0 </dev/null
+(read -r _ <&3; kill -KILL 0) 2>/dev/null &
+"$@"; status=$?
+kill -KILL $!; wait 2>/dev/null; exit $status
+"""
 _KILLED_CHILD = re.compile(r"^\S+: (fatal )?error: (Killed signal|ld terminated with signal 9|unable .*: Killed)", re.M)
 
 
@@ -103,18 +110,22 @@ def preprocessor_flags(flags: Iterable[str]) -> list[str]:
 
 def run_compiler(stage: str, arguments: Iterable[str | Path], folder: Path) -> None:
     """Run in `folder`, with its temporary files there too, under limits: the source may be hostile."""
-    limited = f'ulimit -v {_COMPILER_MEMORY_KIB}; ulimit -t {COMPILE_TIMEOUT_S}; exec "$@"'
-    command = ["/bin/sh", "-c", limited, "sh", compiler(), "-w", *map(str, arguments)]
+    command = ["/bin/sh", "-c", _SUPERVISOR, "sh", compiler(), "-w", *map(str, arguments)]
     environment = {**os.environ, "LC_ALL": "C", "TMPDIR": str(folder)}
-    with subprocess.Popen(
-        command,
-        cwd=folder,
-        env=environment,
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.PIPE,
-        start_new_session=True,
-    ) as process:
+    watched, held = os.pipe()
+    with (
+        open(watched, "rb") as lifeline,
+        open(held, "wb"),
+        subprocess.Popen(
+            command,
+            cwd=folder,
+            env=environment,
+            stdin=lifeline,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.PIPE,
+            start_new_session=True,
+        ) as process,
+    ):
         try:
             log = process.communicate(timeout=COMPILE_TIMEOUT_S)[1][:_MAX_LOG_BYTES].decode(errors="replace")
         except BaseException as error:
