@@ -1,9 +1,13 @@
 """The commands. Each imports what it needs when it runs, so that --help is instant."""
 
+import io
+import os
 import sys
+from typing import Annotated
 
 import typer
 
+from kernelgauge import __version__
 from kernelgauge.cli import audits, checks, ladder, packing, report, rollout, runs, serve
 from kernelgauge.cli.options import Json
 from kernelgauge.errors import KernelgaugeError
@@ -15,6 +19,22 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"kernelgauge {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", help="Print the version.", callback=_print_version, is_eager=True)
+    ] = False,
+) -> None:
+    pass
+
 
 app.command()(checks.check)
 app.command()(checks.lint)
@@ -46,8 +66,17 @@ def doctor(json: Json = False) -> None:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a name that the terminal's encoding lacks must not lose a result
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="kernelgauge")
     except KernelgaugeError as error:
         print(f"kernelgauge: {error}", file=sys.stderr)
         sys.exit(error.exit_code)
+    except OSError as error:  # such as a full disk under the output
+        if os.environ.get("KERNELGAUGE_DEBUG"):
+            raise
+        place = f" ({error.filename})" if error.filename else ""
+        print(f"kernelgauge: {error.strerror or error}{place}. Mend that, and repeat the command.", file=sys.stderr)
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or Python would try the output again as it ends
+        sys.exit(KernelgaugeError.exit_code)
