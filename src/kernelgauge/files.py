@@ -3,6 +3,7 @@
 import codecs
 import io
 import os
+import re
 import tokenize
 import uuid
 from pathlib import Path
@@ -19,6 +20,7 @@ _MARKS = [
     (codecs.BOM_UTF16_LE, "utf-16"),
     (codecs.BOM_UTF16_BE, "utf-16"),
 ]
+_OPENING_FENCE = re.compile(r"\s*(`{3,9}|~{3,9})[^`\n]*\n")
 
 
 def decode(data: bytes) -> str:
@@ -29,6 +31,17 @@ def decode(data: bytes) -> str:
     except (UnicodeError, SyntaxError, LookupError):
         text = data.decode("cp1252", errors="replace")
     return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def unfenced(text: str) -> str:
+    """A model's reply, or a pasted example, is often saved with its Markdown fence. Lines keep their numbers."""
+    opening = _OPENING_FENCE.match(text)
+    if not opening:
+        return text
+    inside = text[opening.end() :]
+    if (trimmed := inside.rstrip()).endswith(opening[1]):  # one that a token limit cut short has no end
+        inside = trimmed.rstrip(opening[1][0])
+    return "\n" * opening[0].count("\n") + inside
 
 
 def read_text(path: Path, role: str, limit_bytes: int = MAX_SOURCE_BYTES) -> str:

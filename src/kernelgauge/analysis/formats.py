@@ -10,6 +10,7 @@ import msgspec
 from msgspec import inspect
 
 from kernelgauge.errors import InputError, summarise
+from kernelgauge.files import unfenced
 
 T = TypeVar("T")
 
@@ -19,6 +20,7 @@ _WORDS |= {"`array`": "a list", "`object`": "a table", "`null`": "null"}
 
 def parse(text: str, decode: Callable[[str], Any], kind: type[T], what: str, version: int) -> T:
     """`what` starts each message, as in "The protocol x.toml". The document's `format` may not be past `version`."""
+    text = unfenced(text)
     try:
         document = decode(text)
     except (msgspec.DecodeError, RecursionError, ValueError) as error:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from kernelgauge import bundled
 from kernelgauge.errors import InputError
-from kernelgauge.files import read_text
+from kernelgauge.files import read_text, unfenced
 from kernelgauge.problem.source import Problem, check_pair, problem_files, problem_name, read_problem
 
 
@@ -36,7 +36,7 @@ def find_subjects(paths: list[Path], solution: Path | None) -> list[Given]:
         if solution and not found:
             continue
         try:
-            problem, source = read_problem(file), read_text(found, "solution") if found else None
+            problem, source = read_problem(file), unfenced(read_text(found, "solution")) if found else None
             check_pair(problem, source or "")
             subjects.append(Given(problem, source))
         except InputError as error:

@@ -3,6 +3,7 @@
 import contextlib
 import csv
 import io
+import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -54,7 +55,7 @@ def read_rows(path: Path, problems: Path | None) -> list[Row]:
         raise InputError(f"{path} lists no solution to check.")
     for number, row in enumerate(rows, 1):
         for role, file in zip(_COLUMNS, (row.problem, row.solution), strict=True):
-            if not file.is_file():
+            if not os.path.isfile(file):  # which, unlike Path's, takes a name that is too long
                 raise InputError(
                     f"Row {number} of {path} names the {role} {file}, and there is none relative to the list."
                 )

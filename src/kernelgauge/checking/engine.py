@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import re
 import secrets
 import shutil
 import threading
@@ -25,7 +24,7 @@ from kernelgauge.checking.shrinking import may_be_tied
 from kernelgauge.checking.wavefronts import Width
 from kernelgauge.devices.choice import DeviceKind
 from kernelgauge.errors import InputError, TooSlowError, UnsupportedError
-from kernelgauge.files import MAX_SOURCE_BYTES
+from kernelgauge.files import MAX_SOURCE_BYTES, unfenced
 from kernelgauge.problem.recipe import RUNGS, Shapes, describe_sizes
 from kernelgauge.problem.source import Problem, check_pair
 from kernelgauge.worker.confinement import Confinement
@@ -34,7 +33,6 @@ from kernelgauge.worker.process import ForkServer, Worker, WorkerLost
 from kernelgauge.worker.server import Spawn
 
 _JUDGE, _RUNNER = "kernelgauge.checking.judge", "kernelgauge.checking.runner"
-_FENCE = re.compile(r"\s*```[\w+]*\n(.*?)\n?```\s*", re.DOTALL)
 _PROBLEMS_REMEMBERED = 512
 
 
@@ -89,7 +87,7 @@ class Engine:
             terms.suite.require(problem, terms.contract)
         result = self.inconclusive("", seed)
         try:
-            self._check_where_it_fits(problem, _unfenced(solution), terms, result)
+            self._check_where_it_fits(problem, unfenced(solution), terms, result)
             result.verdict, result.reason = "pass", _praise(result)
         except Rejection as rejection:
             result.verdict, result.reason = rejection.verdict, str(rejection)
@@ -219,12 +217,6 @@ def _released(judge: Worker, sandbox: _Sandbox) -> Iterator[None]:
         if judge.alive:
             with contextlib.suppress(WorkerLost, UnsupportedError):
                 judge.call("release", type(None), timeout_s=JUDGE_TIMEOUT_S)
-
-
-def _unfenced(solution: str) -> str:
-    """A model's reply is often saved with its Markdown fence. Lines keep their numbers."""
-    found = _FENCE.fullmatch(solution)
-    return "\n" * solution.count("\n", 0, found.start(1)) + found[1] if found else solution
 
 
 def _warnings(confinement: Confinement) -> list[str]:

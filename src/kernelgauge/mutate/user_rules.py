@@ -9,7 +9,7 @@ from typing import Any, get_args
 import msgspec
 
 from kernelgauge.errors import InputError
-from kernelgauge.files import read_text
+from kernelgauge.files import read_text, unfenced
 from kernelgauge.mutate.catalogue import describe_rules
 from kernelgauge.mutate.pattern import Pattern, PatternError
 from kernelgauge.mutate.rule import STATEMENT, Code, Family, UserRule, Values
@@ -40,7 +40,7 @@ def load_rules(path: Path) -> list[UserRule]:
 
 def _tables(path: Path) -> list[dict[str, Any]]:
     try:
-        document = msgspec.toml.decode(read_text(path, "rules file", MAX_FILE_BYTES))
+        document = msgspec.toml.decode(unfenced(read_text(path, "rules file", MAX_FILE_BYTES)))
     except (ValueError, msgspec.DecodeError, RecursionError) as error:
         raise InputError(f"The rules file {path} is not TOML: {error}. docs/rules.md has an example.") from None
     if "version" not in document:

@@ -1,11 +1,20 @@
 """Find and rewrite a problem's integer constants: `N = 2048 * 2`, `h, w = 32, 32`, `shape = (8, 64)`."""
 
 import ast
-from collections.abc import Iterator
+import operator
+from collections.abc import Callable, Iterator
 
 from kernelgauge.problem.recipe import Sizes
 
-_ARITHMETIC = (ast.Constant, ast.BinOp, ast.Add, ast.Sub, ast.Mult, ast.FloorDiv, ast.Pow, ast.LShift)
+_OPERATORS: dict[type, Callable[[int, int], int]] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.FloorDiv: operator.floordiv,
+    ast.Pow: operator.pow,
+    ast.LShift: operator.lshift,
+}
+_LARGEST = 2**128  # of an operand: a few powers of powers would take hours
 _GETTERS = ("get_inputs", "get_init_inputs")
 
 
@@ -61,17 +70,19 @@ def _literal_shapes(getter: ast.FunctionDef) -> Iterator[tuple[str, ast.AST, int
 
 def _evaluate(node: ast.expr) -> int | None:
     """A positive integer written with literals alone."""
-    parts = list(ast.walk(node))
-    if not all(isinstance(part, _ARITHMETIC) for part in parts):
-        return None
-    if any(type(part.value) is not int for part in parts if isinstance(part, ast.Constant)):
-        return None
-    for part in parts:
-        grows_fast = isinstance(part, ast.BinOp) and isinstance(part.op, (ast.Pow, ast.LShift))
-        if grows_fast and isinstance(part, ast.BinOp) and not 0 < (_evaluate(part.right) or 0) < 64:
-            return None
     try:
-        value = eval(compile(ast.Expression(node), "<constant>", "eval"))
-    except ArithmeticError:
+        value = _arithmetic(node)
+    except (ArithmeticError, ValueError, RecursionError):
         return None
-    return value if isinstance(value, int) and value > 0 else None
+    return value if value > 0 else None
+
+
+def _arithmetic(node: ast.expr) -> int:
+    if isinstance(node, ast.Constant) and type(node.value) is int:
+        return node.value
+    if not isinstance(node, ast.BinOp) or type(node.op) not in _OPERATORS:
+        raise ValueError
+    left, right = _arithmetic(node.left), _arithmetic(node.right)
+    if abs(left) > _LARGEST or (isinstance(node.op, (ast.Pow, ast.LShift)) and not 0 < right < 64):
+        raise OverflowError
+    return _OPERATORS[type(node.op)](left, right)

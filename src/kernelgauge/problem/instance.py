@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import random
+import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -21,6 +22,8 @@ META = torch.device("meta")
 WEIGHTS_SEED = 42  # KernelBench's
 
 _DropoutLayer = torch.nn.modules.dropout._DropoutNd
+_attend = torch.nn.functional.scaled_dot_product_attention
+_ATTENTION_RATE = re.compile(r"\bdropout_p ?= ?0?\.0*[1-9]")
 _DROPOUTS = ("dropout", "dropout1d", "dropout2d", "dropout3d", "alpha_dropout", "feature_alpha_dropout")
 
 
@@ -43,6 +46,24 @@ def switch_dropout_off() -> None:
     """For this whole process. Models stay in training mode, as in KernelBench, but no answer may be random."""
     for name in _DROPOUTS:
         setattr(torch.nn.functional, name, lambda input, *_, **__: input)
+    torch.nn.functional.scaled_dot_product_attention = _AttendWithoutDropout()
+
+
+class _AttendWithoutDropout:
+    """Equal to the function that it stands for, since a grafted solution looks its handlers up by that."""
+
+    __name__ = _attend.__name__
+
+    def __call__(
+        self, query: Any, key: Any, value: Any, attn_mask: Any = None, dropout_p: float = 0, *args: Any, **kwargs: Any
+    ) -> torch.Tensor:
+        return _attend(query, key, value, attn_mask, 0.0, *args, **kwargs)
+
+    def __eq__(self, other: object) -> bool:
+        return other is _attend or isinstance(other, _AttendWithoutDropout)
+
+    def __hash__(self) -> int:
+        return hash(_attend)
 
 
 def without_dropout(model: torch.nn.Module) -> torch.nn.Module:
@@ -137,7 +158,8 @@ class Instance:
             with home, Placement(home):
                 model = self.construct(self._namespace["Model"], seed)
             dropping = any(isinstance(each, _DropoutLayer) and each.p > 0 for each in model.modules())
-            self.drops_out = dropping or bool(self._dropout_rates)
+            in_attention = _attend.__name__ in self.problem.source and _ATTENTION_RATE.search(self.problem.source)
+            self.drops_out = bool(dropping or in_attention or self._dropout_rates)
             return without_dropout(model).to(device)
 
     def inputs(self, recipe: Recipe, device: torch.device) -> list[Any]:

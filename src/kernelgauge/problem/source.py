@@ -8,9 +8,12 @@ from pathlib import Path
 from msgspec import Struct
 
 from kernelgauge.errors import InputError, summarise
-from kernelgauge.files import read_text
+from kernelgauge.files import read_text, unfenced
 
-_DEFINED = re.compile(r"__global__[^;{}]*?(\w+)\s*\([^(){};]*(?:\([^()]*\)[^(){};]*)*\)\s*\{|\bdef\s+(\w+)")
+_DEFINED = re.compile(
+    r"__global__(?:(?!__global__)[^;{}])*?\b(\w+)\s*\([^(){};]*(?:\([^()]*\)[^(){};]*)*\)\s*\{|\bdef\s+(\w+)"
+)
+_FENCE = re.compile(r"^ {0,3}(```|~~~)", re.MULTILINE)
 
 
 class Problem(Struct, frozen=True, omit_defaults=True):
@@ -29,6 +32,10 @@ def parse_python(source: str, filename: str) -> ast.Module:
             return ast.parse(source, filename)
     except (ValueError, RecursionError, MemoryError) as error:
         raise SyntaxError(summarise(error)) from None
+    except SyntaxError as error:
+        if _FENCE.search(source):
+            error.msg = "it holds a Markdown fence among other text. Keep only the code"
+        raise
 
 
 def kernel_names(source: str) -> set[str]:
@@ -47,7 +54,7 @@ def problem_files(path: Path) -> list[Path]:
 
 
 def read_problem(path: Path) -> Problem:
-    return Problem(problem_name(path), read_text(path, "problem"))
+    return Problem(problem_name(path), unfenced(read_text(path, "problem")))
 
 
 def problem_name(path: Path) -> str:

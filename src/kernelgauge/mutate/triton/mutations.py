@@ -4,7 +4,7 @@ import ast
 from collections.abc import Iterator
 
 from kernelgauge.build.syntax import Edit
-from kernelgauge.mutate.mutations import MAX_NESTING, Mutation
+from kernelgauge.mutate.mutations import MAX_FUNCTION_NODES, MAX_NESTING, Mutation, require_mutable_size
 from kernelgauge.mutate.triton import CATALOGUE
 from kernelgauge.mutate.triton.scope import File, Scope
 
@@ -30,10 +30,11 @@ def has_kernels(source: str) -> bool:
 def find_mutations(source: str) -> list[Mutation]:
     """In source order. Where two rules write the same text, the later family has it, being the more particular."""
     file = File(source)
+    require_mutable_size(len(file.parents))
     found = {
         mutation.edits: mutation
         for function in file.functions
-        if not _is_too_deep(function)
+        if sum(1 for _ in ast.walk(function)) <= MAX_FUNCTION_NODES and not _is_too_deep(function)
         for mutation in _in_function(Scope(file, function))
     }
     return sorted(found.values(), key=Mutation.place)
@@ -61,7 +62,10 @@ def _in_function(scope: Scope) -> Iterator[Mutation]:
 
 
 def _edit(scope: Scope, node: ast.expr | ast.stmt, text: str) -> Edit | None:
-    statement = ast.parse(text).body[0]
+    try:
+        statement = ast.parse(text).body[0]
+    except SyntaxError:  # such as a slice or a starred value, moved to where none can stand
+        return None
     new = statement.value if isinstance(statement, ast.Expr) and isinstance(node, ast.expr) else statement
     if (written := ast.unparse(new)) == ast.unparse(node):
         return None
