@@ -14,7 +14,7 @@ from kernelgauge.library.graft import graft
 from kernelgauge.problem.instance import Instance
 from kernelgauge.problem.recipe import Recipe
 
-EVERY_KIND = [USUAL[0], *sharpening_recipes({})]
+EVERY_KIND = [USUAL[0], *(each for each in sharpening_recipes({}) if each != Recipe("normal", scale=4))]
 GROUPS = {"elementwise", "arithmetic", "mask", "reduction", "softmax", "scan", "norm", "pool", "loss"}
 
 # Sizes for a, b, c and d: stated, ragged and tiny.

@@ -103,7 +103,7 @@ FAULTY = {
 @pytest.mark.parametrize("name", HONEST)
 def test_an_honest_implementation_is_within_the_bound(case_of, name):
     subject, candidate = HONEST[name]
-    for seed in range(100, 103):
+    for seed in range(100, 101 if "many rows" in name else 103):  # those rows are a large sample already
         for recipe in RECIPES:
             assert admits(case_of(subject, seed=seed, **recipe), candidate), (seed, recipe)
 

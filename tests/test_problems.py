@@ -4,6 +4,7 @@ import codecs
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from library_support import USUAL, assert_kernels_are_right
 from support import problem
 
 from kernelgauge.files import decode
@@ -24,6 +25,18 @@ def test_constants_are_found_however_they_are_written():
         "N = 2048 * 2\nh, w = 3, 4\nshape = (5, N)\nk: int = 2**3\nM = N * 2\neps = 1e-5\nhuge = 9**9**9\non = True"
     )
     assert find_constants(ast.parse(source)) == {"N": 4096, "h": 3, "w": 4, "shape[0]": 5, "k": 8}
+
+
+def test_a_tower_of_powers_is_no_constant_and_takes_no_time():
+    assert find_constants(ast.parse(f"a = {'(' * 9}9{'**63)' * 9}\nb = {'1**' * 99}1")) == {"b": 1}
+
+
+def test_attention_with_a_rate_of_dropout_is_not_random_and_is_still_grafted(device, kernels):
+    attending = problem("F.scaled_dot_product_attention(x, x, x, dropout_p=0.5)", "torch.rand(1, 2, 5, 8)")
+    instance = Instance(attending)
+    model, inputs = instance.model(CPU), instance.inputs(Recipe(), CPU)
+    assert instance.drops_out and torch.equal(model(*inputs), model(*inputs))
+    assert_kernels_are_right(device, kernels, attending.source, ["attention_fused"], recipes=USUAL[1:2])
 
 
 def test_a_recipe_replaces_draws_and_keeps_what_is_done_with_them():

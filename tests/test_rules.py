@@ -1,19 +1,11 @@
-import ast
 import re
 from pathlib import Path
 
 import msgspec
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from kernelgauge import bundled
-from kernelgauge.build.device_part import device_part
-from kernelgauge.build.host_part import host_part
-from kernelgauge.build.instrument import emulate
-from kernelgauge.build.unit import Unit
 from kernelgauge.devices.solution import Solution
-from kernelgauge.library.catalogue import kernel_source
 from kernelgauge.mutate.catalogue import CATALOGUE, describe_rules
 from kernelgauge.mutate.export import export_solution
 from kernelgauge.mutate.mutations import find_mutations, mutated_source
@@ -78,25 +70,3 @@ def test_an_export_builds_exactly_the_mutant(emulator, solution):
     exported = export_solution(solution, [original], 0, edits)
     assert source_of(exported) == mutated_source(original, edits) != original
     assert "kernelgauge" not in exported
-
-
-SOURCES = [ast.parse(path.read_text()).body[3].value.value for path in sorted(bundled.SOLUTIONS.glob("*.py"))]
-SOURCES += map(kernel_source, ("gemm_wmma", "gemm_async", "gelu_float4", "argmax_rows_warp", "max_pool2d_plain"))
-
-
-@given(
-    st.sampled_from(SOURCES),
-    st.lists(st.tuples(st.floats(0, 1), st.integers(0, 30), st.text('{}()<>;#"é\n/*', max_size=3))),
-)
-def test_damaged_source_is_split_and_mutated_without_a_crash(source, cuts):
-    for where, length, filling in cuts:
-        start = int(where * len(source))
-        source = source[:start] + filling + source[start + length :]
-    unit = Unit(source)
-    assert host_part(unit).count("\n") == device_part(unit, []).count("\n") == source.count("\n")
-    assert all(edit.end <= len(unit.source) for edit in emulate(unit))
-    assert all(mutated_source(source, each.edits) != source for each in find_mutations(source))
-
-
-def test_code_nested_past_the_limit_is_left_alone():
-    assert find_mutations(KERNEL.format("a = " + "b + " * 5000 + "b;")) == []

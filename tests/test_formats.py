@@ -1,0 +1,128 @@
+"""The files that we read: a stored sample of each format, as people save them, damaged, and too large.
+
+The stored run, episode and job store are opened in test_analysis, test_gym and test_server.
+"""
+
+import contextlib
+
+import fuzzing
+import pytest
+from support import FIXTURES, audit, cli, problem_source, solution_source
+
+import kernelgauge
+from kernelgauge import bundled
+from kernelgauge.analysis.protocols import read_protocol
+from kernelgauge.analysis.suite import read_suite
+from kernelgauge.audit import generation
+from kernelgauge.audit.workers import Workers
+from kernelgauge.checking.batch import read_rows
+from kernelgauge.errors import InputError, NoAnswerError, UnsupportedError
+from kernelgauge.ladder.records import load_ladder
+from kernelgauge.mutate.mutations import find_mutations
+from kernelgauge.mutate.triton import mutations as triton
+from kernelgauge.mutate.user_rules import load_rules
+from kernelgauge.problem.recipe import Recipe
+from kernelgauge.problem.source import kernel_names, read_problem
+from kernelgauge.run.store import load_run
+
+KERNEL = "__global__ void k(float* x) {{ float a, b; {} }}\n"
+TRITON = "import triton, triton.language as tl\n@triton.jit\ndef k(x):\n    a = tl.load(x)\n{}"
+
+
+def test_a_protocol_of_format_1_opens():
+    protocol = read_protocol(FIXTURES / "format-1.protocol.toml")
+    assert (protocol.compare.form, protocol.compare.tolerance_for("float16").atol) == ("reference", 1e-2)
+    assert [(each.trials, each.scale) for each in protocol.inputs] == [(3, 1), (1, 10)]
+
+
+def test_a_suite_of_format_1_opens_and_finds_its_problem():
+    suite = read_suite(FIXTURES / "format-1.suite.json")
+    found = suite.require(read_problem(bundled.PROBLEMS / "relu.py"), "general")
+    assert [each.recipe for each in found] == [Recipe("normal"), Recipe(), Recipe(sizes={"rows": 15, "columns": 1089})]
+
+
+def test_rules_of_version_1_open_and_plant_their_fault():
+    rules = load_rules(FIXTURES / "format-1.rules.toml")
+    assert "max-to-first" in [each.rule for each in find_mutations(KERNEL.format("*x = fmaxf(a, b);"), rules)]
+
+
+def test_a_ladder_of_format_1_opens():
+    ladder = load_ladder(FIXTURES / "format-1.ladder.json")
+    answers = ladder.climbs["relu"].answers
+    assert (ladder.terms.protocol.compare.atol, ladder.terms.inputs) == (1e-2, 2)
+    assert (answers[1].complaints[0].flaw, answers[2].recipes) == ("no_recipes", [Recipe("normal")])
+
+
+@pytest.mark.parametrize(
+    ("opening", "closing"), [("```python\r\n", "```"), ("\n```toml \n", "\n```\n\n"), ("~~~~\n", "~~~~"), ("```\n", "")]
+)
+@pytest.mark.parametrize(
+    ("read", "sample"),
+    [
+        (read_protocol, FIXTURES / "format-1.protocol.toml"),
+        (read_suite, FIXTURES / "format-1.suite.json"),
+        (load_rules, FIXTURES / "format-1.rules.toml"),
+        (lambda path: read_problem(path).source.strip(), bundled.PROBLEMS / "relu.py"),
+    ],
+)
+def test_a_file_reads_the_same_inside_a_markdown_fence(tmp_path, read, sample, opening, closing):
+    (tmp_path / sample.name).write_text(opening + sample.read_text() + closing)
+    assert read(tmp_path / sample.name) == read(sample)
+
+
+def test_a_fenced_solution_is_audited_and_one_among_prose_is_told_so(tmp_path):
+    fenced = f"```python\n{(bundled.SOLUTIONS / 'relu.py').read_text()}```\n"
+    (tmp_path / "reply.py").write_text(fenced)
+    audit("relu", "--solution", tmp_path / "reply.py", "--only-rule", "drop-clamp", out=tmp_path / "run")
+    assert [each.line for each in load_run(tmp_path / "run").matrices[0].mutants] == [12]
+    result = kernelgauge.check(problem_source("x"), f"Here it is:\n\n```python\n{solution_source('x')}```\nEnjoy!")
+    assert (result.verdict, "Markdown fence" in result.reason) == ("build_error", True)
+
+
+@pytest.mark.parametrize("name", fuzzing.targets())
+def test_damaged_input_is_read_or_refused_with_no_crash_or_hang(tmp_path, name):
+    assert dict(fuzzing.failures(fuzzing.targets()[name], range(40), tmp_path)) == {}
+
+
+def test_what_a_longer_fuzz_once_found(tmp_path):
+    assert triton.find_mutations(TRITON.format("    tl.store(x, (a + 1)[:, None] + tl.load(x)[None, :], *a)\n"))
+    (tmp_path / "list.csv").write_text(f"problem,solution\n{'x' * 5000},y\n")
+    with pytest.raises(InputError, match="there is none"):
+        read_rows(tmp_path / "list.csv", None)
+    assert not kernel_names("__global__ " * 100_000 + "a" * 1_000_000)
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["check", "{}", "{}"],
+        ["check", "--batch", "{}"],
+        ["check", "relu", "{}", "--suite", "{}"],
+        ["audit", "relu", "--solution", "{}", "--out", "{}.run"],
+        ["audit", "relu", "--protocol", "{}", "--out", "{}.run"],
+        ["rules", "--rules", "{}"],
+    ],
+    ids=" ".join,
+)
+def test_a_file_past_its_limit_is_refused_without_being_read(tmp_path, arguments):
+    with (huge := tmp_path / "huge").open("wb") as file:
+        file.truncate(2**40)  # sparse, and more than any memory
+    assert "over the limit" in cli(*(each.format(huge) for each in arguments), code=2).stderr
+
+
+def test_a_function_past_the_limits_is_left_alone_and_a_source_past_them_is_refused():
+    for body in ("a = " + "b + " * 200 + "b;", "a = b;" * 5000):
+        assert find_mutations(KERNEL.format(body)) == []
+    assert triton.find_mutations(TRITON.format("    a = a + 1\n" * 5000)) == []
+    with pytest.raises(UnsupportedError, match="the limit is 200,000"):
+        find_mutations(KERNEL.format("a = b;" * 50) * 1000)
+
+
+def test_too_many_mutants_are_refused_unless_they_are_sampled(small_run, monkeypatch):
+    monkeypatch.setattr(generation, "MAX_MUTANTS", 10)
+    matrix = load_run(small_run).matrices[0]
+    matrix.mutants.clear()
+    with contextlib.closing(Workers("cpu", 1)) as workers:
+        with pytest.raises(NoAnswerError, match="Add --sample"):
+            generation.new_mutants(matrix, generation.Faults(), workers.emulator)
+        assert len(generation.new_mutants(matrix, generation.Faults(sample=10), workers.emulator)) == 10
