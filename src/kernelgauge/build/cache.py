@@ -92,12 +92,11 @@ def scratch_folder() -> Path:
 
 
 def _produce(folder: Path, produce: Callable[[Path], None]) -> None:
+    folder.unlink() if folder.is_file() else shutil.rmtree(folder, ignore_errors=True)  # what is there is damaged
     partial = scratch_folder()
     try:
         produce(partial)
         (partial / _SEAL).write_bytes(_seal(partial))
-        if not is_whole(folder):
-            folder.unlink() if folder.is_file() else shutil.rmtree(folder, ignore_errors=True)
         with contextlib.suppress(OSError):  # another process was first
             partial.rename(folder)
     finally:

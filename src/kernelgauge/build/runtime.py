@@ -1,6 +1,6 @@
 """Our own native code, compiled once for each machine: precompiled headers, the bridge to Python, the emulator."""
 
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from pathlib import Path
 
 from kernelgauge.build import cache, toolchain
@@ -50,8 +50,13 @@ def prepare(target: Target) -> None:
         ]
         if target.kind == "emulator":
             steps.append(pool.submit(simt_flags))
-        for step in steps:
-            step.result()
+        try:
+            for step in steps:
+                step.result()
+        except KeyboardInterrupt:
+            while wait(steps, 0.05).not_done:
+                toolchain.stop_compilers()
+            raise
 
 
 def _compile(arguments: list[str | Path], folder: Path) -> None:

@@ -1,5 +1,6 @@
 """Find the C++ compiler and CUDA's headers and libraries, and run the compiler."""
 
+import contextlib
 import functools
 import importlib.util
 import os
@@ -28,6 +29,7 @@ ulimit -v {_COMPILER_MEMORY_KIB}; ulimit -t {COMPILE_TIMEOUT_S}; exec 3<&0 </dev
 kill -KILL $!; wait 2>/dev/null; exit $status
 """
 _KILLED_CHILD = re.compile(r"^\S+: (fatal )?error: (Killed signal|ld terminated with signal 9|unable .*: Killed)", re.M)
+_running: set[int] = set()
 
 
 class CompileError(Exception):
@@ -126,6 +128,7 @@ def run_compiler(stage: str, arguments: Iterable[str | Path], folder: Path) -> N
             start_new_session=True,
         ) as process,
     ):
+        _running.add(process.pid)
         try:
             log = process.communicate(timeout=COMPILE_TIMEOUT_S)[1][:_MAX_LOG_BYTES].decode(errors="replace")
         except BaseException as error:
@@ -133,9 +136,18 @@ def run_compiler(stage: str, arguments: Iterable[str | Path], folder: Path) -> N
             if isinstance(error, subprocess.TimeoutExpired):
                 raise CompileError(stage, f"error: the compiler took more than {COMPILE_TIMEOUT_S} s") from None
             raise
+        finally:
+            _running.discard(process.pid)
     if "No space left on device" in log:
         raise UnsupportedError(f"The disk that holds {folder.parent.parent} is full. Free some space.")
     if process.returncode == -signal.SIGKILL or _KILLED_CHILD.search(log):  # no fault of the source's
         raise UnsupportedError("the compiler was killed, perhaps for want of memory")
     if process.returncode:
         raise CompileError(stage, log or f"error: the compiler exited with status {process.returncode}")
+
+
+def stop_compilers() -> None:
+    """Those that any thread of this process waits for."""
+    for group in _running.copy():
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(group, signal.SIGKILL)
