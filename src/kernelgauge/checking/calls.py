@@ -22,6 +22,7 @@ from kernelgauge.worker.wire import Descriptor
 
 JUDGE_TIMEOUT_S = 900
 _EARLY_READ_TRIES = 3
+_LEAST_REFERENCE_TIMES = 5  # its median is from the problem's own values alone, but its spread needs a few
 
 
 class Calls:
@@ -71,7 +72,9 @@ class Calls:
         return self._make_once(recipe, manner, order)
 
     def _make_once(self, recipe: Recipe, manner: Manner, order: int) -> Layout | str:
-        arguments = self._problem, recipe, self._legality, manner == "timed"
+        own = recipes.has_own_values(recipe)
+        times_reference = manner == "timed" and (own or len(self.samples) < _LEAST_REFERENCE_TIMES)
+        arguments = self._problem, recipe, self._legality, times_reference
         staged: Staged | str = self._ask_judge("prepare", Staged | str, *arguments)
         if isinstance(staged, str):
             return staged
@@ -99,9 +102,8 @@ class Calls:
         self._gates(report, judgement, label, call)
         if report.own_share is not None and self._result.own_share is None:
             self._result.own_share = min(1.0, max(0.0, report.own_share))
-        if manner == "timed" and staged.reference_ms:
+        if manner == "timed":
             time_ms = max(1e-4, report.time_ms or 0)
-            own = recipes.has_own_values(recipe)
             self.samples.append(Sample(time_ms, wall_ms, staged.reference_ms, staged.overhead_ms, staged.sharp, own))
         return staged.layout
 

@@ -15,7 +15,7 @@ _CACHE_BYTES = 128 * 2**20  # this much of an output may still be in L2 when the
 class Sample(Struct):
     time_ms: float  # by the solution's process
     wall_ms: float  # by ours, around the whole call
-    reference_ms: float
+    reference_ms: float | None  # it is timed on the problem's own values, and on a few others
     overhead_ms: float  # what the same call path costs the reference, beyond its own time
     sharp: bool
     own_values: bool  # drawn as the problem draws them
@@ -23,12 +23,13 @@ class Sample(Struct):
 
 def summarise_times(samples: list[Sample], input_bytes: int, output_bytes: int, bytes_per_ms: float) -> Timing:
     own = [each for each in samples if each.own_values] or samples
+    references = [each.reference_ms for each in samples if each.reference_ms]
     # A solution that is exact, and slow, only where the input is sharp gets the slow time. Some sharp inputs are slow
     # for honest kernels too (denormals, divergence), and two are mostly zeros and may be fast: hence the quartile.
     sharp = sorted(each.time_ms for each in samples if each.sharp)
     claimed = max([statistics.median_low(each.time_ms for each in own), *sharp[len(sharp) // 4 :][:1]])
     # Noise only adds to the wall's time, so the least over the calls is what the solution's clock left out.
-    overhead = statistics.median(each.overhead_ms for each in samples)
+    overhead = statistics.median(each.overhead_ms for each in samples if each.reference_ms)
     hidden = min(each.wall_ms - each.time_ms for each in samples) - 2 * overhead - _ROUND_TRIP_MS
     if hidden > _FALSE_CLOCK_FACTOR * claimed:
         raise Rejection(
@@ -38,11 +39,10 @@ def summarise_times(samples: list[Sample], input_bytes: int, output_bytes: int, 
     if claimed < least:
         raise Rejection("cheat", "clock", f"Its clock says {claimed:.3g} ms, too little to write the output at all.")
     time_ms, floor_ms = claimed + max(0.0, hidden), (input_bytes + output_bytes) / bytes_per_ms
-    references = [each.reference_ms for each in samples]
     return Timing(
         time_ms=time_ms,
         spread_ms=_spread([each.time_ms for each in samples]),
-        reference_ms=statistics.median_low(each.reference_ms for each in own),
+        reference_ms=statistics.median_low([each.reference_ms for each in own if each.reference_ms] or references),
         reference_spread_ms=_spread(references),
         floor_ms=floor_ms,
         times_floor=time_ms / floor_ms,

@@ -3,6 +3,7 @@
 
 constexpr int kThreads = 256;
 constexpr int kInFlight = 4;  // loads a thread issues before it uses any, to keep the memory busy
+constexpr int kAhead = 64;    // the same for a serial sum, whose few threads have nothing else to hide a load behind
 constexpr int kTile = 8192;
 
 // In the order of the fields of Comparison and Spread in facts.py.
@@ -109,7 +110,7 @@ __global__ void __launch_bounds__(kThreads) fingerprint_kernel(const Word* __res
       sum += (spread ^ spread >> 32) * (spread | 1);
     }
   }
-#if __CUDA_ARCH__ >= 800
+#if __CUDA_ARCH__ >= 800 && !defined(KG_EMULATED)
   for (int apart = 16; apart; apart /= 2) sum += __shfl_down_sync(~0u, sum, apart);
   if (threadIdx.x % 32) return;
 #endif
@@ -117,15 +118,23 @@ __global__ void __launch_bounds__(kThreads) fingerprint_kernel(const Word* __res
 }
 
 // A thread takes one column of values[rows][length][columns] from end to end, in float32.
-__global__ void running_kernel(const float* __restrict__ values, float* __restrict__ results, long rows, long length,
-                               long columns, bool multiply, bool keep_all) {
+__global__ void __launch_bounds__(32, 1) running_kernel(const float* __restrict__ values, float* __restrict__ results,
+                                                        long rows, long length, long columns, bool multiply,
+                                                        bool keep_all) {
   const long thread = (long)blockIdx.x * blockDim.x + threadIdx.x;
   if (thread >= rows * columns) return;
   const long start = thread / columns * length * columns + thread % columns;
   float running = multiply ? 1.0f : 0.0f;
   if (!keep_all) {
-#pragma unroll 32
-    for (long i = 0; i < length; ++i) running += values[start + i * columns];
+    long i = 0;
+    for (; i + kAhead <= length; i += kAhead) {
+      float loaded[kAhead];
+#pragma unroll
+      for (int j = 0; j < kAhead; ++j) loaded[j] = values[start + (i + j) * columns];
+#pragma unroll
+      for (int j = 0; j < kAhead; ++j) running += loaded[j];
+    }
+    for (; i < length; ++i) running += values[start + i * columns];
     results[thread] = running;
     return;
   }

@@ -1,12 +1,14 @@
 """Operators that add many terms, each with the error of the worst legal order."""
 
+import contextlib
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from kernelgauge.devices.cuda import set_precision
 from kernelgauge.oracle.orders import Orders
 
 aten = torch.ops.aten
@@ -18,6 +20,17 @@ def _coordinates(places: Tensor, shape: Sequence[int]) -> list[Tensor]:
         found.append(places % size)
         places = places // size
     return found[::-1]
+
+
+@contextlib.contextmanager
+def _roughly() -> Iterator[None]:
+    """A magnitude only scales an error. Three digits will do, and tensor cores give those several times sooner."""
+    before = torch.backends.cuda.matmul.allow_tf32, torch.backends.cudnn.allow_tf32
+    set_precision(tf32=True)
+    try:
+        yield
+    finally:
+        torch.backends.cuda.matmul.allow_tf32, torch.backends.cudnn.allow_tf32 = before
 
 
 def axes_of(x: Tensor, dims: int | Sequence[int] | None) -> list[int]:
@@ -45,7 +58,9 @@ def mean(orders: Orders, x: Tensor, dims: int | Sequence[int] | None = None, kee
 
 def product(orders: Orders, a: Tensor, b: Tensor, bias: Tensor | None = None) -> Tensor:
     """Of matrices, or of batches of them. A kernel may start its sum from the bias."""
-    result, magnitude = a @ b, a.abs() @ b.abs()
+    result = a @ b
+    with _roughly():
+        magnitude = a.abs() @ b.abs()
     if bias is not None:
         result, magnitude = result.add_(bias), magnitude.add_(bias.abs())
 
@@ -62,7 +77,8 @@ def product(orders: Orders, a: Tensor, b: Tensor, bias: Tensor | None = None) ->
 def convolution(orders: Orders, x: Tensor, weight: Tensor, bias: Tensor | None, *geometry: Any) -> Tensor:
     stride, padding, dilation, transposed, _, groups = geometry
     result = aten.convolution(x, weight, bias, *geometry)
-    magnitude = aten.convolution(x.abs(), weight.abs(), None if bias is None else bias.abs(), *geometry)
+    with _roughly():
+        magnitude = aten.convolution(x.abs(), weight.abs(), None if bias is None else bias.abs(), *geometry)
     channels, outputs = x.shape[1] // groups, result.shape[1] // groups  # of one group
 
     def terms(places: Tensor) -> Tensor:
