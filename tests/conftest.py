@@ -2,6 +2,7 @@ import fcntl
 import os
 
 import pytest
+import torch
 import warm
 from hypothesis import settings
 from support import audit
@@ -12,6 +13,8 @@ from kernelgauge.oracle.kernels import Kernels
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+# As in the workers. On several threads, the first exp() of a process now and then gives other values than the second.
+torch.set_num_threads(1)
 
 # These start first, so that the short files fill in at the end and no worker of xdist is left waiting.
 LONGEST = ["check", "library", "audit", "cheats_work", "server", "library_dense", "field_reports", "triton_rules"]
