@@ -123,8 +123,9 @@ def test_a_fault_or_a_hang_costs_only_its_own_call(emulator, body, error):
     assert torch.equal(call(emulator, load_kernel(emulator, "out[tid] = x[tid];"), X)[0], X)
 
 
-def test_one_load_past_shared_memory_is_too_wild_for_a_gpu(emulator):
-    module = load_kernel(emulator, "extern __shared__ float s[]; out[tid] = s[tid + 1];", "1, 64, 256")
+@pytest.mark.parametrize("declared", ["extern __shared__ float s[];", "__shared__ float s[64], next[64];"])
+def test_one_load_past_shared_memory_is_too_wild_for_a_gpu(emulator, declared):
+    module = load_kernel(emulator, f"{declared} out[tid] = s[tid + 1];", "1, 64, 256")
     assert [call(emulator, module, X)[1].wild, call(emulator, module, X)[1].error] == [True, None]
 
 

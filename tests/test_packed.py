@@ -1,5 +1,6 @@
 """Packed runs, shipped suites, and the figures that are published from them."""
 
+import json
 import lzma
 import os
 import runpy
@@ -210,3 +211,18 @@ def test_the_published_tables_and_picture_give_the_scores():
         assert len({line.count("|") for line in markdown.splitlines()}) == 1 < markdown.count("\n")
     words = [each.text for each in ElementTree.fromstring(figures.picture()) if each.text]
     assert words[words.index("kernelbench") + 1] == rate
+
+
+def test_the_documented_figures_are_those_of_the_shipped_run():
+    root, run = FIXTURES.parent.parent, open_run(Path("@kernelbench")).whole()
+    figures = runpy.run_path(str(root / "benchmarks" / "figures.py"))["Figures"](run)
+    results, readme = ((root / name).read_text(encoding="utf-8") for name in ("docs/results.md", "README.md"))
+    tables = figures.tables()
+    del tables["Survival by depth"]  # which is for networks
+    for title, table in tables.items():
+        assert f"### {title}\n\n{table}\n" in results
+    assert figures.picture() == (root / "docs" / "misses.svg").read_text(encoding="utf-8")
+    rates = [f"{figures.protocols[each].miss_rate:.1%}" for each in ("kernelbench", "kernelbench-v0.1", "kernelgauge")]
+    assert all(each in readme for each in [*rates, f"{figures.protocols['kernelbench'].witnessed:,} proven faults"])
+    hashes = [each["source_hash"] for each in json.loads(suite.SHIPPED.read_text())["problems"].values()]
+    assert len(set(hashes)) == len(run.matrices)

@@ -1,6 +1,7 @@
 import ast
 import codecs
 
+import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
@@ -81,6 +82,13 @@ def test_sizes_written_into_the_draw_can_be_shrunk():
 def test_a_ragged_shape_respects_what_the_model_needs():
     grouped = problem("self.norm(x)", init="self.norm = nn.GroupNorm(4, columns)")
     assert Resizer(grouped).ragged({}) == {"rows": 9}
+
+
+@pytest.mark.parametrize("forward", ["F.conv2d(x[None, None], x.new_ones(1, 1, 1, 17))", "x[:, 16:].relu()"])
+def test_a_problem_is_never_shrunk_until_a_result_is_empty(forward):
+    resizer = Resizer(problem(forward, sizes="rows, columns = 2, 4096"))
+    assert resizer.cost({"columns": 17})
+    assert resizer.cost({"columns": 16}) is None
 
 
 def test_a_norm_is_never_shrunk_to_a_single_element():

@@ -82,11 +82,11 @@ def _shared(unit: Unit, declaration: Node) -> Edit:
     code = unit.code_of(declaration).decode(errors="replace")
     members = re.sub(r"\[\s*\]", "[1]", _SHARED_WORDS.sub("", code))
     holder = f"kg_shared_{start}"
-    place = (
-        "dynamic_shared<decltype({0}::{1})>()" if "extern" in syntax.names_in(code.encode()) else "shared<{0}>().{1}"
-    )
-    names = _declared(declaration)
-    references = " ".join(f"auto& {name} = kg::{place.format(holder, name)};" for name in names)
+    # Each has a buffer to itself, or an index past the first array's end would land unseen in the second.
+    static = "struct {0}_{1} {{ decltype({0}::{1}) value; }}; auto& {1} = kg::shared<{0}_{1}>().value;"
+    dynamic = "auto& {1} = kg::dynamic_shared<decltype({0}::{1})>();"
+    reference = dynamic if "extern" in syntax.names_in(code.encode()) else static
+    references = " ".join(reference.format(holder, name) for name in _declared(declaration))
     return syntax.overwrite(unit.source, start, declaration.end_byte, f"struct {holder} {{ {members} }}; {references}")
 
 

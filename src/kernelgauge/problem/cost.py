@@ -50,6 +50,7 @@ class Cost:
     products: int = 0  # multiply-adds in matrix products and convolutions
     reduction_length: int = 0  # the most terms behind any one result
     shortest_norm: float = math.inf  # the fewest elements that any norm takes its statistics from
+    empty_results: int = 0  # with no data, torch 2.11 gives one for a window that is wider than its input
     traced: bool = False  # false if the model needs real data to run, so that only its inputs were counted
 
 
@@ -101,6 +102,7 @@ class _Meter(EagerDispatchMode):
         if func.is_view or not outputs:
             return result
         self.cost.elements += outputs[0].numel()
+        self.cost.empty_results += not outputs[0].numel()
         name = func.overloadpacket.__name__
         if name in ("mm", "bmm", "addmm", "baddbmm", "mv", "dot"):
             length = inputs[-2].shape[-1]

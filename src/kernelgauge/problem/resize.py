@@ -69,6 +69,7 @@ class Resizer:
             try:
                 cost = measure_cost(self._problem, sizes)
                 degenerate = cost.shortest_norm < min(_SHORTEST_NORM, self.stated_cost.shortest_norm)
+                degenerate |= cost.empty_results > self.stated_cost.empty_results
                 self._costs[key] = cost if cost.traced >= self.stated_cost.traced and not degenerate else None
             except InputError:
                 self._costs[key] = None
