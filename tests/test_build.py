@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from support import call, load, load_kernel
 
 from kernelgauge import bundled
-from kernelgauge.build import cache
+from kernelgauge.build import cache, toolchain
 from kernelgauge.build.artifacts import EMULATOR, Extension, Target
 from kernelgauge.build.builder import build
 from kernelgauge.build.launches import rewrite_launches
@@ -198,6 +198,15 @@ def test_a_damaged_cache_entry_is_built_again(emulator):
     whole = image.read_bytes()
     image.write_bytes(bytes(len(whole)))
     assert Path(build(extension, EMULATOR).image.path).read_bytes() == whole
+
+
+@pytest.mark.parametrize("victim", ["$$", "$PPID"], ids=["the compiler", "its shell"])
+def test_a_compiler_that_is_killed_is_not_the_sources_fault(tmp_path, monkeypatch, victim):
+    (tmp_path / "c++").write_text(f"#!/bin/sh\nkill -KILL {victim}\n")
+    (tmp_path / "c++").chmod(0o755)
+    monkeypatch.setattr(toolchain, "compiler", lambda: str(tmp_path / "c++"))
+    with pytest.raises(UnsupportedError, match="compiler was killed"):
+        toolchain.run_compiler("host", [], tmp_path)
 
 
 def test_a_build_killed_halfway_leaves_no_stale_lock(tmp_path, monkeypatch):

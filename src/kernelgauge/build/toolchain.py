@@ -140,7 +140,8 @@ def run_compiler(stage: str, arguments: Iterable[str | Path], folder: Path) -> N
             _running.discard(process.pid)
     if "No space left on device" in log:
         raise UnsupportedError(f"The disk that holds {folder.parent.parent} is full. Free some space.")
-    if process.returncode == -signal.SIGKILL or _KILLED_CHILD.search(log):  # no fault of the source's
+    # No fault of the source's. The shell passes on a signal that ended the compiler as 128 and its number.
+    if process.returncode in (-signal.SIGKILL, 128 + signal.SIGKILL) or _KILLED_CHILD.search(log):
         raise UnsupportedError("the compiler was killed, perhaps for want of memory")
     if process.returncode:
         raise CompileError(stage, log or f"error: the compiler exited with status {process.returncode}")
