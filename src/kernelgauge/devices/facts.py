@@ -17,7 +17,7 @@ class Conditions(Struct, frozen=True, omit_defaults=True):
         return f"{names.get(self.order, 'shuffled')} thread order"
 
 
-class Observation(Struct, omit_defaults=True):
+class Observation(Struct, omit_defaults=True, gc=False):
     error: str | None = None  # it raised, faulted, hung, or failed to launch
     wild: bool = False  # it hung, faulted or strayed far: keep it off a GPU
     stray_writes: bool = False  # it wrote in a guard band
