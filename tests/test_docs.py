@@ -136,12 +136,11 @@ def mutant_id(small_run):
 
 def lines_to_run():
     """Each once, though several pages show it."""
-    shipped = (packed.SHIPPED / "kernelbench.kgrun").exists()
     seen = []
     for page in PAGES:
         lines = [each for each in command_lines(page) if not NOT_RUN.search(" ".join(each)) and each not in seen]
         seen += lines
-        if lines := [each for each in lines if shipped or "@kernelbench" not in each]:
+        if lines:
             yield pytest.param(lines, id=page.name)
 
 
