@@ -1,5 +1,6 @@
 """`audit` with no solution: the library is grafted into the problem."""
 
+import contextlib
 import subprocess
 import sys
 
@@ -8,11 +9,14 @@ from support import audit, cli, cli_json, problem_source
 
 import kernelgauge
 from kernelgauge.audit.bench import Bench
+from kernelgauge.audit.generation import Faults, new_mutants
 from kernelgauge.audit.swap import Swap
+from kernelgauge.audit.workers import Workers
 from kernelgauge.build.artifacts import EMULATOR
 from kernelgauge.library.graft import graft
 from kernelgauge.problem.source import Problem
 from kernelgauge.run.records import Subject
+from kernelgauge.run.store import load_run
 
 NETWORK = problem_source(
     "self.second(self.first(x.view(rows, columns)).erfinv().nan_to_num(0, 0, 0) - 0.2)",
@@ -62,6 +66,15 @@ def test_a_mutant_knows_its_layer_and_exports_with_its_fault_there_alone(folder)
     assert exported.count("\nREPLACED[") == 1
     assert kernelgauge.check(NETWORK, exported, device="cpu").score <= 0.5
     assert kernelgauge.check(NETWORK, exported.partition("\nREPLACED[")[0], device="cpu").passed
+
+
+def test_a_sample_by_site_takes_from_each_in_turn_and_holds_every_smaller_one(folder):
+    (matrix,) = [each for each in load_run(folder / "run").matrices if each.audited.admitted]
+    matrix.mutants, sites = [], range(len(matrix.audited.graft.sites))
+    with contextlib.closing(Workers("cpu", 1)) as workers:
+        few, more = (new_mutants(matrix, Faults(n * len(sites), by_site=True), workers.emulator) for n in (1, 3))
+    assert sorted(each.site for each in more) == sorted([*sites] * 3)
+    assert few == more[: len(few)]
 
 
 def test_a_users_rule_adds_its_mutants_to_the_run_at_each_layer(folder):

@@ -153,6 +153,7 @@ class Planting:
         return [mutant for mutant in self._matrix.mutants if mutant.stage == stage]
 
     def _save(self, mutants: list[Mutant]) -> None:
+        self._workers.require_open()
         self._store.put_mutants(self._matrix.name, mutants)
 
 

@@ -114,9 +114,10 @@ class Search:
             try:
                 baseline = self._judge.baseline(self._matrix.audited.subject, self._trials[index])
             except KernelgaugeError as error:
-                if self._trials[index].required or self._workers.closed:
+                if self._trials[index].required:
                     raise
                 baseline = Baseline(invalid=str(error))
+            self._workers.require_open()
             self._matrix.baselines[index] = baseline
             self._store.put_baseline(self._matrix.name, index, baseline)
         return self._matrix.baselines[index]
@@ -176,6 +177,7 @@ class Search:
         return cell.observation.wild and not self._workers.setting.emulated
 
     def _record(self, mutant: Mutant, index: int, attempts: list[Cell]) -> None:
+        self._workers.require_open()
         if self._harms_gpu(attempts[-1]):  # it got past the screen, and is not launched again
             mutant.stage, mutant.detail = "crashing", f"on the GPU, {attempts[-1].observation.error}"
             self._store.put_mutants(self._matrix.name, [mutant])

@@ -11,6 +11,7 @@ from kernelgauge.audit.sharing import Memory, SharingBench
 from kernelgauge.build import runtime, toolchain
 from kernelgauge.build.artifacts import EMULATOR
 from kernelgauge.devices.choice import DeviceKind
+from kernelgauge.errors import NoAnswerError
 from kernelgauge.worker.pool import Pool, memory_share_bytes
 from kernelgauge.worker.process import ForkServer
 from kernelgauge.worker.server import Spawn
@@ -62,6 +63,11 @@ class Workers:
         finally:
             bench.leave_subject()
             self._idle.put(bench)
+
+    def require_open(self) -> None:
+        """Before a result is stored: a worker that was stopped with the command says nothing of what it was running."""
+        if self.closed:
+            raise NoAnswerError("The audit was stopped.")
 
     def close(self) -> None:
         self.closed = True
