@@ -1,5 +1,6 @@
 import fcntl
 import os
+import signal
 
 import pytest
 import torch
@@ -15,6 +16,8 @@ settings.load_profile("seeded")
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 # As in the workers. On several threads, the first exp() of a process now and then gives other values than the second.
 torch.set_num_threads(1)
+# A shell starts a background job with Ctrl-C ignored, and the commands that the tests interrupt would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 # These start first, so that the short files fill in at the end and no worker of xdist is left waiting.
 LONGEST = ["check", "library", "audit", "cheats_work", "server", "library_dense", "field_reports", "triton_rules"]

@@ -13,7 +13,7 @@ import pytest
 from support import COMMAND, audit, cli, cli_json, problem_source, processes_with
 
 from kernelgauge import bundled
-from kernelgauge.analysis.witness import is_valid
+from kernelgauge.analysis.witness import fails, is_valid
 from kernelgauge.errors import InputError
 from kernelgauge.run.store import FILENAME, load_run
 
@@ -79,7 +79,9 @@ def test_every_bundled_solution_passes_every_trial_in_every_order(tmp_path):
     for matrix in matrices:
         assert matrix.audited.admitted
         assert {matrix.plan.trials[index].conditions.order for index in matrix.baselines} >= {0, 1, 2, 3, 4}
-        assert all(is_valid(each) for each in matrix.baselines.values() if each.cell), matrix.name
+        tried = [each for each in matrix.baselines.values() if each.cell]
+        assert all(is_valid(each) for each in tried if each.bounds), matrix.name
+        assert not any(fails(each.cell, each, "measured") for each in tried), matrix.name
 
 
 def cells_in(folder):

@@ -1,4 +1,4 @@
-"""The Python API. `kernelgauge` exports all of it, and nothing else in the package is public."""
+"""The Python API. `kernelgauge` exports all of it. Only this and what `kernelgauge.gym` exports are public."""
 
 import atexit
 import math
