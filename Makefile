@@ -1,9 +1,10 @@
 PYTHON ?= python3
+COMPILED ?= src .venv/lib
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile
 # pip would compile on one core, other packages' tests included, and our own source not at all.
 # Some of their files are for another Python, and fail.
-COMPILE := $(BIN)/python -m compileall -qq -j0 -x '/(tests|bundled/.+)/' src .venv/lib >/dev/null 2>&1 || true
+COMPILE := $(BIN)/python -m compileall -qq -j0 -x '/(tests|bundled/.+)/' $(COMPILED) >/dev/null 2>&1 || true
 
 .PHONY: setup demo test lint hiprtc
 
@@ -35,13 +36,16 @@ $(BIN)/python:
 	$(PYTHON) -m venv $$($(PYTHON) -c 'import torch; assert torch.__version__ >= "2.11"' 2>/dev/null \
 		&& echo --system-site-packages) .venv
 
-.venv/.core: pyproject.toml constraints.txt | $(BIN)/python
-	if $(BIN)/python -c 'import torch' 2>/dev/null; then $(PIP) --editable .; \
-		else $(PIP) --constraint constraints.txt --editable .; fi
+define install
+	if $(BIN)/python -c 'import torch' 2>/dev/null; then $(PIP) --editable $(1); \
+		else $(PIP) --constraint constraints.txt --editable $(1); fi
 	$(COMPILE)
+endef
+
+.venv/.core: pyproject.toml constraints.txt | $(BIN)/python
+	$(call install,.)
 	touch $@
 
-.venv/.extras: .venv/.core
-	$(PIP) --editable '.[dev,gym,ray,serve,triton]'
-	$(COMPILE)
-	touch $@
+.venv/.extras: pyproject.toml constraints.txt | $(BIN)/python
+	$(call install,'.[dev,gym,ray,serve,triton]')
+	touch .venv/.core $@
