@@ -1,5 +1,6 @@
 PYTHON ?= python3
 COMPILED ?= src .venv/lib
+EXTRAS := dev,gym,ray,serve,triton
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile
 # pip would compile on one core, other packages' tests included, and our own source not at all.
@@ -47,5 +48,5 @@ endef
 	touch $@
 
 .venv/.extras: pyproject.toml constraints.txt | $(BIN)/python
-	$(call install,'.[dev,gym,ray,serve,triton]')
+	$(call install,'.[$(EXTRAS)]')
 	touch .venv/.core $@
