@@ -53,9 +53,10 @@ def run_audit(subjects: list[Given], out: Path, options: Options, progress: Prog
             all_threads.callback(judging.shutdown, cancel_futures=True)
             judged = judging.map(lambda matrix, builds: audit.judge(matrix, builds.result()), matrices, prepared)
         for matrix in judged:
-            progress.finished(matrix)
+            if matrix.name not in audit.failures:  # a cluster takes a finished problem for done
+                progress.finished(matrix)
     if audit.failures:
-        raise audit.failures[0]
+        raise next(iter(audit.failures.values()))
     if not any(matrix.audited.admitted for matrix in matrices):
         raise audit.refusals[0] if len(matrices) == 1 else NoAnswerError("None of the problems could be admitted.")
 
@@ -82,7 +83,7 @@ class _Audit:
         self._options = options
         self._progress = progress
         self.refusals: list[KernelgaugeError] = []
-        self.failures: list[KernelgaugeError] = []
+        self.failures: dict[str, KernelgaugeError] = {}
 
     def prepare(self, given: Given, matrix: Matrix) -> dict[str, Built]:
         """All that needs no GPU."""
@@ -122,7 +123,7 @@ class _Audit:
             if self._workers.closed:
                 raise
             if matrix.audited.admitted:
-                self.failures.append(error)
+                self.failures[matrix.name] = error
                 return
             refusal = NoAnswerError(f"The solution can't be run: {error}.") if isinstance(error, WorkerLost) else error
             self.refusals.append(refusal)
