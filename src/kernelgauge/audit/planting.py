@@ -73,12 +73,12 @@ class Planting:
             for index in range(len(plan.extensions))
         ]
         known = self._at("screened") + self._at("crashing")
-        first = {(each.site, each.extension, each.digest): each.id for each in known}
+        first = {each.machine_code(): each.id for each in known}
         twins = []
         for mutant in sorted(self._at("compiled"), key=lambda each: bool(each.mutation.second_rule)):
             if mutant.digest == originals[mutant.extension].digest:
                 mutant.stage = "equivalent"
-            elif (twin := first.setdefault((mutant.site, mutant.extension, mutant.digest), mutant.id)) != mutant.id:
+            elif (twin := first.setdefault(mutant.machine_code(), mutant.id)) != mutant.id:
                 mutant.stage, mutant.detail = "duplicate", f"the same machine code as {twin}"
             else:
                 continue

@@ -15,12 +15,13 @@ from torch import Tensor, UntypedStorage
 from torch.utils._pytree import tree_map_only
 
 from kernelgauge.devices.base import Device
+from kernelgauge.devices.guarding import UNWRITTEN
 from kernelgauge.library.catalogue import written_places
 from kernelgauge.library.runtime import Entry, Runtime
 from kernelgauge.oracle.kernels import Kernels
+from kernelgauge.oracle.legal import arguments_by_name
 from kernelgauge.problem.cost import EagerDispatchMode, tensors_in
 
-_UNWRITTEN = {"empty", "empty_like", "empty_strided", "new_empty", "new_empty_strided"}
 _MOST_OF_MEMORY = 0.3  # every buffer of the call is kept, and the answer needs room too
 _DEPENDS_ON_MORE = {torch.Tag.nondeterministic_seeded, torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}
 
@@ -97,7 +98,7 @@ class Recorder(EagerDispatchMode):
         return result
 
     def _on_operator(self, func: Any, args: Any, kwargs: dict[str, Any], result: Any) -> None:
-        if func.overloadpacket.__name__ in _UNWRITTEN:
+        if func.overloadpacket.__name__ in UNWRITTEN:
             return self._unused.update(_storages(result))
         if _DEPENDS_ON_MORE.intersection(func.tags) or any(each.layout != torch.strided for each in tensors_in(result)):
             self.recording = None
@@ -106,7 +107,7 @@ class Recorder(EagerDispatchMode):
         self._first_used(given)
         call = functools.partial(func, *_frozen(args), **_frozen(kwargs))
         if func._schema.is_mutable:
-            named = {**dict(zip((each.name for each in func._schema.arguments), args, strict=False)), **kwargs}
+            named = arguments_by_name(func, args, kwargs)
             changed = [named.get(each.name) for each in func._schema.arguments if each.is_write]
             # A norm counts its batches, which changes no output.
             if any(each.is_floating_point() or each.numel() > 1 for each in tensors_in(changed)):

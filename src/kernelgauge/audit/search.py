@@ -76,7 +76,7 @@ class Search:
     def _settling_order(self, wanted: Wanted) -> list[int]:
         """Dense inputs, which settle most; then small shapes; trials of one recipe together, for one answer."""
         recipes = [each.recipe for each in self._trials]
-        dense = [each.recipe for each in self._trials if each.required and each.recipe.sizes == recipes[0].sizes]
+        dense = [each.recipe for i, each in enumerate(self._trials) if each.required and self._is_stated(i)]
 
         def place(index: int) -> tuple[bool, bool, int, bool]:
             recipe, required = recipes[index], self._trials[index].required

@@ -8,13 +8,13 @@ import torch
 from kernelgauge.devices.base import Device
 from kernelgauge.problem.placement import Placement
 
-_UNWRITTEN = {"empty", "empty_like", "empty_strided", "new_empty", "new_empty_strided"}
+UNWRITTEN = {"empty", "empty_like", "empty_strided", "new_empty", "new_empty_strided"}
 _ZEROED = {"zeros", "zeros_like", "new_zeros"}
 _OTHER_BUFFERS = {"ones", "ones_like", "new_ones", "full", "full_like", "new_full", "clone"}
 
 
 def makes_buffer(name: str) -> bool:
-    return name in _UNWRITTEN or name in _ZEROED or name in _OTHER_BUFFERS
+    return name in UNWRITTEN or name in _ZEROED or name in _OTHER_BUFFERS
 
 
 class Guarding(Placement):
@@ -34,6 +34,6 @@ class Guarding(Placement):
         name = getattr(func, "__name__", "").partition(".")[0]
         if not result.numel() or result.requires_grad or "out" in kwargs or not self.needs_guard(name, result, args):
             return result
-        if name in _UNWRITTEN:
+        if name in UNWRITTEN:
             return self._device.guarded_like(result)
         return self._device.guarded_like(result).zero_() if name in _ZEROED else self._device.guarded_copy(result)

@@ -62,7 +62,7 @@ class _Legal(EagerDispatchMode):
             result = getattr(self._formulas, plain)(*single, **kwargs)
         else:
             handler = self._loss if plain in _LOSSES else self._norm if plain in _NORMS else self._pool
-            result = handler(func, _by_name(func, single, kwargs))
+            result = handler(func, arguments_by_name(func, single, kwargs))
         if name.endswith("_"):
             return args[0].copy_(result)
         dtype = kwargs.get("dtype") or widest.dtype
@@ -114,7 +114,7 @@ class _Legal(EagerDispatchMode):
         return sums.average_pool(self._orders, result, magnitude, x, window, stride, padding)
 
 
-def _by_name(func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+def arguments_by_name(func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
     parameters = func._schema.arguments
     given = {each.name: each.default_value for each in parameters if each.has_default_value()}
     return {**given, **dict(zip((each.name for each in parameters), args, strict=False)), **kwargs}

@@ -126,9 +126,9 @@ def _drop_twins(matrix: Matrix) -> None:
     distinct = [each for each in matrix.mutants if each.stage in ("screened", "crashing")]
     first: dict[tuple[int | None, int, str], str] = {}
     for mutant in sorted(distinct, key=lambda each: (not each.finished, bool(each.mutation.second_rule))):
-        first.setdefault((mutant.site, mutant.extension, mutant.digest), mutant.id)
+        first.setdefault(mutant.machine_code(), mutant.id)
     for mutant in [*distinct, *(each for each in matrix.mutants if each.stage == "duplicate")]:
-        twin = first.get((mutant.site, mutant.extension, mutant.digest), mutant.id)
+        twin = first.get(mutant.machine_code(), mutant.id)
         if mutant.digest and twin != mutant.id:
             mutant.stage, mutant.detail = "duplicate", f"the same machine code as {twin}"
             mutant.finished, mutant.wild_on = False, []

@@ -101,6 +101,10 @@ class Mutant(Struct, omit_defaults=True):
     finished: bool = False
     site: int | None = None  # in a grafted solution: it is faulty there alone
 
+    def machine_code(self) -> tuple[int | None, int, str]:
+        """Equal for twins: the same code in the same place."""
+        return self.site, self.extension, self.digest
+
     def place(self) -> tuple[int, int, int, str]:
         """Sorts mutants into the order of calls, then of the source."""
         return self.site or 0, self.extension, min(edit.start for edit in self.mutation.edits), self.id
