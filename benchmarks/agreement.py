@@ -15,7 +15,8 @@ from pathlib import Path
 
 import harness
 
-from kernelgauge.analysis.listing import export_mutant, list_mutants
+from kernelgauge.analysis.export import export_mutant
+from kernelgauge.analysis.listing import list_mutants
 from kernelgauge.analysis.protocols import find_protocol
 from kernelgauge.problem.cost import measure_cost
 from kernelgauge.run.store import load_run

@@ -18,7 +18,7 @@ import harness
 
 import kernelgauge
 from kernelgauge import bundled
-from kernelgauge.checking.batch import read_rows
+from kernelgauge.checking.lists import read_rows
 
 
 def do_bench_ms(problem_path, solution_path):

@@ -13,7 +13,7 @@ from xml.sax.saxutils import escape
 
 from msgspec.structs import replace
 
-from kernelgauge.analysis.contrasts import blind_bands
+from kernelgauge.analysis.bands import blind_bands
 from kernelgauge.analysis.cover import cover_run
 from kernelgauge.analysis.faults import DEPTHS
 from kernelgauge.analysis.idioms import IDIOMS, OTHER, idiom_of

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import harness
 
-from kernelgauge.analysis.listing import export_mutant
+from kernelgauge.analysis.export import export_mutant
 from kernelgauge.run.store import load_run
 
 

@@ -25,11 +25,11 @@ from kernelgauge.errors import KernelgaugeError
 from kernelgauge.library.catalogue import kernel_source
 from kernelgauge.library.loading import declaration_of
 from kernelgauge.library.operators import convolution, products
-from kernelgauge.problem.cost import EagerDispatchMode
 from kernelgauge.problem.instance import META, Instance
 from kernelgauge.problem.placement import Placement
 from kernelgauge.problem.recipe import Recipe
 from kernelgauge.problem.source import problem_files, read_problem
+from kernelgauge.problem.tracing import EagerDispatchMode
 
 HANDLERS = {"mm": products.mm, "bmm": products.mm, "addmm": products.addmm, "convolution": convolution.convolution}
 TARGET_TFLOPS, TARGET_SHARE = 10, 0.25

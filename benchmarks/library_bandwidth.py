@@ -25,10 +25,10 @@ from kernelgauge.build.builder import build
 from kernelgauge.devices.choice import choose_device, open_device
 from kernelgauge.devices.solution import Solution
 from kernelgauge.library.graft import graft
-from kernelgauge.problem.cost import tensors_in
 from kernelgauge.problem.instance import Instance
 from kernelgauge.problem.recipe import Recipe
 from kernelgauge.problem.source import Problem
+from kernelgauge.problem.tracing import tensors_in
 
 PROBLEM = """
 import torch
@@ -140,7 +140,8 @@ def measure(problem, grafted, device, rounds):
     inputs, model = instance.inputs(Recipe(), device.torch_device), instance.model(device.torch_device)
     with torch.no_grad(), device.solution_scope() if device.emulated else contextlib.nullcontext():
         for site in grafted.sites:
-            run = module._RUNTIME.load(site.extension.cuda, site.extension.cuda_flags).run
+            extension = grafted.extensions[site.extension]
+            run = module._RUNTIME.load(extension.cuda, extension.cuda_flags).run
             module.REPLACED[site.name] = SimpleNamespace(run=lambda *given, run=run: launches.append((run, given)))
         result = solution.model(instance, Recipe(), [])(*inputs)
         ours = seconds(lambda: [run(*given) for run, given in launches], rounds)
@@ -164,7 +165,7 @@ def main():
     if not problems:
         parser.error(f"no kernel's name holds {options.only!r}")
     grafts = [graft(problem, [problem.name]) for problem in problems]
-    extensions = {site.extension for grafted in grafts for site in grafted.sites}
+    extensions = {each for grafted in grafts for each in grafted.extensions}
     with ProcessPoolExecutor(1 if options.tiny else None, multiprocessing.get_context("fork")) as pool:
         list(pool.map(functools.partial(build, target=device.target), extensions))
 

@@ -25,7 +25,7 @@ from kernelgauge.audit.subjects import find_subjects
 from kernelgauge.build.cache import digest
 from kernelgauge.cli.progress import TerminalProgress
 from kernelgauge.devices.choice import choose_device
-from kernelgauge.worker.pool import usable_cores
+from kernelgauge.worker.machine import usable_cores
 from kernelgauge.worker.process import Worker
 
 SAMPLE, PAIRS = 54, 2

@@ -17,7 +17,7 @@ from pathlib import Path
 
 import kernelgauge
 from kernelgauge import bundled
-from kernelgauge.checking.batch import read_rows
+from kernelgauge.checking.lists import read_rows
 from kernelgauge.errors import KernelgaugeError
 
 TARGET_S = 2

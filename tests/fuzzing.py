@@ -24,7 +24,7 @@ from kernelgauge.build.artifacts import Extension
 from kernelgauge.build.device_part import device_part, device_variables
 from kernelgauge.build.host_part import host_part
 from kernelgauge.build.unit import Unit
-from kernelgauge.checking.batch import read_rows
+from kernelgauge.checking.lists import read_rows
 from kernelgauge.errors import KernelgaugeError
 from kernelgauge.gym import episodes
 from kernelgauge.ladder.records import load_ladder

@@ -13,10 +13,10 @@ from kernelgauge.library.graft import graft
 from kernelgauge.oracle.case import InvalidInput, make_case
 from kernelgauge.oracle.facts import Legality
 from kernelgauge.oracle.reference import FORWARD_SEED, Reference
-from kernelgauge.problem.cost import tensors_in
 from kernelgauge.problem.instance import seed_everything
 from kernelgauge.problem.recipe import Recipe
 from kernelgauge.problem.source import Problem
+from kernelgauge.problem.tracing import tensors_in
 
 ORDERS = (FORWARD_ORDER, REVERSE_ORDER, 7)
 # One for each order. The last makes every value negative, which shows a padding or a start of zero.
@@ -57,7 +57,7 @@ def assert_kernels_are_right(device, kernels, source, forced=(), sizes=(), recip
     assert not grafted.left_to_pytorch
     assert set(forced) <= {site.kernel for site in grafted.sites}
     solution, module = load_solution(grafted.solution, device)
-    assert {each.extension for each in solution.load_inline.loaded} == {site.extension for site in grafted.sites}
+    assert {each.extension for each in solution.load_inline.loaded} == set(grafted.extensions)
     references = {}
     module._RUNTIME.launch = writing_only_where_known(module._RUNTIME)
     for each, kinds in [({}, recipes), *((each, USUAL) for each in sizes)]:

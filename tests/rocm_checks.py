@@ -22,7 +22,7 @@ from kernelgauge.devices.rocm_memory import HipMemory
 from kernelgauge.errors import UnsupportedError
 from kernelgauge.library.catalogue import kernel_files, kernel_source
 from kernelgauge.library.graft import graft
-from kernelgauge.library.loading import declaration_of
+from kernelgauge.library.loading import declaration_of, job_of
 from kernelgauge.oracle.kernels import build_kernels
 from kernelgauge.problem.source import read_problem
 
@@ -37,9 +37,10 @@ def is_for_amd(image):
 @pytest.fixture(scope="module")
 def settings():
     """By job, as grafting the bundled problems gives them."""
-    sites = [site for path in bundled.problems() for site in graft(read_problem(path), tensor_cores=False).sites]
-    assert not NEED_TENSOR_CORES & {site.kernel for site in sites}
-    return {site.kernel.rpartition("_")[0]: site.extension.cuda_flags for site in sites}
+    grafts = [graft(read_problem(path), tensor_cores=False) for path in bundled.problems()]
+    flags = [(site.kernel, each.extensions[site.extension].cuda_flags) for each in grafts for site in each.sites]
+    assert not NEED_TENSOR_CORES & dict(flags).keys()
+    return {job_of(kernel): each for kernel, each in flags}
 
 
 def flags_for(kernel, settings):

@@ -18,8 +18,8 @@ from msgspec.structs import replace
 from scipy.stats import binom
 from support import FIXTURES, cli, cli_json
 
+from kernelgauge.analysis.bands import blind_bands
 from kernelgauge.analysis.comparing import Compare
-from kernelgauge.analysis.contrasts import blind_bands
 from kernelgauge.analysis.cover import cover_run
 from kernelgauge.analysis.intervals import Resampler, miss_interval, wilson
 from kernelgauge.analysis.listing import list_mutants
@@ -27,9 +27,10 @@ from kernelgauge.analysis.protocols import Input, Protocol, kernelbench_protocol
 from kernelgauge.analysis.scores import score_run
 from kernelgauge.devices.facts import Conditions
 from kernelgauge.errors import InputError
+from kernelgauge.library.sites import Site
 from kernelgauge.problem.recipe import Recipe
 from kernelgauge.run.opening import open_run
-from kernelgauge.run.records import Baseline, Grafted, Site, Trial
+from kernelgauge.run.records import Baseline, Grafted, Trial
 from kernelgauge.run.store import RunWriter, load_run
 
 POISON = Conditions(poison=True)

@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 import pytest
+from msgspec.structs import replace
 from support import audit, cli, cli_json, problem_source
 
 import kernelgauge
@@ -99,10 +100,10 @@ def test_a_users_rule_adds_its_mutants_to_the_run_at_each_layer(folder):
 def test_a_site_is_screened_at_its_stated_size_with_no_data(new, wild):
     problem = Problem("huge", problem_source("x.abs()", sizes="rows, columns = 2**16, 2**15 + 8"))
     grafted, bench = graft(problem), Bench("cpu")
-    (site,) = grafted.sites
-    assert "x[i]" in site.extension.cuda
-    faulty = type(site.extension)(site.extension.cpp, site.extension.cuda.replace("x[i]", new), ("run",))
-    swap = Swap(site.extension, bench.compile(faulty, EMULATOR), site.name)
+    (site,), (extension,) = grafted.sites, grafted.extensions
+    assert "x[i]" in extension.cuda
+    faulty = replace(extension, cuda=extension.cuda.replace("x[i]", new))
+    swap = Swap(extension, bench.compile(faulty, EMULATOR), site.name)
     assert bench.spot_check(Subject(problem, grafted.solution), {}, swap).wild == wild
 
 

@@ -17,8 +17,8 @@ from support import COMMAND, cli, cli_json, problem_source, processes_with, solu
 import kernelgauge
 from kernelgauge import bundled
 from kernelgauge.analysis.suite import ProblemSuite, Suite, SuiteInput, source_hash
-from kernelgauge.checking.batch import read_rows
 from kernelgauge.checking.clock import Sample, summarise_times
+from kernelgauge.checking.lists import read_rows
 from kernelgauge.checking.result import Rejection
 from kernelgauge.checking.score import score
 from kernelgauge.problem.recipe import Recipe

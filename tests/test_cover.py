@@ -23,11 +23,12 @@ from kernelgauge.analysis.suite import ProblemSuite, Suite, SuiteInput, read_sui
 from kernelgauge.audit.trials import plan_trials
 from kernelgauge.devices.facts import Conditions
 from kernelgauge.errors import InputError
+from kernelgauge.library.sites import Site
 from kernelgauge.oracle.reference import Reference
 from kernelgauge.problem.instance import CPU
 from kernelgauge.problem.recipe import Recipe
 from kernelgauge.problem.source import Problem, read_problem
-from kernelgauge.run.records import Grafted, Site, Trial
+from kernelgauge.run.records import Grafted, Trial
 from kernelgauge.run.store import RunWriter
 
 TRIALS = [Trial(Recipe(scale=scale), Conditions(poison=True)) for scale in (1, 2, 3, 4)]

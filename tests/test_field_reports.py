@@ -14,7 +14,7 @@ import kernelgauge
 from kernelgauge import bundled
 from kernelgauge.checking.explain import explain
 from kernelgauge.oracle.facts import Bound
-from kernelgauge.problem.cost import EagerDispatchMode, tensors_in
+from kernelgauge.problem.tracing import EagerDispatchMode, tensors_in
 
 RELU, GOOD = (bundled.PROBLEMS / "relu.py").read_text(), (bundled.SOLUTIONS / "relu.py").read_text()
 MATMUL = problem_source("a @ b", "torch.rand(64, 64), torch.rand(64, 64)", x="a, b")

@@ -15,7 +15,7 @@ from kernelgauge.analysis.protocols import read_protocol
 from kernelgauge.analysis.suite import read_suite
 from kernelgauge.audit import generation
 from kernelgauge.audit.workers import Workers
-from kernelgauge.checking.batch import read_rows
+from kernelgauge.checking.lists import read_rows
 from kernelgauge.errors import InputError, NoAnswerError, UnsupportedError
 from kernelgauge.ladder.records import load_ladder
 from kernelgauge.mutate.mutations import find_mutations

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 import torch
 from library_support import USUAL, assert_kernels_are_right, load_solution
+from msgspec.structs import replace
 from support import problem, problem_source
 
 from kernelgauge import bundled, library
@@ -32,9 +33,10 @@ def call_solution(device, source, of, prepare=lambda module: None, sizes=None):
 
 def with_fault(before, after):
     grafted = graft(TWO_RELUS, ["relu_plain"])
-    site = grafted.sites[1]
-    assert before in site.extension.cuda
-    return export_at_site(grafted.solution, site, site.extension.cuda.replace(before, after))
+    (extension,) = grafted.extensions
+    assert before in extension.cuda
+    faulty = replace(extension, cuda=extension.cuda.replace(before, after))
+    return export_at_site(grafted.solution, grafted.sites[1].name, faulty)
 
 
 def test_a_grafted_model_is_right_at_other_sizes(device, kernels):

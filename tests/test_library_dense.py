@@ -21,9 +21,9 @@ def kernels_in(folder, prefix=""):
     return [name for name, path in kernel_files().items() if path.parent.name == folder and name.startswith(prefix)]
 
 
-def assert_stays_inside(emulator, site, *shapes):
+def assert_stays_inside(emulator, extension, *shapes):
     """On buffers that take no memory. The last block runs, where an offset that wrapped at 2^31 would be wild."""
-    module = Module(build(site.extension, emulator.target), emulator.runtime)
+    module = Module(build(extension, emulator.target), emulator.runtime)
     _, seen = HollowEmulator().observe(module.run, [torch.empty(each, device="meta") for each in shapes], Conditions())
     assert (seen.error, seen.wild, seen.launches) == (None, False, 1)
 
@@ -45,7 +45,7 @@ def test_each_gemm_is_right_with_either_operand_transposed(device, emulator, ker
     sizes += [{"m": 2, "n": 3, "k": 1030}] * (kernel in ("gemm_splitk", "gemm_wmma", "gemm_warp"))
     grafted = assert_kernels_are_right(device, kernels, source, [kernel], sizes, HARD)
     for m, n, k in [(2**27, 20, 20), (20, 2**27, 20)]:
-        assert_stays_inside(emulator, grafted.sites[0], (1, m, k), (1, k, n), (n,), (1, m, n))
+        assert_stays_inside(emulator, grafted.extensions[0], (1, m, k), (1, k, n), (n,), (1, m, n))
 
 
 def test_a_half_precision_product_runs_on_tensor_cores(device, kernels):
@@ -95,7 +95,7 @@ def test_each_convolution_is_right_when_strided_padded_dilated_and_grouped(devic
     )
     grafted = assert_kernels_are_right(device, kernels, source, [kernel], recipes=USUAL[:2])
     many = (2**16 + 9, 2, 1, *[4] * (rank - 1), 2**14 // 4 ** (rank - 1))
-    assert_stays_inside(emulator, grafted.sites[0], many, (2, 1, *settings["kernel_size"]), (2,), many)
+    assert_stays_inside(emulator, grafted.extensions[0], many, (2, 1, *settings["kernel_size"]), (2,), many)
 
 
 @pytest.mark.parametrize(

@@ -20,7 +20,8 @@ import kernelgauge
 from kernelgauge.analysis import suite
 from kernelgauge.analysis.comparing import Compare
 from kernelgauge.analysis.cover import cover_run
-from kernelgauge.analysis.listing import export_mutant, list_mutants
+from kernelgauge.analysis.export import export_mutant
+from kernelgauge.analysis.listing import list_mutants
 from kernelgauge.analysis.protocols import find_protocol, shipped_protocols
 from kernelgauge.analysis.rounding import rounded
 from kernelgauge.analysis.scores import score_run

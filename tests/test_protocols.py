@@ -11,8 +11,8 @@ from support import audit, cli, cli_json
 
 from kernelgauge import bundled
 from kernelgauge.analysis.comparing import Compare
+from kernelgauge.analysis.export import export_mutant
 from kernelgauge.analysis.faults import find_faults
-from kernelgauge.analysis.listing import export_mutant
 from kernelgauge.analysis.outcomes import Applied
 from kernelgauge.analysis.protocols import find_protocol, find_protocols, shipped_protocols
 from kernelgauge.devices.facts import Conditions, Observation

@@ -39,14 +39,15 @@ def load(forward, device, kernels):
     init = "self.layer = nn.ReLU(); self.register_buffer('kept', torch.zeros(rows, columns))"
     problem = Problem("problem", problem_source(forward, init=init, sizes=SIZES))
     grafted = graft(problem, ["relu_plain"])
-    sites = [each for each in grafted.sites if each.kernel == "relu_plain"]
+    sites = [(each.name, grafted.extensions[each.extension]) for each in grafted.sites if each.kernel == "relu_plain"]
     return LoadedSubject(Subject(problem, grafted.solution), device, kernels), sites
 
 
 def swap_at(site, fault, device):
-    assert FAULTS[fault][0] in site.extension.cuda
-    faulty = replace(site.extension, cuda=site.extension.cuda.replace(*FAULTS[fault]))
-    return Swap(site.extension, build(faulty, device.target), site.name)
+    name, extension = site
+    assert FAULTS[fault][0] in extension.cuda
+    faulty = replace(extension, cuda=extension.cuda.replace(*FAULTS[fault]))
+    return Swap(extension, build(faulty, device.target), name)
 
 
 def facts(cell):

@@ -16,13 +16,14 @@ from kernelgauge.analysis.protocols import find_protocol, find_protocols, kernel
 from kernelgauge.analysis.scores import score_run
 from kernelgauge.build.artifacts import Extension
 from kernelgauge.build.syntax import Edit
+from kernelgauge.library.sites import Site
 from kernelgauge.mutate.mutations import mutated_source
 from kernelgauge.problem.recipe import Recipe
 from kernelgauge.report.elements import as_elements
 from kernelgauge.report.findings import find
 from kernelgauge.report.html import as_html
 from kernelgauge.report.spreadsheet import as_csv
-from kernelgauge.run.records import Grafted, Site, Trial
+from kernelgauge.run.records import Grafted, Trial
 from kernelgauge.run.sources import withhold
 from kernelgauge.run.store import load_run
 

@@ -16,7 +16,7 @@ from kernelgauge.devices.choice import DeviceName, choose_device
 from kernelgauge.errors import InputError
 from kernelgauge.files import read_solution
 from kernelgauge.problem.source import Problem, read_problem
-from kernelgauge.worker.pool import usable_cores
+from kernelgauge.worker.machine import usable_cores
 
 _Source = str | os.PathLike[str]
 

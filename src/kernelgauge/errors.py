@@ -37,6 +37,12 @@ class NoAnswerError(KernelgaugeError):
     """The work ran, and left nothing to report."""
 
 
+def refuse_newer(what: object, version: int, newest: int) -> None:
+    """`what` is a stored file, or words for it."""
+    if version > newest:
+        raise InputError(f"{what} has format {version}, and this kernelgauge reads up to {newest}. Upgrade it.")
+
+
 def summarise(error: BaseException, limit: int = 300) -> str:
     """An exception from other people's code, as one short line."""
     text = " ".join(str(error).split())

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec import inspect
 
-from kernelgauge.errors import InputError, summarise
+from kernelgauge.errors import InputError, refuse_newer, summarise
 from kernelgauge.files import unfenced
 
 T = TypeVar("T")
@@ -29,8 +29,7 @@ def parse(text: str, decode: Callable[[str], Any], kind: type[T], what: str, ver
     found = document.get("format") if isinstance(document, dict) else None
     if type(found) is not int or found < 1:
         raise InputError(f"{what} has no format number. Set `format` to {version} at its top, with no quotes.")
-    if found > version:
-        raise InputError(f"{what} has format {found}, and this kernelgauge reads up to {version}. Upgrade it.")
+    refuse_newer(what, found, version)
     try:
         _refuse_unknown(document, inspect.type_info(kind), "")
         return msgspec.convert(document, kind)

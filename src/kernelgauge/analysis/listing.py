@@ -1,24 +1,14 @@
 """A run's mutants, one row each."""
 
-from collections.abc import Sequence
-from pathlib import Path
-
 from msgspec import Struct
-from msgspec.structs import replace
 
 from kernelgauge.analysis.outcomes import Applied
 from kernelgauge.analysis.protocols import Protocol
 from kernelgauge.analysis.survival import Reason, why_missed
 from kernelgauge.analysis.witness import Contract, Definition, Status, failure, status_given, witnesses_of
 from kernelgauge.devices.facts import NATURAL_ORDER, Conditions
-from kernelgauge.errors import InputError
-from kernelgauge.library import sites
-from kernelgauge.library.export import export_at_site
-from kernelgauge.mutate.export import export_solution
-from kernelgauge.mutate.mutations import mutated_source
 from kernelgauge.problem.recipe import Recipe
 from kernelgauge.run.records import Matrix, Mutant, Run, Stream
-from kernelgauge.run.sources import Problems
 
 
 class Witness(Struct):
@@ -74,30 +64,6 @@ def list_mutants(
             )
             rows.append(row)
     return rows
-
-
-def export_mutant(run: Run | Stream, mutant_id: str, problems: Sequence[Path] = ()) -> str:
-    """A KernelBench solution file that differs from the audited one by this fault alone.
-
-    A packed run needs the problem's file to be among `problems`, or in a folder there.
-    """
-    for matrix in run.matrices:
-        for mutant in matrix.mutants:
-            if mutant.id == mutant_id:
-                whole = replace(matrix, audited=Problems(problems).restore(matrix.audited))
-                # Last, so that lines keep the numbers that `mutants` gives.
-                note = f"# Deliberately wrong: kernelgauge's mutant {mutant.id} ({mutant.mutation.rule})."
-                return f"{_faulty_solution(whole, mutant).rstrip()}\n\n{note}\n"
-    raise InputError(f"This run has no mutant {mutant_id!r}. `kernelgauge mutants` lists their ids.")
-
-
-def _faulty_solution(matrix: Matrix, mutant: Mutant) -> str:
-    solution, extensions, edits = matrix.audited.subject.solution, matrix.plan.extensions, mutant.mutation.edits
-    if site := matrix.site_of(mutant):
-        extension = extensions[mutant.extension]
-        whole = sites.Site(site.name, site.layer, site.kernel, extension, site.depth)
-        return export_at_site(solution, whole, mutated_source(extension.cuda, edits))
-    return export_solution(solution, [each.cuda for each in extensions], mutant.extension, edits)
 
 
 def _witness(matrix: Matrix, mutant: Mutant, index: int) -> Witness:

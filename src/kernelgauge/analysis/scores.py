@@ -8,6 +8,7 @@ import numpy
 from msgspec import Struct
 
 from kernelgauge.analysis import contrasts
+from kernelgauge.analysis.bands import BlindBand, blind_band
 from kernelgauge.analysis.checkers import CheckerScore, score_checkers
 from kernelgauge.analysis.faults import DEPTHS, Fault, depth_of, faults_of, within
 from kernelgauge.analysis.intervals import Interval, miss_interval
@@ -44,7 +45,7 @@ class ProtocolScore(Struct):
     gain: contrasts.Gain | None = None
     false_reject_interval: Interval | None = None  # of false_rejects / inputs_tried, resampling problems
     idioms: dict[str, Tally] = {}
-    bands: list[contrasts.BlindBand] | None = None
+    bands: list[BlindBand] | None = None
 
 
 class Score(Struct):
@@ -73,7 +74,7 @@ class _Judged(Struct):
     invalid: int
     sweep: list[contrasts.SweepPoint]
     gain: contrasts.Gain | None
-    band: contrasts.BlindBand | None
+    band: BlindBand | None
 
 
 class _Problem(Struct):
@@ -175,7 +176,7 @@ class _Scorer(Struct):
             invalid=len(applied.invalid),
             sweep=contrasts.sweep(counted, protocol, contract) if self.sweep else [],
             gain=contrasts.gain(counted, protocol, self.base, contract) if self.base else None,
-            band=contrasts.blind_band(matrix, protocol) if self.bands else None,
+            band=blind_band(matrix, protocol) if self.bands else None,
         )
 
     def score(self, judged: list[_Judged], tallier: Tallier) -> ProtocolScore:

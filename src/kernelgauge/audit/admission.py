@@ -11,7 +11,7 @@ from kernelgauge.mutate.triton.mutations import has_kernels
 from kernelgauge.problem.languages import UNBUILT, imported_packages
 from kernelgauge.problem.recipe import RUNGS, Recipe, Shapes, Sizes
 from kernelgauge.problem.source import Problem
-from kernelgauge.run.records import Audited, Baseline, Grafted, Plan, Site, Subject, Trial
+from kernelgauge.run.records import Audited, Baseline, Grafted, Plan, Subject, Trial
 
 UNSCREENED_HINT = "If a hung or faulting kernel on this GPU is acceptable, add --unscreened."
 _TOO_LARGE = (
@@ -55,10 +55,6 @@ def graft_and_plan(problem: Problem, workers: Workers, *, screen: bool) -> Audit
     if not graft.sites:
         left = f" It leaves to PyTorch: {'; '.join(graft.left_to_pytorch)}." if graft.left_to_pytorch else ""
         raise NoAnswerError(f"The library has no kernel for any of its operators.{left} Give it a --solution.")
-    extensions = list(dict.fromkeys(site.extension for site in graft.sites))
-    sites = [
-        Site(each.name, each.layer, each.kernel, each.depth, extensions.index(each.extension)) for each in graft.sites
-    ]
     shapes = workers.emulator.shapes(problem)
     if workers.setting.emulated and not shapes.likenesses:
         raise UnsupportedError(_TOO_LARGE)
@@ -67,14 +63,14 @@ def graft_and_plan(problem: Problem, workers: Workers, *, screen: bool) -> Audit
     trials = plan_trials(stated, small, edges, has_weights=shapes.has_weights, constants=float_constants(problem))
     # A model may be ill-conditioned, or not run at all, at a size that it was not written for.
     trials = [replace(each, required=each.required and each.recipe.sizes == stated) for each in trials]
-    plan = Plan(stated, trials, extensions, [small, *edges] if screen else [])
+    plan = Plan(stated, trials, graft.extensions, [small, *edges] if screen else [])
     # Side by side, or the worker that loads the solution would build them one after another.
     list(
         workers.emulator.pool.each(
-            lambda i: workers.emulator.compile(plan, i, None, workers.target), range(len(extensions))
+            lambda i: workers.emulator.compile(plan, i, None, workers.target), range(len(plan.extensions))
         )
     )
-    return Audited(Subject(problem, graft.solution), plan, graft=Grafted(sites, graft.left_to_pytorch))
+    return Audited(Subject(problem, graft.solution), plan, graft=Grafted(graft.sites, graft.left_to_pytorch))
 
 
 def require_correct(trial: Trial, baseline: Baseline) -> None:

@@ -27,7 +27,7 @@ from kernelgauge.mutate.triton import mutations as triton
 from kernelgauge.oracle.case import InvalidInput
 from kernelgauge.oracle.service import OracleService
 from kernelgauge.problem.cost import measure_cost
-from kernelgauge.problem.instance import switch_dropout_off
+from kernelgauge.problem.dropout import switch_dropout_off
 from kernelgauge.problem.recipe import Shapes, Sizes
 from kernelgauge.problem.resize import Budget, choose_shapes
 from kernelgauge.problem.source import Problem

@@ -10,7 +10,7 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from kernelgauge.analysis.listing import export_mutant
+from kernelgauge.analysis.export import export_mutant
 from kernelgauge.analysis.witness import status_of
 from kernelgauge.audit.progress import Progress
 from kernelgauge.errors import InputError, NoAnswerError

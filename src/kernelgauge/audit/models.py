@@ -9,11 +9,12 @@ import torch
 from kernelgauge.devices.base import Device
 from kernelgauge.devices.solution import Solution
 from kernelgauge.oracle.reference import Reference
-from kernelgauge.problem.cost import tensors_in
-from kernelgauge.problem.instance import META, weights_seed, without_dropout
+from kernelgauge.problem.dropout import without_dropout
+from kernelgauge.problem.instance import META, weights_seed
 from kernelgauge.problem.placement import Placement
 from kernelgauge.problem.recipe import Recipe
 from kernelgauge.problem.source import Problem
+from kernelgauge.problem.tracing import tensors_in
 
 
 class Models:

@@ -17,6 +17,7 @@ from kernelgauge.devices.facts import Observation
 from kernelgauge.errors import BuildError, UnsupportedError
 from kernelgauge.run.records import Baseline, Matrix, Mutant
 from kernelgauge.run.store import RunWriter
+from kernelgauge.run.twins import mark_twins
 from kernelgauge.worker.process import WorkerLost
 
 _LARGEST_BATCH = 32
@@ -72,18 +73,11 @@ class Planting:
             else self._workers.emulator.compile(plan, index, None, self._plain_target)
             for index in range(len(plan.extensions))
         ]
-        known = self._at("screened") + self._at("crashing")
-        first = {each.machine_code(): each.id for each in known}
-        twins = []
-        for mutant in sorted(self._at("compiled"), key=lambda each: bool(each.mutation.second_rule)):
-            if mutant.digest == originals[mutant.extension].digest:
-                mutant.stage = "equivalent"
-            elif (twin := first.setdefault(mutant.machine_code(), mutant.id)) != mutant.id:
-                mutant.stage, mutant.detail = "duplicate", f"the same machine code as {twin}"
-            else:
-                continue
-            twins.append(mutant)
-        self._save(twins)
+        equivalents = [each for each in self._at("compiled") if each.digest == originals[each.extension].digest]
+        for mutant in equivalents:
+            mutant.stage = "equivalent"
+        singles_first = sorted(self._at("compiled"), key=lambda each: bool(each.mutation.second_rule))
+        self._save(equivalents + mark_twins(self._at("screened") + self._at("crashing") + singles_first))
 
     def _screen_all(self, mutants: list[Mutant]) -> None:
         subject, screens = self._matrix.audited.subject, self._matrix.plan.screens

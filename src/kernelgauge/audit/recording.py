@@ -20,7 +20,7 @@ from kernelgauge.library.catalogue import written_places
 from kernelgauge.library.runtime import Entry, Runtime
 from kernelgauge.oracle.kernels import Kernels
 from kernelgauge.oracle.legal import arguments_by_name
-from kernelgauge.problem.cost import EagerDispatchMode, tensors_in
+from kernelgauge.problem.tracing import EagerDispatchMode, tensors_in
 
 _MOST_OF_MEMORY = 0.3  # every buffer of the call is kept, and the answer needs room too
 _DEPENDS_ON_MORE = {torch.Tag.nondeterministic_seeded, torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}

@@ -13,7 +13,8 @@ from kernelgauge.devices.hollow import HollowEmulator
 from kernelgauge.devices.module import loaded_briefly
 from kernelgauge.devices.solution import Solution
 from kernelgauge.errors import BuildError
-from kernelgauge.problem.instance import META, WEIGHTS_SEED, Instance, without_dropout
+from kernelgauge.problem.dropout import without_dropout
+from kernelgauge.problem.instance import META, WEIGHTS_SEED, Instance
 from kernelgauge.problem.recipe import Recipe, Sizes
 from kernelgauge.run.records import Subject
 

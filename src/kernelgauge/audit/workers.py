@@ -12,7 +12,8 @@ from kernelgauge.build import runtime, toolchain
 from kernelgauge.build.artifacts import EMULATOR
 from kernelgauge.devices.choice import DeviceKind
 from kernelgauge.errors import NoAnswerError
-from kernelgauge.worker.pool import Pool, memory_share_bytes
+from kernelgauge.worker.machine import memory_share_bytes
+from kernelgauge.worker.pool import Pool
 from kernelgauge.worker.process import ForkServer
 from kernelgauge.worker.server import Spawn
 

@@ -28,7 +28,8 @@ from kernelgauge.files import MAX_SOURCE_BYTES, unfenced
 from kernelgauge.problem.recipe import RUNGS, Shapes, describe_sizes
 from kernelgauge.problem.source import Problem, check_pair
 from kernelgauge.worker.confinement import Confinement
-from kernelgauge.worker.pool import Pool, machine_memory_bytes, memory_share_bytes
+from kernelgauge.worker.machine import machine_memory_bytes, memory_share_bytes
+from kernelgauge.worker.pool import Pool
 from kernelgauge.worker.process import ForkServer, Worker, WorkerLost
 from kernelgauge.worker.server import Spawn
 

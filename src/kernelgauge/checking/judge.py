@@ -8,7 +8,7 @@ import torch
 
 from kernelgauge.build.artifacts import Built, Extension, Target
 from kernelgauge.build.builder import build
-from kernelgauge.checking.calling import Caller
+from kernelgauge.checking.caller import Caller
 from kernelgauge.checking.exchange import Exchange, lay_out
 from kernelgauge.checking.explain import explain
 from kernelgauge.checking.messages import Judgement, Layout, Staged, Weights

@@ -13,7 +13,7 @@ import torch
 from kernelgauge.build import cache, toolchain
 from kernelgauge.build.artifacts import Built, Extension
 from kernelgauge.checking import own_share
-from kernelgauge.checking.calling import Caller, Taken
+from kernelgauge.checking.caller import Caller, Taken
 from kernelgauge.checking.exchange import RAW, Exchange
 from kernelgauge.checking.messages import Call, CallReport, Layout, Weights
 from kernelgauge.checking.stated_sizes import builds_at_stated_sizes

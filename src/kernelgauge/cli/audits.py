@@ -67,7 +67,7 @@ def audit(
     from kernelgauge.devices.choice import choose_device
     from kernelgauge.mutate.user_rules import load_rules
     from kernelgauge.run.store import load_run
-    from kernelgauge.worker.pool import usable_cores
+    from kernelgauge.worker.machine import usable_cores
 
     subjects = find_subjects(problems or [], solution)
     faults = Faults(sample, pairs, tuple(load_rules(rules)) if rules else (), tuple(only_rule or ()), by_site)

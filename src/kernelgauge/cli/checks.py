@@ -49,8 +49,9 @@ def check(
     import msgspec
 
     from kernelgauge import bundled
-    from kernelgauge.checking.batch import Checks, check_rows, read_rows
+    from kernelgauge.checking.batch import Checks, check_rows
     from kernelgauge.checking.engine import Engine
+    from kernelgauge.checking.lists import read_rows
     from kernelgauge.checking.result import make_terms
     from kernelgauge.cli import output, verdicts
     from kernelgauge.devices.choice import choose_device
@@ -99,7 +100,7 @@ def lint(
 ) -> None:
     """Find problems that can't judge a kernel: vacuous tolerances, constant outputs, ignored inputs."""
     from kernelgauge import bundled
-    from kernelgauge.checking.findings import lint_problems
+    from kernelgauge.checking.lint import lint_problems
     from kernelgauge.cli import output, verdicts
     from kernelgauge.devices.choice import choose_device
     from kernelgauge.problem.source import problem_files, read_problem
@@ -144,7 +145,7 @@ def cheats(
 
 
 def _jobs(given: int | None, kind: str) -> int:
-    from kernelgauge.worker.pool import usable_cores
+    from kernelgauge.worker.machine import usable_cores
 
     return given or (usable_cores() if kind == "cpu" else min(_GPU_JOBS, usable_cores()))
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from kernelgauge.cli.options import Jobs, Json, RunFolder
+from kernelgauge.devices.choice import DeviceName
 from kernelgauge.errors import InputError, NoAnswerError
 
 if TYPE_CHECKING:
@@ -39,7 +40,7 @@ def ladder(
     name: Annotated[str | None, typer.Option(help="Keeps a second ladder in the same run.")] = None,
     requests: Annotated[int, typer.Option(min=1, max=64, help="How many requests to send at once.")] = 4,
     timeout: Annotated[int, typer.Option(min=1, max=86_400, help="Seconds to wait for one reply.")] = 300,
-    device: Annotated[Literal["auto", "cuda", "rocm", "cpu"], typer.Option(help="auto is the run's own.")] = "auto",
+    device: Annotated[DeviceName, typer.Option(help="auto is the run's own.")] = "auto",
     jobs: Jobs = None,
     json: Json = False,
 ) -> None:
@@ -50,7 +51,7 @@ def ladder(
     from kernelgauge.endpoint import Endpoint, Patience
     from kernelgauge.ladder.asking import ByEndpoint, ByFiles
     from kernelgauge.ladder.pipeline import Options, run_ladder
-    from kernelgauge.worker.pool import usable_cores
+    from kernelgauge.worker.machine import usable_cores
 
     if endpoint is not None and (prompts or not model):
         raise InputError("--endpoint needs --model, and doesn't go with --prompts.")

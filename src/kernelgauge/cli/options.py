@@ -5,6 +5,8 @@ from typing import Annotated, Literal
 
 import typer
 
+from kernelgauge.devices.choice import DeviceName
+
 RunFolder = Annotated[Path, typer.Argument(metavar="RUN", help="A folder that `audit` wrote.")]
 AnyRun = Annotated[
     Path, typer.Argument(metavar="RUN", help="A folder that `audit` wrote, a file that `pack` wrote, or @kernelbench.")
@@ -18,9 +20,7 @@ ProblemPaths = Annotated[
     typer.Option(metavar="FOLDER", help="Where a packed run's problems are, such as a KernelBench checkout."),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document, and nothing else, on stdout.")]
-Device = Annotated[
-    Literal["auto", "cuda", "rocm", "cpu"], typer.Option(help="cpu is the emulator. auto takes a GPU if there is one.")
-]
+Device = Annotated[DeviceName, typer.Option(help="cpu is the emulator. auto takes a GPU if there is one.")]
 Witness = Annotated[
     Literal["measured", "paper"], typer.Option(help="What proves a fault: our measured bound, or a tolerance of 1e-2.")
 ]

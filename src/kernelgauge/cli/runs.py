@@ -161,7 +161,7 @@ def export(
     json: Json = False,
 ) -> None:
     """Write one mutant as a standalone KernelBench solution."""
-    from kernelgauge.analysis.listing import export_mutant
+    from kernelgauge.analysis.export import export_mutant
     from kernelgauge.cli import output
     from kernelgauge.files import write_text
 

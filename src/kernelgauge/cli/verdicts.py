@@ -2,9 +2,10 @@
 
 from collections import Counter
 
-from kernelgauge.checking.batch import Row, fast_p
+from kernelgauge.checking.batch import fast_p
 from kernelgauge.checking.corpus import Outcome
-from kernelgauge.checking.findings import Linted
+from kernelgauge.checking.lint import Linted
+from kernelgauge.checking.lists import Row
 from kernelgauge.checking.result import Result
 from kernelgauge.cli.output import console, plain, say, table
 from kernelgauge.problem.recipe import describe_sizes

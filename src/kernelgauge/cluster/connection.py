@@ -37,7 +37,7 @@ def connect(address: str) -> None:
 
 def uses_gpus(device: DeviceName) -> bool:
     has_gpus = bool(find_places(on_gpus=True))
-    if device in ("cuda", "rocm") and not has_gpus:
+    if device not in ("auto", "cpu") and not has_gpus:
         raise InputError("The Ray cluster has no GPU. Add a node that has one; --device cpu uses the emulator.")
     return device != "cpu" and has_gpus
 

@@ -15,7 +15,7 @@ from kernelgauge.audit.progress import Progress
 from kernelgauge.audit.subjects import Given
 from kernelgauge.build import cache
 from kernelgauge.checking.result import Result
-from kernelgauge.devices.choice import DeviceName, choose_device, cuda_device_name, rocm_device_name
+from kernelgauge.devices.choice import PROBES, DeviceName, choose_device
 from kernelgauge.errors import InputError, KernelgaugeError, UnsupportedError, summarise
 from kernelgauge.gym.checkers import LocalChecker
 from kernelgauge.gym.tasks import Submission
@@ -47,7 +47,7 @@ class Node:
         self._kind = choose_device(device)
         if self._kind == "cpu" and device != "cpu":
             choose_device("cuda")  # says why not
-        return {"cuda": cuda_device_name, "rocm": rocm_device_name}.get(self._kind, lambda: "emulator")()
+        return PROBES[self._kind]()
 
     def ping(self) -> None:
         pass

@@ -5,7 +5,7 @@ import importlib.util
 import re
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, get_args
 
 from kernelgauge.build import toolchain
 from kernelgauge.errors import InputError, UnsupportedError
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from kernelgauge.devices.base import Device
 
 DeviceKind = Literal["cuda", "rocm", "cpu"]
-DeviceName = Literal["auto", "cuda", "rocm", "cpu"]
+DeviceName = Literal["auto", DeviceKind]
 
 _OLDEST_DRIVER = 13000  # the runtime that we link to is CUDA 13's
 
@@ -58,11 +58,18 @@ def _torch_build() -> str:
     return Path(spec.origin).with_name("version.py").read_text() if spec and spec.origin else ""
 
 
+# Each gives its device's name, or raises UnsupportedError. `auto` takes the first that works.
+PROBES: dict[DeviceKind, Callable[[], str]] = {
+    "cuda": cuda_device_name,
+    "rocm": rocm_device_name,
+    "cpu": lambda: "emulator",
+}
+
+
 def choose_device(name: DeviceName) -> DeviceKind:
-    if name not in ("auto", "cuda", "rocm", "cpu"):
-        raise InputError(f"There is no device {name!r}. Choose auto, cuda, rocm or cpu.")
-    probes: dict[DeviceKind, Callable[[], str]] = {"cuda": cuda_device_name, "rocm": rocm_device_name}
-    for kind, probe in probes.items():
+    if name not in (names := get_args(DeviceName)):
+        raise InputError(f"There is no device {name!r}. Choose {', '.join(names[:-1])} or {names[-1]}.")
+    for kind, probe in PROBES.items():
         if name in (kind, "auto"):
             try:
                 probe()
@@ -76,7 +83,7 @@ def choose_device(name: DeviceName) -> DeviceKind:
 def open_device(kind: DeviceKind) -> "Device":
     from kernelgauge.devices.cuda import Cuda
     from kernelgauge.devices.emulator import Emulator
-    from kernelgauge.problem.instance import switch_dropout_off
+    from kernelgauge.problem.dropout import switch_dropout_off
 
     switch_dropout_off()
     return Emulator() if kind == "cpu" else Cuda()

@@ -17,8 +17,8 @@ from kernelgauge.devices.cudart import LoadedImage
 from kernelgauge.devices.emulated_cuda import EmulatedCuda
 from kernelgauge.devices.facts import Conditions, Observation
 from kernelgauge.devices.guarding import Guarding, makes_buffer
-from kernelgauge.problem.cost import tensors_in
 from kernelgauge.problem.instance import CPU
+from kernelgauge.problem.tracing import tensors_in
 
 # A hang is counted in loop trips and not in seconds, so that a verdict is the same on every machine.
 _TRIPS_FACTOR = 32

@@ -23,7 +23,8 @@ from kernelgauge.devices.module import Module
 from kernelgauge.devices.triton_calls import Tally, TritonTerms
 from kernelgauge.errors import BuildError, KernelgaugeError, UnsupportedError, summarise
 from kernelgauge.problem import weights
-from kernelgauge.problem.instance import Instance, line_of, weights_seed, without_dropout
+from kernelgauge.problem.dropout import without_dropout
+from kernelgauge.problem.instance import Instance, line_of, weights_seed
 from kernelgauge.problem.languages import UNBUILT, imported_packages
 from kernelgauge.problem.recipe import Recipe
 from kernelgauge.problem.source import locate_line, parse_python

@@ -18,7 +18,7 @@ from kernelgauge.devices.choice import DeviceKind, DeviceName, choose_device
 from kernelgauge.errors import InputError, KernelgaugeError, NoAnswerError
 from kernelgauge.gym.languages import foreign_build, foreign_source
 from kernelgauge.gym.tasks import Submission
-from kernelgauge.worker.pool import usable_cores
+from kernelgauge.worker.machine import usable_cores
 
 JOBS_FOR_A_GPU = 4  # solutions that build while one is timed; each holds a CUDA context
 MOST_LOSSES = 3  # of checkers, on one job. Then the job may be the cause.

@@ -12,7 +12,7 @@ from msgspec import Struct
 from kernelgauge.checking.result import Result
 from kernelgauge.checking.score import BAR
 from kernelgauge.endpoint import Sampling
-from kernelgauge.errors import InputError
+from kernelgauge.errors import InputError, refuse_newer
 from kernelgauge.files import read_text, write_text
 from kernelgauge.gym import prompts
 from kernelgauge.gym.checkers import Checker
@@ -121,8 +121,7 @@ def save(episode: Episode, path: Path) -> None:
 def load(path: Path) -> Episode:
     text = read_text(path, "episode", _MAX_FILE_BYTES)
     try:
-        if (version := msgspec.json.decode(text, type=_Header).format) != FORMAT_VERSION:
-            raise InputError(f"{path} has format {version}, and this release reads {FORMAT_VERSION}. Upgrade it.")
+        refuse_newer(path, msgspec.json.decode(text, type=_Header).format, FORMAT_VERSION)
         return msgspec.json.decode(text, type=Episode)
     except (msgspec.DecodeError, RecursionError) as error:
         raise InputError(f"{path} is not an episode, or is damaged: {error}. Move it away, or name another.") from None

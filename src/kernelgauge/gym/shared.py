@@ -13,7 +13,7 @@ from kernelgauge.devices.choice import DeviceKind, DeviceName, choose_device
 from kernelgauge.gym.checkers import Checker, LocalChecker, Team
 from kernelgauge.gym.remote import RemoteChecker
 from kernelgauge.gym.tasks import Submission
-from kernelgauge.worker.pool import usable_cores
+from kernelgauge.worker.machine import usable_cores
 
 _checkers: dict[tuple[int, str | None, str | None], Checker] = {}
 _lock = threading.Lock()

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from kernelgauge.analysis.protocols import Protocol
 from kernelgauge.analysis.witness import Contract, Definition
-from kernelgauge.errors import InputError
+from kernelgauge.errors import InputError, refuse_newer
 from kernelgauge.files import read_text, write_text
 from kernelgauge.problem.recipe import Recipe, Sizes
 
@@ -91,10 +91,7 @@ def load_ladder(path: Path) -> Ladder | None:
         return None
     text = read_text(path, "ladder", _MAX_BYTES)
     try:
-        if (version := msgspec.json.decode(text, type=_Versioned).format) > FORMAT_VERSION:
-            raise InputError(
-                f"{path} has format {version}, and this kernelgauge reads up to {FORMAT_VERSION}. Upgrade it."
-            )
+        refuse_newer(path, msgspec.json.decode(text, type=_Versioned).format, FORMAT_VERSION)
         return msgspec.json.decode(text, type=Ladder)
     except (msgspec.DecodeError, RecursionError) as error:
         raise InputError(

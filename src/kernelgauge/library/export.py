@@ -1,13 +1,13 @@
 """A fault at one site, as a standalone solution."""
 
-from kernelgauge.library.sites import Site
+from kernelgauge.build.artifacts import Extension
 
 
-def export_at_site(solution: str, site: Site, faulty_cuda: str) -> str:
+def export_at_site(solution: str, site_name: str, faulty: Extension) -> str:
     """That site alone runs the faulty source. Other sites of the same kernel keep the correct one."""
     return (
-        f"{solution}\n\n_FAULTY = {quoted(faulty_cuda)}\n\n"
-        f"REPLACED[{site.name!r}] = _RUNTIME.load(_FAULTY, {site.extension.cuda_flags!r})\n"
+        f"{solution}\n\n_FAULTY = {quoted(faulty.cuda)}\n\n"
+        f"REPLACED[{site_name!r}] = _RUNTIME.load(_FAULTY, {faulty.cuda_flags!r})\n"
     )
 
 

@@ -32,11 +32,12 @@ def graft(problem: Problem, forced: Collection[str] = (), *, tensor_cores: bool 
     tracer = _Tracer(problem.source, forced, tensor_cores)
     _trace(problem, tracer)
     entries = tracer.named_entries()
-    sites = [
-        Site(name, entry.call.rpartition("/")[0], entry.kernel, _extension(entry), index / max(1, len(entries) - 1))
-        for index, (name, entry) in enumerate(entries.items())
-    ]
-    return Graft(write_solution(problem.source, tracer.modules, entries), sites, list(tracer.left_to_pytorch))
+    extensions, sites = list(dict.fromkeys(map(_extension, entries.values()))), []
+    for index, (name, entry) in enumerate(entries.items()):
+        layer, depth = entry.call.rpartition("/")[0], index / max(1, len(entries) - 1)
+        sites.append(Site(name, layer, entry.kernel, depth, extensions.index(_extension(entry))))
+    solution = write_solution(problem.source, tracer.modules, entries)
+    return Graft(solution, extensions, sites, list(tracer.left_to_pytorch))
 
 
 def _extension(entry: Entry) -> Extension:

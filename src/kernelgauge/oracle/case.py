@@ -14,8 +14,8 @@ from kernelgauge.oracle.kernels import Kernels, smallest_of, unit_of
 from kernelgauge.oracle.legal import legal_arithmetic
 from kernelgauge.oracle.orders import Orders
 from kernelgauge.oracle.reference import Reference, mismatch, outputs_of
-from kernelgauge.problem.cost import tensors_in
 from kernelgauge.problem.recipe import Recipe
+from kernelgauge.problem.tracing import tensors_in
 
 # An honest kernel's worst element can be several times the worst of our sample, and no legal error is quite zero.
 MARGIN = 8

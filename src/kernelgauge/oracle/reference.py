@@ -10,11 +10,11 @@ from torch.utils._pytree import tree_leaves
 
 from kernelgauge.errors import InputError
 from kernelgauge.problem import weights
-from kernelgauge.problem.cost import EagerDispatchMode, tensors_in
 from kernelgauge.problem.instance import Instance, seed_everything, weights_seed
 from kernelgauge.problem.placement import Placement
 from kernelgauge.problem.recipe import Recipe
 from kernelgauge.problem.source import Problem
+from kernelgauge.problem.tracing import EagerDispatchMode, tensors_in
 
 FORWARD_SEED = 0  # for a model that draws random numbers as it runs: a solution gets the same
 _LOW = (torch.float32, torch.float16, torch.bfloat16)

@@ -2,44 +2,21 @@
 
 import contextlib
 import math
-import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 import torch.fx.experimental.symbolic_shapes  # meta operators need it: here, it is imported once for all workers
-from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves
 
 from kernelgauge.errors import InputError
 from kernelgauge.problem.instance import META, Instance
 from kernelgauge.problem.placement import Placement
 from kernelgauge.problem.recipe import Recipe, Sizes
 from kernelgauge.problem.source import Problem
+from kernelgauge.problem.tracing import EagerDispatchMode, tensors_in
 
 _RECURRENT = ("lstm", "gru", "rnn_tanh", "rnn_relu")
-
-
-def _skipping_dynamo(function: Any, name: str, *default: Any) -> Any:
-    if name == "__dynamo_disable" and "torch._dynamo" not in sys.modules:
-        return function
-    return getattr(function, name, *default)
-
-
-# Most meta operators import the whole compiler, which takes seconds, just to tell it not to trace them. They first
-# look for a wrapper that does so. Until something else imports the compiler, they are handed the bare operator.
-vars(torch._compile)["getattr"] = _skipping_dynamo
-
-
-class EagerDispatchMode(TorchDispatchMode):
-    def __init__(self) -> None:
-        super().__init__()  # type: ignore[no-untyped-call]
-
-    @classmethod
-    def _should_skip_dynamo(cls) -> bool:
-        """Otherwise the first operator imports the whole compiler, which takes seconds."""
-        return False
 
 
 @dataclass
@@ -52,10 +29,6 @@ class Cost:
     shortest_norm: float = math.inf  # the fewest elements that any norm takes its statistics from
     empty_results: int = 0  # with no data, torch 2.11 gives one for a window that is wider than its input
     traced: bool = False  # false if the model needs real data to run, so that only its inputs were counted
-
-
-def tensors_in(value: object) -> list[torch.Tensor]:
-    return [leaf for leaf in tree_leaves(value) if isinstance(leaf, torch.Tensor)]
 
 
 def measure_cost(problem: Problem, sizes: Sizes) -> Cost:

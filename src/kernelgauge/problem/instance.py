@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import random
-import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -13,6 +12,7 @@ import torch
 from kernelgauge.errors import InputError, KernelgaugeError, OutOfMemoryError, summarise
 from kernelgauge.problem.constants import rewrite_constants
 from kernelgauge.problem.draws import Draws
+from kernelgauge.problem.dropout import dropping_layers, drops_out_in_attention, without_dropout
 from kernelgauge.problem.placement import Placement
 from kernelgauge.problem.recipe import Recipe, Sizes
 from kernelgauge.problem.source import Problem, parse_python
@@ -20,11 +20,6 @@ from kernelgauge.problem.source import Problem, parse_python
 CPU = torch.device("cpu")
 META = torch.device("meta")
 WEIGHTS_SEED = 42  # KernelBench's
-
-_DropoutLayer = torch.nn.modules.dropout._DropoutNd
-_attend = torch.nn.functional.scaled_dot_product_attention
-_ATTENTION_RATE = re.compile(r"\bdropout_p ?= ?0?\.0*[1-9]")
-_DROPOUTS = ("dropout", "dropout1d", "dropout2d", "dropout3d", "alpha_dropout", "feature_alpha_dropout")
 
 
 def seed_everything(seed: int) -> None:
@@ -40,40 +35,6 @@ def weights_seed(recipe: Recipe) -> int:
     if recipe.weights_seed is not None:
         return recipe.weights_seed
     return recipe.seed if recipe.other_weights else WEIGHTS_SEED
-
-
-def switch_dropout_off() -> None:
-    """For this whole process. Models stay in training mode, as in KernelBench, but no answer may be random."""
-    for name in _DROPOUTS:
-        setattr(torch.nn.functional, name, lambda input, *_, **__: input)
-    torch.nn.functional.scaled_dot_product_attention = _AttendWithoutDropout()
-
-
-class _AttendWithoutDropout:
-    """Equal to the function that it stands for, since a grafted solution looks its handlers up by that."""
-
-    __name__ = _attend.__name__
-
-    def __call__(
-        self, query: Any, key: Any, value: Any, attn_mask: Any = None, dropout_p: float = 0, *args: Any, **kwargs: Any
-    ) -> torch.Tensor:
-        return _attend(query, key, value, attn_mask, 0.0, *args, **kwargs)
-
-    def __eq__(self, other: object) -> bool:
-        return other is _attend or isinstance(other, _AttendWithoutDropout)
-
-    def __hash__(self) -> int:
-        return hash(_attend)
-
-
-def without_dropout(model: torch.nn.Module) -> torch.nn.Module:
-    """Also where a layer drops out inside one operator, or a solution reads the rate from a layer."""
-    for module in model.modules():
-        if isinstance(module, (torch.nn.RNNBase, torch.nn.MultiheadAttention)):
-            module.dropout = 0.0
-        elif isinstance(module, _DropoutLayer):
-            module.p = 0.0
-    return model
 
 
 def is_out_of_memory(error: BaseException) -> bool:
@@ -141,8 +102,7 @@ class Instance:
 
         def dropping(given: list[Any]) -> int:
             with META, Placement(META):
-                modules = self._namespace["Model"](*given).modules()
-            return sum(isinstance(each, _DropoutLayer) and each.p > 0 for each in modules)
+                return dropping_layers(self._namespace["Model"](*given))
 
         places = []
         for place in (i for i, each in enumerate(arguments) if isinstance(each, float) and 0 < each < 1):
@@ -157,9 +117,8 @@ class Instance:
         with self.blamed("while Model was constructed"):
             with home, Placement(home):
                 model = self.construct(self._namespace["Model"], seed)
-            dropping = any(isinstance(each, _DropoutLayer) and each.p > 0 for each in model.modules())
-            in_attention = _attend.__name__ in self.problem.source and _ATTENTION_RATE.search(self.problem.source)
-            self.drops_out = bool(dropping or in_attention or self._dropout_rates)
+            in_attention = drops_out_in_attention(self.problem.source)
+            self.drops_out = bool(dropping_layers(model) or in_attention or self._dropout_rates)
             return without_dropout(model).to(device)
 
     def inputs(self, recipe: Recipe, device: torch.device) -> list[Any]:

@@ -9,7 +9,7 @@ import jinja2
 from markupsafe import Markup
 
 from kernelgauge import __version__
-from kernelgauge.analysis.contrasts import blind_bands
+from kernelgauge.analysis.bands import blind_bands
 from kernelgauge.analysis.cover import cover_run
 from kernelgauge.analysis.scores import score_run
 from kernelgauge.problem.recipe import describe_sizes

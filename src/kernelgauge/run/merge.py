@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from kernelgauge.errors import InputError
 from kernelgauge.run.records import Cells, Checked, Matrix, Mutant, Plan, Run, Trial
 from kernelgauge.run.store import FILENAME, RunWriter, load_run
+from kernelgauge.run.twins import mark_twins
 
 # Of two accounts of a mutant, the later stage holds. A duplicate's twin may have been sampled in one run only.
 _STAGES = ["generated", "not_compiled", "compiled", "equivalent", "duplicate", "screened", "crashing"]
@@ -124,12 +125,6 @@ def _progress(mutant: Mutant) -> tuple[int, bool]:
 def _drop_twins(matrix: Matrix) -> None:
     """Two samples may each have kept another of two mutants with the same machine code, which is one fault."""
     distinct = [each for each in matrix.mutants if each.stage in ("screened", "crashing")]
-    first: dict[tuple[int | None, int, str], str] = {}
-    for mutant in sorted(distinct, key=lambda each: (not each.finished, bool(each.mutation.second_rule))):
-        first.setdefault(mutant.machine_code(), mutant.id)
-    for mutant in [*distinct, *(each for each in matrix.mutants if each.stage == "duplicate")]:
-        twin = first.get(mutant.machine_code(), mutant.id)
-        if mutant.digest and twin != mutant.id:
-            mutant.stage, mutant.detail = "duplicate", f"the same machine code as {twin}"
-            mutant.finished, mutant.wild_on = False, []
-            matrix.cells.pop(mutant.id, None)
+    distinct.sort(key=lambda each: (not each.finished, bool(each.mutation.second_rule)))
+    for mutant in mark_twins([*distinct, *(each for each in matrix.mutants if each.stage == "duplicate")]):
+        matrix.cells.pop(mutant.id, None)

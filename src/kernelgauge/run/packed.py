@@ -12,7 +12,7 @@ from typing import IO
 import msgspec
 from msgspec import Struct
 
-from kernelgauge.errors import InputError
+from kernelgauge.errors import InputError, refuse_newer
 from kernelgauge.files import write_bytes
 from kernelgauge.run.records import Attempts, Audited, Baseline, Matrix, Mutant, Run, Setting, Stream
 from kernelgauge.run.sources import withhold
@@ -95,11 +95,7 @@ def stream_packed(path: Path, prefixes: tuple[str, ...] = ("",)) -> Stream:
 
 def _head(file: IO[bytes], path: Path) -> _Head:
     version = msgspec.json.decode(file.readline(1000), type=_Label).kernelgauge_packed_run
-    if version > FORMAT_VERSION:
-        raise InputError(
-            f"The packed run {path} has format {version}, and this kernelgauge reads up to {FORMAT_VERSION}. "
-            "Upgrade it."
-        )
+    refuse_newer(f"The packed run {path}", version, FORMAT_VERSION)
     return msgspec.json.decode(_read_line(file), type=_Head)
 
 

@@ -9,6 +9,7 @@ from msgspec import Struct
 from kernelgauge.build.artifacts import Extension
 from kernelgauge.build.cache import digest
 from kernelgauge.devices.facts import Conditions, Observation
+from kernelgauge.library.sites import Site
 from kernelgauge.mutate.mutations import Mutation
 from kernelgauge.oracle.facts import Bound, Comparison
 from kernelgauge.problem.recipe import Recipe, Sizes
@@ -68,16 +69,6 @@ class Plan(Struct, omit_defaults=True):
     triton: int | None = None  # this entry of `extensions` holds the solution's whole file, for its Triton kernels
 
 
-class Site(Struct, frozen=True):
-    """One place in a model where a kernel of the library runs."""
-
-    name: str
-    layer: str  # the module's qualified name; empty for the model's own forward()
-    kernel: str
-    depth: float  # 0 to 1, in order of first call
-    extension: int  # in the plan
-
-
 class Grafted(Struct):
     """What the library made of a problem that came with no solution."""
 
@@ -100,10 +91,6 @@ class Mutant(Struct, omit_defaults=True):
     wild_on: list[Sizes] = []  # shapes at which it must not run on a GPU
     finished: bool = False
     site: int | None = None  # in a grafted solution: it is faulty there alone
-
-    def machine_code(self) -> tuple[int | None, int, str]:
-        """Equal for twins: the same code in the same place."""
-        return self.site, self.extension, self.digest
 
     def place(self) -> tuple[int, int, int, str]:
         """Sorts mutants into the order of calls, then of the source."""

@@ -1,7 +1,6 @@
 """Read and work on a stored run's problems on several cores."""
 
 import multiprocessing
-import os
 import signal
 from collections.abc import Callable
 from multiprocessing.connection import Connection
@@ -9,6 +8,7 @@ from typing import TypeVar
 
 from kernelgauge.errors import KernelgaugeError, UnsupportedError
 from kernelgauge.run.records import Matrix, Run, Stream
+from kernelgauge.worker.machine import usable_cores
 
 T = TypeVar("T")
 
@@ -18,7 +18,7 @@ _MOST_PROCESSES = 8
 
 def each_problem(run: Run | Stream, work: Callable[[Matrix], T]) -> list[T]:
     """In the run's order. A result is pickled, so keep it small. A run that is in memory stays in this process."""
-    count = min(len(os.sched_getaffinity(0)), len(run.subjects) // _LEAST_SHARE, _MOST_PROCESSES)
+    count = min(usable_cores(), len(run.subjects) // _LEAST_SHARE, _MOST_PROCESSES)
     if isinstance(run, Run) or count < 2:
         return list(map(work, run.matrices))
 

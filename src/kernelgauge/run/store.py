@@ -12,7 +12,7 @@ from typing import Any
 
 import msgspec
 
-from kernelgauge.errors import InputError, UnsupportedError
+from kernelgauge.errors import InputError, UnsupportedError, refuse_newer
 from kernelgauge.run.packed import find_packed
 from kernelgauge.run.records import Attempts, Audited, Baseline, Cell, Matrix, Mutant, Plan, Run, Setting, Stream
 
@@ -216,11 +216,7 @@ def _has_schema(database: sqlite3.Connection, folder: Path) -> bool:
         return False
     if database.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION_ID:
         raise sqlite3.DatabaseError("it is another program's database")
-    version = database.execute("PRAGMA user_version").fetchone()[0]
-    if version > FORMAT_VERSION:
-        raise InputError(
-            f"The run in {folder} has format {version}, and this kernelgauge reads up to {FORMAT_VERSION}. Upgrade it."
-        )
+    refuse_newer(f"The run in {folder}", database.execute("PRAGMA user_version").fetchone()[0], FORMAT_VERSION)
     return True
 
 

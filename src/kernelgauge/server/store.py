@@ -15,7 +15,7 @@ from msgspec import Struct
 
 from kernelgauge.build.cache import digest
 from kernelgauge.checking.result import Result
-from kernelgauge.errors import InputError
+from kernelgauge.errors import InputError, refuse_newer
 from kernelgauge.gym.tasks import Submission
 
 FORMAT_VERSION = 1
@@ -65,8 +65,7 @@ class JobStore:
                 self._database.executescript(_SCHEMA)
             if self._run("PRAGMA application_id") != [(_APPLICATION_ID,)]:
                 raise sqlite3.DatabaseError("it is another program's")
-            if (version := self._run("PRAGMA user_version")[0][0]) != FORMAT_VERSION:
-                raise InputError(f"{path} has format {version}, and this release reads {FORMAT_VERSION}. Upgrade it.")
+            refuse_newer(path, self._run("PRAGMA user_version")[0][0], FORMAT_VERSION)
             self._database.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;")
         except (sqlite3.Error, OSError) as error:
             raise InputError(f"{path} can't be used for jobs: {error}. Delete it, or choose another --state.") from None

@@ -1,11 +1,9 @@
 """A set of like workers. One that is lost is replaced when it is next needed."""
 
 import contextlib
-import os
 import queue
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from pathlib import Path
 from typing import Any, TypeVar
 
 from kernelgauge.worker.process import ForkServer, Worker
@@ -13,22 +11,6 @@ from kernelgauge.worker.server import Spawn
 
 T = TypeVar("T")
 Item = TypeVar("Item")
-
-
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0))
-
-
-def machine_memory_bytes() -> int:
-    total = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    with contextlib.suppress(OSError, ValueError):
-        total = min(total, int(Path("/sys/fs/cgroup/memory.max").read_text()))
-    return total
-
-
-def memory_share_bytes(workers: int) -> int:
-    """A cap for each emulator worker. Its stacks reserve about a gigabyte that they never touch."""
-    return max(4 * 2**30, min(8 * 2**30, machine_memory_bytes() // (2 * workers)))
 
 
 def in_order(work: Callable[[Item], T], items: Iterable[Item], jobs: int) -> Iterator[T]:

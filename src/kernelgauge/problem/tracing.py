@@ -1,0 +1,34 @@
+"""Watch PyTorch's operators without importing its compiler."""
+
+import sys
+from typing import Any
+
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
+
+
+def _skipping_dynamo(function: Any, name: str, *default: Any) -> Any:
+    if name == "__dynamo_disable" and "torch._dynamo" not in sys.modules:
+        return function
+    return getattr(function, name, *default)
+
+
+# Most meta operators import the whole compiler, which takes seconds, just to tell it not to trace them. They first
+# look for a wrapper that does so. Until something else imports the compiler, they are handed the bare operator.
+# PyTorch has no setting for this. If it changes, this line does nothing, and a worker starts more slowly.
+vars(torch._compile)["getattr"] = _skipping_dynamo
+
+
+class EagerDispatchMode(TorchDispatchMode):
+    def __init__(self) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        """Otherwise the first operator imports the whole compiler, which takes seconds."""
+        return False
+
+
+def tensors_in(value: object) -> list[torch.Tensor]:
+    return [leaf for leaf in tree_leaves(value) if isinstance(leaf, torch.Tensor)]
