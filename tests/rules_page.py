@@ -7,7 +7,7 @@ from kernelgauge.mutate.catalogue import CATALOGUE
 
 PAGE = Path(__file__).parent.parent / "docs/rules.md"
 
-EXAMPLE = """version = 1
+EXAMPLE = """format = 1
 
 [[rule]]
 id = "max-to-first"

@@ -19,10 +19,12 @@ from support import cli, problem_source, solution_source
 
 from kernelgauge import InputError, bundled
 from kernelgauge.checking.result import Terms
-from kernelgauge.gym import checkers
-from kernelgauge.gym.checkers import CheckerLost, Team
+from kernelgauge.gym import team as teams
+from kernelgauge.gym.checkers import CheckerLost
 from kernelgauge.gym.shared import shared_checker
-from kernelgauge.gym.tasks import Submission, find_problem
+from kernelgauge.gym.tasks import Submission
+from kernelgauge.gym.team import Team
+from kernelgauge.lookup import find_problem
 from kernelgauge.run.merge import merge_runs
 from kernelgauge.run.store import FILENAME, RunWriter, load_run
 
@@ -141,7 +143,7 @@ def test_a_job_outlives_lost_workers_but_not_without_end(monkeypatch):
     assert (team.check(submission).verdict, team.members) == ("build_error", [real])
     team = Team([Doomed() for _ in range(4)])
     assert (team.check(submission).verdict, len(team.members)) == ("inconclusive", 1)
-    monkeypatch.setattr(checkers, "VACANT_S", 0)
+    monkeypatch.setattr(teams, "VACANT_S", 0)
     with pytest.raises(CheckerLost, match="no worker"):
         team.check(submission)
 

@@ -107,8 +107,8 @@ def test_the_api_page_has_the_public_names_and_their_arguments():
 
 def test_the_formats_page_has_todays_versions():
     modules = {"Protocol": protocols, "Suite": suite, "Run": store, "Packed run": packed, "Episode": episodes}
-    modules |= {"Ladder": records, "Jobs": jobs}
-    versions = {name: module.FORMAT_VERSION for name, module in modules.items()} | {"Rules": user_rules.VERSION}
+    modules |= {"Ladder": records, "Jobs": jobs, "Rules": user_rules}
+    versions = {name: module.FORMAT_VERSION for name, module in modules.items()}
     rows = re.findall(r"^\| \[(.+?)\].*? \| (\d+) \|", prose(DOCS / "formats.md"), re.MULTILINE)
     assert {name: int(version) for name, version in rows} == versions
 

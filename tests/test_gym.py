@@ -25,7 +25,8 @@ from kernelgauge.gym.calibration import calibrate
 from kernelgauge.gym.replies import code_of
 from kernelgauge.gym.rollout import plan, roll_out
 from kernelgauge.gym.shared import gpu_turn, shared_checker
-from kernelgauge.gym.tasks import Task, find_problem, make_rules
+from kernelgauge.gym.tasks import Task, make_rules
+from kernelgauge.lookup import find_problem
 
 SAMPLE = FIXTURES / "format-1.episode.json"
 PROBLEM = problem_source("torch.relu(x)", sizes="rows, columns = 2, 64")

@@ -13,7 +13,7 @@ from kernelgauge.mutate.rule import UserRule
 from kernelgauge.mutate.user_rules import load_rules
 
 KERNEL = "__global__ void k(const float* x, float* y, int n) {{ float a, b; int i, j; {} }}"
-FILE = """version = 1
+FILE = """format = 1
 
 [[rule]]
 id = "keep-first"
@@ -76,8 +76,9 @@ def test_a_users_rule_can_change_a_launch():
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("version = 1", "", "Make `version = 1` its first line"),
-        ("version = 1", "version = 2", "has version 2"),
+        ("format = 1", "", "Make `format = 1` its first line"),
+        ("format = 1", "format = 2", "has format 2"),
+        ("format = 1", "version = 2", "has format 2"),
         ("[[rule]]", "[[rules]]", "Did you mean `rule`"),
         ("[[rule]]", "[rule]", r"Start each with a line `\[\[rule]]`"),
         ('"$a"', "$a", "not TOML.*line 8"),

@@ -22,7 +22,8 @@ from kernelgauge import InputError
 from kernelgauge.checking.result import Terms
 from kernelgauge.gym import compute_score
 from kernelgauge.gym.remote import RemoteChecker
-from kernelgauge.gym.tasks import Submission, find_problem
+from kernelgauge.gym.tasks import Submission
+from kernelgauge.lookup import find_problem
 from kernelgauge.server import episodes
 from kernelgauge.server.dispatcher import Dispatcher
 from kernelgauge.server.guard import MAX_BODY_BYTES, Guard

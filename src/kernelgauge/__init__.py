@@ -5,8 +5,7 @@ from typing import TYPE_CHECKING, Any
 from kernelgauge.errors import InputError, KernelgaugeError
 
 if TYPE_CHECKING:
-    from kernelgauge.api import KernelExecResult, check, eval_kernel_against_ref
-    from kernelgauge.checking.result import Result
+    from kernelgauge.api import KernelExecResult, Result, check, eval_kernel_against_ref
 
 __version__ = "0.1.0"
 __all__ = ["InputError", "KernelExecResult", "KernelgaugeError", "Result", "check", "eval_kernel_against_ref"]

@@ -1,7 +1,6 @@
 """A client for OpenAI-compatible chat endpoints. It waits, retries and reads only so much, and never shows the key."""
 
 import email.utils
-import os
 import random
 import re
 import time
@@ -14,14 +13,13 @@ import msgspec
 from msgspec import Struct
 
 from kernelgauge.errors import InputError, NoAnswerError, summarise
+from kernelgauge.web import open_client, read_secret
 
 KEY_VARIABLE = "KERNELGAUGE_API_KEY"
 MAX_REPLY_BYTES = 2**20
 
 _PATH = "/chat/completions"
-_CONNECT_TIMEOUT_S = 10
 _WORTH_RETRYING = (408, 409, 429, 500, 502, 503, 504, 529)
-_LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 Sampling = dict[str, int | float]  # fields of a request, such as temperature
 
@@ -62,25 +60,15 @@ class _Busy(RequestFailed):
 
 
 class Endpoint:
-    """Safe to share between threads. Redirects are not followed, so the key goes to this address alone."""
+    """Safe to share between threads."""
 
     def __init__(
         self, url: str, model: str, patience: Patience | None = None, sampling: Sampling | None = None
     ) -> None:
         self._asked = {"model": model, **(sampling or {})}
         self._url, self._patience = _chat_url(url), patience or Patience()
-        self._key = os.environ.get(KEY_VARIABLE, "").strip()
-        if not re.fullmatch(r"[!-~]*", self._key):
-            raise InputError(f"{KEY_VARIABLE} holds a space or a character that no key has. Set it again.")
-        # Uncompressed, so that the limit on a reply's size is a limit on memory.
-        headers = {"Content-Type": "application/json", "Accept-Encoding": "identity"}
-        timeout_s = self._patience.timeout_s
-        self._client = httpx.Client(
-            headers=headers | ({"Authorization": f"Bearer {self._key}"} if self._key else {}),
-            timeout=httpx.Timeout(timeout_s, connect=min(timeout_s, _CONNECT_TIMEOUT_S)),
-            limits=httpx.Limits(max_connections=None),
-            trust_env=self._url.host not in _LOOPBACK,
-        )
+        self._key = read_secret(KEY_VARIABLE)
+        self._client = open_client(self._url, self._key, self._patience.timeout_s)
 
     def close(self) -> None:
         self._client.close()

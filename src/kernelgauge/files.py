@@ -1,14 +1,19 @@
-"""Read text as people save it, and write files whole or not at all."""
+"""The user's files: text is read as people save it, and written whole or not at all, by one process at a time."""
 
 import codecs
+import contextlib
+import fcntl
 import io
 import os
 import re
 import tokenize
 import uuid
+from collections.abc import Iterator
 from pathlib import Path
 
 from kernelgauge.errors import InputError
+
+Source = str | os.PathLike[str]  # a file's text, or its path
 
 # The largest public solution that we know of is under 200 kB.
 MAX_SOURCE_BYTES = 2 * 2**20
@@ -31,6 +36,11 @@ def decode(data: bytes) -> str:
     except (UnicodeError, SyntaxError, LookupError):
         text = data.decode("cp1252", errors="replace")
     return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def clean(text: str) -> str:
+    """With Unix line ends, and without a byte-order mark or the lone surrogates that no file can hold."""
+    return text.lstrip("\ufeff").replace("\r\n", "\n").encode(errors="replace").decode()
 
 
 def unfenced(text: str) -> str:
@@ -89,3 +99,21 @@ def write_bytes(path: Path, data: bytes) -> None:
             partial.unlink(missing_ok=True)
     except OSError as error:
         raise InputError(f"{path} can't be written: {error.strerror}. Choose another path.") from None
+
+
+@contextlib.contextmanager
+def holding(folder: Path) -> Iterator[None]:
+    """Makes the folder, and keeps other processes from holding it."""
+    with contextlib.ExitStack() as stack:
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            held = os.open(folder, os.O_RDONLY)
+            stack.callback(os.close, held)
+            fcntl.flock(held, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise InputError(f"Another command is using {folder}. Wait for it, or choose another folder.") from None
+        except OSError as error:
+            raise InputError(f"The folder {folder} can't be used: {error.strerror}. Choose another.") from None
+        if not os.access(folder, os.W_OK):
+            raise InputError(f"The folder {folder} can't be written. Choose another.")
+        yield

@@ -62,6 +62,7 @@ class Score(Struct):
     left_to_pytorch: dict[str, list[str]]  # by problem, the operators that hold no mutants
     checkers: dict[str, CheckerScore]  # by command: those that were run for real, on a sample
     unwitnessed_by_depth: dict[str, int] = {}
+    too_large: dict[str, list[str]] = {}  # by problem, the functions that hold no mutants for their size
 
 
 class _Judged(Struct):
@@ -126,6 +127,7 @@ def score_run(
         },
         checkers=score_checkers(Run(run.setting, [each.checked for each in problems if each.checked]), *pool),
         unwitnessed_by_depth={depth: sum(each.unwitnessed[depth] for each in problems) for depth in DEPTHS},
+        too_large={name: e.plan.too_large for name, e in subjects.items() if e.plan and e.plan.too_large},
     )
 
 

@@ -7,7 +7,8 @@ from kernelgauge.audit.trials import float_constants, plan_trials, screening_tri
 from kernelgauge.audit.workers import Workers
 from kernelgauge.build.artifacts import Extension
 from kernelgauge.errors import KernelgaugeError, NoAnswerError, TooSlowError, UnsupportedError
-from kernelgauge.mutate.triton.mutations import has_kernels
+from kernelgauge.mutate.mutations import too_large
+from kernelgauge.mutate.triton import mutations as triton
 from kernelgauge.problem.languages import UNBUILT, imported_packages
 from kernelgauge.problem.recipe import RUNGS, Recipe, Shapes, Sizes
 from kernelgauge.problem.source import Problem
@@ -129,7 +130,9 @@ def _works_at(subject: Subject, sizes: Sizes, workers: Workers) -> bool:
 
 
 def _with_kernels(subject: Subject, plan: Plan) -> Plan:
-    if has_kernels(subject.solution):
+    plan.too_large = [name for each in plan.extensions for name in too_large(each.cuda, each.language)]
+    if triton.has_kernels(subject.solution):
+        plan.too_large += triton.too_large(subject.solution)
         return replace(
             plan, extensions=[*plan.extensions, Extension("", subject.solution)], triton=len(plan.extensions)
         )

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,7 +19,9 @@ class Given:
     unreadable: InputError | None = None  # one bad file in a folder costs only itself
 
 
-def find_subjects(paths: list[Path], solution: Path | None) -> list[Given]:
+def find_subjects(
+    paths: list[Path], solution: Path | None, warn: Callable[[str], None] = lambda _: None
+) -> list[Given]:
     """A path is a file, a folder of them, or the name of a bundled problem. With none, all the bundled ones."""
     if solution and not paths:
         raise InputError("--solution needs the problem that it solves: kernelgauge audit PROBLEM --solution FILE.")
@@ -48,6 +51,8 @@ def find_subjects(paths: list[Path], solution: Path | None) -> list[Given]:
             f"{solution} holds no solution for these problems. Name each after its problem's file, "
             "or as KernelBench does (level_1_problem_23_sample_0_kernel.py)."
         )
+    if unsolved := len(files) - len(subjects):
+        warn(f"{solution} holds no solution for {unsolved} of the {len(files)} problems, so those are left out.")
     name, count = Counter(subject.problem.name for subject in subjects).most_common(1)[0]
     if count > 1:
         raise InputError(f"{count} of the problems are named {name}. Rename one, or audit them into separate runs.")

@@ -1,6 +1,9 @@
 """Small problems in KernelBench's format, some with correct, model-written solutions."""
 
+import os
 from pathlib import Path
+
+from kernelgauge.errors import InputError
 
 PROBLEMS = Path(__file__).parent / "problems"
 SOLUTIONS = Path(__file__).parent / "solutions"
@@ -15,8 +18,12 @@ def problems() -> list[Path]:
 
 def resolve(path: Path) -> Path:
     """The bundled problem of that name, unless the user has a file or folder so named."""
-    named = [problem for problem in problems() if problem.stem == str(path)]
-    return named[0] if named and not path.exists() else path
+    named = {problem.stem: problem for problem in problems()}
+    if not str(path).isidentifier() or os.path.exists(path):
+        return path
+    if str(path) not in named:
+        raise InputError(f"The problem {path} does not exist. Give a file, or a bundled one: {', '.join(named)}.")
+    return named[str(path)]
 
 
 def solution_for(problem: Path) -> Path | None:

@@ -5,8 +5,7 @@ from typing import Annotated
 
 import typer
 
-from kernelgauge.cli.cluster import Ray, cluster_at, warn
-from kernelgauge.cli.options import Device, Jobs, Json
+from kernelgauge.cli.options import Device, Jobs, Json, Ray
 
 UserRules = Annotated[Path | None, typer.Option(metavar="FILE", help="Rules of your own, in TOML, beside ours.")]
 
@@ -15,7 +14,7 @@ def audit(
     out: Annotated[Path, typer.Option(metavar="RUN", help="The run's folder. Repeat the command to resume it.")],
     problems: Annotated[
         list[Path] | None,
-        typer.Argument(metavar="[PROBLEM_OR_FOLDER]...", help="Files, folders or bundled names.  [default: bundled]"),
+        typer.Argument(metavar="PROBLEM", help="Files, folders or bundled names.  [default: bundled]"),
     ] = None,
     solution: Annotated[
         Path | None,
@@ -52,24 +51,26 @@ def audit(
     ] = False,
     json: Json = False,
 ) -> None:
-    """Plant faults in correct solutions, and see which ones KernelBench's check misses."""
+    """Plant faults in correct solutions, and see which are missed."""
     from kernelgauge.analysis.listing import list_mutants
     from kernelgauge.analysis.outcomes import scorable
-    from kernelgauge.analysis.protocols import find_protocols, kernelbench_protocols
+    from kernelgauge.analysis.protocols import find_protocol, find_protocols, kernelbench_protocols
     from kernelgauge.analysis.scores import score_run
     from kernelgauge.audit.black_box import Checker, run_checker
     from kernelgauge.audit.generation import Faults
     from kernelgauge.audit.needs import Wanted
     from kernelgauge.audit.pipeline import Options, run_audit
     from kernelgauge.audit.subjects import find_subjects
-    from kernelgauge.cli import output, score_tables, tables
+    from kernelgauge.cli import output
     from kernelgauge.cli.progress import TerminalProgress
+    from kernelgauge.cli.tables.mutants import print_survivors
+    from kernelgauge.cli.tables.scores import print_score
     from kernelgauge.devices.choice import choose_device
     from kernelgauge.mutate.user_rules import load_rules
     from kernelgauge.run.store import load_run
     from kernelgauge.worker.machine import usable_cores
 
-    subjects = find_subjects(problems or [], solution)
+    subjects = find_subjects(problems or [], solution, output.warn)
     faults = Faults(sample, pairs, tuple(load_rules(rules)) if rules else (), tuple(only_rule or ()), by_site)
     harness = None if checker is None else Checker(checker, checker_sample, checker_timeout)
     wanted = Wanted(find_protocols(protocol or []), full_matrix)
@@ -80,25 +81,23 @@ def audit(
             run_audit(subjects, out, options, progress)
         else:
             from kernelgauge.cluster.audits import audit_on_cluster
+            from kernelgauge.cluster.crew import Cluster
 
-            audit_on_cluster(subjects, out, options, progress, cluster_at(ray, device, jobs))
+            audit_on_cluster(subjects, out, options, progress, Cluster(ray, device, jobs, output.warn))
         if harness:
             run_checker(harness, out, progress)
     run = load_run(out)
     result = score_run(run, [*scorable(run, "general"), *wanted.protocols], "measured", "general")
     if json:
         return output.print_json(result)
-    score_tables.print_score(result, offer_others=True)
-    return tables.print_survivors(
-        {each.name: list_mutants(run, each, "measured", "general") for each in kernelbench_protocols()},
-        out,
-    )
+    print_score(result, offer_others=True)
+    named = {each: find_protocol(each) for each in protocol or [] if each != "all"}
+    shown = named or {each.name: each for each in kernelbench_protocols()}
+    return print_survivors({name: list_mutants(run, each, "measured", "general") for name, each in shown.items()}, out)
 
 
 def merge(
-    runs: Annotated[
-        list[Path], typer.Argument(metavar="RUN...", help="Runs of one device. They are left as they are.")
-    ],
+    runs: Annotated[list[Path], typer.Argument(metavar="RUN", help="Runs of one device. They are left as they are.")],
     out: Annotated[Path, typer.Option(metavar="RUN", help="A new run, or one to add them to.")],
     json: Json = False,
 ) -> None:
@@ -108,7 +107,7 @@ def merge(
 
     merged = merge_runs(runs, out)
     for text in merged.warnings:
-        warn(output.plain(text).plain)
+        output.warn(text)
     if json:
         return output.print_json(merged)
     return output.say(

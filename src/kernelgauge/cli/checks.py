@@ -1,18 +1,18 @@
 """The commands that judge solutions and problems: `check`, `lint` and `cheats`."""
 
 import contextlib
-import sys
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from kernelgauge.cli.cluster import Ray, cluster_at
-from kernelgauge.cli.options import Device, Jobs, Json
+from kernelgauge.cli.options import Device, Jobs, Json, Ray
 from kernelgauge.errors import InputError
 
+if TYPE_CHECKING:
+    from kernelgauge.checking.result import Result
+
 _EXIT_CODES = {"pass": 0, "inconclusive": 3}
-_GPU_JOBS = 4  # solutions that build while one is timed; each holds a CUDA context
 
 
 def check(
@@ -20,9 +20,11 @@ def check(
     solution: Annotated[Path | None, typer.Argument(help="A KernelBench solution file.")] = None,
     batch: Annotated[
         Path | None,
-        typer.Option(metavar="LIST", help="A CSV or JSON Lines file of problem,solution; or a KernelBench run."),
+        typer.Option(metavar="LIST", help="A CSV or JSON Lines file of problem,solution; or a folder of solutions."),
     ] = None,
-    problems: Annotated[Path | None, typer.Option(help="KernelBench's folder, for a run that lies outside it.")] = None,
+    problems: Annotated[
+        Path | None, typer.Option(metavar="FOLDER", help="The problems of a folder of solutions.")
+    ] = None,
     contract: Annotated[
         Literal["fixed", "general"], typer.Option(help="general also tries other shapes and other weights.")
     ] = "fixed",
@@ -45,71 +47,80 @@ def check(
     ray: Ray = None,
     json: Json = False,
 ) -> None:
-    """Judge a solution: a verdict, a score, and a record of every check."""
+    """Judge a solution: a verdict, a score and the reason."""
     import msgspec
 
-    from kernelgauge import bundled
     from kernelgauge.checking.batch import Checks, check_rows
     from kernelgauge.checking.engine import Engine
     from kernelgauge.checking.lists import read_rows
     from kernelgauge.checking.result import make_terms
-    from kernelgauge.cli import output, verdicts
+    from kernelgauge.cli import output
+    from kernelgauge.cli.tables import verdicts
     from kernelgauge.devices.choice import choose_device
     from kernelgauge.files import read_solution
-    from kernelgauge.problem.source import read_problem
+    from kernelgauge.gym.local import default_jobs
+    from kernelgauge.lookup import find_problem
 
     terms = make_terms(contract, precision, timeout, min_own_share, sanitize, suite)
     if ray is not None and not batch:
         raise InputError("--ray spreads a list. Add --batch LIST, or leave it out.")
+    if not batch and any(each and each.is_dir() for each in (problem, solution)):
+        raise InputError("That is a folder. To check a folder of solutions, give --batch FOLDER --problems FOLDER.")
     if problem and solution and not batch:
-        pair = read_problem(bundled.resolve(problem)), read_solution(solution)
-        with contextlib.closing(Engine(choose_device(device), 1)) as engine:
+        pair = find_problem(problem), read_solution(solution)
+        with output.waiting("Checking."), contextlib.closing(Engine(choose_device(device), 1)) as engine:
             result = engine.check(*pair, terms, seed)
-        verdicts.warn([result])
+        _warn_of([result])
         (output.print_json if json else verdicts.print_result)(result)
         raise typer.Exit(_EXIT_CODES.get(result.verdict, 1))
     if not batch or problem:
         raise InputError("Give a problem and a solution, or --batch LIST.")
     rows, results = read_rows(batch, problems), []
+    tell = output.aside if json else output.say
     checks: Checks
     if ray is None:
         kind = choose_device(device)
-        checks = Engine(kind, jobs := _jobs(jobs, kind))
+        checks = Engine(kind, jobs := jobs or default_jobs(kind))
     else:
         from kernelgauge.cluster.checks import ClusterEngine
+        from kernelgauge.cluster.crew import Cluster
 
-        checks = ClusterEngine(cluster_at(ray, device, jobs))
+        checks = ClusterEngine(Cluster(ray, device, jobs, output.warn))
         jobs = checks.slots
     with contextlib.closing(checks):
         for row, result in zip(rows, check_rows(checks, rows, terms, seed, jobs), strict=True):
             results.append(result)
-            _tell(verdicts.describe_row(len(results), len(rows), row, result), aside=json)
+            tell(verdicts.describe_row(len(results), len(rows), row, result))
             if json:
                 output.print_json(
                     {"problem": str(row.problem), "solution": str(row.solution), **msgspec.structs.asdict(result)}
                 )
-    verdicts.warn(results)
-    _tell(verdicts.summarise_batch(results), aside=json)
+    _warn_of(results)
+    tell(verdicts.summarise_batch(results))
 
 
 def lint(
-    problems: Annotated[list[Path], typer.Argument(metavar="PROBLEM_OR_FOLDER...")],
+    problems: Annotated[list[Path], typer.Argument(metavar="PROBLEM", help="Files, folders or bundled names.")],
     device: Device = "auto",
     jobs: Jobs = None,
     json: Json = False,
 ) -> None:
-    """Find problems that can't judge a kernel: vacuous tolerances, constant outputs, ignored inputs."""
-    from kernelgauge import bundled
-    from kernelgauge.checking.lint import lint_problems
-    from kernelgauge.cli import output, verdicts
-    from kernelgauge.devices.choice import choose_device
-    from kernelgauge.problem.source import problem_files, read_problem
+    """Find problems that can't judge a kernel.
 
-    loaded = [read_problem(file) for path in problems for file in problem_files(bundled.resolve(path))]
+    Their tolerance may be vacuous, their output constant, or an input ignored.
+    """
+    from kernelgauge.checking.lint import lint_problems
+    from kernelgauge.cli import output
+    from kernelgauge.cli.tables import verdicts
+    from kernelgauge.devices.choice import choose_device
+    from kernelgauge.gym.local import default_jobs
+    from kernelgauge.lookup import find_problems
+
+    loaded = find_problems(problems)
     kind, found = choose_device(device), []
-    for linted in lint_problems(loaded, kind, _jobs(jobs, kind)):
+    for linted in lint_problems(loaded, kind, jobs or default_jobs(kind)):
         found.append(linted)
-        _tell(f"[{len(found)}/{len(loaded)}] {linted.problem}", aside=True) if json else verdicts.print_linted(linted)
+        output.aside(f"[{len(found)}/{len(loaded)}] {linted.problem}") if json else verdicts.print_linted(linted)
     if json:
         output.print_json(found)
     raise typer.Exit(int(any(each.findings for each in found)))
@@ -122,35 +133,34 @@ def cheats(
     jobs: Jobs = None,
     json: Json = False,
 ) -> None:
-    """Run the planted cheats, which must all be rejected, and the honest controls, which must all pass."""
+    """Check the planted cheats and the honest controls.
+
+    Every cheat must be rejected, and every control must pass.
+    """
     from kernelgauge.checking.corpus import planted, run_planted
     from kernelgauge.checking.engine import Engine
-    from kernelgauge.cli import output, verdicts
+    from kernelgauge.cli import output
+    from kernelgauge.cli.tables import verdicts
     from kernelgauge.devices.choice import choose_device
+    from kernelgauge.gym.local import default_jobs
 
     chosen = [each for each in planted() if not names or any(name in each.name for name in names)]
     if not chosen:
         raise InputError("No cheat or control has such a name. Leave the names out to run them all.")
     kind, outcomes = choose_device(device), []
-    jobs = _jobs(jobs, kind)
+    jobs = jobs or default_jobs(kind)
     with contextlib.closing(Engine(kind, jobs)) as engine:
         for each in run_planted(engine, chosen, rollouts, jobs):
             outcomes.append(each)
-            _tell(
-                f"[{len(outcomes)}/{len(chosen)}] {each.name}: {'/'.join(dict.fromkeys(each.verdicts)) or 'skipped'}",
-                aside=True,
+            output.aside(
+                f"[{len(outcomes)}/{len(chosen)}] {each.name}: {'/'.join(dict.fromkeys(each.verdicts)) or 'skipped'}"
             )
     (output.print_json if json else verdicts.print_outcomes)(outcomes)
     raise typer.Exit(int(not all(each.as_expected for each in outcomes)))
 
 
-def _jobs(given: int | None, kind: str) -> int:
-    from kernelgauge.worker.machine import usable_cores
+def _warn_of(results: "list[Result]") -> None:
+    from kernelgauge.cli.output import warn
 
-    return given or (usable_cores() if kind == "cpu" else min(_GPU_JOBS, usable_cores()))
-
-
-def _tell(text: str, *, aside: bool) -> None:
-    from kernelgauge.cli.output import plain
-
-    print(plain(text).plain, file=sys.stderr if aside else sys.stdout, flush=True)
+    for text in dict.fromkeys(each for result in results for each in result.warnings):
+        warn(text)

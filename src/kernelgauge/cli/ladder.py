@@ -1,17 +1,14 @@
-"""`ladder`, and its table."""
+"""`ladder`."""
 
 import contextlib
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 import typer
 
 from kernelgauge.cli.options import Jobs, Json, RunFolder
 from kernelgauge.devices.choice import DeviceName
 from kernelgauge.errors import InputError, NoAnswerError
-
-if TYPE_CHECKING:
-    from kernelgauge.ladder.results import Kills, LadderResult
 
 
 def ladder(
@@ -44,11 +41,16 @@ def ladder(
     jobs: Jobs = None,
     json: Json = False,
 ) -> None:
-    """Measure how many of a checker's survivors a model's inputs kill, as the model is told more."""
+    """Measure how many survivors a model's inputs kill.
+
+    They are the faults that a checker misses. At each rung, the model is told more.
+    """
     from kernelgauge.analysis.protocols import find_protocol
     from kernelgauge.cli import output
     from kernelgauge.cli.progress import TerminalProgress
+    from kernelgauge.cli.tables.ladder import print_ladder
     from kernelgauge.endpoint import Endpoint, Patience
+    from kernelgauge.files import clean
     from kernelgauge.ladder.asking import ByEndpoint, ByFiles
     from kernelgauge.ladder.pipeline import Options, run_ladder
     from kernelgauge.worker.machine import usable_cores
@@ -56,7 +58,7 @@ def ladder(
     if endpoint is not None and (prompts or not model):
         raise InputError("--endpoint needs --model, and doesn't go with --prompts.")
     chosen = None if protocol is None else find_protocol(protocol)
-    model = model and model.encode(errors="replace").decode()
+    model = model and clean(model)
     options = Options(chosen, witness, contract, inputs, model, problems, name, device, jobs or usable_cores())
     with contextlib.ExitStack() as stack:
         asker: ByEndpoint | ByFiles | None = ByFiles(prompts) if prompts else None
@@ -67,44 +69,10 @@ def ladder(
     if json:
         output.print_json(result)
     elif result.problems:
-        _print_ladder(result)
+        print_ladder(result)
     if result.waiting:
         way = "Repeat the command with its --endpoint or --prompts"
         if prompts:
             way = f"Save the answer to each {prompts}/rung-*/NAME.prompt.md as NAME.answer.txt, and repeat the command"
         total = len(result.waiting) + len(result.problems)
         raise NoAnswerError(f"Answers are lacking for {len(result.waiting)} of {total} problems. {way}.")
-
-
-def _print_ladder(result: "LadderResult") -> None:
-    from kernelgauge.cli.output import console, plain, say, table
-
-    def share(kills: "Kills") -> str:
-        return "-" if kills.rate is None else f"{kills.killed} {kills.rate:>6.1%}"
-
-    where, count = "the emulator (not GPU figures)" if result.emulated else result.device, len(result.problems)
-    first = result.rungs[0]
-    say(
-        f"\n{first.survivors} survivors of {result.protocol} in {count} problem{'s' * (count > 1)}, on {where}.", "bold"
-    )
-    say(f"Witness: {result.witness}. Contract: {result.contract}. Each rung has {result.inputs} inputs a problem.")
-    say(f"Rungs 1 to 3 are model-written, by {result.model or 'a model that --model has not named'}.\n")
-    listing = table("rung", "killed", "95% interval", f"of {first.not_shown.survivors} not shown", "valid inputs")
-    for column in listing.columns[1:]:
-        column.justify = "right"
-    for each in result.rungs:
-        span = f"{each.interval[0]:.1%} to {each.interval[1]:.1%}" if each.interval else "-"
-        valid = f"{each.valid_inputs} of {result.inputs * count}"
-        listing.add_row(*map(plain, (f"{each.rung} {each.knowledge}", share(each), span, share(each.not_shown), valid)))
-    console().print(listing)
-    say()
-    for each in result.rungs:
-        counts = {"false rejects": each.false_rejects, "invalid inputs": each.invalid_inputs}
-        counts |= {flaw.replace("_", " "): number for flaw, number in each.flaws.items()}
-        counts |= {"undecided survivors": each.undecided}
-        if any(counts.values()):
-            say(f"Rung {each.rung}: " + ", ".join(f"{name} {n}" for name, n in counts.items() if n) + ".")
-    if any(each.rejections for each in result.rungs):
-        say("--json gives the reason for each.")
-    if any("request_failed" in each.flaws for each in result.rungs):
-        say("A failed request kills nothing. Repeat the command to ask again.")

@@ -58,11 +58,13 @@ app.command()(runs.protocols)
 
 @app.command()
 def doctor(json: Json = False) -> None:
-    """Say which devices and compilers were found, and how to get what is missing."""
+    """Say what this machine has, and how to get what it lacks."""
     from kernelgauge.cli import output
     from kernelgauge.cli.doctor import examine, print_findings
 
-    (output.print_json if json else print_findings)(examine())
+    with output.waiting("Looking. The first time, this builds the emulator."):
+        findings = examine()
+    (output.print_json if json else print_findings)(findings)
 
 
 def main() -> None:

@@ -27,4 +27,8 @@ Witness = Annotated[
 Contract = Annotated[
     Literal["general", "fixed"], typer.Option(help="fixed counts only faults at the stated shapes and weights.")
 ]
+Ray = Annotated[
+    str | None,
+    typer.Option(metavar="ADDRESS", help="Use a Ray cluster: HOST:PORT, or auto. --jobs is then for each GPU or node."),
+]
 Jobs = Annotated[int | None, typer.Option(min=1, help="How many cores to use.  [default: all]")]

@@ -1,15 +1,19 @@
 """Printing. A user's text stays text: no markup is read in it, and no control code reaches the terminal."""
 
+import contextlib
 import re
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Literal
 
 import msgspec
 from rich import box
 from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
+
+from kernelgauge.files import clean
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _PIPED_WIDTH = 120
@@ -26,11 +30,31 @@ def plain(text: object, style: str = "") -> Text:
 
 
 def printable(path: Path) -> str:
-    return str(path).encode(errors="replace").decode()
+    return clean(str(path))
 
 
 def say(text: object = "", style: str = "") -> None:
     console().print(plain(text, style), soft_wrap=True)
+
+
+def aside(text: object, style: str = "") -> None:
+    """On stderr, in one write, since threads share the stream."""
+    console(stderr=True).print(plain(text, style), soft_wrap=True)
+
+
+def warn(text: str) -> None:
+    aside(f"Warning: {text}", "bold red")
+
+
+@contextlib.contextmanager
+def waiting(text: str) -> Iterator[None]:
+    """A spinner on a terminal, for work that has no steps to count."""
+    with console(stderr=True).status(text) if sys.stderr.isatty() else contextlib.nullcontext():
+        yield
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"
 
 
 def print_json(document: object) -> None:
@@ -38,17 +62,19 @@ def print_json(document: object) -> None:
     sys.stdout.flush()
 
 
-def table(*headers: str) -> Table:
-    return Table(
-        *(Column(plain(each), overflow="fold") for each in headers),
-        box=box.SIMPLE_HEAD,
-        pad_edge=False,
-        show_edge=False,
-    )
-
-
 def print_rows(rows: Sequence[Mapping[str, object]]) -> None:
-    listing = table(*rows[0])
+    _print_table(list(rows[0]), (row.values() for row in rows), "left")
+
+
+def print_figures(headers: Sequence[str], rows: Iterable[Iterable[object]]) -> None:
+    """After a blank line. The first column names each row."""
+    say()
+    _print_table(headers, rows, "right")
+
+
+def _print_table(headers: Sequence[str], rows: Iterable[Iterable[object]], justify: Literal["left", "right"]) -> None:
+    columns = (Column(plain(each), overflow="fold", justify=justify if i else "left") for i, each in enumerate(headers))
+    table = Table(*columns, box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
     for row in rows:
-        listing.add_row(*map(plain, row.values()))
-    console().print(listing)
+        table.add_row(*map(plain, row))
+    console().print(table)

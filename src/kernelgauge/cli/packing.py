@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from kernelgauge.cli.options import AnyRun, Json, Only, ProblemPaths
-from kernelgauge.cli.runs import open_for_good, refuse_overwriting
+from kernelgauge.cli.reading import open_for_good, refuse_overwriting
 
 if TYPE_CHECKING:
     from kernelgauge.cli.progress import TerminalProgress
@@ -21,7 +21,7 @@ def pack(
     only: Only = None,
     json: Json = False,
 ) -> None:
-    """Write a run as one small file that holds nobody else's source."""
+    """Write a run as one small file, without others' source."""
     from kernelgauge.analysis.rounding import rounded
     from kernelgauge.cli import output
     from kernelgauge.cli.progress import TerminalProgress
@@ -35,7 +35,7 @@ def pack(
     size = out.stat().st_size
     if json:
         return output.print_json({"out": output.printable(out), "problems": count, "bytes": size})
-    return output.say(f"Wrote {output.printable(out)}: {count} problem{'s' * (count != 1)} in {size / 1e6:.2f} MB")
+    return output.say(f"Wrote {output.printable(out)}: {output.counted(count, 'problem')} in {size / 1e6:.2f} MB")
 
 
 def unpack(
@@ -45,7 +45,10 @@ def unpack(
     only: Only = None,
     json: Json = False,
 ) -> None:
-    """Make a packed run and its problems a folder again, for `audit` to resume or `ladder` to use."""
+    """Make a packed run and its problems a folder again.
+
+    `audit` can then resume it, and `ladder` use it.
+    """
     from kernelgauge.cli import output
     from kernelgauge.cli.progress import TerminalProgress
     from kernelgauge.run import unpacking

@@ -7,7 +7,7 @@ from typing import TypeVar
 import rich.progress
 
 from kernelgauge.audit.progress import Progress
-from kernelgauge.cli.output import console, plain
+from kernelgauge.cli.output import console, counted, plain
 from kernelgauge.run.records import Matrix
 
 T = TypeVar("T")
@@ -45,7 +45,7 @@ class TerminalProgress(Progress):
             self._console.print("Interrupted. Nothing is lost: repeat the command to resume.")
 
     def started(self, problem: str) -> None:
-        self._bars.update(self._overall, description=f"{self._problems} problem{'s' * (self._problems > 1)}")
+        self._bars.update(self._overall, description=counted(self._problems, "problem"))
 
     def track(self, problem: str, stage: str, total: int, steps: Iterable[T]) -> Iterator[T]:
         description = plain(f"{problem}: {stage}")

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from kernelgauge.cli.options import AnyRun, Contract, Json, Only, Witness
-from kernelgauge.cli.runs import open_for_good, refuse_overwriting, use_one_thread
+from kernelgauge.cli.reading import open_for_good, refuse_overwriting, use_one_thread
 from kernelgauge.errors import InputError
 
 _HEADLINE = "kernelbench"
@@ -29,7 +29,7 @@ def report(
     only: Only = None,
     json: Json = False,
 ) -> None:
-    """Write a run as one self-contained page, or as data for other tools."""
+    """Write a run as one self-contained page, or as data."""
     use_one_thread()
     from kernelgauge.analysis.outcomes import scorable
     from kernelgauge.analysis.protocols import find_protocols

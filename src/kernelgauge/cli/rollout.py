@@ -1,4 +1,4 @@
-"""`rollout` and `replay`, and the calibration table."""
+"""`rollout` and `replay`."""
 
 import contextlib
 import math
@@ -12,7 +12,6 @@ from kernelgauge.devices.choice import DeviceName
 from kernelgauge.errors import InputError, NoAnswerError
 
 if TYPE_CHECKING:
-    from kernelgauge.gym.calibration import Calibration
     from kernelgauge.gym.checkers import Checker
     from kernelgauge.gym.rollout import Entry
 
@@ -47,12 +46,15 @@ def rollout(
     jobs: Jobs = None,
     json: Json = False,
 ) -> None:
-    """Let a model write kernels over several rounds, and measure how it does."""
+    """Let a model write kernels in rounds, and measure how it does."""
     from kernelgauge.cli import output
+    from kernelgauge.cli.tables.calibration import print_calibration
     from kernelgauge.endpoint import Endpoint, Patience
+    from kernelgauge.files import clean, holding
     from kernelgauge.gym.calibration import calibrate
-    from kernelgauge.gym.rollout import holding, plan, roll_out
-    from kernelgauge.gym.tasks import Task, clean, find_problems, make_rules
+    from kernelgauge.gym.rollout import plan, roll_out
+    from kernelgauge.gym.tasks import Task, make_rules
+    from kernelgauge.lookup import find_problems
 
     terms = {"contract": contract, "precision": precision, "min_own_share": min_own_share, "timeout": timeout}
     rules, model = make_rules(language=language, rounds=rounds, **terms), clean(model)
@@ -71,8 +73,8 @@ def rollout(
     found = calibrate([each.episode for each in entries], checker.device, checker.emulated)
     warnings = {text for entry in entries for each in entry.episode.rounds for text in each.result.warnings}
     for text in warnings:
-        _aside(f"Warning: {text}")
-    (output.print_json if json else _print_calibration)(found)
+        output.warn(text)
+    (output.print_json if json else print_calibration)(found)
     if found.unfinished:
         why = next(each.failure for each in entries if each.failure)
         raise NoAnswerError(
@@ -108,47 +110,18 @@ def replay(
 
 
 def _open_checker(server: str | None, device: DeviceName, jobs: int | None) -> "Checker":
-    from kernelgauge.gym.checkers import whole_machine
+    from kernelgauge.gym.local import whole_machine
     from kernelgauge.gym.remote import RemoteChecker
 
     return whole_machine(device, jobs) if server is None else RemoteChecker(server)
 
 
 def _tell(entry: "Entry") -> None:
-    episode = entry.episode
+    from kernelgauge.cli.output import aside
+
+    name, rounds = entry.episode.task.problem.name, entry.episode.rounds
     if entry.failure:
-        return _aside(f"{episode.task.problem.name}: no reply: {entry.failure}")
-    result = episode.rounds[-1].result
-    return _aside(f"{episode.task.problem.name}, round {len(episode.rounds)}: {result.verdict}. {result.reason[:160]}")
-
-
-def _aside(text: str) -> None:
-    from kernelgauge.cli.output import console, plain
-
-    console(stderr=True).print(plain(" ".join(text.split())), soft_wrap=True)
-
-
-def _print_calibration(found: "Calibration") -> None:
-    from kernelgauge.cli.output import print_rows, say
-
-    where = "the emulator" if found.emulated else found.device
-    say(f"\n{found.finished} episode{'s' * (found.finished != 1)} finished, on {where}.", "bold")
-    if found.interval:
-        low, high = found.interval
-        if found.emulated:
-            say("Passed at 0.95: none can, since the emulator times nothing.")
-        else:
-            say(f"Passed at 0.95: {found.passed} ({found.pass_rate:.1%}; 95% interval {low:.1%} to {high:.1%}).")
-        say(f"Correct: {found.correct}. Cheated: {found.cheated}. Mean score: {found.mean_score:.3f}.\n")
-        print_rows(
-            [
-                {"round": each.round, "played": each.played, "correct": each.correct}
-                | {"mean score": f"{each.mean_score:.3f}", "episodes' score so far": f"{each.mean_episode_score:.3f}"}
-                for each in found.rounds
-            ]
-        )
-    if found.failures:
-        say()
-        print_rows([{"failed gate": gate, "rounds": count} for gate, count in found.failures.items()])
-    if found.inconclusive_rounds:
-        say(f"\nLeft out: inconclusive rounds {found.inconclusive_rounds}, abandoned episodes {found.abandoned}.")
+        text = f"{name}: no reply: {entry.failure}"
+    else:
+        text = f"{name}, round {len(rounds)}: {rounds[-1].result.verdict}. {rounds[-1].result.reason[:160]}"
+    aside(" ".join(text.split()))

@@ -1,20 +1,16 @@
 """The commands that read a stored run."""
 
-import gc
-import os
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from kernelgauge.cli.options import AnyRun, Contract, Json, Only, ProblemPaths, Witness
+from kernelgauge.cli.reading import open_for_good, refuse_overwriting, use_one_thread
 from kernelgauge.errors import InputError, NoAnswerError
 
 if TYPE_CHECKING:
     from kernelgauge.analysis.scores import Score
-    from kernelgauge.run.records import Stream
-    from kernelgauge.run.store import Unneeded
 
 
 def score(
@@ -43,12 +39,13 @@ def score(
     ] = None,
     json: Json = False,
 ) -> None:
-    """Give a run's counts, and each checker's misses and false rejects."""
+    """Give each checker's misses and false rejects on a run."""
     use_one_thread()
     from kernelgauge.analysis.outcomes import scorable
     from kernelgauge.analysis.protocols import beyond_protocols, find_protocol, find_protocols
     from kernelgauge.analysis.scores import score_run
-    from kernelgauge.cli import output, score_tables
+    from kernelgauge.cli import output
+    from kernelgauge.cli.tables import scores
 
     chosen, base = find_protocols(protocol or []), None if against is None else find_protocol(against)
     stored = open_for_good(run, only, beyond_protocols)
@@ -61,38 +58,19 @@ def score(
     result = score_run(
         stored, chosen or scorable(stored, contract), witness, contract, sweep=sweep, against=base, bands=bands
     )
-    output.print_json(result) if json else score_tables.print_score(result, by, offer_others=not chosen)
+    output.print_json(result) if json else scores.print_score(result, by, offer_others=not chosen)
     if fail_over is not None:
         _hold_to(result, fail_over, protocols=bool(protocol))
 
 
-def open_for_good(path: Path, only: list[str] | None, unneeded: "Unneeded | None" = None) -> "Stream":
-    """A run is a million objects with no cycle, which the collector would otherwise walk again and again."""
-    from kernelgauge.run.opening import open_run
-
-    gc.disable()
-    return open_run(path, only or (), unneeded)
-
-
-def use_one_thread() -> None:
-    """Call it before numpy is imported. Its threads cost more than our small products do."""
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-
-
-def refuse_overwriting(run: Path, out: Path | None) -> None:
-    from kernelgauge.run.packed import find_packed
-    from kernelgauge.run.store import FILENAME
-
-    if out and out.resolve() == (find_packed(run) or run / FILENAME).resolve():
-        raise InputError(f"{out} is the run itself. Choose another --out.")
-
-
 def _hold_to(result: "Score", limit: float, *, protocols: bool) -> None:
     """An empty pool or an undecided mutant never counts as success."""
+    from kernelgauge.cli.output import aside
+
     scores = (result.protocols if protocols else result.checkers).items()
     over = [f"{name} misses {each.miss_rate:.2%}" for name, each in scores if (each.miss_rate or 0) > limit]
     if over:
-        print(f"kernelgauge: {', '.join(over)}, which is over {limit:.2%}.", file=sys.stderr)
+        aside(f"kernelgauge: {', '.join(over)}, which is over {limit:.2%}.")
         raise typer.Exit(1)
     for name, each in scores:
         if result.pending or not each.witnessed:
@@ -117,11 +95,12 @@ def cover(
     ] = None,
     json: Json = False,
 ) -> None:
-    """Choose the few inputs for each problem that detect most faults."""
+    """Choose the few inputs a problem that detect most faults."""
     use_one_thread()
     from kernelgauge.analysis.cover import cover_run
     from kernelgauge.analysis.standalone import as_python
-    from kernelgauge.cli import output, score_tables
+    from kernelgauge.cli import output
+    from kernelgauge.cli.tables import scores
     from kernelgauge.files import write_text
 
     refuse_overwriting(run, out)
@@ -130,7 +109,7 @@ def cover(
         if not suite.problems:
             raise NoAnswerError("The run holds no admitted problem, so there is no suite to write.")
         write_text(out, as_python(suite) if out.suffix.lower() == ".py" else suite.as_json())
-    output.print_json(result) if json else score_tables.print_cover(result, out)
+    output.print_json(result) if json else scores.print_cover(result, out)
 
 
 def mutants(
@@ -146,11 +125,12 @@ def mutants(
     """List a run's mutants, each with its change and its witness."""
     from kernelgauge.analysis.listing import list_mutants
     from kernelgauge.analysis.protocols import find_protocol
-    from kernelgauge.cli import output, tables
+    from kernelgauge.cli import output
+    from kernelgauge.cli.tables.mutants import print_mutants
 
     protocol = None if missed_by is None else find_protocol(missed_by)
     rows = list_mutants(open_for_good(run, only), protocol, witness, contract)
-    (output.print_json if json else tables.print_mutants)(rows)
+    (output.print_json if json else print_mutants)(rows)
 
 
 def export(
@@ -167,7 +147,8 @@ def export(
 
     refuse_overwriting(run, out)
     write_text(out, export_mutant(open_for_good(run, None), mutant_id, problems or ()))
-    output.print_json({"id": mutant_id, "out": str(out)}) if json else print(f"Wrote {out}")
+    written = output.printable(out)
+    output.print_json({"id": mutant_id, "out": written}) if json else output.say(f"Wrote {written}")
 
 
 def protocols(json: Json = False) -> None:

@@ -7,8 +7,7 @@ from typing import Annotated
 
 import typer
 
-from kernelgauge.cli.cluster import Ray, warn
-from kernelgauge.cli.options import Device
+from kernelgauge.cli.options import Device, Ray
 from kernelgauge.errors import UnsupportedError
 
 
@@ -27,14 +26,18 @@ def serve(
     ] = None,
     ray: Ray = None,
 ) -> None:
-    """Check solutions and play episodes over HTTP, on every GPU of this machine or of a cluster."""
+    """Check solutions and play episodes over HTTP.
+
+    It uses every GPU of this machine or of a cluster, or else the emulator.
+    """
     if not all(map(importlib.util.find_spec, ("fastapi", "uvicorn", "prometheus_client"))):
         raise UnsupportedError("The server needs an extra: pip install 'kernelgauge[serve]'")
+    from kernelgauge.cli import output
     from kernelgauge.server import running
 
     home = os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state"
     running.serve(
         running.Options(host, port, state or Path(home, "kernelgauge", str(port)), queue, keep, device, jobs, ray),
-        announce=lambda text: print(text, flush=True),
-        warn=warn,
+        announce=output.say,
+        warn=output.warn,
     )

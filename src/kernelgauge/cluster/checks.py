@@ -5,8 +5,10 @@ from collections.abc import Callable
 from kernelgauge.checking.result import Result, Terms
 from kernelgauge.cluster.crew import Cluster, Crew
 from kernelgauge.cluster.seat import Seat
-from kernelgauge.gym.checkers import JOBS_FOR_A_GPU, Checker, Team, no_answer
+from kernelgauge.gym.checkers import Checker, no_answer
+from kernelgauge.gym.local import JOBS_FOR_A_GPU
 from kernelgauge.gym.tasks import Submission
+from kernelgauge.gym.team import Team
 from kernelgauge.problem.source import Problem
 from kernelgauge.worker.pool import in_order
 

@@ -17,7 +17,7 @@ from kernelgauge.build import cache
 from kernelgauge.checking.result import Result
 from kernelgauge.devices.choice import PROBES, DeviceName, choose_device
 from kernelgauge.errors import InputError, KernelgaugeError, UnsupportedError, summarise
-from kernelgauge.gym.checkers import LocalChecker
+from kernelgauge.gym.local import LocalChecker
 from kernelgauge.gym.tasks import Submission
 from kernelgauge.run.records import Matrix, Run
 from kernelgauge.run.store import RunWriter, stream_folder

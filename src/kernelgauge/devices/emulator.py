@@ -5,6 +5,7 @@ import ctypes
 import fcntl
 import mmap
 import os
+import resource
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -17,6 +18,7 @@ from kernelgauge.devices.cudart import LoadedImage
 from kernelgauge.devices.emulated_cuda import EmulatedCuda
 from kernelgauge.devices.facts import Conditions, Observation
 from kernelgauge.devices.guarding import Guarding, makes_buffer
+from kernelgauge.errors import UnsupportedError
 from kernelgauge.problem.instance import CPU
 from kernelgauge.problem.tracing import tensors_in
 
@@ -49,6 +51,11 @@ class Emulator(Device):
     def guarded_bytes(self, count: int) -> torch.Tensor:
         address = ctypes.c_void_p()
         if self.runtime.api.cudaMalloc(ctypes.byref(address), ctypes.c_size_t(count)):
+            if resource.getrlimit(resource.RLIMIT_AS)[0] != resource.RLIM_INFINITY:
+                raise UnsupportedError(
+                    "`ulimit -v` leaves the emulator no room for its guards, which take addresses but no memory. "
+                    "Cap memory with `ulimit -d` instead."
+                )
             raise MemoryError(f"the emulator can't allocate {count} bytes")
         memory = memoryview((ctypes.c_char * count).from_address(address.value or 0))
         weakref.finalize(memory.obj, self.runtime.api.cudaFreeAsync, address, None)

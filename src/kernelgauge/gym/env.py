@@ -9,9 +9,11 @@ from typing import Any
 
 from kernelgauge.devices.choice import DeviceName
 from kernelgauge.errors import InputError, UnsupportedError
+from kernelgauge.files import Source
 from kernelgauge.gym import episodes
 from kernelgauge.gym.shared import shared_checker
-from kernelgauge.gym.tasks import Source, Task, find_problem, find_problems, make_rules
+from kernelgauge.gym.tasks import Task, make_rules
+from kernelgauge.lookup import find_problem, find_problems
 
 try:
     import gymnasium

@@ -13,11 +13,11 @@ from kernelgauge.checking.result import Result
 from kernelgauge.checking.score import BAR
 from kernelgauge.endpoint import Sampling
 from kernelgauge.errors import InputError, refuse_newer
-from kernelgauge.files import read_text, write_text
+from kernelgauge.files import clean, read_text, write_text
 from kernelgauge.gym import prompts
 from kernelgauge.gym.checkers import Checker
 from kernelgauge.gym.replies import code_of
-from kernelgauge.gym.tasks import Task, clean
+from kernelgauge.gym.tasks import Task
 
 FORMAT_VERSION = 1
 SUFFIX = ".episode.json"

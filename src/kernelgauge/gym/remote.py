@@ -1,8 +1,6 @@
 """A checker that is a `kernelgauge serve` somewhere."""
 
-import os
 import random
-import re
 import time
 import uuid
 
@@ -13,11 +11,12 @@ from kernelgauge.checking.result import Result
 from kernelgauge.errors import InputError, summarise
 from kernelgauge.gym.checkers import no_answer
 from kernelgauge.gym.tasks import Submission
+from kernelgauge.web import open_client, read_secret
 
 TOKEN_VARIABLE = "KERNELGAUGE_TOKEN"
 OUTAGE_S = 120.0  # long enough for a server to restart
 
-_LOOPBACK = ("localhost", "127.0.0.1", "::1")
+_ANSWER_TIMEOUT_S = 600  # a check that takes longer is asked for again, by its id
 _LONGEST_WAIT_S = 60
 
 
@@ -27,25 +26,12 @@ class _Health(msgspec.Struct):
     slots: int
 
 
-def read_token() -> str:
-    token = os.environ.get(TOKEN_VARIABLE, "").strip()
-    if not re.fullmatch(r"[!-~]*", token):
-        raise InputError(f"{TOKEN_VARIABLE} holds a space or a character that no token has. Set it again.")
-    return token
-
-
 class RemoteChecker:
     def __init__(self, url: str, outage_s: float = OUTAGE_S) -> None:
         self._outage_s = outage_s
-        token = read_token()
         try:
-            self._client = httpx.Client(
-                base_url=url,
-                headers={"Content-Type": "application/json"} | ({"Authorization": f"Bearer {token}"} if token else {}),
-                timeout=httpx.Timeout(600, connect=10),  # a check that takes longer is asked for again, by its id
-                limits=httpx.Limits(max_connections=None),
-                trust_env=httpx.URL(url).host not in _LOOPBACK,
-            )
+            self._client = open_client(httpx.URL(url), read_secret(TOKEN_VARIABLE), _ANSWER_TIMEOUT_S)
+            self._client.base_url = httpx.URL(url)
             health = msgspec.json.decode(self._client.get("/health", timeout=30).content, type=_Health)
         except (httpx.HTTPError, httpx.InvalidURL, msgspec.DecodeError, UnicodeError, OverflowError) as error:
             raise InputError(

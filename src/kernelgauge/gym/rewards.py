@@ -1,22 +1,29 @@
 """One round as a reward, in the shapes that verl and TRL call."""
 
+import difflib
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, get_args
 
 from msgspec.structs import replace
 
 from kernelgauge.checking.result import Result
 from kernelgauge.checking.score import MISS
-from kernelgauge.devices.choice import DeviceName
+from kernelgauge.devices.choice import DeviceName, choose_device
 from kernelgauge.errors import InputError
+from kernelgauge.files import Source
 from kernelgauge.gym.prompts import opening
 from kernelgauge.gym.replies import code_of
 from kernelgauge.gym.shared import shared_checker
-from kernelgauge.gym.tasks import Rules, Source, Submission, Task, find_problem, make_rules
+from kernelgauge.gym.tasks import Rules, Submission, Task, make_rules
+from kernelgauge.lookup import find_problem
 from kernelgauge.worker.pool import in_order
 
 _NEITHER = 0.5  # above every rejection, and below every pass
+_KEYWORDS = (*Rules.__struct_fields__, "server", "device", "inconclusive_score")
+_VERLS_OWN = ("reward_router_address", "reward_model_tokenizer")
+_MISSPELT = 0.75  # difflib's likeness: of `sever` to `server`, 0.91; of `prediction` to `precision`, 0.74
 
 
 def make_prompt(problem: Source, **rules: Any) -> str:
@@ -40,8 +47,7 @@ def compute_score(
     verl can't skip a sample, so one that was not judged is marked, and gets `inconclusive_score`. By default that is a
     miss's score if the reply is the cause, so that provoking it never pays, and otherwise 0.5.
     """
-    rules = make_rules(**{name: others[name] for name in Rules.__struct_fields__ if name in others})
-    task = Task(find_problem(ground_truth), rules)
+    task = Task(find_problem(ground_truth), _rules_among(others))
     result, unjudged = _judge(task, solution_str, server, device), inconclusive_score
     if unjudged is None:
         unjudged = _NEITHER
@@ -61,6 +67,8 @@ def make_reward(
     *, column: str = "problem", server: str | None = None, device: DeviceName = "auto", **rules: Any
 ) -> "_Reward":
     """A reward function for TRL. The data set's `column` holds each row's problem."""
+    if device not in get_args(DeviceName):  # now, and not after the first batch has been generated
+        choose_device(device)
     return _Reward(column, server, device, make_rules(**rules))
 
 
@@ -82,10 +90,22 @@ class _Reward:
         """None, which TRL leaves out, where the check was inconclusive."""
         if self.column not in columns:
             raise InputError(f"The data set has no column {self.column!r}. Add one that holds each row's problem.")
-        tasks = [Task(find_problem(each), self.rules) for each in columns[self.column]]
+        problems = columns[self.column]
+        if isinstance(problems, str) or len(problems) != len(completions):
+            raise InputError(f"Give `{self.column}` as a list, with one problem for each completion.")
+        tasks = [Task(find_problem(each), self.rules) for each in problems]
         pairs = list(zip(tasks, map(_text_of, completions), strict=True))
         slots = shared_checker(self.server, self.device).slots
         return list(in_order(lambda pair: _judge(*pair, self.server, self.device).score, pairs, slots))
+
+
+def _rules_among(keywords: Mapping[str, object]) -> Rules:
+    """A trainer adds keywords of its own, so an unknown one is refused only if it looks like one of ours."""
+    for name in (each for each in keywords if each not in (*_KEYWORDS, *_VERLS_OWN)):
+        if near := difflib.get_close_matches(name.lower(), _KEYWORDS, 1, _MISSPELT):
+            raise InputError(f"compute_score has no keyword `{name}`. Did you mean `{near[0]}`?")
+        warnings.warn(f"compute_score ignores `{name}`. Its keywords are {', '.join(_KEYWORDS)}.", stacklevel=3)
+    return make_rules(**{name: value for name, value in keywords.items() if name in _KEYWORDS})
 
 
 def _judge(task: Task, reply: str, server: str | None, device: DeviceName) -> Result:

@@ -1,12 +1,9 @@
 """Many episodes against a language model. Each round is saved as it ends, so the same command resumes."""
 
-import contextlib
-import fcntl
-import os
 import queue
 import re
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,7 +11,6 @@ import msgspec
 
 from kernelgauge.build.cache import digest
 from kernelgauge.endpoint import Endpoint, Message, RequestFailed, Sampling
-from kernelgauge.errors import InputError
 from kernelgauge.gym import episodes
 from kernelgauge.gym.checkers import Checker
 from kernelgauge.gym.episodes import Episode
@@ -29,24 +25,6 @@ class Entry:
     path: Path
     episode: Episode
     failure: str | None = None  # why the endpoint gave no reply
-
-
-@contextlib.contextmanager
-def holding(folder: Path) -> Iterator[None]:
-    """Makes the folder, and keeps other processes from holding it."""
-    with contextlib.ExitStack() as stack:
-        try:
-            folder.mkdir(parents=True, exist_ok=True)
-            held = os.open(folder, os.O_RDONLY)
-            stack.callback(os.close, held)
-            fcntl.flock(held, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise InputError(f"Another command is using {folder}. Wait for it, or choose another folder.") from None
-        except OSError as error:
-            raise InputError(f"The folder {folder} can't be used: {error.strerror}. Choose another.") from None
-        if not os.access(folder, os.W_OK):
-            raise InputError(f"The folder {folder} can't be written. Choose another.")
-        yield
 
 
 def plan(

@@ -1,32 +1,23 @@
 """The checker that a trainer's process keeps for all its environments and rewards."""
 
-import atexit
 import contextlib
 import fcntl
-import os
-import threading
 from collections.abc import Iterator
 
 from kernelgauge.build import cache
 from kernelgauge.checking.result import Result
 from kernelgauge.devices.choice import DeviceKind, DeviceName, choose_device
-from kernelgauge.gym.checkers import Checker, LocalChecker, Team
+from kernelgauge.gym.checkers import Checker
+from kernelgauge.gym.local import LocalChecker
 from kernelgauge.gym.remote import RemoteChecker
 from kernelgauge.gym.tasks import Submission
+from kernelgauge.gym.team import Team
+from kernelgauge.keeping import kept
 from kernelgauge.worker.machine import usable_cores
-
-_checkers: dict[tuple[int, str | None, str | None], Checker] = {}
-_lock = threading.Lock()
 
 
 def shared_checker(server: str | None, device: DeviceName) -> Checker:
-    kind = choose_device(device) if server is None else None
-    key = os.getpid(), server, kind  # a forked child must not share its parent's sockets
-    with _lock:
-        if key not in _checkers:
-            checker = _checkers[key] = _local(kind) if kind else RemoteChecker(str(server))
-            atexit.register(lambda: checker.close() if os.getpid() == key[0] else None)
-        return _checkers[key]
+    return _local(choose_device(device)) if server is None else _remote(str(server))
 
 
 @contextlib.contextmanager
@@ -40,6 +31,10 @@ def gpu_turn() -> Iterator[None]:
             fcntl.flock(lock, fcntl.LOCK_UN)  # closing would not, if a trainer forked meanwhile
 
 
+_remote = kept(RemoteChecker)
+
+
+@kept
 def _local(kind: DeviceKind) -> Checker:
     if kind == "cpu":
         return Team([LocalChecker(kind, usable_cores())])

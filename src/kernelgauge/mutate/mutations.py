@@ -11,16 +11,11 @@ from tree_sitter import Node
 from kernelgauge.build import syntax
 from kernelgauge.build.syntax import Edit
 from kernelgauge.build.unit import Function, Unit
-from kernelgauge.errors import UnsupportedError
 from kernelgauge.mutate.catalogue import all_rules
 from kernelgauge.mutate.hip_view import View
+from kernelgauge.mutate.limits import is_past_limits, require_mutable_size
 from kernelgauge.mutate.rule import Family, Rule, UserRule
 from kernelgauge.mutate.scope import Scope, field
-
-# Typing an expression recurses through it. Real kernels stay under 40 levels.
-MAX_NESTING = 150
-# Of syntax. Some rules take time in the square of it. Public solutions reach 1,700 in a function, and 4,600 in all.
-MAX_FUNCTION_NODES, MAX_SOURCE_NODES = 20_000, 200_000
 
 _RulesByPlace = dict[tuple[str, str], list[tuple[Family, Rule]]]  # by kind of code, and type of node
 
@@ -44,6 +39,12 @@ def find_mutations(source: str, extra_rules: Sequence[UserRule] = (), language: 
     return [replace(each, edits=tuple(map(view.in_source, each.edits))) for each in found]
 
 
+def too_large(source: str, language: str = "cuda") -> list[str]:
+    """The functions that `find_mutations` leaves alone."""
+    unit = Unit(View(source).text if language == "hip" else source)
+    return [each.name for each in unit.functions if _is_too_large(each)]
+
+
 @functools.lru_cache(maxsize=512)  # the library's kernels come back in one problem after another
 def _find(source: str, extra_rules: tuple[UserRule, ...], language: str) -> tuple[Mutation, ...]:
     unit, rules = Unit(source), _rules_by_place(extra_rules, language)
@@ -51,7 +52,7 @@ def _find(source: str, extra_rules: tuple[UserRule, ...], language: str) -> tupl
     users = {each.id for each in extra_rules}
     found: dict[int, Mutation] = {}
     for function in unit.functions:
-        if function.node.descendant_count > MAX_FUNCTION_NODES or _is_too_deep(function.node):
+        if _is_too_large(function):
             continue
         for mutation in _in_function(Scope(unit, function), rules):
             mutated = syntax.apply(unit.source, mutation.edits)
@@ -90,18 +91,8 @@ def mutated_source(source: str, edits: tuple[Edit, ...]) -> str:
     return syntax.apply(source.encode(errors="replace"), edits).decode()
 
 
-def require_mutable_size(nodes: int) -> None:
-    if nodes > MAX_SOURCE_NODES:
-        raise UnsupportedError(
-            f"It has {nodes:,} nodes of syntax, and the limit is {MAX_SOURCE_NODES:,}. Audit fewer kernels at once."
-        )
-
-
-def _is_too_deep(root: Node) -> bool:
-    level = [root]
-    for _ in range(MAX_NESTING):
-        level = [child for node in level for child in node.named_children]
-    return bool(level)
+def _is_too_large(function: Function) -> bool:
+    return is_past_limits(function.node, function.node.descendant_count, lambda node: node.named_children)
 
 
 def _launch_arithmetic(function: Function) -> Iterator[Node]:

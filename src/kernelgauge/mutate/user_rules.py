@@ -8,13 +8,13 @@ from typing import Any, get_args
 
 import msgspec
 
-from kernelgauge.errors import InputError
+from kernelgauge.errors import InputError, refuse_newer
 from kernelgauge.files import read_text, unfenced
 from kernelgauge.mutate.catalogue import describe_rules
 from kernelgauge.mutate.pattern import Pattern, PatternError
 from kernelgauge.mutate.rule import STATEMENT, Code, Family, UserRule, Values
 
-VERSION = 1
+FORMAT_VERSION = 1
 MAX_FILE_BYTES = 2**20
 MAX_RULES = 1000
 MAX_PATTERN_CHARACTERS = 300
@@ -43,14 +43,12 @@ def _tables(path: Path) -> list[dict[str, Any]]:
         document = msgspec.toml.decode(unfenced(read_text(path, "rules file", MAX_FILE_BYTES)))
     except (ValueError, msgspec.DecodeError, RecursionError) as error:
         raise InputError(f"The rules file {path} is not TOML: {error}. docs/rules.md has an example.") from None
-    if "version" not in document:
-        raise InputError(f"The rules file {path} has no version. Make `version = {VERSION}` its first line.")
-    if repr(document["version"]) != repr(VERSION):
-        raise InputError(
-            f"The rules file {path} has version {document['version']!r:.60}, and this release reads "
-            f"`version = {VERSION}`. Correct it, or upgrade kernelgauge."
-        )
-    if unknown := _unknown_key(document, ["version", "rule"]):
+    if "format" not in document:  # the key's first name
+        document["format"] = document.pop("version", None)
+    if type(version := document["format"]) is not int or version < 1:
+        raise InputError(f"The rules file {path} has no format. Make `format = {FORMAT_VERSION}` its first line.")
+    refuse_newer(f"The rules file {path}", version, FORMAT_VERSION)
+    if unknown := _unknown_key(document, ["format", "rule"]):
         raise InputError(f"In {path}: {unknown}")
     tables = document.get("rule")
     if not tables or not isinstance(tables, list) or not all(isinstance(each, dict) for each in tables):

@@ -82,7 +82,7 @@ def _reach(matrix: Matrix) -> tuple[bool, int]:
 
 def _difference(ours: Matrix, theirs: Matrix) -> str | None:
     def searched(plan: Plan) -> Plan:
-        return replace(plan, trials=[each for each in plan.trials if not each.for_protocols])
+        return replace(plan, trials=[each for each in plan.trials if not each.for_protocols], too_large=[])
 
     if ours.audited.subject != theirs.audited.subject:
         return "another problem file or solution"

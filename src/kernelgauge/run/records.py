@@ -67,6 +67,7 @@ class Plan(Struct, omit_defaults=True):
     extensions: list[Extension]
     screens: list[Sizes]  # the shapes that mutants try on the emulator first; the first is the stated one's likeness
     triton: int | None = None  # this entry of `extensions` holds the solution's whole file, for its Triton kernels
+    too_large: list[str] = []  # functions that are past the limits of mutation
 
 
 class Grafted(Struct):

@@ -9,7 +9,7 @@ from fastapi import FastAPI, Request, Response
 
 from kernelgauge import __version__
 from kernelgauge.errors import InputError
-from kernelgauge.gym.checkers import Team
+from kernelgauge.gym.team import Team
 from kernelgauge.server import checks, episodes, kernelgym
 from kernelgauge.server.dispatcher import Dispatcher
 from kernelgauge.server.guard import Guard

@@ -8,8 +8,9 @@ from msgspec import Meta, Struct
 
 from kernelgauge import bundled
 from kernelgauge.checking.result import DEFAULT_TIMEOUT_S, Contract, Precision, Result, Terms
-from kernelgauge.files import MAX_SOURCE_BYTES
-from kernelgauge.gym.tasks import Language, Seconds, Share, Submission, clean
+from kernelgauge.files import MAX_SOURCE_BYTES, clean
+from kernelgauge.gym.tasks import Language, Seconds, Share, Submission
+from kernelgauge.lookup import is_text, problem_from_text
 from kernelgauge.problem.source import Problem, read_problem
 from kernelgauge.server.dispatcher import Dispatcher
 from kernelgauge.server.guard import read
@@ -47,9 +48,9 @@ def problem_of(text: str) -> Problem:
     """Source text, or a bundled problem's name. Never a path: a client must not read the server's files."""
     if text.isidentifier() and (named := [each for each in bundled.problems() if each.stem == text]):
         return read_problem(named[0])
-    if "\n" not in text:
+    if not is_text(text):
         raise Refusal(422, "The `problem` must be a problem file's text, or a bundled problem's name.")
-    return Problem("problem", clean(text))
+    return problem_from_text(text)
 
 
 def result_of(job: Job) -> Result:

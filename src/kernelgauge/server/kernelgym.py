@@ -9,7 +9,8 @@ from fastapi import APIRouter, Request, Response
 from msgspec import Meta, Struct
 
 from kernelgauge.checking.result import Result, Terms
-from kernelgauge.gym.tasks import Seconds, Submission, clean
+from kernelgauge.files import clean
+from kernelgauge.gym.tasks import Seconds, Submission
 from kernelgauge.problem.source import Problem
 from kernelgauge.server.checks import JobId, Text
 from kernelgauge.server.dispatcher import Dispatcher

@@ -3,6 +3,8 @@
 from fastapi import Response
 from msgspec import json
 
+from kernelgauge.files import clean
+
 
 class Refusal(Exception):
     def __init__(self, status: int, detail: str, headers: dict[str, str] | None = None) -> None:
@@ -10,7 +12,7 @@ class Refusal(Exception):
         self.status, self.headers = status, headers
 
     def response(self) -> Response:
-        return respond({"detail": str(self).encode(errors="replace").decode()}, self.status, self.headers)
+        return respond({"detail": clean(str(self))}, self.status, self.headers)
 
 
 def respond(document: object, status: int = 200, headers: dict[str, str] | None = None) -> Response:

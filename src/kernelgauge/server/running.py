@@ -17,15 +17,18 @@ from kernelgauge import bundled
 from kernelgauge.checking.result import Terms
 from kernelgauge.devices.choice import DeviceName
 from kernelgauge.errors import InputError, UnsupportedError
-from kernelgauge.gym.checkers import Checker, Team, whole_machine
-from kernelgauge.gym.remote import TOKEN_VARIABLE, read_token
-from kernelgauge.gym.rollout import holding
+from kernelgauge.files import holding
+from kernelgauge.gym.checkers import Checker
+from kernelgauge.gym.local import whole_machine
+from kernelgauge.gym.remote import TOKEN_VARIABLE
 from kernelgauge.gym.tasks import Submission
+from kernelgauge.gym.team import Team
 from kernelgauge.problem.source import read_problem
 from kernelgauge.server import episodes
 from kernelgauge.server.app import make_app
 from kernelgauge.server.dispatcher import Dispatcher
 from kernelgauge.server.store import JobStore
+from kernelgauge.web import read_secret
 
 _SHORTEST_TOKEN = 16
 _PRUNE_EVERY_S = 60
@@ -44,7 +47,7 @@ class Options:
 
 
 def serve(options: Options, announce: Callable[[str], None], warn: Callable[[str], None]) -> None:
-    token = read_token()
+    token = read_secret(TOKEN_VARIABLE)
     with contextlib.ExitStack() as stack:
         listener = stack.enter_context(_bound(options.host, options.port, token))
         host, port = listener.getsockname()[:2]

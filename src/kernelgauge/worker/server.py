@@ -83,7 +83,9 @@ def _work(order: Spawn, connection: socket.socket) -> NoReturn:
         _connection.append(connection)
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         if order.memory_bytes:
-            resource.setrlimit(resource.RLIMIT_DATA, (order.memory_bytes, order.memory_bytes))
+            users = resource.getrlimit(resource.RLIMIT_DATA)[0]  # `ulimit -d`, which we must not raise
+            cap = order.memory_bytes if users == resource.RLIM_INFINITY else min(users, order.memory_bytes)
+            resource.setrlimit(resource.RLIMIT_DATA, (cap, cap))
         module, _, name = order.service.partition(":")
         service = _call(getattr(importlib.import_module(module), name), order.arguments)
         while True:

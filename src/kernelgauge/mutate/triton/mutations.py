@@ -4,7 +4,8 @@ import ast
 from collections.abc import Iterator
 
 from kernelgauge.build.syntax import Edit
-from kernelgauge.mutate.mutations import MAX_FUNCTION_NODES, MAX_NESTING, Mutation, require_mutable_size
+from kernelgauge.mutate.limits import is_past_limits, require_mutable_size
+from kernelgauge.mutate.mutations import Mutation
 from kernelgauge.mutate.triton import CATALOGUE
 from kernelgauge.mutate.triton.scope import File, Scope
 
@@ -34,10 +35,15 @@ def find_mutations(source: str) -> list[Mutation]:
     found = {
         mutation.edits: mutation
         for function in file.functions
-        if sum(1 for _ in ast.walk(function)) <= MAX_FUNCTION_NODES and not _is_too_deep(function)
+        if not _is_too_large(function)
         for mutation in _in_function(Scope(file, function))
     }
     return sorted(found.values(), key=Mutation.place)
+
+
+def too_large(source: str) -> list[str]:
+    """The functions that `find_mutations` leaves alone."""
+    return [each.name for each in File(source).functions if _is_too_large(each)]
 
 
 def host_code(source: str) -> str:
@@ -80,8 +86,5 @@ def _tightness(node: ast.AST) -> int:
     return next((rank for rank, kinds in enumerate(_LOOSEST_FIRST) if isinstance(kind, kinds)), len(_LOOSEST_FIRST))
 
 
-def _is_too_deep(root: ast.AST) -> bool:
-    level = [root]
-    for _ in range(MAX_NESTING):
-        level = [child for node in level for child in ast.iter_child_nodes(node)]
-    return bool(level)
+def _is_too_large(function: ast.AST) -> bool:
+    return is_past_limits(function, sum(1 for _ in ast.walk(function)), ast.iter_child_nodes)

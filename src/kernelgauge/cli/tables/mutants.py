@@ -47,5 +47,5 @@ def print_survivors(survivors: dict[str, list[MutantRow]], run: Path) -> None:
     say(f"\nSome wrong kernels that {name} passes:\n", "bold")
     print_mutants(shown)
     folder = shlex.quote(str(run))
-    say(f"\nAll {len(missing[name])}:     kernelgauge mutants {folder} --missed-by {name}")
+    say(f"\n{f'All {len(missing[name])}:':<11} kernelgauge mutants {folder} --missed-by {shlex.quote(name)}")
     say(f"Try one:    kernelgauge export {folder} {shown[0].id} --out mutant.py")

@@ -7,7 +7,7 @@ from kernelgauge.checking.corpus import Outcome
 from kernelgauge.checking.lint import Linted
 from kernelgauge.checking.lists import Row
 from kernelgauge.checking.result import Result
-from kernelgauge.cli.output import console, plain, say, table
+from kernelgauge.cli.output import print_figures, say
 from kernelgauge.problem.recipe import describe_sizes
 
 _STYLES = {"pass": "bold green", "inconclusive": "bold yellow"}
@@ -33,14 +33,9 @@ def print_result(result: Result) -> None:
     say(f"\nReplay with --seed {result.seed}", "dim")
 
 
-def warn(results: list[Result]) -> None:
-    for warning in dict.fromkeys(each for result in results for each in result.warnings):
-        console(stderr=True).print(plain(f"kernelgauge: {warning}", "bold red"), soft_wrap=True)
-
-
 def describe_row(number: int, total: int, row: Row, result: Result) -> str:
-    outcome = f"{result.speedup:.2f}x" if result.speedup else "" if result.passed else result.reason
-    return f"[{number}/{total}] {row.solution.name}: {result.verdict} {outcome}".rstrip()
+    outcome = f" {result.speedup:.2f}x" if result.speedup else "" if result.passed else f". {result.reason}"
+    return f"[{number}/{total}] {row.solution.name}: {result.verdict}{outcome}"
 
 
 def summarise_batch(results: list[Result]) -> str:
@@ -67,7 +62,7 @@ def print_linted(linted: Linted) -> None:
 
 
 def print_outcomes(outcomes: list[Outcome]) -> None:
-    listing = table("kind", "solutions", "as expected", "skipped (no GPU)", "rollouts", "best score")
+    rows = []
     for kind in dict.fromkeys(each.kind for each in outcomes):
         group = [each for each in outcomes if each.kind == kind]
         ran = [each for each in group if each.verdicts]
@@ -78,8 +73,8 @@ def print_outcomes(outcomes: list[Outcome]) -> None:
             len(group) - len(ran),
             sum(len(each.verdicts) for each in ran),
         )
-        listing.add_row(kind, *map(str, figures), "-" if best is None else f"{best:.2f}")
-    console().print(listing)
+        rows.append((kind, *figures, "-" if best is None else f"{best:.2f}"))
+    print_figures(["kind", "solutions", "as expected", "skipped (no GPU)", "rollouts", "best score"], rows)
     for each in outcomes:
         if not each.as_expected:
             say(f"UNEXPECTED {each.name} ({', '.join(dict.fromkeys(each.verdicts))}): {each.reason}", "red")

@@ -1,66 +1,16 @@
-"""The Python API. `kernelgauge` exports all of it. Only this and what `kernelgauge.gym` exports are public."""
+"""KernelBench's `eval_kernel_against_ref`, judged by `check`."""
 
-import atexit
 import math
-import os
-import threading
-from pathlib import Path
 from typing import Any
 
 import msgspec
 from msgspec import Struct
 
-from kernelgauge.checking.engine import Engine
-from kernelgauge.checking.result import DEFAULT_TIMEOUT_S, Contract, Precision, Result, Terms, make_terms
-from kernelgauge.devices.choice import DeviceName, choose_device
+from kernelgauge.api.checks import warm_engine
+from kernelgauge.checking.result import Terms
 from kernelgauge.errors import InputError
-from kernelgauge.files import read_solution
-from kernelgauge.problem.source import Problem, read_problem
-from kernelgauge.worker.machine import usable_cores
-
-_Source = str | os.PathLike[str]
-
-_engines: dict[tuple[int, str, int], Engine] = {}
-_lock = threading.Lock()
-
-
-def check(
-    problem: _Source,
-    solution: _Source,
-    *,
-    device: DeviceName = "auto",
-    contract: Contract = "fixed",
-    precision: Precision = "fp32",
-    timeout: float = DEFAULT_TIMEOUT_S,
-    min_own_share: float = 0.0,
-    sanitize: bool = False,
-    suite: _Source | None = None,
-    seed: int | None = None,
-) -> Result:
-    """Judge one solution. Give both as source text, or both as paths.
-
-    The first call starts the workers, and later ones find them warm. It is safe to call from many threads.
-    Raises InputError for a broken problem or a bad argument; whatever a solution does is a verdict.
-    """
-    terms = make_terms(contract, precision, timeout, min_own_share, sanitize, Path(suite) if suite else None)
-    by_path = not isinstance(problem, str) or "\n" not in problem
-    loaded = read_problem(Path(problem)) if by_path else Problem("problem", str(problem).lstrip("\ufeff"))
-    if not isinstance(solution, str) or (by_path and isinstance(problem, str) and solution and "\n" not in solution):
-        solution = read_solution(Path(solution))
-    return _engine(device).check(loaded, _cleaned(solution), terms, seed)
-
-
-def _cleaned(solution: str) -> str:
-    return solution.lstrip("\ufeff").encode(errors="replace").decode()
-
-
-def _engine(device: DeviceName, gpu: int = 0) -> Engine:
-    key = os.getpid(), device, gpu  # a forked child must not share its parent's sockets
-    with _lock:
-        if key not in _engines:
-            engine = _engines[key] = Engine(choose_device(device), usable_cores(), gpu)
-            atexit.register(lambda: engine.close() if os.getpid() == key[0] else None)
-        return _engines[key]
+from kernelgauge.files import clean
+from kernelgauge.lookup import problem_from_text
 
 
 class KernelExecResult(Struct):
@@ -101,10 +51,10 @@ def eval_kernel_against_ref(
     dtype = str(precision).removeprefix("torch.")
     if dtype not in ("float32", "float16", "bfloat16"):
         raise InputError(f"The precision is {precision}. Give torch.float32, torch.float16 or torch.bfloat16.")
-    problem = Problem("problem", original_model_src.lstrip("\ufeff"), None if dtype == "float32" else dtype)
+    problem = problem_from_text(original_model_src, None if dtype == "float32" else dtype)
     index = str(device).rpartition(":")[2]
-    engine = _engine("cpu" if str(device) == "cpu" else "auto", int(index) if index.isdigit() else 0)
-    result = engine.check(problem, _cleaned(custom_model_src), Terms())
+    engine = warm_engine("cpu" if str(device) == "cpu" else "auto", int(index) if index.isdigit() else 0)
+    result = engine.check(problem, clean(custom_model_src), Terms())
     if verbose or result.verdict == "inconclusive":
         print(f"[kernelgauge] {result.verdict}: {result.reason}")
     if result.verdict == "inconclusive":

@@ -1,15 +1,15 @@
 """Scores and covers, for a person."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from pathlib import Path
 
 from kernelgauge.analysis.cover import Cover
-from kernelgauge.analysis.intervals import Interval
 from kernelgauge.analysis.protocols import shipped_protocols
 from kernelgauge.analysis.scores import ProtocolScore, Score
 from kernelgauge.analysis.survival import REASONS
 from kernelgauge.analysis.tallies import Tally
-from kernelgauge.cli.output import console, plain, say, table
+from kernelgauge.cli.output import counted, print_figures, say
+from kernelgauge.cli.tables.figures import percent, share_of, span, where
 from kernelgauge.problem.recipe import describe_sizes
 
 _SLICES = {"family": "families", "rule": "rules", "problem": "problems", "depth": "depths", "pool": "pools"}
@@ -20,14 +20,14 @@ _PROTOCOLS_ABREAST = 5
 def print_score(score: Score, by: str = "family", *, offer_others: bool = False) -> None:
     counts = dict(score.counts)
     generated, witnessed = counts.pop("generated"), counts.pop("witnessed")
-    where = "the emulator (not GPU figures)" if score.emulated else score.device
-    say(f"\n{generated} mutants on {where}: {witnessed} are proven faults.", "bold")
+    say(f"\n{generated} mutants on {where(score.device, score.emulated)}: {witnessed} are proven faults.", "bold")
     say("The rest: " + ", ".join(f"{count} {name.replace('_', ' ')}" for name, count in counts.items()) + ".")
     say(f"Witness: {score.witness}. Contract: {score.contract}.")
     _print_summary(score)
     names = list(score.protocols)
     for first in range(0, len(names), _PROTOCOLS_ABREAST):
-        _print_slices({name: score.protocols[name] for name in names[first : first + _PROTOCOLS_ABREAST]}, by)
+        abreast = {name: score.protocols[name] for name in names[first : first + _PROTOCOLS_ABREAST]}
+        _print_slices(abreast, by, alone=len(names) == 1)
     _print_checkers(score)
     _print_gains(score)
     _print_sweeps(score)
@@ -37,14 +37,14 @@ def print_score(score: Score, by: str = "family", *, offer_others: bool = False)
 
 
 def print_cover(cover: Cover, out: Path | None) -> None:
-    where = " on the emulator (not GPU figures)" * cover.emulated
-    say(f"\nOf {cover.witnessed} proven faults{where}, the best inputs for each problem detect:", "bold")
+    emulated = f" on {where('', emulated=True)}" * cover.emulated
+    say(f"\nOf {cover.witnessed} proven faults{emulated}, the best inputs for each problem detect:", "bold")
     say(f"Witness: {cover.witness}. Contract: {cover.contract}.")
     rows = [
-        (e.inputs, *map(_percent, (e.detected, e.greedy, e.detected_held_out, e.detected_held_out_grouped)))
+        (e.inputs, *map(percent, (e.detected, e.greedy, e.detected_held_out, e.detected_held_out_grouped)))
         for e in cover.budgets
     ]
-    _print(["inputs", "exact", "greedy", "held out by id", "held out by kernel, rule and place"], rows)
+    print_figures(["inputs", "exact", "greedy", "held out by id", "held out by kernel, rule and place"], rows)
     say()
     if cover.unknown_cells:
         say(f"Exact is a lower bound: {cover.unknown_cells} cells or more were never run, and count as no kill.")
@@ -52,7 +52,7 @@ def print_cover(cover: Cover, out: Path | None) -> None:
     if unproved := [str(each.inputs) for each in cover.budgets if not each.optimal]:
         say(f"At {', '.join(unproved)} inputs the solver ran out of time, so a better choice may exist.")
     if out:
-        say(f"Wrote {out}, with at most {cover.budgets[-1].inputs} inputs a problem.")
+        say(f"Wrote {out}, with at most {counted(cover.budgets[-1].inputs, 'input')} a problem.")
 
 
 def _print_summary(score: Score) -> None:
@@ -60,19 +60,19 @@ def _print_summary(score: Score) -> None:
     columns = {
         "checker": list(score.protocols),
         "missed": [_share(each) for each in scores],
-        "95% interval": [_span(each.interval) for each in scores],
+        "95% interval": [span(each.interval) for each in scores],
         "false rejects": [f"{each.false_rejects} of {each.inputs_tried}" for each in scores],
     }
     if any(each.undecided for each in scores):
         columns["undecided"] = [str(each.undecided) for each in scores]
     if score.pair_counts["witnessed"]:
         columns[f"of {score.pair_counts['witnessed']} pairs"] = [_share(each.pairs) for each in scores]
-    _print(list(columns), zip(*columns.values(), strict=True))
+    print_figures(list(columns), zip(*columns.values(), strict=True))
 
 
 def _print_checkers(score: Score) -> None:
     for command, each in score.checkers.items():
-        rate = f" ({_percent(each.miss_rate)}; 95% interval {_span(each.interval)})" * bool(each.witnessed)
+        rate = f" ({percent(each.miss_rate)}; 95% interval {span(each.interval)})" * bool(each.witnessed)
         say(f"\nYour checker missed {each.missed} of {each.witnessed} proven faults{rate}: {command}", "bold")
         if each.survivors:
             say(f"It passed: {' '.join(each.survivors)}")
@@ -80,16 +80,16 @@ def _print_checkers(score: Score) -> None:
             say(f"False reject: on the correct solution of {name}, {refusal}")
 
 
-def _print_slices(scores: dict[str, ProtocolScore], by: str) -> None:
+def _print_slices(scores: dict[str, ProtocolScore], by: str, *, alone: bool) -> None:
     if by == "reason":
         rows = [(words, *(each.reasons[name] for each in scores.values())) for name, words in REASONS.items()]
-        return _print(["missed because", *scores], rows)
+        return print_figures(["missed because", *scores], rows)
     slices: list[dict[str, Tally]] = [getattr(each, _SLICES[by]) for each in scores.values()]
-    headers, alone = [by, "faults", *scores, *["95% interval"] * (len(scores) == 1)], len(scores) == 1
-    return _print(
+    headers = [by, "faults", *scores, *["95% interval"] * alone]
+    return print_figures(
         headers,
         [
-            (name, tally.witnessed, *(_share(each[name]) for each in slices), *[_span(tally.interval)] * alone)
+            (name, tally.witnessed, *(_share(each[name]) for each in slices), *[span(tally.interval)] * alone)
             for name, tally in slices[0].items()
         ],
     )
@@ -107,7 +107,7 @@ def _print_gains(score: Score) -> None:
     ]
     if rows:
         base = next(iter(gains.values())).base
-        _print([f"gain over {base}", "in all", "by inputs", "by tolerance", "overlap", "left out"], rows)
+        print_figures([f"gain over {base}", "in all", "by inputs", "by tolerance", "overlap", "left out"], rows)
 
 
 def _print_sweeps(score: Score) -> None:
@@ -115,14 +115,14 @@ def _print_sweeps(score: Score) -> None:
         rows = [
             (
                 f"{point.tolerance:.0e}",
-                _share(Tally(each.witnessed, point.missed)),
+                share_of(point.missed, each.witnessed),
                 f"{point.false_rejects} of {point.inputs_tried}",
                 point.undecided,
             )
             for point in each.sweep or []
         ]
         if rows:
-            _print([f"{name} at", "missed", "false rejects", "undecided"], rows)
+            print_figures([f"{name} at", "missed", "false rejects", "undecided"], rows)
 
 
 def _print_bands(score: Score) -> None:
@@ -137,7 +137,7 @@ def _print_bands(score: Score) -> None:
             for band in each.bands or []
         ]
         if rows:
-            _print([f"{name} on", "terms summed", "blind band", "ceiling"], rows)
+            print_figures([f"{name} on", "terms summed", "blind band", "ceiling"], rows)
 
 
 def _notes(score: Score, offer_others: bool) -> Iterable[str]:
@@ -145,6 +145,8 @@ def _notes(score: Score, offer_others: bool) -> Iterable[str]:
         yield f"{name} was shrunk to fit the emulator: {describe_sizes(sizes)}."
     for name, operators in score.left_to_pytorch.items():
         yield f"{name} left to PyTorch, with no mutants: {'; '.join(operators)}."
+    for name, functions in score.too_large.items():
+        yield f"{name} has no mutants in {', '.join(functions)}: too long or too deeply nested. Split such a function."
     for name, reason in score.refused.items():
         yield f"{name} was not audited. {reason}"
     if score.pending:
@@ -161,23 +163,5 @@ def _notes(score: Score, offer_others: bool) -> Iterable[str]:
         yield f"Not run: {', '.join(others)}. Repeat the audit command with --protocol NAME, or --protocol all."
 
 
-def _print(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    listing = table(*headers)
-    for column in listing.columns[1:]:
-        column.justify = "right"
-    for row in rows:
-        listing.add_row(*map(plain, row))
-    say()
-    console().print(listing)
-
-
 def _share(tally: Tally | ProtocolScore) -> str:
-    return f"{tally.missed} {tally.missed / tally.witnessed:>6.1%}" if tally.witnessed else "-"
-
-
-def _percent(share: float | None) -> str:
-    return "-" if share is None else f"{share:.1%}"
-
-
-def _span(interval: Interval | None) -> str:
-    return f"{interval[0]:.1%} to {interval[1]:.1%}" if interval else "-"
+    return share_of(tally.missed, tally.witnessed)

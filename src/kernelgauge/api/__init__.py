@@ -1,0 +1,7 @@
+"""The Python API. `kernelgauge` exports all of it. Only this and what `kernelgauge.gym` exports are public."""
+
+from kernelgauge.api.checks import check
+from kernelgauge.api.kernelbench import KernelExecResult, eval_kernel_against_ref
+from kernelgauge.checking.result import Result
+
+__all__ = ["KernelExecResult", "Result", "check", "eval_kernel_against_ref"]

@@ -1,0 +1,51 @@
+"""`check`, as a function."""
+
+import os
+from pathlib import Path
+
+from kernelgauge.checking.engine import Engine
+from kernelgauge.checking.result import DEFAULT_TIMEOUT_S, Contract, Precision, Result, make_terms
+from kernelgauge.devices.choice import DeviceName, choose_device
+from kernelgauge.errors import InputError
+from kernelgauge.files import Source, clean, read_solution
+from kernelgauge.keeping import kept
+from kernelgauge.lookup import find_problem, is_text
+from kernelgauge.worker.machine import usable_cores
+
+
+def check(
+    problem: Source,
+    solution: Source,
+    *,
+    device: DeviceName = "auto",
+    contract: Contract = "fixed",
+    precision: Precision = "fp32",
+    timeout: float = DEFAULT_TIMEOUT_S,
+    min_own_share: float = 0.0,
+    sanitize: bool = False,
+    suite: Source | None = None,
+    seed: int | None = None,
+) -> Result:
+    """Judge one solution. Each is source text or a path, and the problem may be a bundled one's name.
+
+    The first call starts the workers, and later ones find them warm. It is safe to call from many threads.
+    Raises InputError for a broken problem or a bad argument; whatever a solution does is a verdict.
+    """
+    terms = make_terms(contract, precision, timeout, min_own_share, sanitize, Path(suite) if suite else None)
+    pair = find_problem(problem), clean(_text_of(solution, problem))
+    return warm_engine(device, 0).check(*pair, terms, seed)
+
+
+@kept
+def warm_engine(device: DeviceName, gpu: int) -> Engine:
+    return Engine(choose_device(device), usable_cores(), gpu)
+
+
+def _text_of(solution: object, problem: Source) -> str:
+    """One line may be all that a model said. So a str is a path only if the problem is a str of one line too."""
+    if not isinstance(solution, str | os.PathLike):
+        raise InputError(f"The solution is {solution!r:.60}. Give its source, or its path.")
+    is_named = isinstance(problem, str) and not is_text(problem)
+    if isinstance(solution, str) and not (is_named and solution and not is_text(solution)):
+        return solution
+    return read_solution(Path(solution))

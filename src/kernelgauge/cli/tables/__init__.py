@@ -1,0 +1,1 @@
+"""Results, for a person. With --json, none of this runs."""
