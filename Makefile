@@ -34,19 +34,20 @@ lint: setup
 
 # A torch that is already installed is reused if it is new enough: it is by far the largest download.
 $(BIN)/python:
-	$(PYTHON) -m venv $$($(PYTHON) -c 'import torch; assert torch.__version__ >= "2.11"' 2>/dev/null \
+	@$(PYTHON) -m venv $$($(PYTHON) -c 'import torch; assert torch.__version__ >= "2.11"' 2>/dev/null \
 		&& echo --system-site-packages) .venv
 
 define install
-	if $(BIN)/python -c 'import torch' 2>/dev/null; then $(PIP) --editable $(1); \
+	@echo Installing into .venv. If torch must be fetched, this takes minutes.
+	@if $(BIN)/python -c 'import torch' 2>/dev/null; then $(PIP) --editable $(1); \
 		else $(PIP) --constraint constraints.txt --editable $(1); fi
-	$(COMPILE)
+	@$(COMPILE)
 endef
 
 .venv/.core: pyproject.toml constraints.txt | $(BIN)/python
 	$(call install,.)
-	touch $@
+	@touch $@
 
 .venv/.extras: pyproject.toml constraints.txt | $(BIN)/python
 	$(call install,'.[$(EXTRAS)]')
-	touch .venv/.core $@
+	@touch .venv/.core $@

@@ -105,6 +105,13 @@ def test_the_api_page_has_the_public_names_and_their_arguments():
     assert all(f"`{field}`" in prose(DOCS / "api.md") for field in kernelgauge.Result.__struct_fields__)
 
 
+def test_the_reference_names_the_bundled_problems():
+    rows = prose(DOCS / "commands.md").partition("## Bundled problems")[2].partition("##")[0].split("\n|")[3:]
+    solved, others = (set(re.findall(r"`(\w+)`", row)) for row in rows)
+    assert solved == {each.stem for each in bundled.problems() if bundled.solution_for(each)}
+    assert solved | others == {each.stem for each in bundled.problems()}
+
+
 def test_the_formats_page_has_todays_versions():
     modules = {"Protocol": protocols, "Suite": suite, "Run": store, "Packed run": packed, "Episode": episodes}
     modules |= {"Ladder": records, "Jobs": jobs, "Rules": user_rules}

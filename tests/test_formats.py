@@ -18,7 +18,7 @@ from kernelgauge.audit.workers import Workers
 from kernelgauge.checking.lists import read_rows
 from kernelgauge.errors import InputError, NoAnswerError, UnsupportedError
 from kernelgauge.ladder.records import load_ladder
-from kernelgauge.mutate.mutations import find_mutations
+from kernelgauge.mutate.mutations import find_mutations, too_large
 from kernelgauge.mutate.triton import mutations as triton
 from kernelgauge.mutate.user_rules import load_rules
 from kernelgauge.problem.recipe import Recipe
@@ -41,7 +41,8 @@ def test_a_suite_of_format_1_opens_and_finds_its_problem():
     assert [each.recipe for each in found] == [Recipe("normal"), Recipe(), Recipe(sizes={"rows": 15, "columns": 1089})]
 
 
-def test_rules_of_version_1_open_and_plant_their_fault():
+def test_rules_of_format_1_open_and_plant_their_fault():
+    """The sample has `version`, the key's first name."""
     rules = load_rules(FIXTURES / "format-1.rules.toml")
     assert "max-to-first" in [each.rule for each in find_mutations(KERNEL.format("*x = fmaxf(a, b);"), rules)]
 
@@ -112,8 +113,9 @@ def test_a_file_past_its_limit_is_refused_without_being_read(tmp_path, arguments
 
 def test_a_function_past_the_limits_is_left_alone_and_a_source_past_them_is_refused():
     for body in ("a = " + "b + " * 200 + "b;", "a = b;" * 5000):
-        assert find_mutations(KERNEL.format(body)) == []
-    assert triton.find_mutations(TRITON.format("    a = a + 1\n" * 5000)) == []
+        assert (find_mutations(KERNEL.format(body)), too_large(KERNEL.format(body))) == ([], ["k"])
+    long = TRITON.format("    a = a + 1\n" * 5000)
+    assert (triton.find_mutations(long), triton.too_large(long)) == ([], ["k"])
     with pytest.raises(UnsupportedError, match="the limit is 200,000"):
         find_mutations(KERNEL.format("a = b;" * 50) * 1000)
 

@@ -160,6 +160,17 @@ def test_verl_gets_the_same_keys_from_every_sample():
     assert len({tuple((key, type(value)) for key, value in each.items()) for each in found}) == 1
 
 
+@pytest.mark.parametrize("name", ["langauge", "Contract", "min_share", "timeout_s", "sever", "inconclusive"])
+def test_verl_is_refused_a_misspelt_keyword(name):
+    with pytest.raises(InputError, match=f"no keyword `{name}`. Did you mean"):
+        compute_score("kernels", "No.", PROBLEM, **{name: None})
+
+
+def test_a_keyword_of_the_trainers_own_is_ignored_with_a_warning():
+    with pytest.warns(UserWarning, match="ignores `tokenizer`"):
+        assert compute_score("kernels", "No.", PROBLEM, device="cpu", tokenizer=None)["score"] == 0.25
+
+
 def test_verl_scores_an_unjudged_reply_as_a_miss_only_if_it_is_the_cause():
     constant = problem_source("x * 0", sizes="rows, columns = 2, 64")
     assert compute_score("kernels", said(UNJUDGEABLE), constant, device="cpu")["score"] == 0.5
@@ -175,6 +186,10 @@ def test_trl_gets_a_score_or_none_for_each_completion():
     assert reward.__name__ == "kernelgauge"
     with pytest.raises(InputError, match="no column 'problem'"):
         reward(**batch, **extras)
+    with pytest.raises(InputError, match="one problem for each"):
+        reward(**batch, problem="gru")
+    with pytest.raises(InputError, match="no device 'gpu'"):
+        make_reward(device="gpu")
 
 
 def test_another_process_waits_for_its_turn_on_the_gpu():

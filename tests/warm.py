@@ -24,7 +24,7 @@ from unittest import mock
 from kernelgauge.worker import process, server
 
 MODULES = """audit.bench audit.black_box audit.pipeline analysis.scores checking.batch checking.lint checking.judge
-checking.runner cli.progress cli.score_tables report.html""".split()  # noqa: SIM905
+checking.runner cli.progress cli.tables.scores report.html""".split()  # noqa: SIM905
 
 _start_cold = process.start_server
 _orders, _theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)

@@ -1,12 +1,14 @@
 """The fast build: one extension in, a host library and a device image out."""
 
 import functools
+import re
 from concurrent.futures import ThreadPoolExecutor
+from itertools import accumulate
 from pathlib import Path
 
 import msgspec
 
-from kernelgauge.build import cache, hip, runtime, toolchain
+from kernelgauge.build import cache, hip, runtime, syntax, toolchain
 from kernelgauge.build.artifacts import Built, Extension, Host, Image, Target
 from kernelgauge.build.device_part import device_part
 from kernelgauge.build.diagnosis import diagnose
@@ -15,7 +17,9 @@ from kernelgauge.build.nvrtc import build_cubin
 from kernelgauge.build.simt import build_emulated
 from kernelgauge.build.toolchain import CompileError
 from kernelgauge.build.unit import Unit
-from kernelgauge.errors import UnsupportedError
+from kernelgauge.errors import BuildError, UnsupportedError
+
+_DEEPEST_BRACKETS = 1000  # clang's own limit is 256. g++ has none, and can take minutes to fail.
 
 _prepare = functools.cache(runtime.prepare)
 
@@ -47,9 +51,16 @@ def _compile(extension: Extension, target: Target) -> Built:
     _prepare(target)
     if extension.language == "hip":
         extension = hip.as_cuda(extension, target.lanes)
+    _refuse_deep_nesting(extension.cuda + extension.cpp)
     unit = Unit(extension.cuda)
     host = build_host(extension, unit, target)
     return Built(host, _image(device_part(unit, host.kernels.values()), host, extension.cuda_flags, target))
+
+
+def _refuse_deep_nesting(source: str) -> None:
+    brackets = re.findall(rb"[][(){}]", syntax.code_only(source.encode(errors="replace")))
+    if (depth := max(accumulate(1 if each in b"([{" else -1 for each in brackets), default=0)) > _DEEPEST_BRACKETS:
+        raise BuildError(f"Its brackets nest {depth:,} deep, and the limit is {_DEEPEST_BRACKETS:,}. Split that code.")
 
 
 def _image(source: str, host: Host, flags: tuple[str, ...], target: Target) -> Image:

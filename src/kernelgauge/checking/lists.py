@@ -13,6 +13,7 @@ import msgspec
 
 from kernelgauge.errors import InputError
 from kernelgauge.files import read_text
+from kernelgauge.problem.source import problem_files
 
 MAX_LIST_BYTES = 64 * 2**20
 _RUN_FILE = re.compile(r"level_(\d+)_problem_(\d+)_sample_(\d+)_kernel\.py")
@@ -83,14 +84,18 @@ def _table(text: str, path: Path) -> Iterator[tuple[int, dict[str, object]]]:
 
 
 def _run_folder(folder: Path, problems: Path | None) -> list[Row]:
-    """Solutions are paired with problems by their numbers, never by position."""
+    """Solutions are paired with problems by their numbers, or else their names, never by position."""
     named = sorted(
         (tuple(map(int, found.groups())), file)
         for file in folder.iterdir()
         if (found := _RUN_FILE.fullmatch(file.name))
     )
+    if not named and problems:
+        return [Row(problems / file.name, file) for file in problem_files(folder)]
+    if not named:
+        raise InputError(f"No file in {folder} is named as in a KernelBench run. Name their problems with --problems.")
     roots = (
-        [problems, problems / "KernelBench"]
+        [problems, problems / "KernelBench", *[problems.parent] * problems.name.startswith("level")]
         if problems
         else [each / "KernelBench" for each in folder.absolute().parents]
     )

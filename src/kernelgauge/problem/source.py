@@ -49,7 +49,7 @@ def problem_files(path: Path) -> list[Path]:
         return [path]
     files = [file for file in path.glob("*.py") if not file.name.startswith((".", "_"))]
     if not files:
-        raise InputError(f"The folder {path} holds no .py file. Name a folder of problems, such as KernelBench/level1.")
+        raise InputError(f"The folder {path} holds no .py file. Name the one that does, such as KernelBench/level1.")
     return sorted(files, key=lambda file: re.sub(r"\d+", lambda digits: digits[0].zfill(12), file.name))
 
 
