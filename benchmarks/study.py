@@ -72,7 +72,7 @@ class Profile:
 
 
 def kind_of_call(worker, method, result, *arguments):
-    if method not in ("cell", "baseline"):
+    if method not in ("cells", "baseline"):
         return method
     trial = arguments[1]
     return f"{method}, {'small' if trial.recipe.sizes else 'stated size'}" + ", PyTorch only" * trial.pytorch_only

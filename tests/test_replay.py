@@ -1,16 +1,21 @@
 """A grafted call is recorded once, and each mutant reruns only what it can change."""
 
+import contextlib
 import threading
 
 import pytest
+import torch
 from msgspec.structs import replace
 from support import problem_source
 
 from kernelgauge.audit.loaded import LoadedSubject
 from kernelgauge.audit.sharing import Memory
 from kernelgauge.audit.swap import Swap
+from kernelgauge.audit.workers import Workers
 from kernelgauge.build.builder import build
+from kernelgauge.devices.bands import Bands
 from kernelgauge.devices.facts import Conditions
+from kernelgauge.devices.guarding import Guarding
 from kernelgauge.library.graft import graft
 from kernelgauge.oracle.kernels import Kernels
 from kernelgauge.problem.recipe import Recipe
@@ -33,20 +38,26 @@ FAULTS = {
     "a stray write": ("i < n", "i <= n"),
     "it writes its input": ("out[i] =", "((float*)x)[i] = 7.0f, out[i] ="),
 }
+FATAL = ("  relu_kernel<<<", "  abort();\n  relu_kernel<<<")
 
 
-def load(forward, device, kernels):
+def grafted_subject(forward):
     init = "self.layer = nn.ReLU(); self.register_buffer('kept', torch.zeros(rows, columns))"
     problem = Problem("problem", problem_source(forward, init=init, sizes=SIZES))
     grafted = graft(problem, ["relu_plain"])
     sites = [(each.name, grafted.extensions[each.extension]) for each in grafted.sites if each.kernel == "relu_plain"]
-    return LoadedSubject(Subject(problem, grafted.solution), device, kernels), sites
+    return Subject(problem, grafted.solution), sites
+
+
+def load(forward, device, kernels):
+    subject, sites = grafted_subject(forward)
+    return LoadedSubject(subject, device, kernels), sites
 
 
 def swap_at(site, fault, device):
-    name, extension = site
-    assert FAULTS[fault][0] in extension.cuda
-    faulty = replace(extension, cuda=extension.cuda.replace(*FAULTS[fault]))
+    (name, extension), (old, new) = site, FAULTS.get(fault, fault)
+    assert old in extension.cuda
+    faulty = replace(extension, cuda=extension.cuda.replace(old, new))
     return Swap(extension, build(faulty, device.target), name)
 
 
@@ -64,6 +75,41 @@ def test_a_replayed_mutant_gives_what_a_whole_call_gives_whatever_ran_before(mod
     assert replayed == [facts(loaded._run_whole(TRIAL, each, 1e6)) for each in swaps]
     assert replayed[1] == facts(original) != replayed[0]
     assert replayed[3][-1]
+
+
+def test_an_input_that_pytorch_made_gets_its_bands_once_and_no_blame(device, kernels, monkeypatch):
+    if device.emulated:  # where all tensors have bands
+        monkeypatch.setattr(device, "lacks_bands", lambda tensor: tensor.shape == (70, 4) and not tensor.isnan().any())
+    loaded, (site,) = load("x.t().contiguous().flip(0).relu()", device, kernels)
+    original = loaded.run_original(replace(TRIAL, required=True, repeats=0))
+    assert original.comparisons[0].error_ulp == 0
+    for fault in ("wrong", "the same", "the same"):
+        cell = loaded.run_mutant(TRIAL, swap_at(site, fault, device), 1e6)
+        assert (facts(cell) == facts(original)) == (fault == "the same")
+        assert not cell.observation.stray_writes
+
+
+def test_a_gpus_bands_show_only_true_strays_even_within_a_solutions_scope(emulator, monkeypatch):
+    bands = Bands(torch.device("cpu"))
+    monkeypatch.setattr(emulator, "guarded_bytes", bands.allocate)
+    with Guarding(emulator):
+        copy = emulator.guarded_copy(torch.ones(5))
+    assert not bands.were_written()
+    bands.make_unwritten(copy.untyped_storage())
+    assert copy.isnan().all()
+    copy.as_strided([6], [1]).zero_()
+    assert bands.were_written()
+
+
+def test_a_mutant_that_ends_its_worker_costs_the_others_of_its_batch_nothing():
+    subject, (site,) = grafted_subject("x.relu()")
+    with contextlib.closing(Workers("cpu", 1)) as workers:
+        baseline = workers.emulator.baseline(subject, TRIAL)
+        swaps = [swap_at(site, each, workers) for each in ("wrong", FATAL, "the same")]
+        wrong, fatal, same = workers.emulator.cells(subject, TRIAL, swaps, baseline)
+    assert fatal.observation.device_lost
+    assert facts(same) == facts(baseline.cell) != facts(wrong)
+    assert not wrong.observation.error
 
 
 def test_nothing_runs_before_a_mutants_site_nor_after_it_if_its_output_is_the_originals(emulator):

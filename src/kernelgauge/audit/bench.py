@@ -105,12 +105,16 @@ class Bench(OracleService):
             length = measure_cost(subject.problem, trial.recipe.sizes).reduction_length if first else None
             return Baseline(None, bounds, loaded.run_original(trial), length)
 
-    def cell(self, subject: Subject, trial: Trial, swap: Swap, baseline_effort: float) -> Cell:
-        """One call of a mutant."""
-        loaded = self._load(subject)
+    def cells(self, subject: Subject, trial: Trial, swaps: list[Swap], baseline_effort: float) -> list[Cell]:
+        """One call of each mutant, up to one that loses the device."""
+        loaded, cells = self._load(subject), []
         with self._memory_blamed(subject.problem):
             loaded.warm_up(trial)
-            return loaded.run_mutant(trial, swap, baseline_effort)
+            for swap in swaps:
+                cells.append(loaded.run_mutant(trial, swap, baseline_effort))
+                if cells[-1].observation.device_lost:
+                    break
+        return cells
 
     def memory_bytes(self) -> int:
         return self._device.memory_bytes

@@ -80,16 +80,20 @@ class Benches:
                 worker.stop()
             return baseline
 
-    def cell(self, subject: Subject, trial: Trial, swap: Swap, baseline: Baseline) -> Cell:
-        effort = baseline.cell.observation.effort if baseline.cell else 0
-        with self.pool.worker() as worker:
-            try:
-                cell = worker.call("cell", Cell, subject, trial, swap, effort, timeout_s=_CELL_TIMEOUT_S)
-            except WorkerLost as lost:
-                return _lost(lost)
-            if cell.observation.device_lost:
-                worker.stop()
-            return cell
+    def cells(self, subject: Subject, trial: Trial, swaps: list[Swap], baseline: Baseline) -> list[Cell]:
+        """In order, and in one call unless one of them costs the worker."""
+        effort, cells = baseline.cell.observation.effort if baseline.cell else 0, list[Cell]()
+        at_once = len(swaps)
+        while rest := swaps[len(cells) :][:at_once]:
+            with self.pool.worker() as worker:
+                try:
+                    cells += worker.call("cells", list[Cell], subject, trial, rest, effort, timeout_s=_CELL_TIMEOUT_S)
+                except WorkerLost as lost:  # only a mutant that ran alone can be blamed
+                    cells, at_once = cells + [_lost(lost)] * (len(rest) == 1), 1
+                    continue
+                if cells[-1].observation.device_lost:
+                    worker.stop()
+        return cells
 
     def spot_check(self, subject: Subject, sizes: Sizes, swap: Swap | None) -> Observation:
         try:

@@ -35,6 +35,7 @@ class _Recorded:
     cell: Cell
     result: Any
     replay: Replay | None
+    last_read: tuple[str, int] | None = None  # the site that ran last, and the fingerprint of what it reads
 
 
 @dataclass
@@ -57,6 +58,7 @@ class LoadedSubject:
         self._kept: dict[bytes, _Kept] = {}
         self._mutants: dict[str, Module] = {}
         self._harmless: set[str] = set()
+        self._always_differs: dict[str, bool] = {}  # from the original's result, so far
         self._warm = self._grafted
         self._start_afresh()
 
@@ -80,7 +82,13 @@ class LoadedSubject:
             self._warm = True
 
     def run_original(self, trial: Trial) -> Cell:
-        return self._recorded(trial).cell if self._grafted else self._run_whole(trial, None, None)
+        if not self._grafted:
+            return self._run_whole(trial, None, None)
+        recorded = self._recorded(trial)
+        if recorded.replay and trial.required and trial.repeats is not None:
+            seen = recorded.replay.run_originals()
+            return Cell(seen) if seen.error or seen.stray_writes else recorded.cell
+        return recorded.cell
 
     def run_mutant(self, trial: Trial, swap: Swap, baseline_effort: float) -> Cell:
         """A write to the wrong buffer, or one that jumps a GPU's guard bands, could spoil every later cell. So a mutant
@@ -90,12 +98,15 @@ class LoadedSubject:
         replay = recorded.replay if recorded else None
         suspect = f"{swap.built.digest} {site} {trial.recipe.sizes}"
         watched = suspect not in self._harmless
-        read = replay.fingerprint_read(site) if replay and watched else None
         answers = kept.fingerprint if on_gpu and watched else None
         if recorded and replay:
-            changed, seen = replay.run(site, self._module(swap), baseline_effort)
+            if not recorded.last_read or recorded.last_read[0] != site:
+                recorded.last_read = (site, replay.fingerprint_read(site)) if watched else None
+            may_stop = not self._always_differs.get(suspect)
+            changed, seen = replay.run(site, self._module(swap), baseline_effort, may_stop=may_stop)
             unchanged = Cell(seen, recorded.cell.mismatch, recorded.cell.comparisons)
             cell = _judged(kept.case, recorded.result, seen) if changed or seen.error else unchanged
+            self._always_differs[suspect] = self._always_differs.get(suspect, True) and cell != unchanged
         else:
             cell = self._run_whole(trial, swap, baseline_effort)
         strayed = on_gpu and cell.observation.stray_writes
@@ -105,7 +116,7 @@ class LoadedSubject:
         # The library's mutants were screened at this very shape, so only one that strays may have jumped.
         if (strayed or (on_gpu and not replay)) and answers != kept.case.fingerprint():
             self._start_afresh()
-        elif replay and read != replay.fingerprint_read(site):
+        elif recorded and replay and recorded.last_read != (site, replay.fingerprint_read(site)):
             kept.recorded = None
             return self._run_whole(trial, swap, baseline_effort)
         elif not strayed:

@@ -31,9 +31,8 @@ class Models:
                 self._references.pop(self._reseeded, None)
                 self._originals.pop(self._reseeded, None)
                 self._reseeded = key
-            self._references[key] = Reference(
-                self._problem, recipe, self._device.torch_device, drawn_there=reseeded and self._grafted
-            )
+            drawn_there = self._grafted and (reseeded or recipe.other_weights)
+            self._references[key] = Reference(self._problem, recipe, self._device.torch_device, drawn_there=drawn_there)
         return self._references[key]
 
     def fresh(self, recipe: Recipe, mutant: Solution | None = None) -> torch.nn.Module:

@@ -96,7 +96,7 @@ class Planting:
     def _screen(self, baselines: list[Baseline], spot_check: bool, mutant: Mutant) -> Mutant:
         plan, subject, swap = self._matrix.plan, self._matrix.audited.subject, self._swap(mutant)
         seen = (  # lazily: the first shape often settles it
-            self._workers.emulator.cell(subject, screening_trial(sizes), swap, baseline).observation
+            self._workers.emulator.cells(subject, screening_trial(sizes), [swap], baseline)[0].observation
             for sizes, baseline in zip(plan.screens, baselines, strict=True)
         )
         first = next(seen, Observation())

@@ -22,7 +22,7 @@ from kernelgauge.oracle.kernels import Kernels
 from kernelgauge.oracle.legal import arguments_by_name
 from kernelgauge.problem.tracing import EagerDispatchMode, tensors_in
 
-_MOST_OF_MEMORY = 0.3  # every buffer of the call is kept, and the answer needs room too
+_MOST_OF_MEMORY = 0.75  # for every buffer of the call, and the answers that are held already
 _DEPENDS_ON_MORE = {torch.Tag.nondeterministic_seeded, torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}
 
 
@@ -76,7 +76,7 @@ class Recorder(EagerDispatchMode):
         self._runtime, self._device, self._kernels = runtime, device, kernels
         self._allocate, self._launch = device.guarded_bytes, runtime.launch
         self._unused: weakref.WeakSet[UntypedStorage] = weakref.WeakSet()
-        self._bytes_left = _MOST_OF_MEMORY * device.memory_bytes
+        self._bytes_left = _MOST_OF_MEMORY * device.memory_bytes - torch.cuda.memory_allocated()
         self.recording: Recording | None = Recording()
         self.own_launches = 0
 
@@ -123,17 +123,24 @@ class Recorder(EagerDispatchMode):
         return memory
 
     def _on_launch(self, entry: Entry, arguments: tuple[Any, ...]) -> None:
+        source = self._runtime.sources[entry.kernel]
+        outputs = _storages([arguments[i] for i in written_places(source)])
+        arguments = tuple(self._with_bands(each, outputs) for each in arguments) if self.recording else arguments
         with torch._C._DisableTorchDispatch():  # what its host code asks of PyTorch is part of the launch
             self._launch(entry, arguments)
         if self.recording:
-            source = self._runtime.sources[entry.kernel]
             module = self._runtime.load(source, entry.flags)
             with _unseen():
                 written = self._first_used(_storages(arguments))
-                written += [e for e in _storages([arguments[i] for i in written_places(source)]) if e not in written]
+                written += [each for each in outputs if each not in written]
                 fingerprint = self._kernels.fingerprint(written)
                 self.own_launches += len(written)
                 self._add(Launch(written, self._runtime.names.get(entry), module, _frozen(arguments), fingerprint))
+
+    def _with_bands(self, argument: Any, outputs: list[UntypedStorage]) -> Any:
+        """An input that PyTorch made is copied between bands in a step of its own, and not once for every mutant."""
+        bare = isinstance(argument, Tensor) and self._device.lacks_bands(argument)
+        return self._device.guarded_copy(argument) if bare and argument.untyped_storage() not in outputs else argument
 
     def _first_used(self, storages: list[UntypedStorage]) -> list[UntypedStorage]:
         """A buffer that is never used, such as one that a guarded copy replaces, is not kept."""

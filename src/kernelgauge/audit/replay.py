@@ -27,8 +27,13 @@ class Replay:
                 self._launches.setdefault(step.site, {})[index] = step
         self._right_up_to = len(self._steps)  # later buffers may hold what a mutant made of them
 
-    def run(self, site: str, mutant: Any, baseline_effort: float | None) -> tuple[bool, Observation]:
-        """Whether the recorded call's result now holds the mutant's. If not, the mutant's is the original's."""
+    def run(
+        self, site: str, mutant: Any, baseline_effort: float | None, *, may_stop: bool = True
+    ) -> tuple[bool, Observation]:
+        """Whether the recorded call's result now holds the mutant's. If not, the mutant's is the original's.
+
+        To learn whether it may stop at the site takes a pass over what was written there.
+        """
         launches = self._launches.get(site)
         if not launches:  # at these sizes, the model takes another path
             return False, Observation()
@@ -44,10 +49,11 @@ class Replay:
                     self._device.make_unwritten(step.written[0])
                 elif launch := launches.get(index):
                     self._launch(faulty, launch)
-                    differences.append(self._kernels.fingerprint(launch.written) - launch.fingerprint)
+                    if may_stop:
+                        differences.append(self._kernels.fingerprint(launch.written) != launch.fingerprint)
                 else:
                     self._redo([step])
-            changed = bool(torch.cat(differences).any())
+            changed = not may_stop or bool(torch.cat(differences).any())
             self._redo(self._steps[end:] if changed else [])
             return changed
 
@@ -55,6 +61,14 @@ class Replay:
         changed, seen = self._watch(work, self._steps[start:], baseline_effort, mutant)
         seen.launches = len(launches)
         return bool(changed), seen
+
+    def run_originals(self) -> Observation:
+        """Each site's own kernel, as if it were a mutant. What goes wrong then is ours, and proves no fault."""
+        for site, launches in sorted(self._launches.items(), key=lambda each: -min(each[1])):
+            seen = self.run(site, launches[min(launches)].module, None)[1] if site else Observation()
+            if seen.error or seen.stray_writes:
+                return seen
+        return Observation()
 
     def fingerprint_read(self, site: str) -> int:
         """Of what the site's launches only read. It holds from one mutant to the next, unless one of them strays."""

@@ -1,7 +1,7 @@
 """Fill the kill matrix, a trial at a time, so that each answer is computed once for all the mutants still alive."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from kernelgauge.analysis.witness import (
     DEFINITIONS,
@@ -26,6 +26,7 @@ from kernelgauge.run.store import RunWriter
 
 # A fault that this many small inputs show, and their full-size twins don't, belongs to the small shape.
 _SCOUTS_PAID = 3
+_AT_ONCE_ON_A_GPU = 32  # or it would wait for this process after every mutant
 
 
 class Search:
@@ -162,16 +163,22 @@ class Search:
     def _run(self, index: int, mutants: list[Mutant], *, confirming: bool) -> None:
         subject, baseline = self._matrix.audited.subject, self._matrix.baselines[index]
 
-        def attempt(mutant: Mutant) -> tuple[Mutant, list[Cell]]:
-            swap = swap_for(self._matrix, mutant, self._builds[mutant.id])
-            call = functools.partial(self._judge.cell, subject, self._trials[index], swap, baseline)
-            attempts = [*self._cells(mutant).get(index, []), call()]
-            if confirming and self._to_confirm(mutant, index, attempts):
-                attempts.append(call())
-            return mutant, attempts
+        def call(batch: list[Mutant]) -> Iterator[tuple[Mutant, Cell]]:
+            swaps = [swap_for(self._matrix, each, self._builds[each.id]) for each in batch]
+            return zip(batch, self._judge.cells(subject, self._trials[index], swaps, baseline), strict=True)
 
-        for mutant, attempts in self._judge.pool.each(attempt, mutants):
-            self._record(mutant, index, attempts)
+        def attempt(batch: list[Mutant]) -> list[tuple[Mutant, list[Cell]]]:
+            attempts = {each.id: [*self._cells(each).get(index, []), cell] for each, cell in call(batch)}
+            doubted = [each for each in batch if confirming and self._to_confirm(each, index, attempts[each.id])]
+            for each, cell in call(doubted) if doubted else ():
+                attempts[each.id].append(cell)
+            return [(each, attempts[each.id]) for each in batch]
+
+        # Later sites first: a mutant spoils the recorded call only from its own site on.
+        mutants, size = mutants[::-1], 1 if self._workers.setting.emulated else _AT_ONCE_ON_A_GPU
+        for batch in self._judge.pool.each(attempt, [mutants[at : at + size] for at in range(0, len(mutants), size)]):
+            for mutant, attempts in batch:
+                self._record(mutant, index, attempts)
 
     def _harms_gpu(self, cell: Cell) -> bool:
         return cell.observation.wild and not self._workers.setting.emulated

@@ -13,7 +13,7 @@ from kernelgauge.errors import KernelgaugeError, OutOfMemoryError
 from kernelgauge.run.records import Baseline, Cell, Subject, Trial
 from kernelgauge.worker.pool import Pool
 
-T = TypeVar("T", Baseline, Cell)
+T = TypeVar("T", Baseline, list[Cell])
 
 _HEADROOM = 1.2  # over the most that a subject has needed so far
 
@@ -52,8 +52,8 @@ class SharingBench(Benches):
     def baseline(self, subject: Subject, trial: Trial) -> Baseline:
         return self._with_memory(subject, trial, lambda: Benches.baseline(self, subject, trial))
 
-    def cell(self, subject: Subject, trial: Trial, swap: Swap, baseline: Baseline) -> Cell:
-        return self._with_memory(subject, trial, lambda: Benches.cell(self, subject, trial, swap, baseline))
+    def cells(self, subject: Subject, trial: Trial, swaps: list[Swap], baseline: Baseline) -> list[Cell]:
+        return self._with_memory(subject, trial, lambda: Benches.cells(self, subject, trial, swaps, baseline))
 
     def extensions(self, subject: Subject, trial: Trial) -> list[Extension]:
         self._hold(self._memory.total_bytes)
@@ -72,8 +72,8 @@ class SharingBench(Benches):
             if trial.recipe.sizes or not self._held_bytes:
                 self._hold(0 if trial.recipe.sizes else min(everything, self._needed_bytes or everything))
             found = call()
-            cell = found.cell if isinstance(found, Baseline) else found
-            if not (cell and cell.observation.out_of_memory):
+            cells = [found.cell] if isinstance(found, Baseline) else found
+            if not any(each and each.observation.out_of_memory for each in cells):
                 return found
         self._hold(0, unload=True)
         self._hold(everything)

@@ -2,24 +2,19 @@
 
 import contextlib
 import ctypes
-import itertools
 import time
-import weakref
-from collections import deque
 from collections.abc import Sequence
 
 import torch
 
 from kernelgauge.build.artifacts import Target
 from kernelgauge.devices import cuda_shared
-from kernelgauge.devices.base import Device, bytes_of
+from kernelgauge.devices.bands import Bands, lacks_bands
+from kernelgauge.devices.base import Device
 from kernelgauge.devices.cudart import LoadedImage
 from kernelgauge.devices.facts import Conditions, Observation
 from kernelgauge.devices.guarding import Guarding
 
-_WATCHED_BYTES = 2 * 2**20  # of each band
-_BAND_SHARE = 16  # a large buffer's bands go on, unwatched, so that a stray of a few rows meets mapped memory
-_FEWEST_WATCHED, _MOST_WATCHED, _MOST_WATCHED_BYTES = 4, 64, 2**33
 _DEADLINE_FACTOR = 16
 _DEADLINE_EXTRA_S = 0.25
 _FIRST_DEADLINE_S = 60.0
@@ -54,48 +49,18 @@ class Cuda(Device):
         super().__init__(torch.cuda.get_device_name(), _target(), torch.device("cuda", 0))
         set_precision(tf32=False)
         self.memory_bytes = torch.cuda.get_device_properties(0).total_memory
-        self._poison = True
-        # Of each guarded buffer, the length of a band in words, and what its watched part holds.
-        self._guards: weakref.WeakKeyDictionary[torch.UntypedStorage, tuple[int, int]] = weakref.WeakKeyDictionary()
-        self._bands: deque[tuple[torch.Tensor, int]] = deque()
-        self._written: list[torch.Tensor] = []
-        self._serials = itertools.count()
+        self._bands = Bands(self.torch_device)
         self._images: Sequence[LoadedImage] = ()
         self._started = 0.0
 
     def guarded_bytes(self, count: int) -> torch.Tensor:
-        band = max(_WATCHED_BYTES, count // _BAND_SHARE // 512 * 512)
-        memory = torch.empty(band + -(-count // 4) * 4 + band, dtype=torch.uint8, device=self.torch_device)
-        # A NaN in every float type, and not the same for all buffers, so that a copy from band to band shows.
-        self._guards[memory.untyped_storage()] = band // 4, -2 - next(self._serials) % 126 if self._poison else 0
-        self._fill(memory.view(torch.int32))
-        return memory[band : band + count]
+        return self._bands.allocate(count)
 
     def make_unwritten(self, storage: torch.UntypedStorage) -> None:
-        if storage in self._guards:
-            self._fill(bytes_of(storage).view(torch.int32))
-        else:
-            bytes_of(storage).fill_(0xFF if self._poison else 0)
-
-    def _fill(self, words: torch.Tensor) -> None:
-        (band, pattern), watched = self._guards[words.untyped_storage()], _WATCHED_BYTES // 4
-        words[band:-band].fill_(-1 if self._poison else 0)
-        both = words.as_strided((2, watched), (len(words) - 2 * band + watched, 1), band - watched)
-        self._bands.append((both.fill_(pattern), pattern))
-        # Watching a buffer keeps it alive, and a network makes thousands: the oldest are looked at now.
-        while len(self._bands) > _MOST_WATCHED or (len(self._bands) > _FEWEST_WATCHED and self._holds_too_much()):
-            self._look_at_oldest()
-
-    def _holds_too_much(self) -> bool:
-        return sum(band.untyped_storage().nbytes() for band, _ in self._bands) > _MOST_WATCHED_BYTES
-
-    def _look_at_oldest(self) -> None:
-        band, pattern = self._bands.popleft()
-        self._written.append((band != pattern).any())
+        self._bands.make_unwritten(storage)
 
     def lacks_bands(self, tensor: torch.Tensor) -> bool:
-        before = int(tensor.storage_offset()) * tensor.element_size()
-        return min(before, tensor.untyped_storage().nbytes() - before - tensor.nbytes) < _WATCHED_BYTES
+        return lacks_bands(tensor)
 
     def create_shared(self, size_bytes: int) -> tuple[int, torch.Tensor]:
         return cuda_shared.create(size_bytes)
@@ -107,8 +72,8 @@ class Cuda(Device):
         return Guarding(self)
 
     def begin(self, conditions: Conditions, baseline_effort: float | None, images: Sequence[LoadedImage]) -> None:
-        self._poison, self._images, self._serials = conditions.poison, images, itertools.count()
-        self._bands, self._written = deque(), []
+        self._images = images
+        self._bands.begin(poison=conditions.poison)
         allowed_s = _DEADLINE_EXTRA_S + _DEADLINE_FACTOR * baseline_effort if baseline_effort else _FIRST_DEADLINE_S
         values = ctypes.c_uint64(int(allowed_s * 1e9)), ctypes.c_uint(conditions.order)
         arguments = (ctypes.c_void_p * 2)(*map(ctypes.addressof, values))
@@ -130,7 +95,5 @@ class Cuda(Device):
             self.runtime.copy(ctypes.byref(state), address, size_bytes)
             if state.overdue:
                 observation.error, observation.wild = "it ran past its deadline", True
-        while self._bands:
-            self._look_at_oldest()
-        observation.stray_writes = bool(self._written and torch.stack(self._written).any())
+        observation.stray_writes = self._bands.were_written()
         return observation

@@ -9,7 +9,8 @@ Sizes = dict[str, int]
 Distribution = Literal["native", "uniform", "normal", "log_uniform"]
 # spikes: a few outliers. ties: a few distinct values. sparse: mostly zeros. needles: a handful of non-zeros.
 # thresholds: many values at and beside a few numbers. rising, falling: with a trend along the last axis.
-Structure = Literal["dense", "spikes", "ties", "sparse", "needles", "thresholds", "rising", "falling"]
+# graded: the first elements are a million times their size, and the last half are as drawn.
+Structure = Literal["dense", "spikes", "ties", "sparse", "needles", "thresholds", "rising", "falling", "graded"]
 
 
 class Recipe(Struct, frozen=True, omit_defaults=True):
