@@ -1,10 +1,10 @@
 """The study: KernelBench at its stated sizes, with the library's kernels, for every shipped protocol and for `cover`.
 
-python benchmarks/study.py KERNELBENCH_CHECKOUT --out RUN [--levels 1 2] [--seconds N]
+python benchmarks/study.py KERNELBENCH_CHECKOUT --out RUN [--levels 1 2] [--solutions FOLDER] [--seconds N]
 
 It is `kernelgauge audit --sample N --pairs 2 --by-site --protocol all --full-matrix`, with a profile. Problems go in
 the order of a hash of their names, so a run that is cut short is a fair sample. Repeat the command to resume: the
-profile, in RUN/profile.json, adds up.
+profile, in RUN/profile.json, adds up. With --few-protocols, it settles only those that every audit does.
 """
 
 import argparse
@@ -84,12 +84,16 @@ def main():
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--levels", type=int, nargs="+", default=[1, 2])
     parser.add_argument("--sample", type=int, default=SAMPLE)
+    parser.add_argument("--solutions", type=Path, help="audit these, and not the library's kernels")
+    parser.add_argument("--few-protocols", action="store_true")
     parser.add_argument("--seconds", type=int, default=0, help="stop after so long")
     parser.add_argument("--device", default="cuda", choices=["cuda", "cpu"])
     arguments = parser.parse_args()
-    subjects = find_subjects([arguments.checkout / f"KernelBench/level{each}" for each in arguments.levels], None)
+    levels = [arguments.checkout / f"KernelBench/level{each}" for each in arguments.levels]
+    subjects = find_subjects(levels, arguments.solutions)
     subjects.sort(key=lambda each: digest(each.problem.name.encode()))
-    faults, wanted = Faults(arguments.sample, PAIRS, by_site=True), Wanted(find_protocols(["all"]), full_matrix=True)
+    faults = Faults(arguments.sample, PAIRS, by_site=True)
+    wanted = Wanted() if arguments.few_protocols else Wanted(find_protocols(["all"]), full_matrix=True)
     options = Options(choose_device(arguments.device), usable_cores(), faults, wanted=wanted)
 
     profile = Profile(arguments.out / "profile.json")

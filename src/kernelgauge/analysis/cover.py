@@ -99,7 +99,8 @@ def _cover_problem(matrix: Matrix, most: int, witness: Definition, contract: Con
         for budget in range(1, most + 1) if kills.anchors else ():
             chosen, proved = choosing.exact(sets, kills.anchors, budget)
             covered.unproved |= set() if proved else {budget}
-            for method, each in (("exact", chosen), ("greedy", greedy[:budget])):
+            chosen = kills.filled(chosen, budget)
+            for method, each in (("exact", chosen), ("greedy", kills.filled(greedy, budget))):
                 covered.found[budget, f"{method} {split}"] = (choosing.covered(kills.sets, each) & scored).bit_count()
     if kills.anchors:
         covered.suite = msgspec.json.encode(_problem_suite(matrix, [kills.trials[index] for index in chosen]))
@@ -112,8 +113,10 @@ class _Kills:
     def __init__(self, matrix: Matrix, faults: list[Fault], witness: Definition, contract: Contract) -> None:
         candidates, trials = Candidates(matrix, witness, contract), matrix.plan.trials
         searched = [i for i, each in enumerate(trials) if each.searched and is_within(contract, each, matrix)]
-        # Candidates first, so that they win ties. Other trials hold the only known kills of some faults.
-        order = dict.fromkeys(candidates.dense + candidates.trials + searched)
+        # Ties go to the first, so those come first that are likeliest to catch a fault which the run lacks: mixed
+        # signs, then many kinds of stress in one input. The last trials hold the only known kills of some faults.
+        graded = [index for index in candidates.trials if trials[index].recipe.structure == "graded"]
+        order = dict.fromkeys(candidates.dense[::-1] + graded + candidates.trials + searched)
         self.trials = [index for index in order if is_valid(matrix.baselines.get(index), witness)]
         self.anchors = [place for place, index in enumerate(self.trials) if index in candidates.dense]
         sets = dict.fromkeys(self.trials, 0)
@@ -122,7 +125,12 @@ class _Kills:
                 if index in sets and fails(attempts[0], matrix.baselines[index], witness):
                     sets[index] |= 1 << bit
         self.sets = list(sets.values())
+        self._spares = [place for place, index in enumerate(self.trials) if index in graded]
         self.unknown_cells = sum(len(candidates.open_trials(each.mutant, each.pools)) for each in faults)
+
+    def filled(self, chosen: list[int], budget: int) -> list[int]:
+        """Room that the known faults don't need is for unknown ones."""
+        return list(dict.fromkeys(chosen + self._spares))[:budget]
 
 
 def _half(keys: Iterable[str]) -> int:

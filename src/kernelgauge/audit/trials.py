@@ -18,10 +18,9 @@ _OWN, _NORMAL, _NEGATIVE = Recipe(), Recipe("normal"), Recipe(scale=-1, offset=-
 _NEEDLES = Recipe("normal", structure="needles")
 _OTHER_WEIGHTS = Recipe("normal", other_weights=True, seed=1)
 # The first round: these, and the values that `check` uses.
-_FIRST = [
-    Recipe("normal", structure="thresholds"),
-    Recipe("normal", scale=1e5),  # past the range of fp16
-]
+_FIRST = [Recipe("normal", structure="thresholds")]
+# For a suite of two inputs, whose second must have another shape, other weights and large values all at once.
+_GRADED = [Recipe(each, structure="graded", seed=1) for each in ("native", "normal")]
 # The second round, for mutants that nothing has shown wrong.
 _DEEP = [
     Recipe("log_uniform"),
@@ -69,6 +68,8 @@ def plan_trials(
     for sizes in edges:
         at_edge = (_OWN, FORWARD_ORDER), (_NORMAL, REVERSE_ORDER), (_NEGATIVE, _SHUFFLED)
         plan.trials += [_strict(recipe, sizes, order) for recipe, order in at_edge]
+    for recipe in (replace(each, other_weights=has_weights) for each in _GRADED):
+        plan.trials += [_strict(recipe, sizes, REVERSE_ORDER) for sizes in edges]
     plan.flush()
 
     own_thresholds = [Recipe("normal", structure="thresholds", thresholds=constants)] * bool(constants)

@@ -13,7 +13,7 @@ _INPUTS = find_protocol("kernelgauge").inputs
 _KINDS = [
     each.kind for each in _INPUTS if (each.contract, each.order) == ("any", "natural") for _ in range(each.trials)
 ]
-_EDGE_KINDS = [each.kind for each in _INPUTS if each.shapes == "edges"]
+_GENERAL = [each for each in _INPUTS if each.contract == "general"]
 _MOST_ALTERED = 2
 
 
@@ -37,9 +37,15 @@ def stated_recipes(
 
 
 def general_recipes(random_source: random.Random, sizes: Sizes, shapes: Shapes) -> list[Recipe]:
-    other_weights = Recipe("normal", sizes=sizes, other_weights=True, weights_seed=fresh_seed(random_source))
-    recipes = [other_weights] * shapes.has_weights
-    recipes += [replace(kind, sizes=edge) for edge in shapes.edges for kind in _EDGE_KINDS]
+    """A shape at a time, and its other weights last, so that each model is made once."""
+    other = {"other_weights": True, "weights_seed": fresh_seed(random_source)}
+    places = [(sizes, "stated"), *((edge, "edges") for edge in shapes.edges)]
+    recipes = [
+        replace(each.kind, sizes=at, **(other if each.weights == "other" else {}))
+        for at, place in places
+        for each in _GENERAL
+        if each.shapes == place and (shapes.has_weights or each.weights != "other")
+    ]
     return [replace(recipe, seed=fresh_seed(random_source)) for recipe in recipes]
 
 
