@@ -74,9 +74,8 @@ def main():
         seconds = charge(matrix, time_launches(matrix.audited.subject, device))
         total_s += seconds
         print(f"{matrix.name:100} {seconds:6.2f} s", flush=True)
-    print(
-        f"{total_s:.0f} s for {len(chosen)} problems, and so {total_s * len(names) / len(chosen):.0f} s for {len(names)}"
-    )
+    estimate_s = total_s * len(names) / len(chosen)
+    print(f"{total_s:.0f} s for {len(chosen)} problems, and so {estimate_s:.0f} s for {len(names)}")
 
 
 if __name__ == "__main__":

@@ -1,10 +1,10 @@
 """How many of the labelled wrong solutions do the two-input suites catch?
 
-python benchmarks/realism.py KERNELBENCH_CHECKOUT FORKS [--suite FILE] [--device cpu]
+python benchmarks/realism.py KERNELBENCH_CHECKOUT FORKS [--suite FILE]
 
-FORKS holds a checkout of each repository of labels/wrong_solutions.csv, in a folder named after its owner. Each solution
-meets its suite's inputs and nothing else. It is first screened at their sizes, and if it faults there, no GPU runs it.
-With --device cpu it is only screened.
+FORKS holds a checkout of each repository of labels/wrong_solutions.csv, in a folder named after its owner.
+Each solution meets its suite's inputs and nothing else. It is screened on the emulator before each, and if it faults
+there, no GPU runs it.
 """
 
 import argparse
@@ -15,7 +15,7 @@ import json
 from pathlib import Path
 
 from kernelgauge.analysis.suite import SHIPPED, read_suite
-from kernelgauge.analysis.witness import fails
+from kernelgauge.analysis.witness import fails, failure
 from kernelgauge.audit.workers import Workers
 from kernelgauge.devices.choice import choose_device
 from kernelgauge.errors import KernelgaugeError
@@ -42,23 +42,23 @@ def faulted_for_its_authors(row, forks):
     return any(words in str(recorded) for words in FAULTED)
 
 
-def screen(subject, trials, workers):
-    """Why no GPU may run it. A launch that the GPU would refuse does it no harm."""
-    for trial in trials:
-        seen = workers.emulator.spot_check(subject, trial.recipe.sizes, None)
-        if seen.wild:
-            return "faults when screened", seen.error or "it strays far outside its memory"
-    return None
+def harms_a_gpu(subject, trial, workers):
+    """With no data at the stated size, where it has run on a GPU before. At a small one, it must run cleanly."""
+    if not trial.recipe.sizes:
+        seen = workers.emulator.spot_check(subject, {}, None)
+        return seen.wild and (seen.error or "it strays far outside its memory")
+    cell = workers.emulator.baseline(subject, trial).cell
+    return cell and (cell.observation.error or (cell.observation.wild and "it strays far outside its memory"))
 
 
 def judge(subject, trials, workers):
-    with workers.judge() as bench:
-        for place, trial in enumerate(trials):
+    for place, trial in enumerate(trials, 1):
+        if harm := harms_a_gpu(subject, trial, workers):
+            return f"input {place}, emulated", harm
+        with workers.judge() as bench:
             baseline = bench.baseline(subject, trial)
-            if baseline.cell and fails(baseline.cell, baseline, "measured"):
-                seen = baseline.cell.observation.error or baseline.cell.mismatch
-                loose = "also at 1e-2" if fails(baseline.cell, baseline, "paper") else "not at 1e-2"
-                return f"caught by input {place + 1}", seen or loose
+        if baseline.cell and (how := failure(baseline.cell, baseline.bounds)):
+            return f"input {place}" + ", not at 1e-2" * (not fails(baseline.cell, baseline, "paper")), how
     return "passes", ""
 
 
@@ -67,7 +67,6 @@ def main():
     parser.add_argument("checkout", type=Path)
     parser.add_argument("forks", type=Path)
     parser.add_argument("--suite", type=Path, default=SHIPPED)
-    parser.add_argument("--device", default="cuda", choices=["cuda", "cpu"])
     arguments = parser.parse_args()
     suite, counts = read_suite(arguments.suite), collections.Counter()
     with LABELS.open(newline="") as file:
@@ -78,16 +77,15 @@ def main():
         if not (inputs := suite.find(subject.problem, "general")):
             return "has no suite", ""
         trials = [Trial(each.recipe, each.conditions) for each in inputs]
-        if kept_off := screen(subject, trials, workers):
-            return kept_off
         if faulted_for_its_authors(row, arguments.forks):
-            return "not run", "it faulted on its authors' GPU"
+            harm = harms_a_gpu(subject, trials[0], workers)
+            return ("input 1, emulated", harm) if harm else ("not run", "it faulted on its authors' GPU")
         try:
-            return ("safe", "") if workers.setting.emulated else judge(subject, trials, workers)
+            return judge(subject, trials, workers)
         except KernelgaugeError as error:
             return "can't be run", str(error)
 
-    with contextlib.closing(Workers(choose_device(arguments.device), usable_cores())) as workers:
+    with contextlib.closing(Workers(choose_device("cuda"), usable_cores())) as workers:
         for row, (outcome, detail) in zip(rows, in_order(probe, rows, usable_cores()), strict=True):
             counts[row["label"], outcome] += 1
             names = (row["run"], row["level"], row["problem"], row["label"], row["rule_or_kind"])
