@@ -2,9 +2,10 @@
 
 python benchmarks/study.py KERNELBENCH_CHECKOUT --out RUN [--levels 1 2] [--solutions FOLDER] [--seconds N]
 
-It is `kernelgauge audit --sample N --pairs 2 --by-site --protocol all --full-matrix`, with a profile. Problems go in
-the order of a hash of their names, so a run that is cut short is a fair sample. Repeat the command to resume: the
-profile, in RUN/profile.json, adds up. With --few-protocols, it settles only those that every audit does.
+It is `kernelgauge audit --sample N --pairs 2 --by-site --protocol all` with a profile, and with those cells of
+--full-matrix that are small or on a dense input. With --few-protocols, it settles only the protocols that every audit
+does. Problems go in the order of a hash of their names, so a run that is cut short is a fair sample. Repeat the command
+to resume: the profile, in RUN/profile.json, adds up.
 """
 
 import argparse
@@ -28,7 +29,7 @@ from kernelgauge.devices.choice import choose_device
 from kernelgauge.worker.machine import usable_cores
 from kernelgauge.worker.process import Worker
 
-SAMPLE, PAIRS = 54, 2
+SAMPLE, PAIRS = 52, 2
 
 
 class Profile:
@@ -93,7 +94,7 @@ def main():
     subjects = find_subjects(levels, arguments.solutions)
     subjects.sort(key=lambda each: digest(each.problem.name.encode()))
     faults = Faults(arguments.sample, PAIRS, by_site=True)
-    wanted = Wanted() if arguments.few_protocols else Wanted(find_protocols(["all"]), full_matrix=True)
+    wanted = Wanted() if arguments.few_protocols else Wanted(find_protocols(["all"]), small_matrix=True)
     options = Options(choose_device(arguments.device), usable_cores(), faults, wanted=wanted)
 
     profile = Profile(arguments.out / "profile.json")

@@ -1,7 +1,9 @@
 """What runs inside an audit's workers. Each call names all that it needs, so any worker can take it."""
 
+import contextlib
 import functools
 import os
+from pathlib import Path
 
 import torch
 from msgspec.structs import replace
@@ -48,6 +50,8 @@ class Bench(OracleService):
         super().__init__(kind)
         if lanes:  # it compiles and screens for a GPU, whose own workers must never wait for a core
             os.nice(_NICENESS)
+            with contextlib.suppress(OSError):  # where each session is scheduled as a group, only this counts
+                Path("/proc/self/autogroup").write_text(str(_NICENESS))
             self._device.target = replace(self._device.target, lanes=lanes)
         triton_mutants.share_compiled_kernels()
         self._subjects: dict[Subject, LoadedSubject] = {}
@@ -111,7 +115,8 @@ class Bench(OracleService):
         with self._memory_blamed(subject.problem):
             loaded.warm_up(trial)
             for swap in swaps:
-                cells.append(loaded.run_mutant(trial, swap, baseline_effort))
+                with self._device.returning_local_memory():
+                    cells.append(loaded.run_mutant(trial, swap, baseline_effort))
                 if cells[-1].observation.device_lost:
                     break
         return cells

@@ -119,7 +119,7 @@ class LoadedSubject:
         elif recorded and replay and recorded.last_read != (site, replay.fingerprint_read(site)):
             kept.recorded = None
             return self._run_whole(trial, swap, baseline_effort)
-        elif not strayed:
+        elif not strayed and trial.conditions.poison:  # a stray zero shows in no band of zeros
             self._harmless.add(suspect)
         return cell
 

@@ -9,12 +9,15 @@ import torch
 from kernelgauge.devices.base import Device
 from kernelgauge.devices.solution import Solution
 from kernelgauge.oracle.reference import Reference
+from kernelgauge.problem.cost import measure_cost
 from kernelgauge.problem.dropout import without_dropout
 from kernelgauge.problem.instance import META, weights_seed
 from kernelgauge.problem.placement import Placement
 from kernelgauge.problem.recipe import Recipe
 from kernelgauge.problem.source import Problem
 from kernelgauge.problem.tracing import tensors_in
+
+_MOST_DRAWN_ON_THE_CPU = 2**24  # weights of a grafted model; a billion take ten seconds there
 
 
 class Models:
@@ -31,7 +34,7 @@ class Models:
                 self._references.pop(self._reseeded, None)
                 self._originals.pop(self._reseeded, None)
                 self._reseeded = key
-            drawn_there = self._grafted and (reseeded or recipe.other_weights)
+            drawn_there = self._grafted and (reseeded or recipe.other_weights or self._has_large_weights(recipe))
             self._references[key] = Reference(self._problem, recipe, self._device.torch_device, drawn_there=drawn_there)
         return self._references[key]
 
@@ -48,6 +51,9 @@ class Models:
         except Exception:  # it holds something that can't be copied, such as a stream
             del self._originals[key]
             return model
+
+    def _has_large_weights(self, recipe: Recipe) -> bool:
+        return not recipe.sizes and measure_cost(self._problem, {}).parameters > _MOST_DRAWN_ON_THE_CPU
 
     def _original(self, recipe: Recipe) -> torch.nn.Module:
         reference = self.reference(recipe)

@@ -15,6 +15,11 @@ from kernelgauge.run.store import RunWriter
 class Wanted:
     protocols: Sequence[Protocol] = ()  # besides those that every audit settles
     full_matrix: bool = False
+    small_matrix: bool = False  # the same, but at the stated size only for the dense inputs: the rest cost most
+
+    @property
+    def suites(self) -> bool:
+        return self.full_matrix or self.small_matrix
 
 
 class Needs:
@@ -28,7 +33,8 @@ class Needs:
         self.protocols: list[tuple[Contract, Applied]] = [
             (contract, each) for contract, each in applied if index is None or index in each.trials
         ]
-        self._suites = {each: Candidates(matrix, each, "general") for each in DEFINITIONS if wanted.full_matrix}
+        self._suites = {each: Candidates(matrix, each, "general") for each in DEFINITIONS if wanted.suites}
+        self._everywhere = wanted.full_matrix
 
     @property
     def trials(self) -> set[int]:
@@ -41,7 +47,7 @@ class Needs:
         needed = {i for contract, each in self.protocols if contract in contracts for i in each.open_trials(mutant)}
         for definition, candidates in self._suites.items():
             if (definition, "general") in pools:
-                needed.update(candidates.open_trials(mutant, pools))
+                needed.update(candidates.open_trials(mutant, pools if self._everywhere else ()))
         return {index for index in needed if self._trials[index].recipe.sizes not in mutant.wild_on}
 
 

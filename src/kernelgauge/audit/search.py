@@ -57,8 +57,14 @@ class Search:
         self._builds = builds
         mutants = [mutant for mutant in self._matrix.mutants if mutant.id in builds]
         self._pools = {mutant.id: witnesses_of(self._matrix, mutant) for mutant in mutants}
-        steps: list[tuple[Callable[[int, list[Mutant]], None], int]] = [(self._seek, i) for i in self._seeking_order()]
-        steps += [(functools.partial(self._settle, wanted), index) for index in self._settling_order(wanted)]
+        settle = functools.partial(self._settle, wanted)
+        steps: list[tuple[Callable[[int, list[Mutant]], None], int]] = []
+        for index in self._seeking_order():
+            trial = self._trials[index]
+            # Nearly every mutant needs a dense input in the end, and its answer is at hand now.
+            at_hand = trial.required and trial.conditions.poison and self._is_stated(index)
+            steps += [(self._seek, index), *[(settle, index)] * at_hand]
+        steps += [(settle, index) for index in self._settling_order(wanted)]
         for step, index in self._progress.track(self._matrix.name, "judging", len(steps), steps if mutants else []):
             sizes = self._trials[index].recipe.sizes
             step(index, [each for each in mutants if each.stage == "screened" and sizes not in each.wild_on])
@@ -85,7 +91,7 @@ class Search:
 
         order = sorted(Needs(self._matrix, wanted).trials, key=place)
         # What a suite needs is known only once a mutant has met every dense input.
-        return [index for index in order if self._trials[index].required and wanted.full_matrix] + order
+        return [index for index in order if self._trials[index].required and wanted.suites] + order
 
     def _seek(self, index: int, mutants: list[Mutant]) -> None:
         repeated_by = next((i for i, each in enumerate(self._trials) if each.repeats == index), None)

@@ -18,8 +18,8 @@ from kernelgauge.worker.process import ForkServer
 from kernelgauge.worker.server import Spawn
 
 _BENCH = "kernelgauge.audit.bench"
-_MOST_ON_A_GPU = 4  # more would only wait for each other's time slices
-_CORES_FOR_EACH = 4
+_MOST_ON_A_GPU = 5  # more would only wait for each other's time slices
+_CORES_FOR_EACH = 3
 _IDLE_BYTES = 2 * 2**30  # a worker's context, its weights and its small trials
 _LEAST_SHARE = 8  # times that
 

@@ -56,6 +56,10 @@ class Device(abc.ABC):
     def map_shared(self, descriptor: int, size_bytes: int) -> torch.Tensor:
         """As uint8. It is unmapped when the last tensor over it is gone."""
 
+    def returning_local_memory(self) -> contextlib.AbstractContextManager[None]:
+        """A kernel with large arrays for each thread makes a driver set gigabytes aside, which it would keep."""
+        return contextlib.nullcontext()
+
     def lacks_bands(self, tensor: torch.Tensor) -> bool:
         return False
 

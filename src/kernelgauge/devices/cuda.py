@@ -3,9 +3,10 @@
 import contextlib
 import ctypes
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import torch
+from cuda.bindings import driver
 
 from kernelgauge.build.artifacts import Target
 from kernelgauge.devices import cuda_shared
@@ -18,6 +19,7 @@ from kernelgauge.devices.guarding import Guarding
 _DEADLINE_FACTOR = 16
 _DEADLINE_EXTRA_S = 0.25
 _FIRST_DEADLINE_S = 60.0
+_HARMLESS_STACK_BYTES = 1024  # more for each thread: a quarter of a gigabyte in all
 
 
 class _Dim3(ctypes.Structure):
@@ -61,6 +63,17 @@ class Cuda(Device):
 
     def lacks_bands(self, tensor: torch.Tensor) -> bool:
         return lacks_bands(tensor)
+
+    @contextlib.contextmanager
+    def returning_local_memory(self) -> Iterator[None]:
+        if self.target.kind != "cuda":
+            yield
+            return
+        stack = driver.CUlimit.CU_LIMIT_STACK_SIZE
+        failed, before_bytes = driver.cuCtxGetLimit(stack)
+        yield
+        if not failed and (driver.cuCtxGetLimit(stack)[1] or 0) > before_bytes + _HARMLESS_STACK_BYTES:
+            driver.cuCtxSetLimit(stack, before_bytes)
 
     def create_shared(self, size_bytes: int) -> tuple[int, torch.Tensor]:
         return cuda_shared.create(size_bytes)
