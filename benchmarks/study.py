@@ -29,7 +29,7 @@ from kernelgauge.devices.choice import choose_device
 from kernelgauge.worker.machine import usable_cores
 from kernelgauge.worker.process import Worker
 
-SAMPLE, PAIRS = 52, 2
+SAMPLE, PAIRS = 53, 2
 
 
 class Profile:
