@@ -21,7 +21,8 @@ from kernelgauge.devices.choice import choose_device
 from kernelgauge.errors import KernelgaugeError
 from kernelgauge.problem.source import read_problem
 from kernelgauge.run.records import Subject, Trial
-from kernelgauge.worker.pool import in_order, usable_cores
+from kernelgauge.worker.machine import usable_cores
+from kernelgauge.worker.pool import in_order
 
 LABELS = Path(__file__).with_name("labels") / "wrong_solutions.csv"
 FAULTED = ("illegal memory access", "misaligned address", "launch failure", "illegal instruction")
