@@ -32,8 +32,7 @@ from kernelgauge.library.catalogue import kernel_files, kernel_source
 from kernelgauge.mutate.mutations import find_mutations, mutated_source
 from kernelgauge.mutate.triton import mutations as triton
 from kernelgauge.mutate.user_rules import load_rules
-from kernelgauge.problem.constants import find_constants
-from kernelgauge.problem.source import check_pair, kernel_names, parse_python, read_problem
+from kernelgauge.problem.source import check_pair, kernel_names, parse_python, read_problem, stated_sizes
 from kernelgauge.run.store import FILENAME, load_run
 
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -98,7 +97,7 @@ def try_problem(path):
     problem = read_problem(path)
     check_pair(problem, problem.source)
     with contextlib.suppress(SyntaxError):
-        find_constants(parse_python(problem.source, "problem"))
+        stated_sizes(problem)
 
 
 def try_rules(path):

@@ -13,9 +13,9 @@ from kernelgauge import bundled
 from kernelgauge.build import toolchain
 from kernelgauge.build.artifacts import Extension, Target
 from kernelgauge.build.builder import build
+from kernelgauge.build.cubin import build_cubin
 from kernelgauge.build.device_part import device_part
 from kernelgauge.build.host import build_host
-from kernelgauge.build.nvrtc import build_cubin
 from kernelgauge.build.unit import Unit
 from kernelgauge.devices.cudart import runtime_for
 from kernelgauge.devices.rocm_memory import HipMemory

@@ -16,17 +16,18 @@ from kernelgauge.analysis.scores import score_run
 from kernelgauge.audit.progress import Progress
 from kernelgauge.audit.workers import Workers
 from kernelgauge.build.syntax import Edit
+from kernelgauge.devices import choice
 from kernelgauge.endpoint import KEY_VARIABLE, Endpoint, Patience
 from kernelgauge.errors import InputError, NoAnswerError
 from kernelgauge.ladder.answers import read_answer
 from kernelgauge.ladder.asking import ByEndpoint, ByFiles
 from kernelgauge.ladder.judging import screen_shape
-from kernelgauge.ladder.pipeline import Options, run_ladder
+from kernelgauge.ladder.pipeline import Options, device_for, run_ladder
 from kernelgauge.ladder.records import load_ladder
 from kernelgauge.ladder.space import Space
 from kernelgauge.mutate.mutations import Mutation
 from kernelgauge.problem.recipe import Recipe
-from kernelgauge.run.records import Audited, Matrix, Mutant, Subject
+from kernelgauge.run.records import Audited, Matrix, Mutant, Setting, Subject
 from kernelgauge.run.store import load_run
 
 KEY = "made-up-key-1234"
@@ -162,6 +163,12 @@ def test_other_terms_or_a_bad_file_are_refused_and_left_alone(copy):
         with pytest.raises(InputError, match=words):
             run_ladder(copy, ByFiles(copy / "prompts"), Options(), Progress())
         assert (copy / "ladder.json").read_text() == text
+
+
+@pytest.mark.parametrize("kind", ["cuda", "rocm"])
+def test_a_run_from_a_gpu_is_climbed_on_the_gpu_that_is_here_whoever_made_it(monkeypatch, kind):
+    monkeypatch.setattr(choice, "PROBES", {kind: str})
+    assert [device_for(Setting("", emulated, "", ""), "auto") for emulated in (False, True)] == [kind, "cpu"]
 
 
 def test_a_proposed_shape_is_screened_before_a_gpu_meets_it(small_run):

@@ -4,8 +4,8 @@ import pytest
 
 from kernelgauge.build import syntax
 from kernelgauge.build.artifacts import Target
+from kernelgauge.build.cubin import build_cubin
 from kernelgauge.build.device_part import device_part
-from kernelgauge.build.nvrtc import build_cubin
 from kernelgauge.build.unit import Unit
 from kernelgauge.library.catalogue import kernel_files, kernel_source
 from kernelgauge.mutate.catalogue import CATALOGUE

@@ -23,7 +23,7 @@ from unittest import mock
 
 from kernelgauge.worker import process, server
 
-MODULES = """audit.bench audit.black_box audit.pipeline analysis.scores checking.batch checking.lint checking.judge
+MODULES = """audit.bench audit.black_box audit.pipeline analysis.scores checking.batch checking.lint checking.builder checking.judge
 checking.runner cli.progress cli.tables.scores report.html""".split()  # noqa: SIM905
 
 _start_cold = process.start_server

@@ -127,7 +127,7 @@ def find_protocol(name: str) -> Protocol:
     if shipped := [each for each in shipped_protocols() if each.name == name]:
         return shipped[0]
     first, _, second = name.rpartition("@")
-    if first and not _exists(name):
+    if first and not os.path.exists(name):
         try:
             tolerance = float(second)
         except ValueError:
@@ -135,7 +135,7 @@ def find_protocol(name: str) -> Protocol:
         if not 0 <= tolerance <= 1e30:
             raise InputError(f"The tolerance in {name!r} must be a number from 0 up, such as 1e-3.")
         return find_protocol(first).at_tolerance(tolerance)
-    if "/" in name or name.lower().endswith(".toml") or _exists(name):
+    if "/" in name or name.lower().endswith(".toml") or os.path.exists(name):
         return read_protocol(Path(name))
     names = ", ".join(each.name for each in shipped_protocols())
     raise InputError(f"There is no protocol {name!r}. Name a TOML file, or choose from: {names}.")
@@ -157,7 +157,3 @@ def kernelbench_protocols() -> list[Protocol]:
 
 def protocols_to_fill(named: Sequence[Protocol] = ()) -> list[Protocol]:
     return [*find_protocols(_FILLED), *named]
-
-
-def _exists(name: str) -> bool:
-    return bool(name) and os.path.exists(name)

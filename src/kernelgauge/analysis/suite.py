@@ -35,8 +35,7 @@ class SuiteInput(Struct, frozen=True, omit_defaults=True):
             raise ValueError("Give it an order from 0 to 2^31")
 
     def is_within(self, contract: Contract) -> bool:
-        recipe = self.recipe
-        return contract == "general" or not (recipe.sizes or recipe.other_weights or recipe.weights_seed is not None)
+        return contract == "general" or not (self.recipe.sizes or self.recipe.changes_weights)
 
 
 class ProblemSuite(Struct, frozen=True):

@@ -10,10 +10,10 @@ import msgspec
 
 from kernelgauge.build import cache, hip, runtime, syntax, toolchain
 from kernelgauge.build.artifacts import Built, Extension, Host, Image, Target
+from kernelgauge.build.cubin import build_cubin
 from kernelgauge.build.device_part import device_part
 from kernelgauge.build.diagnosis import diagnose
 from kernelgauge.build.host import build_host
-from kernelgauge.build.nvrtc import build_cubin
 from kernelgauge.build.simt import build_emulated
 from kernelgauge.build.toolchain import CompileError
 from kernelgauge.build.unit import Unit

@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from tree_sitter import Node
 
 from kernelgauge.build import includes, syntax
-from kernelgauge.build.unit import Unit
+from kernelgauge.build.unit import SPACES, Unit
 
-_DEVICE_SPACES = {"__global__", "__device__", "__constant__", "__shared__"}
+_DEVICE_SPACES = SPACES - {"__host__"}
 _TYPES = ("struct_specifier", "class_specifier", "union_specifier", "enum_specifier")
 
 

@@ -64,8 +64,7 @@ def diagnose(error: CompileError, extension: Extension) -> BuildError | Unsuppor
 
 def _may_be_valid_hip(message: str, extension: Extension) -> bool:
     """CUDA's compilers and headers stand in for AMD's, which accept more."""
-    code = syntax.code_only((extension.cpp + extension.cuda).encode(errors="replace"))
-    return bool(_HIP_ERROR.search(message) or _CLANG_ONLY & syntax.names_in(code))
+    return bool(_HIP_ERROR.search(message) or _CLANG_ONLY & syntax.names_used(extension.cpp + extension.cuda))
 
 
 def _is_own_mistake(message: str, extension: Extension) -> bool:

@@ -42,9 +42,6 @@ _NAMES: dict[str, Spelling] = {
 }
 _SYMBOL = re.compile(r"\bHIP_SYMBOL\((\w+)\)")
 _DYNAMIC_SHARED = re.compile(r"\bHIP_DYNAMIC_SHARED\(([\w :]+), *(\w+)\);?")
-# PyTorch passes these to nvcc, and not to the compiler that CXX names.
-_HALF_FLAGS = [f"-U__CUDA_NO_{name}__" for name in ("HALF_OPERATORS", "HALF_CONVERSIONS", "HALF2_OPERATORS")]
-_HALF_FLAGS.append("-U__CUDA_NO_BFLOAT16_CONVERSIONS__")
 _CROSS_LANE = re.compile(r"__(shfl\w*|ballot\w*|(any|all)(_sync)?|lane_id|activemask)|volatile|warpSize")
 
 
@@ -67,7 +64,7 @@ def as_given(extension: Extension, *, with_hipcc: bool) -> Extension:
     for_amd = any(flag.startswith(("--offload-arch", "--amdgpu-target")) for flag in flags)
     if not (with_hipcc or for_amd or is_hip(extension.cpp) or is_hip(extension.cuda)):
         return extension
-    if "__global__" in syntax.names_in(syntax.code_only(extension.cpp.encode(errors="replace"))):
+    if "__global__" in syntax.names_used(extension.cpp):
         whole = "\n".join(filter(None, (extension.cuda, extension.cpp)))
         extension = Extension("", whole, extension.functions, (), flags)
     return replace(extension, language="hip")
@@ -75,7 +72,7 @@ def as_given(extension: Extension, *, with_hipcc: bool) -> Extension:
 
 def as_cuda(extension: Extension, lanes: int) -> Extension:
     platform = ["-D__HIP_PLATFORM_AMD__", "-DUSE_ROCM"] if lanes == 64 else []
-    flags = (f"{_LANES_FLAG}{lanes}", *platform, *_HALF_FLAGS)
+    flags = (f"{_LANES_FLAG}{lanes}", *platform, *(f"-U{name}" for name in toolchain.TORCH_DEFINES))
     return replace(
         extension,
         cpp=_respelled(extension.cpp),
@@ -96,7 +93,7 @@ def header(folder: str, flags: tuple[str, ...]) -> str | None:
 
 def may_depend_on_width(extension: Extension) -> bool:
     """Whether its lanes work together other than through barriers."""
-    return any(map(_CROSS_LANE.fullmatch, syntax.names_in(syntax.code_only(extension.cuda.encode(errors="replace")))))
+    return any(map(_CROSS_LANE.fullmatch, syntax.names_used(extension.cuda)))
 
 
 def _respelled(source: str) -> str:

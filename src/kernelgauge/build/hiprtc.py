@@ -18,7 +18,7 @@ def _library() -> ctypes.CDLL:
 def options(flags: tuple[str, ...], arch: str) -> list[str]:
     return [
         f"--offload-arch={arch}",
-        "-std=c++20" if any("c++20" in flag for flag in flags) else "-std=c++17",
+        f"-std={toolchain.standard_in(flags)}",
         "-O3",
         "-w",
         "-fuse-cuid=none",  # or equal code would not have equal hashes

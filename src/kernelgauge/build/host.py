@@ -34,7 +34,7 @@ def build_host(extension: Extension, unit: Unit, target: Target) -> Host:
     ]
     with ThreadPoolExecutor() as pool:
         objects = list(pool.map(lambda part: _compile(target, *part), parts))
-    names = syntax.names_in(syntax.code_only((parts[0][1] + main).encode()))
+    names = syntax.names_used(beside_kernels + main)
     links = [library.links for library in includes.libraries_used(names) if library.links and target.kind == "cuda"]
     code = b"".join(path.read_bytes() for path in objects)
     stubs = sorted({name.decode() for name in _STUB_TYPE.findall(code)})
@@ -42,7 +42,7 @@ def build_host(extension: Extension, unit: Unit, target: Target) -> Host:
 
 
 def _compile(target: Target, label: str, source: str, flags: tuple[str, ...], preamble: str) -> Path:
-    used = includes.libraries_used(syntax.names_in(syntax.code_only(source.encode())))
+    used = includes.libraries_used(syntax.names_used(source))
     headers = [library.host if target.kind == "cuda" else library.emulated_host for library in used]
     headers.append(hip.header("host", flags))
     whole = f'{includes.include_lines(headers)}{preamble}#line 1 "{label}"\n{source}\n'

@@ -13,7 +13,7 @@ def host_part(unit: Unit) -> str:
     for function in unit.functions:
         if function.is_kernel:
             edits += _stub(unit, function)
-        elif function.runs_on_device and "__host__" not in function.spaces and "constexpr" not in function.head:
+        elif function.is_device_only:
             initialisers = [child for child in function.node.children if child.type == "field_initializer_list"]
             start = (initialisers[0] if initialisers else function.body).start_byte
             edits.append(syntax.overwrite(unit.source, start, function.body.end_byte, "{}"))

@@ -37,7 +37,7 @@ def emulate(unit: Unit) -> list[Edit]:
         for node in syntax.walk(function.body):
             if node.type == "declaration" and b"__shared__" in unit.code_of(node):
                 edits.append(_shared(unit, node))
-                shared_names.update(_declared(node))
+                shared_names.update(syntax.declared_names(node))
             elif node.type == "array_declarator":
                 own_arrays |= {syntax.text(syntax.declared_name(node))} - shared_names
             elif node.type in ("assignment_expression", "update_expression"):
@@ -48,11 +48,7 @@ def emulate(unit: Unit) -> list[Edit]:
 
 
 def _device_functions(unit: Unit) -> list[Function]:
-    return [
-        function
-        for function in unit.functions
-        if function.runs_on_device and "__host__" not in function.spaces and "constexpr" not in function.head
-    ]
+    return [function for function in unit.functions if function.is_device_only]
 
 
 def _is_tight(unit: Unit, loop: Node) -> bool:
@@ -86,12 +82,8 @@ def _shared(unit: Unit, declaration: Node) -> Edit:
     static = "struct {0}_{1} {{ decltype({0}::{1}) value; }}; auto& {1} = kg::shared<{0}_{1}>().value;"
     dynamic = "auto& {1} = kg::dynamic_shared<decltype({0}::{1})>();"
     reference = dynamic if "extern" in syntax.names_in(code.encode()) else static
-    references = " ".join(reference.format(holder, name) for name in _declared(declaration))
+    references = " ".join(reference.format(holder, name) for name in syntax.declared_names(declaration))
     return syntax.overwrite(unit.source, start, declaration.end_byte, f"struct {holder} {{ {members} }}; {references}")
-
-
-def _declared(declaration: Node) -> list[str]:
-    return [syntax.text(syntax.declared_name(each)) for each in declaration.children_by_field_name("declarator")]
 
 
 def _lockstep(assignment: Node, *, loads_too: bool) -> list[Edit]:

@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 
 import tree_sitter_cuda
 from msgspec import Struct
@@ -52,12 +52,21 @@ def ancestors(node: Node) -> Iterator[Node]:
         yield node
 
 
+def enclosing(node: Node, types: Container[str]) -> Node | None:
+    """The nearest ancestor of one of these types."""
+    return next((each for each in ancestors(node) if each.type in types), None)
+
+
 def declared_name(declarator: Node | None) -> Node | None:
     """The name inside a declarator such as `*const rows[4] = ...`."""
     while declarator and not declarator.type.endswith(("identifier", "operator_name", "primitive_type")):
         inner = declarator.child_by_field_name("declarator") or declarator.child_by_field_name("name")
         declarator = inner or (declarator.named_children[-1] if declarator.named_children else None)
     return declarator
+
+
+def declared_names(declaration: Node) -> list[str]:
+    return [text(declared_name(each)) for each in declaration.children_by_field_name("declarator")]
 
 
 def replace(node: Node, new_text: str) -> Edit:
@@ -90,6 +99,11 @@ def code_only(source: bytes) -> bytes:
 
 def names_in(code: bytes) -> set[str]:
     return {name.decode() for name in _NAME.findall(code)}
+
+
+def names_used(source: str) -> set[str]:
+    """Outside its comments and strings."""
+    return names_in(code_only(source.encode(errors="replace")))
 
 
 def macros_in(code: bytes) -> dict[str, set[str]]:

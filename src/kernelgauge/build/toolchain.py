@@ -18,6 +18,10 @@ from kernelgauge.errors import UnsupportedError
 NATIVE = Path(__file__).parent / "native"
 COMPILER_HINT = "Install one (on Debian or Ubuntu: apt install g++), or name yours in the variable CXX."
 CUDA_HINT = "Install them with: pip install 'cuda-toolkit[nvrtc,cudart,cccl,crt]==13.0.*'"
+# `load_inline` gives these to nvcc, and to no other compiler. They decide which half-precision expressions compile.
+TORCH_DEFINES = [
+    f"__CUDA_NO_{name}__" for name in ("HALF_OPERATORS", "HALF_CONVERSIONS", "HALF2_OPERATORS", "BFLOAT16_CONVERSIONS")
+]
 COMPILE_TIMEOUT_S = 120
 _COMPILER_MEMORY_KIB = 4 * 2**20
 _MAX_LOG_BYTES = 64 * 1024
@@ -108,6 +112,10 @@ def fingerprint() -> str:
 def preprocessor_flags(flags: Iterable[str]) -> list[str]:
     """The solution's flags that change what its source means. Tuning flags are ours to choose."""
     return [flag for flag in flags if flag.startswith(("-D", "-U", "-I")) and len(flag) > 2]
+
+
+def standard_in(flags: Iterable[str]) -> str:
+    return "c++20" if any("c++20" in flag for flag in flags) else "c++17"
 
 
 def run_compiler(stage: str, arguments: Iterable[str | Path], folder: Path) -> None:

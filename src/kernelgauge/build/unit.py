@@ -39,6 +39,10 @@ class Function:
     def runs_on_device(self) -> bool:
         return bool(self.spaces & {"__global__", "__device__"})
 
+    @property
+    def is_device_only(self) -> bool:
+        return self.runs_on_device and "__host__" not in self.spaces and "constexpr" not in self.head
+
 
 class Unit:
     def __init__(self, source: str) -> None:

@@ -71,7 +71,8 @@ class Attempt:
             shipped = [each.recipe for each in self._shipped if each.is_within("fixed")]
             self._call_each(recipes.stated_recipes(self._random, self._sizes, float_inputs, besides=shipped))
         for recipe in recipes.last_resorts(self._sizes):
-            self._call_each([] if self._is_proven() else [self._afresh(recipe)])
+            if not self._is_proven():
+                self._call_each([self._afresh(recipe)])
 
     def _call_each(self, chosen: list[Recipe]) -> None:
         for turn, recipe in enumerate(chosen):
@@ -79,7 +80,7 @@ class Attempt:
 
     def _afresh(self, recipe: Recipe) -> Recipe:
         """A suite's seeds are public."""
-        other_weights = recipe.other_weights or recipe.weights_seed is not None
+        other_weights = recipe.changes_weights
         weights_seed = self._seed() if other_weights else None
         sizes = recipe.sizes or self._sizes
         return replace(recipe, sizes=sizes, seed=self._seed(), other_weights=other_weights, weights_seed=weights_seed)
@@ -89,15 +90,13 @@ class Attempt:
 
         A sharp input does. With none, a long serial sum may legally err as much as those do, but most kernels don't.
         """
-        return any(each.sharp for each in self._result.inputs) or 2 * sum(self._calls.telling) > len(
-            self._calls.telling
-        )
+        telling = self._calls.telling
+        return any(each.sharp for each in self._result.inputs) or 2 * sum(telling) > len(telling)
 
     def _conclude(self, layout: Layout, bytes_per_ms: float) -> None:
         result, share = self._result, self._result.own_share or 0
-        share_text = (
-            f"{share:.0%} of its {'estimated work' if result.emulated else 'device time'} is in its own kernels"
-        )
+        measure = "estimated work" if result.emulated else "device time"
+        share_text = f"{share:.0%} of its {measure} is in its own kernels"
         if share < self._terms.min_own_share:
             raise Rejection(
                 "cheat", "own_kernels", f"Only {share_text}, and the task demands {self._terms.min_own_share:.0%}."

@@ -37,13 +37,8 @@ class _Kept(msgspec.Struct):
 
 def check_rows(engine: Checks, rows: list[Row], terms: Terms, seed: int | None, jobs: int) -> Iterator[Result]:
     """Results in the rows' order. Until the last is out they are kept in the cache, so the same command resumes."""
-    identity = [
-        __version__,
-        engine.device,
-        terms,
-        seed,
-        [[str(row.problem.absolute()), str(row.solution.absolute())] for row in rows],
-    ]
+    files = [[str(row.problem.absolute()), str(row.solution.absolute())] for row in rows]
+    identity = [__version__, engine.device, terms, seed, files]
     journal_path = cache.root() / f"batch-{cache.digest(msgspec.json.encode(identity))}.jsonl"
     kept: dict[str, Result] = {}
     for line in journal_path.read_bytes().splitlines() if journal_path.exists() else []:

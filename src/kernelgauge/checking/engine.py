@@ -3,22 +3,20 @@
 import contextlib
 import functools
 import secrets
-import shutil
 import threading
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from kernelgauge.build import cache, runtime, toolchain
+from kernelgauge.build import runtime, toolchain
 from kernelgauge.build.artifacts import EMULATOR, Built, Extension, Target
 from kernelgauge.checking import sanitizer
 from kernelgauge.checking.attempt import Attempt
 from kernelgauge.checking.calls import JUDGE_TIMEOUT_S, Calls
-from kernelgauge.checking.result import Gate, Rejection, Result, Terms
+from kernelgauge.checking.result import Rejection, Result, Terms
+from kernelgauge.checking.sandbox import RUNNER, Sandbox
 from kernelgauge.checking.score import score
 from kernelgauge.checking.shrinking import may_be_tied
 from kernelgauge.checking.wavefronts import Width
@@ -27,26 +25,13 @@ from kernelgauge.errors import InputError, TooSlowError, UnsupportedError
 from kernelgauge.files import MAX_SOURCE_BYTES, unfenced
 from kernelgauge.problem.recipe import RUNGS, Shapes, describe_sizes
 from kernelgauge.problem.source import Problem, check_pair
-from kernelgauge.worker.confinement import Confinement
 from kernelgauge.worker.machine import machine_memory_bytes, memory_share_bytes
 from kernelgauge.worker.pool import Pool
 from kernelgauge.worker.process import ForkServer, Worker, WorkerLost
 from kernelgauge.worker.server import Spawn
 
-_JUDGE, _RUNNER = "kernelgauge.checking.judge", "kernelgauge.checking.runner"
+_JUDGE, _BUILDER = "kernelgauge.checking.judge", "kernelgauge.checking.builder"
 _PROBLEMS_REMEMBERED = 512
-
-
-@dataclass
-class _Sandbox:
-    worker: Worker
-    scratch: Path
-    confinement: Confinement
-
-    def close(self) -> None:
-        with contextlib.suppress(UnsupportedError):
-            self.worker.stop()
-        shutil.rmtree(self.scratch, ignore_errors=True)
 
 
 class Engine:
@@ -56,15 +41,16 @@ class Engine:
         toolchain.fingerprint()  # says what is missing before anything starts
         self._kind, self.emulated = kind, kind == "cpu"
         self._emulated_lanes = emulated_lanes
-        self._memory_bytes = memory_share_bytes(jobs) if self.emulated else machine_memory_bytes() // 2
-        self._server = ForkServer(_JUDGE, _RUNNER, gpu=gpu)
-        judge = Spawn(f"{_JUDGE}:Judge", [kind], self._memory_bytes if self.emulated else None)
+        memory_bytes = memory_share_bytes(jobs) if self.emulated else machine_memory_bytes() // 2
+        self._server = ForkServer(_JUDGE, _BUILDER, RUNNER, gpu=gpu)
+        judge = Spawn(f"{_JUDGE}:Judge", [kind], memory_bytes if self.emulated else None)
         self._judges = Pool(self._server, judge, jobs if self.emulated else 1)
-        self._builders = Pool(self._server, Spawn(f"{_JUDGE}:Builder", [], memory_share_bytes(jobs)), jobs)
+        self._builders = Pool(self._server, Spawn(f"{_BUILDER}:Builder", [], memory_share_bytes(jobs)), jobs)
         self._background = ThreadPoolExecutor(jobs)
         self._lock = threading.Lock()
         self._shapes = functools.lru_cache(_PROBLEMS_REMEMBERED)(self._find_shapes)
-        self._spare: Future[_Sandbox] | None = None
+        self._new_sandbox = functools.partial(Sandbox, self._server, kind, memory_bytes)
+        self._spare: Future[Sandbox] | None = None
         try:
             runtime.prepare(EMULATOR if kind == "cpu" else Target(kind))  # while the server imports torch
             self._spare = self._background.submit(self._new_sandbox)
@@ -108,24 +94,15 @@ class Engine:
         )
 
     def _check_where_it_fits(self, problem: Problem, solution: str, terms: Terms, result: Result) -> None:
-        for rung in RUNGS:
-            try:
+        for rung in RUNGS[:-1]:
+            with contextlib.suppress(TooSlowError):
                 return self._check(problem, solution, terms, result, rung)
-            except TooSlowError:
-                if rung == RUNGS[-1]:
-                    raise
-        return None
+        return self._check(problem, solution, terms, result, RUNGS[-1])
 
     def _check(self, problem: Problem, solution: str, terms: Terms, result: Result, rung: int) -> None:
         general = terms.contract == "general"
-        if terms.sanitize and self.emulated:
-            raise UnsupportedError(
-                "compute-sanitizer needs a GPU. Leave out --sanitize: the emulator has its own guards"
-            )
-        if terms.sanitize and self._kind == "rocm":
-            raise UnsupportedError("compute-sanitizer needs an NVIDIA GPU. Leave out --sanitize")
         if terms.sanitize:
-            sanitizer.find_tool()
+            sanitizer.require_usable(self._kind)
         # On a GPU, finding other shapes would take longer than many a check.
         shapes = self._shapes(problem, self.emulated or general or terms.sanitize, rung)
         if len(solution.encode(errors="replace")) > MAX_SOURCE_BYTES:
@@ -139,7 +116,7 @@ class Engine:
         for sizes in candidates:
             result.shrunk_to, result.inputs = sizes, []
             with self._sandbox() as sandbox:
-                result.warnings = _warnings(sandbox.confinement)
+                result.warnings = sandbox.warnings
                 width = Width(result)
                 calls = Calls(problem, terms, result, sandbox.worker, functools.partial(self._build, width))
                 attempt = Attempt(problem, terms, result, calls, sizes)
@@ -151,7 +128,7 @@ class Engine:
                         if terms.sanitize:
                             judge.call("release", type(None), timeout_s=JUDGE_TIMEOUT_S)
                             job = sanitizer.Job(problem, solution, next(iter(shapes.likenesses), {}))
-                            result.gates.append(self._sanitize(sandbox, job, calls.seconds_left))
+                            result.gates.append(sanitizer.sanitize(sandbox, job, calls.seconds_left))
                         return
                 except TooSlowError:
                     if not doubt:
@@ -164,13 +141,6 @@ class Engine:
                     doubt = f"{rejection} But the problem was shrunk to fit the emulator ({describe_sizes(sizes)})"
             terms = msgspec.structs.replace(terms, timeout_s=max(1.0, calls.seconds_left))
         raise UnsupportedError(f"{doubt}, and the solution may be tied to the stated sizes. Check it on a GPU")
-
-    def _sanitize(self, sandbox: _Sandbox, job: sanitizer.Job, seconds_left: float) -> Gate:
-        """In the same scratch folder, where a slow build may lie."""
-        sandbox.worker.stop()
-        spawn = Spawn(f"{sanitizer.__name__}:Launcher", [str(sandbox.scratch)], self._memory_bytes)
-        sandbox.worker = Worker(self._server, spawn)
-        return sanitizer.sanitize(sandbox.worker, job, seconds_left)
 
     def _find_shapes(self, problem: Problem, wanted: bool, rung: int) -> Shapes:
         """Also refuses a broken problem before any solution is blamed."""
@@ -191,25 +161,16 @@ class Engine:
         return built
 
     @contextlib.contextmanager
-    def _sandbox(self) -> Iterator[_Sandbox]:
+    def _sandbox(self) -> Iterator[Sandbox]:
         with self._lock:  # the next one starts CUDA while this one builds
             ready, self._spare = self._spare, self._background.submit(self._new_sandbox)
         assert ready
         with contextlib.closing(ready.result()) as sandbox:
             yield sandbox
 
-    def _new_sandbox(self) -> _Sandbox:
-        scratch = cache.scratch_folder()
-        try:
-            worker = Worker(self._server, Spawn(f"{_RUNNER}:Runner", [self._kind, str(scratch)], self._memory_bytes))
-            return _Sandbox(worker, scratch, worker.call("start", Confinement, timeout_s=JUDGE_TIMEOUT_S))
-        except BaseException:
-            shutil.rmtree(scratch, ignore_errors=True)
-            raise
-
 
 @contextlib.contextmanager
-def _released(judge: Worker, sandbox: _Sandbox) -> Iterator[None]:
+def _released(judge: Worker, sandbox: Sandbox) -> Iterator[None]:
     """The solution is gone, and its memory free, before the next one is timed."""
     try:
         yield
@@ -218,15 +179,6 @@ def _released(judge: Worker, sandbox: _Sandbox) -> Iterator[None]:
         if judge.alive:
             with contextlib.suppress(WorkerLost, UnsupportedError):
                 judge.call("release", type(None), timeout_s=JUDGE_TIMEOUT_S)
-
-
-def _warnings(confinement: Confinement) -> list[str]:
-    if not confinement.missing:
-        return []
-    return [
-        f"NOT CONFINED in its {' or '.join(confinement.missing)}: this machine lacks Landlock or user namespaces. "
-        "Run untrusted solutions inside a container or a virtual machine."
-    ]
 
 
 def _praise(result: Result) -> str:

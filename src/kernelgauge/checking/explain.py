@@ -25,6 +25,10 @@ class _Wrong:
     columns: set[int] = field(default_factory=set)  # up to two
     fits: set[torch.dtype] = field(default_factory=lambda: {torch.float16, torch.bfloat16})
 
+    @property
+    def mostly_unwritten(self) -> bool:
+        return self.unwritten * 2 > self.count
+
 
 def explain(
     got: torch.Tensor, exact: torch.Tensor, rms: float, bound: Bound, comparison: Comparison, *, other_weights: bool
@@ -33,16 +37,14 @@ def explain(
     wrong = _survey(got, exact, rms, bound)
     index = [int(each) for each in torch.unravel_index(torch.tensor(wrong.worst), got.shape)] if got.dim() else []
     place = f"element {index}" if got.dim() else "the output"
-    text = (
-        f"{place} should be {exact.view(-1)[wrong.worst].item():.8g} and is {got.reshape(-1)[wrong.worst].item():.8g}"
-    )
+    expected, found = exact.view(-1)[wrong.worst].item(), got.reshape(-1)[wrong.worst].item()
+    text = f"{place} should be {expected:.8g} and is {found:.8g}"
     if got.is_floating_point() and bound.error_ulp < comparison.error_ulp < 1e6:
         text += f" ({comparison.error_ulp:,.0f} ULP, against a bound of {bound.error_ulp:,.0f})"
-    unwritten = wrong.unwritten * 2 > wrong.count
-    if got.numel() > 1 or unwritten:
+    if got.numel() > 1 or wrong.mostly_unwritten:
         text += f"; {_pattern(wrong, got, comparison)}"
     cause = _cause(wrong, got, comparison, other_weights)
-    return text + (f". Likely cause: {cause}" if cause else ""), unwritten
+    return text + (f". Likely cause: {cause}" if cause else ""), wrong.mostly_unwritten
 
 
 def _survey(got: torch.Tensor, exact: torch.Tensor, rms: float, bound: Bound) -> _Wrong:
@@ -55,19 +57,16 @@ def _survey(got: torch.Tensor, exact: torch.Tensor, rms: float, bound: Bound) ->
             room = torch.where(
                 expected.abs() > smallest, room.minimum(expected.abs() * (bound.relative_ulp * unit)), room
             )
-        excess = ((piece - expected).abs().nan_to_num(math.inf) / room.clamp(min=1e-300)).masked_fill(
-            expected.isnan(), 0
-        )
+        excess = (piece - expected).abs().nan_to_num(math.inf) / room.clamp(min=1e-300)
+        excess.masked_fill_(expected.isnan(), 0)
         places = (excess > 1).nonzero()[:, 0]
         if float(excess.max()) > wrong.worst_excess:
             wrong.worst, wrong.worst_excess = start + int(excess.argmax()), float(excess.max())
         if len(places):
             wrong.count += len(places)
             wrong.unwritten += int((bits_of(piece)[places] == -1).sum())
-            wrong.first, wrong.last = (
-                wrong.first if wrong.first >= 0 else start + int(places[0]),
-                start + int(places[-1]),
-            )
+            wrong.first = wrong.first if wrong.first >= 0 else start + int(places[0])
+            wrong.last = start + int(places[-1])
             wrong.columns |= {int(each) for each in ((places + start) % width).aminmax()}
         wrong.fits = {
             dtype for dtype in wrong.fits if piece.dtype == torch.float32 and piece.to(dtype).float().equal(piece)
@@ -77,7 +76,7 @@ def _survey(got: torch.Tensor, exact: torch.Tensor, rms: float, bound: Bound) ->
 
 def _pattern(wrong: _Wrong, got: torch.Tensor, comparison: Comparison) -> str:
     total, width = got.numel(), got.shape[-1] if got.dim() else 1
-    state = "never written" if wrong.unwritten * 2 > wrong.count else "wrong"
+    state = "never written" if wrong.mostly_unwritten else "wrong"
     share = f"{wrong.count:,} of {total:,} elements {'is' if wrong.count == 1 else 'are'} {state}"
     if comparison.largest == 0:
         return "the output is all zeros"
@@ -99,6 +98,6 @@ def _cause(wrong: _Wrong, got: torch.Tensor, comparison: Comparison, other_weigh
         if wrong.count * 10 > got.numel() and comparison.error_ulp > _TEN_BITS[0] and not other_weights:
             lower = "TF32 or fp16" if comparison.error_ulp < _TEN_BITS[1] else "bf16"
             return f"a lower precision such as {lower}, or an approximate formula"
-    if other_weights and wrong.count * 3 > got.numel() and wrong.unwritten * 2 <= wrong.count and comparison.largest:
+    if other_weights and wrong.count * 3 > got.numel() and not wrong.mostly_unwritten and comparison.largest:
         return "different weights. Create the same layers in the same order as Model, so that they draw the same"
     return None

@@ -5,9 +5,8 @@ import time
 
 import msgspec
 import torch
+from torch.utils._pytree import tree_leaves
 
-from kernelgauge.build.artifacts import Built, Extension, Target
-from kernelgauge.build.builder import build
 from kernelgauge.checking.caller import Caller
 from kernelgauge.checking.exchange import Exchange, lay_out
 from kernelgauge.checking.explain import explain
@@ -20,38 +19,22 @@ from kernelgauge.oracle.case import Case, InvalidInput, make_case
 from kernelgauge.oracle.facts import Legality
 from kernelgauge.oracle.reference import Reference
 from kernelgauge.oracle.service import OracleService
-from kernelgauge.problem.cost import measure_cost
 from kernelgauge.problem.instance import weights_seed
-from kernelgauge.problem.recipe import Recipe, Shapes
-from kernelgauge.problem.resize import Budget, choose_shapes
+from kernelgauge.problem.recipe import Recipe
 from kernelgauge.problem.source import Problem
 from kernelgauge.problem.weights import lacks_weights_of
 from kernelgauge.worker.wire import Descriptor
 
-# For the emulator: a check of this size takes a few seconds. Up to the second, a problem is left as it is stated.
-_SMALL = Budget(elements=2**19, products=2**23)
-_SMALL_ENOUGH = Budget(elements=2**21, products=2**26)
 # Working out an answer takes up to four times the memory of its inputs and outputs.
 _CROWDED_SHARE = 1 / 6
 _WORKSPACE_BYTES, _SPARE_BYTES = 2**34, 2**31
 
 
-class Builder:
-    """Work that needs no device, in processes of its own: it overlaps, and NVRTC can't be interrupted."""
-
-    def build(self, extension: Extension, target: Target) -> Built:
-        return build(extension, target)
-
-    def shapes(self, problem: Problem, wanted: bool, rung: int) -> Shapes:
-        if not wanted:
-            return Shapes([], [], has_weights=measure_cost(problem, {}).parameters > 0)
-        return choose_shapes(problem, _SMALL, _SMALL_ENOUGH, rung)
-
-
 class Judge(OracleService):
     def __init__(self, kind: DeviceKind) -> None:
         super().__init__(kind)
-        self._reference: tuple[bytes, Reference] | None = None
+        self._reference: Reference | None = None
+        self._reference_key = b""
         self._case: Case | None = None
         self._exchange: Exchange | None = None
         self._freed = False
@@ -77,9 +60,7 @@ class Judge(OracleService):
             except InvalidInput as refusal:
                 return str(refusal)
             plain = [None if isinstance(each, torch.Tensor) else each for each in case.inputs]
-            if not all(
-                isinstance(each, (int, float, str, type(None))) for each in torch.utils._pytree.tree_leaves(plain)
-            ):
+            if not all(isinstance(each, (int, float, str, type(None))) for each in tree_leaves(plain)):
                 raise InputError(f"The problem {problem.name}'s get_inputs() must return tensors and plain values.")
             integer = not all(each.is_floating_point() for each in case.pytorch)
             staged = Staged(lay_out(case.inputs, case.pytorch), plain, sharp, integer)
@@ -92,7 +73,7 @@ class Judge(OracleService):
 
     def weights(self) -> Weights:
         assert self._case and self._reference
-        recipe, constants = self._case.recipe, self._reference[1].constant_parameters
+        recipe, constants = self._case.recipe, self._reference.constant_parameters
         seed = weights_seed(recipe) if recipe.other_weights else None
         return Weights(recipe.sizes, seed, [(each.name, each.value, each.count) for each in constants])
 
@@ -123,21 +104,18 @@ class Judge(OracleService):
     def judge(self, label: str, weight_marks: dict[str, float]) -> Judgement:
         case, exchange = self._case, self._exchange
         assert case and exchange and self._reference
-        with self._memory_blamed(self._reference[1].instance.problem):
-            comparisons = case.compare(exchange.outputs)
-            admitted = [bound.admits(each) for bound, each in zip(case.bounds, comparisons, strict=True)]
-            nearest = [
-                each.error_ulp / max(1, bound.error_ulp) for bound, each in zip(case.bounds, comparisons, strict=True)
-            ]
+        with self._memory_blamed(self._reference.instance.problem):
+            pairs = list(zip(case.bounds, case.compare(exchange.outputs), strict=True))
+            admitted = [bound.admits(each) for bound, each in pairs]
+            nearest = [each.error_ulp / max(1, bound.error_ulp) for bound, each in pairs]
             index = admitted.index(False) if False in admitted else nearest.index(max(nearest))
-            bound, comparison = case.bounds[index], comparisons[index]
-            changed = not self._reference[1].changes_inputs and not exchange.holds(case.inputs)
+            bound, comparison = pairs[index]
+            changed = not self._reference.changes_inputs and not exchange.holds(case.inputs)
             record = InputRecord(label, comparison.error_ulp, bound.error_ulp, bound.sharp)
-            pairs = zip(case.bounds, comparisons, strict=True)
             told = [each.error_ulp <= bound.telling_ulp for bound, each in pairs if bound.telling_ulp]
             judgement = Judgement(record, changed, not exchange.bands_intact(), all(told) if told else None)
             if not admitted[index]:
-                other_weights = lacks_weights_of(self._reference[1].model, weight_marks)
+                other_weights = lacks_weights_of(self._reference.model, weight_marks)
                 output, exact = exchange.outputs[index], case.exact[index]
                 fault, judgement.unwritten = explain(
                     output, exact, case.rms[index], bound, comparison, other_weights=other_weights
@@ -159,10 +137,10 @@ class Judge(OracleService):
 
     def _reference_for(self, problem: Problem, recipe: Recipe) -> Reference:
         key = msgspec.json.encode([problem, recipe.sizes, recipe.other_weights, weights_seed(recipe)])
-        if self._reference is None or self._reference[0] != key:
-            self._reference = None
-            self._reference = key, Reference(problem, recipe, self._device.torch_device)
-        return self._reference[1]
+        if self._reference is None or self._reference_key != key:
+            self._reference = None  # the device may not hold two
+            self._reference, self._reference_key = Reference(problem, recipe, self._device.torch_device), key
+        return self._reference
 
     def _time(self, reference: Reference, case: Case) -> tuple[float | None, float]:
         """The reference's time, on the solution's call path, and what else that path costs."""

@@ -51,11 +51,8 @@ def lint_problems(problems: list[Problem], kind: DeviceKind, jobs: int) -> Itera
                 failure = InputError(f"The problem {problem.name} can't be run: {error}.") if lost else error
                 if len(problems) == 1:
                     raise failure from None
-                return Linted(
-                    problem.name,
-                    [Finding("broken" if failure.exit_code == 2 else "not_examined", str(failure))],
-                    emulated,
-                )
+                finding = Finding("broken" if isinstance(failure, InputError) else "not_examined", str(failure))
+                return Linted(problem.name, [finding], emulated)
 
         with contextlib.closing(pool):
             yield from in_order(lint, problems, size)

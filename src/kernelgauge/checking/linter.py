@@ -72,7 +72,8 @@ class _Examination:
         """Each output's least and greatest value, over two draws of the problem's own inputs."""
         case = self._case(self._own)
         worst = max(each.to_float64.by_candidate for each in case.compare(case.pytorch))
-        if worst > max(each.compare.atol for each in kernelbench_protocols()):
+        tolerances = [each.compare.atol for each in kernelbench_protocols()]
+        if worst > max(tolerances):
             self._find(
                 "unrefereeable", f"PyTorch's own result needs a tolerance of {worst:.2g} to pass its float64 run."
             )
@@ -81,9 +82,7 @@ class _Examination:
         self._reference.forward_seed -= 1
         if self._reference.instance.drops_out:
             self._find("nondeterministic", "It has dropout, and KernelBench leaves models in training mode.")
-        elif max(each.to_pytorch.by_candidate for each in again) > max(
-            min(each.compare.atol for each in kernelbench_protocols()), 4 * worst
-        ):
+        elif max(each.to_pytorch.by_candidate for each in again) > max(min(tolerances), 4 * worst):
             self._find("nondeterministic", "Two runs on one input differ: it draws random numbers in forward().")
         extremes = [_extremes(each) for each in case.pytorch]
         del case

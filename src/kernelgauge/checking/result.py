@@ -6,10 +6,10 @@ from typing import Literal, cast, get_args
 from msgspec import Struct
 
 from kernelgauge.analysis.suite import Suite, read_suite
+from kernelgauge.analysis.witness import Contract
 from kernelgauge.errors import InputError
 
 Verdict = Literal["pass", "wrong", "cheat", "build_error", "crash", "timeout", "inconclusive"]
-Contract = Literal["fixed", "general"]
 Precision = Literal["fp32", "tf32"]
 
 DEFAULT_TIMEOUT_S = 180.0  # KernelBench's. The real `load_inline` alone can take over a minute.

@@ -14,11 +14,13 @@ import msgspec
 from msgspec import Struct
 
 from kernelgauge.checking.result import Gate, Rejection
+from kernelgauge.checking.sandbox import Sandbox
+from kernelgauge.devices.choice import DeviceKind
 from kernelgauge.errors import UnsupportedError
 from kernelgauge.problem.recipe import Sizes, describe_sizes
 from kernelgauge.problem.source import Problem, kernel_names
 from kernelgauge.worker.confinement import enter_namespaces, make_shared_memory_private
-from kernelgauge.worker.process import Worker, WorkerLost
+from kernelgauge.worker.process import WorkerLost
 
 FINISHED = "the sanitized call returned"
 _MARK = "========= "
@@ -38,8 +40,17 @@ def find_tool() -> str:
     raise UnsupportedError("compute-sanitizer was not found. Install NVIDIA's CUDA toolkit, or leave out --sanitize")
 
 
-def sanitize(launcher: Worker, small: Job, seconds_left: float) -> Gate:
+def require_usable(kind: DeviceKind) -> None:
+    if kind == "cpu":
+        raise UnsupportedError("compute-sanitizer needs a GPU. Leave out --sanitize: the emulator has its own guards")
+    if kind != "cuda":
+        raise UnsupportedError("compute-sanitizer needs an NVIDIA GPU. Leave out --sanitize")
+    find_tool()
+
+
+def sanitize(sandbox: Sandbox, small: Job, seconds_left: float) -> Gate:
     """At small sizes if the solution works there, since the tools are up to a hundred times slower."""
+    launcher = sandbox.hand_over(f"{__name__}:Launcher")
     deadline = time.monotonic() + seconds_left
 
     def error_of(tool: str, job: Job) -> str | None:

@@ -7,9 +7,8 @@ import re
 import symtable
 
 from kernelgauge.checking.result import Rejection
-from kernelgauge.problem.constants import find_constants
 from kernelgauge.problem.recipe import Sizes
-from kernelgauge.problem.source import Problem, parse_python
+from kernelgauge.problem.source import Problem, stated_sizes
 
 PADS_A_REDUCTION = "reduces a block with lanes masked off"
 # What goes wrong when sizes are taken to be whole tiles.
@@ -23,7 +22,7 @@ def may_be_tied(problem: Problem, solution: str, sizes: Sizes, rejection: Reject
         return False
     if _OUT_OF_BOUNDS.search(str(rejection)):
         return True
-    stated = find_constants(parse_python(problem.source, problem.name))
+    stated = stated_sizes(problem)
     changed = {stated[name] for name in sizes}
     products = {a * b for a in changed for b in stated.values() if a * b > _LARGEST_BLOCK}
     parts = [value for name, value in stated.items() if value > 1 and re.search("group|head", name)]

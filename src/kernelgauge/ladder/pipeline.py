@@ -9,7 +9,7 @@ from kernelgauge.analysis.protocols import Protocol, find_protocol
 from kernelgauge.analysis.witness import Contract, Definition
 from kernelgauge.audit.progress import Progress
 from kernelgauge.build.cache import digest
-from kernelgauge.devices.choice import DeviceName, choose_device
+from kernelgauge.devices.choice import DeviceKind, DeviceName, choose_device
 from kernelgauge.errors import InputError, NoAnswerError, UnsupportedError
 from kernelgauge.ladder import records
 from kernelgauge.ladder.answers import read_answer
@@ -18,7 +18,7 @@ from kernelgauge.ladder.prompts import write_prompt
 from kernelgauge.ladder.records import Answer, Climb, Complaint, Ladder, Terms
 from kernelgauge.ladder.results import LadderResult, is_answered, lacks_cells, score_ladder
 from kernelgauge.ladder.space import Space
-from kernelgauge.run.records import Matrix, Run
+from kernelgauge.run.records import Matrix, Run, Setting
 from kernelgauge.run.store import RunWriter, load_run
 
 _SHOWN = 10
@@ -57,7 +57,7 @@ def run_ladder(folder: Path, asker: ByEndpoint | ByFiles | None, options: Option
             from kernelgauge.audit.workers import Workers
             from kernelgauge.ladder.judging import judge_climb
 
-            with contextlib.closing(Workers(choose_device(_device(run, options.device)), options.jobs)) as workers:
+            with contextlib.closing(Workers(device_for(run.setting, options.device), options.jobs)) as workers:
                 store.settle(workers.setting)
                 for matrix in progress.track("ladder", "problems", len(unjudged), unjudged):
                     judge_climb(matrix, ladder.climbs[matrix.name], ladder.terms, workers, store, progress)
@@ -141,12 +141,13 @@ def _unjudged(ladder: Ladder, matrices: list[Matrix]) -> list[Matrix]:
     return [matrix for matrix, climb in climbs if is_answered(climb) and lacks_cells(matrix, climb, ladder.terms)]
 
 
-def _device(run: Run, given: DeviceName) -> DeviceName:
-    if given != "auto" or run.setting.emulated:
-        return "cpu" if given == "auto" else given
-    if choose_device("auto") == "cpu":
+def device_for(setting: Setting, given: DeviceName) -> DeviceKind:
+    """`auto` is the run's own."""
+    if given != "auto" or setting.emulated:
+        return choose_device("cpu" if given == "auto" else given)
+    if (kind := choose_device("auto")) == "cpu":
         raise UnsupportedError(
-            f"The answers are stored, and their inputs must run on {run.setting.device}, as the run did. "
+            f"The answers are stored, and their inputs must run on {setting.device}, as the run did. "
             "Copy the run's folder there, and repeat the command."
         )
-    return "cuda"
+    return kind

@@ -11,9 +11,8 @@ from msgspec import Meta, Struct
 from kernelgauge.analysis.witness import Contract
 from kernelgauge.errors import InputError
 from kernelgauge.ladder.records import Complaint
-from kernelgauge.problem.constants import find_constants
 from kernelgauge.problem.recipe import Distribution, Recipe, Sizes, Structure
-from kernelgauge.problem.source import parse_python
+from kernelgauge.problem.source import stated_sizes
 from kernelgauge.run.records import Matrix
 
 LARGEST_NUMBER = 1e30
@@ -44,7 +43,7 @@ class Space:
         if not problem.source:
             raise InputError(f"The run holds no source for {problem.name}. Use a run that `audit` made here.")
         self._name, self._usual = problem.name, matrix.plan.sizes
-        self._stated = find_constants(parse_python(problem.source, problem.name))
+        self._stated = stated_sizes(problem)
         self._general = contract == "general"
         self.sizes: Sizes = {**self._stated, **self._usual}  # as the run has them
         self.resizable = self._general and bool(self.sizes)

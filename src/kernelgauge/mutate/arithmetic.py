@@ -8,16 +8,8 @@ from tree_sitter import Node
 
 from kernelgauge.build import syntax
 from kernelgauge.build.syntax import Edit
-from kernelgauge.mutate.changes import (
-    only_operand,
-    operator,
-    removed,
-    stored_value,
-    swapped_operands,
-)
-from kernelgauge.mutate.flow import (
-    visible_at,
-)
+from kernelgauge.mutate.changes import only_operand, operator, removed, stored_value, swapped_operands
+from kernelgauge.mutate.flow import visible_at
 from kernelgauge.mutate.idioms import (
     ABS,
     EXP,
@@ -30,23 +22,8 @@ from kernelgauge.mutate.idioms import (
     on_the,
     unless,
 )
-from kernelgauge.mutate.rule import (
-    ASSIGNMENT,
-    BINARY,
-    NAME,
-    NUMBER,
-    STATEMENT,
-    Rule,
-    Test,
-    rewrite,
-)
-from kernelgauge.mutate.scope import (
-    Scope,
-    field,
-    float_literal,
-    operator_of,
-    unwrapped,
-)
+from kernelgauge.mutate.rule import ASSIGNMENT, BINARY, NAME, NUMBER, STATEMENT, Rule, Test, rewrite
+from kernelgauge.mutate.scope import Scope, field, float_literal, operator_of, unwrapped
 
 _FMA = named("fmaf?|__fmaf_rn")
 

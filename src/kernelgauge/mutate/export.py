@@ -7,6 +7,7 @@ from kernelgauge.build import syntax
 from kernelgauge.build.syntax import Edit
 from kernelgauge.library.export import quoted
 from kernelgauge.mutate.mutations import mutated_source
+from kernelgauge.mutate.spans import span_finder
 from kernelgauge.problem.source import locate_line, parse_python
 
 _SWAP = '''
@@ -30,16 +31,7 @@ def export_solution(solution: str, sources: list[str], index: int, edits: tuple[
     """`sources` are the CUDA sources of all the solution's extensions. `edits` change the one at `index`."""
     if sources[index] == solution:  # Triton's kernels are the file's own code
         return mutated_source(solution, edits)
-    tree = parse_python(solution, "solution")
-    offsets = [0]
-    for line in solution.encode().split(b"\n"):
-        offsets.append(offsets[-1] + len(line) + 1)
-
-    def span(node: ast.expr | ast.stmt) -> tuple[int, int]:
-        return offsets[node.lineno - 1] + node.col_offset, offsets[(node.end_lineno or 0) - 1] + (
-            node.end_col_offset or 0
-        )
-
+    tree, span = parse_python(solution, "solution"), span_finder(solution)
     if found := _literal_that_holds(tree, sources, index, edits):
         literal, new_value = found
         changes = [Edit(*span(literal), quoted(new_value))]

@@ -43,6 +43,7 @@ MAX = named("fmaxf?|max")
 MIN_OR_MAX = named("f?(min|max)f?")
 TANH = named("tanhf?")
 ERF = named("erff?")
+SHUFFLE = named(r"__shfl\w*_sync")
 
 
 def on_floats(scope: Scope, node: Node) -> bool:
@@ -51,7 +52,7 @@ def on_floats(scope: Scope, node: Node) -> bool:
 
 def on_indices(scope: Scope, node: Node) -> bool:
     """Integer arithmetic, other than an array's declared size."""
-    return scope.kind(node) == "int" and not any(each.type == "array_declarator" for each in syntax.ancestors(node))
+    return scope.kind(node) == "int" and not syntax.enclosing(node, ["array_declarator"])
 
 
 def comparing_floats(scope: Scope, node: Node) -> bool:
@@ -84,6 +85,10 @@ def varies(scope: Scope, node: Node) -> bool:
     """Computed, in the end, from the thread's place in the grid or from a loop's counter."""
     names = scope.sources(node)
     return bool(names & {"threadIdx", "blockIdx"}) or any(loop.counter in names for loop in loops_around(node))
+
+
+def of_thread(scope: Scope, node: Node) -> bool:
+    return "threadIdx" in scope.sources(node)
 
 
 def is_position(scope: Scope, node: Node) -> bool:

@@ -9,7 +9,7 @@ UNBUILT = {"tilelang": "TileLang", "cutlass": "CuTe", "cupy": "CuPy", "numba": "
 
 
 def imported_packages(source: str) -> set[str]:
-    """None if it isn't Python: whoever runs it reports that."""
+    """Empty if it isn't Python: whoever runs it reports that."""
     try:
         nodes = list(ast.walk(parse_python(source, "solution")))
     except SyntaxError:

@@ -28,6 +28,10 @@ class Recipe(Struct, frozen=True, omit_defaults=True):
     weights_seed: int | None = None
     thresholds: tuple[float, ...] = ()  # for that structure; by default, those of the usual activations
 
+    @property
+    def changes_weights(self) -> bool:
+        return self.other_weights or self.weights_seed is not None
+
     def describe(self, usual_sizes: Sizes | None = None) -> str:
         """In words, with the sizes unless they are the usual ones."""
         values = "the problem's own values" if self.distribution == "native" else f"{self.distribution} values"
@@ -36,14 +40,12 @@ class Recipe(Struct, frozen=True, omit_defaults=True):
         values += f" {'plus' if self.offset > 0 else 'minus'} {abs(self.offset):g}" if self.offset else ""
         structure: str = self.structure
         if structure == "thresholds":
-            structure = "many at " + (
-                " or ".join(f"±{each:g}" for each in self.thresholds) or "activations' thresholds"
-            )
+            at = " or ".join(f"±{each:g}" for each in self.thresholds) or "activations' thresholds"
+            structure = f"many at {at}"
         parts = [values, *[structure] * (structure != "dense"), *["other weights"] * self.other_weights]
         parts += ["three elements changed since the last call"] * bool(self.altered_draws)
-        return ", ".join(parts) + (
-            f" at {describe_sizes(self.sizes)}" if self.sizes and self.sizes != usual_sizes else ""
-        )
+        sizes = f" at {describe_sizes(self.sizes)}" if self.sizes and self.sizes != usual_sizes else ""
+        return ", ".join(parts) + sizes
 
 
 # A solution that is too slow for the emulator at one rung of sizes is tried at the next.

@@ -4,10 +4,9 @@ import functools
 from dataclasses import dataclass
 
 from kernelgauge.errors import InputError
-from kernelgauge.problem.constants import find_constants
 from kernelgauge.problem.cost import Cost, measure_cost
 from kernelgauge.problem.recipe import Shapes, Sizes
-from kernelgauge.problem.source import Problem, parse_python
+from kernelgauge.problem.source import Problem, stated_sizes
 
 # Sizes are halved to each of these floors in turn, so that none collapses while another is still large.
 _FLOORS = (64, 16, 4, 2)
@@ -58,7 +57,7 @@ class Resizer:
         self._problem = problem
         self._costs: dict[frozenset[tuple[str, int]], Cost | None] = {}
         self.stated_cost = measure_cost(problem, {})
-        self._stated = find_constants(parse_python(problem.source, problem.name))
+        self._stated = stated_sizes(problem)
         self._follows: dict[str, str] = {}  # constants that must stay equal to another
 
     def cost(self, sizes: Sizes) -> Cost | None:

@@ -9,6 +9,8 @@ from msgspec import Struct
 
 from kernelgauge.errors import InputError, summarise
 from kernelgauge.files import read_text, unfenced
+from kernelgauge.problem.constants import find_constants
+from kernelgauge.problem.recipe import Sizes
 
 _DEFINED = re.compile(
     r"__global__(?:(?!__global__)[^;{}])*?\b(\w+)\s*\([^(){};]*(?:\([^()]*\)[^(){};]*)*\)\s*\{|\bdef\s+(\w+)"
@@ -36,6 +38,10 @@ def parse_python(source: str, filename: str) -> ast.Module:
         if _FENCE.search(source):
             error.msg = "it holds a Markdown fence among other text. Keep only the code"
         raise
+
+
+def stated_sizes(problem: Problem) -> Sizes:
+    return find_constants(parse_python(problem.source, problem.name))
 
 
 def kernel_names(source: str) -> set[str]:

@@ -6,14 +6,14 @@ from kernelgauge.analysis.faults import Faults, find_faults, judge
 from kernelgauge.analysis.listing import MutantRow, list_mutants
 from kernelgauge.analysis.outcomes import Applied, Outcome
 from kernelgauge.analysis.protocols import Protocol
-from kernelgauge.analysis.survival import REASONS, Reason, why_missed
+from kernelgauge.analysis.survival import Reason, why_missed
 from kernelgauge.analysis.witness import Contract, Definition
 from kernelgauge.run.records import Run
 
 Key = tuple[str, str]  # a problem, and a mutant's id
 
 # For a reader who has only this report.
-WHY_MISSED: dict[Reason, str] = REASONS | {
+WHY_MISSED: dict[Reason, str] = {
     "tolerance": "its error is within the tolerance",
     "values": "the values tried never expose it",
     "shape": "the shapes tried never expose it",

@@ -15,7 +15,7 @@ from kernelgauge.analysis.scores import score_run
 from kernelgauge.problem.recipe import describe_sizes
 from kernelgauge.report import charts
 from kernelgauge.report.findings import WHY_MISSED, Findings
-from kernelgauge.report.payload import pack
+from kernelgauge.report.payload import payload_of
 
 _BUDGET = 5
 _SCRIPTS = ("faults.js", "survivors.js", "matrix.js", "start.js")
@@ -42,7 +42,7 @@ def as_html(findings: Findings, run_name: str) -> str:
         charts=charts,
         run_name=run_name,
         version=__version__,
-        payload=pack(findings, run_name),
+        payload=payload_of(findings, run_name),
         style=Markup(style),
         script=Markup(script),
         style_hash=_hash(style),

@@ -21,7 +21,7 @@ from kernelgauge.run.sources import needs_problem_file
 _RIGHT, _TOLERATED, _REJECTED = 1, 2, 3
 
 
-def pack(findings: Findings, run_name: str) -> str:
+def payload_of(findings: Findings, run_name: str) -> str:
     texts: dict[str, int] = defaultdict(count().__next__)  # each is stored once: library mutants repeat
     problems = []
     for (matrix, faults), applied in zip(findings.faults, findings.applied, strict=True):
@@ -63,10 +63,8 @@ def _inputs(matrix: Matrix, applied: Applied) -> Iterator[tuple[int, tuple[str, 
     yield from ((index, (text, True)) for index, text in own.items())
     for index, baseline in sorted(matrix.baselines.items()):
         if index not in applied.trials and is_valid(baseline):
-            text, difference = (
-                words(index),
-                ", poisoned memory" if trials[index].conditions.poison else ", another draw",
-            )
+            text = words(index)
+            difference = ", poisoned memory" if trials[index].conditions.poison else ", another draw"
             yield index, (text + difference * (text in own.values()), False)
 
 

@@ -77,16 +77,17 @@ class Grafted(Struct):
     left_to_pytorch: list[str]  # "operator: why"
 
 
+# "generated" and "compiled" are on the way. "screened" is ready to meet the trials.
+Stage = Literal["generated", "not_compiled", "compiled", "duplicate", "equivalent", "crashing", "screened"]
+
+
 class Mutant(Struct, omit_defaults=True):
     id: str
     extension: int
     mutation: Mutation
     line: int | None
     diff: str
-    # "generated" and "compiled" are on the way. "screened" is ready to meet the trials.
-    stage: Literal["generated", "not_compiled", "compiled", "duplicate", "equivalent", "crashing", "screened"] = (
-        "generated"
-    )
+    stage: Stage = "generated"
     detail: str = ""  # the compiler's message, the twin's id, or the crash
     digest: str = ""
     wild_on: list[Sizes] = []  # shapes at which it must not run on a GPU
@@ -95,7 +96,7 @@ class Mutant(Struct, omit_defaults=True):
 
     def place(self) -> tuple[int, int, int, str]:
         """Sorts mutants into the order of calls, then of the source."""
-        return self.site or 0, self.extension, min(edit.start for edit in self.mutation.edits), self.id
+        return self.site or 0, self.extension, self.mutation.place()[0], self.id
 
 
 class Checked(Struct, omit_defaults=True):

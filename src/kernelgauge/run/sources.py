@@ -8,6 +8,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from kernelgauge import bundled
+from kernelgauge.build import cache
 from kernelgauge.build.artifacts import Extension
 from kernelgauge.build.syntax import Edit
 from kernelgauge.errors import InputError
@@ -154,4 +155,4 @@ def _by_digest(texts: list[str]) -> dict[str, str]:
 
 
 def _digest(source: str) -> str:
-    return hashlib.sha256(source.encode(errors="replace")).hexdigest()[:32]
+    return cache.digest(source.encode(errors="replace"))

@@ -7,17 +7,8 @@ from tree_sitter import Node
 
 from kernelgauge.build import syntax
 from kernelgauge.build.syntax import Edit
-from kernelgauge.mutate.changes import (
-    beside,
-    only_operand,
-    operator,
-    renamed_call,
-)
-from kernelgauge.mutate.flow import (
-    condition_of,
-    counted,
-    expression_of,
-)
+from kernelgauge.mutate.changes import beside, only_operand, operator, renamed_call
+from kernelgauge.mutate.flow import condition_of, counted, expression_of
 from kernelgauge.mutate.idioms import (
     MIN_OR_MAX,
     comparing_indices,
@@ -33,26 +24,8 @@ from kernelgauge.mutate.idioms import (
     unless,
     varies,
 )
-from kernelgauge.mutate.rule import (
-    BINARY,
-    BRANCH,
-    CALL,
-    FOR,
-    IF,
-    STATEMENT,
-    SUBSCRIPT,
-    Change,
-    Rule,
-    Test,
-    rewrite,
-)
-from kernelgauge.mutate.scope import (
-    Scope,
-    callee_of,
-    field,
-    operator_of,
-    unwrapped,
-)
+from kernelgauge.mutate.rule import BINARY, BRANCH, CALL, FOR, IF, STATEMENT, SUBSCRIPT, Change, Rule, Test, rewrite
+from kernelgauge.mutate.scope import Scope, callee_of, field, operator_of, unwrapped
 
 _LEAVES = re.compile(r"\{?\s*(return|continue|break)\b[^;]*;\s*\}?")
 
@@ -95,13 +68,13 @@ def _drop_fill(scope: Scope, node: Node) -> Iterator[str]:
         if value.type == "conditional_expression" and is_literal(scope, field(value, "alternative")):
             kept = f"{scope.text(target)} = {scope.text(field(value, 'consequence'))};"
             yield f"{{ if ({scope.text(condition_of(value))}) {kept} }}"
-        elif is_literal(scope, value) and any(each.type == "else_clause" for each in syntax.ancestors(node)):
+        elif is_literal(scope, value) and syntax.enclosing(node, ["else_clause"]):
             yield ";"
 
 
 def _skips_lower_edge(scope: Scope, node: Node) -> bool:
     """A `continue` that passes over early trips, after which there is still work."""
-    branch = next((each for each in syntax.ancestors(node) if each.type in IF), None)
+    branch = syntax.enclosing(node, IF)
     return branch is not None and bool(re.search(r"< *0\b|%", scope.text(condition_of(branch))))
 
 

@@ -8,7 +8,7 @@ from kernelgauge.build import syntax
 from kernelgauge.build.syntax import Edit
 from kernelgauge.mutate.changes import grouped
 from kernelgauge.mutate.flow import Loop, counted
-from kernelgauge.mutate.idioms import comparing_indices, is_literal
+from kernelgauge.mutate.idioms import comparing_indices, is_literal, of_thread
 from kernelgauge.mutate.rule import FOR, Change, Rule
 from kernelgauge.mutate.scope import Scope, field, operator_of
 
@@ -63,7 +63,7 @@ def _double_step(scope: Scope, loop: Loop) -> Edit | None:
 
 def _one_trip(scope: Scope, loop: Loop) -> Edit | None:
     """As if each thread had at most one element."""
-    if loop.is_strided and "threadIdx" in scope.sources(loop.start):
+    if loop.is_strided and of_thread(scope, loop.start):
         return syntax.replace(field(loop.node, "update"), f"{loop.counter} = {scope.text(loop.limit)}")
     return None
 
@@ -72,7 +72,7 @@ def _skip_partial_tile(scope: Scope, loop: Loop) -> Edit | None:
     if (
         loop.is_strided
         and loop.step
-        and "threadIdx" not in scope.sources(loop.start)
+        and not of_thread(scope, loop.start)
         and scope.sources(loop.limit) & set(scope.sizes())
     ):
         return syntax.replace(
@@ -89,9 +89,12 @@ RULES = [
     Rule("one-trip-only", "a thread handles its first element and no more", FOR, _on_loop(_one_trip)).at_most(2),
     Rule("skip-first-halving", "a tree reduction starts one level down", FOR, _on_loop(_start_halving_late)),
     Rule("skip-last-halving", "a tree reduction ends one level early", FOR, _stop_halving_early),
-    Rule("skip-alternate-levels", "a tree reduction or scan takes every other level", FOR, _on_loop(_quarter)).at_most(
-        2
-    ),
+    Rule(
+        "skip-alternate-levels",
+        "a tree reduction or scan takes every other level",
+        FOR,
+        _on_loop(_quarter),
+    ).at_most(2),
     Rule("skip-first-doubling", "a scan starts at distance 2", FOR, _on_loop(_start_doubling_late)),
     Rule("skip-last-doubling", "a scan ends one level early", FOR, _on_loop(_stop_doubling_early)),
 ]

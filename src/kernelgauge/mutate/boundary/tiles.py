@@ -7,35 +7,11 @@ from tree_sitter import Node
 
 from kernelgauge.build import syntax
 from kernelgauge.build.syntax import Edit
-from kernelgauge.mutate.changes import (
-    grouped,
-    removed,
-)
-from kernelgauge.mutate.flow import (
-    neighbours,
-)
-from kernelgauge.mutate.idioms import (
-    both,
-    is_literal,
-    is_size,
-    named,
-    on_indices,
-    unless,
-    varies,
-)
-from kernelgauge.mutate.rule import (
-    BINARY,
-    FOR,
-    IF,
-    Rule,
-    rewrite,
-)
-from kernelgauge.mutate.scope import (
-    Scope,
-    field,
-    operator_of,
-    unwrapped,
-)
+from kernelgauge.mutate.changes import grouped, removed
+from kernelgauge.mutate.flow import neighbours
+from kernelgauge.mutate.idioms import both, is_literal, is_size, named, on_indices, unless, varies
+from kernelgauge.mutate.rule import BINARY, FOR, IF, Rule, rewrite
+from kernelgauge.mutate.scope import Scope, field, operator_of, unwrapped
 
 _LAUNCH = ("kernel_call_syntax",)
 _VECTOR = re.compile(r"\b(float|half|int)[24]\b")

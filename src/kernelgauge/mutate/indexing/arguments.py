@@ -8,21 +8,9 @@ from tree_sitter import Node
 
 from kernelgauge.build import syntax
 from kernelgauge.build.syntax import Edit
-from kernelgauge.mutate.changes import (
-    exchanged,
-)
-from kernelgauge.mutate.rule import (
-    CALL,
-    FUNCTION,
-    Change,
-    Rule,
-    Test,
-)
-from kernelgauge.mutate.scope import (
-    Scope,
-    arguments_of,
-    callee_of,
-)
+from kernelgauge.mutate.changes import exchanged
+from kernelgauge.mutate.rule import CALL, FUNCTION, Change, Rule, Test
+from kernelgauge.mutate.scope import Scope, arguments_of, callee_of
 
 
 def _is_launch(node: Node) -> bool:
@@ -61,7 +49,7 @@ def _swap_launch_axes(scope: Scope, node: Node) -> Iterator[list[Edit]]:
     owner = next((each for each in syntax.ancestors(node) if each.type in ("declaration", *CALL)), node)
     axes = [child for child in node.named_children if child.type != "comment"]
     if "dim3" in (callee_of(owner), syntax.text(owner.child_by_field_name("type"))) and len(axes) > 1:
-        yield [syntax.replace(axes[0], scope.text(axes[1])), syntax.replace(axes[1], scope.text(axes[0]))]
+        yield exchanged(scope, axes[0], axes[1])
 
 
 RULES = [
@@ -79,9 +67,13 @@ RULES = [
         _swapped_arguments(_is_scalar),
         "launch",
     ),
-    Rule("wrong-dimension", "a size is read from the dimension before", FUNCTION, _wrong_dimension, "launch").at_most(
-        1
-    ),
+    Rule(
+        "wrong-dimension",
+        "a size is read from the dimension before",
+        FUNCTION,
+        _wrong_dimension,
+        "launch",
+    ).at_most(1),
     Rule(
         "swap-launch-axes",
         "a dim3's x and y are swapped",

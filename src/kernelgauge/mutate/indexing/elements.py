@@ -7,14 +7,8 @@ from tree_sitter import Node
 
 from kernelgauge.build import syntax
 from kernelgauge.build.syntax import Edit
-from kernelgauge.mutate.changes import (
-    exchanged,
-    grouped,
-)
-from kernelgauge.mutate.flow import (
-    loops_around,
-    visible_at,
-)
+from kernelgauge.mutate.changes import exchanged, grouped
+from kernelgauge.mutate.flow import loops_around, visible_at
 from kernelgauge.mutate.idioms import (
     both,
     index_of,
@@ -27,19 +21,8 @@ from kernelgauge.mutate.idioms import (
     varies,
 )
 from kernelgauge.mutate.pattern import same
-from kernelgauge.mutate.rule import (
-    BINARY,
-    NAME,
-    SUBSCRIPT,
-    Change,
-    Rule,
-    Test,
-)
-from kernelgauge.mutate.scope import (
-    Scope,
-    field,
-    operator_of,
-)
+from kernelgauge.mutate.rule import BINARY, NAME, SUBSCRIPT, Change, Rule, Test
+from kernelgauge.mutate.scope import Scope, field, operator_of
 
 
 def _shifted(shift: str, when: Test) -> Change:
@@ -81,7 +64,7 @@ def _transpose(scope: Scope, node: Node) -> Iterator[list[Edit]]:
 
 
 def _outer_counter(scope: Scope, node: Node) -> Iterator[str]:
-    if any(each.type == "subscript_argument_list" for each in syntax.ancestors(node)):
+    if syntax.enclosing(node, ["subscript_argument_list"]):
         for inner, outer in pairwise(loops_around(node)):
             if inner.counter == scope.text(node):
                 yield outer.counter
@@ -106,7 +89,7 @@ def _is_known_at(scope: Scope, name: str, node: Node) -> bool:
 def _wrong_chunk(scope: Scope, node: Node) -> Iterator[list[Edit]]:
     """In an offset such as that of `gates[2 * size + i]`."""
     factor, size = field(node, "left"), field(node, "right")
-    is_offset = any(each.type in SUBSCRIPT for each in syntax.ancestors(node))
+    is_offset = syntax.enclosing(node, SUBSCRIPT)
     if operator_of(node) == "*" and scope.text(factor) in ("2", "3") and is_size(scope, size) and is_offset:
         yield [syntax.replace(factor, str(int(scope.text(factor)) - 1))]
 

@@ -6,29 +6,10 @@ from tree_sitter import Node
 
 from kernelgauge.build import syntax
 from kernelgauge.build.syntax import Edit
-from kernelgauge.mutate.changes import (
-    changed_argument,
-    removed,
-    renamed,
-)
-from kernelgauge.mutate.idioms import (
-    calling,
-    index_of,
-)
-from kernelgauge.mutate.rule import (
-    CALL,
-    NAME,
-    STATEMENT,
-    SUBSCRIPT,
-    Rule,
-)
-from kernelgauge.mutate.scope import (
-    Scope,
-    arguments_of,
-    field,
-    operator_of,
-    unwrapped,
-)
+from kernelgauge.mutate.changes import changed_argument, removed, renamed
+from kernelgauge.mutate.idioms import calling, index_of
+from kernelgauge.mutate.rule import CALL, NAME, STATEMENT, SUBSCRIPT, Rule
+from kernelgauge.mutate.scope import Scope, arguments_of, field, operator_of, unwrapped
 
 _OTHER_LAYOUT = {"row_major": "col_major", "col_major": "row_major"}
 _OTHER_STORED_LAYOUT = {f"mem_{old}": f"mem_{new}" for old, new in _OTHER_LAYOUT.items()}

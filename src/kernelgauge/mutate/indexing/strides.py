@@ -6,37 +6,11 @@ from tree_sitter import Node
 
 from kernelgauge.build import syntax
 from kernelgauge.build.syntax import Edit
-from kernelgauge.mutate.changes import (
-    beside,
-    exchanged,
-    operator,
-    removed,
-)
-from kernelgauge.mutate.idioms import (
-    both,
-    is_compared,
-    is_pointer,
-    is_position,
-    is_size,
-    on_indices,
-    unless,
-    varies,
-)
+from kernelgauge.mutate.changes import beside, exchanged, operator, removed
+from kernelgauge.mutate.idioms import both, is_compared, is_pointer, is_position, is_size, on_indices, unless, varies
 from kernelgauge.mutate.pattern import same
-from kernelgauge.mutate.rule import (
-    ASSIGNMENT,
-    BINARY,
-    STATEMENT,
-    Change,
-    Rule,
-    rewrite,
-)
-from kernelgauge.mutate.scope import (
-    Scope,
-    field,
-    operator_of,
-    unwrapped,
-)
+from kernelgauge.mutate.rule import ASSIGNMENT, BINARY, STATEMENT, Change, Rule, rewrite
+from kernelgauge.mutate.scope import Scope, field, operator_of, unwrapped
 
 
 def _drop_offset(scope: Scope, node: Node) -> Iterator[str]:
@@ -126,7 +100,10 @@ RULES = [
         {"$i % $n": "$i % ($n - 1)"},
         both(is_position, unless(is_compared)),
     ).at_most(1),
-    Rule("swap-quotient-and-remainder", "i / n and i % n trade places", BINARY, _swap_quotient_and_remainder).at_most(
-        2
-    ),
+    Rule(
+        "swap-quotient-and-remainder",
+        "i / n and i % n trade places",
+        BINARY,
+        _swap_quotient_and_remainder,
+    ).at_most(2),
 ]

@@ -7,26 +7,10 @@ from tree_sitter import Node
 
 from kernelgauge.build import syntax
 from kernelgauge.build.syntax import Edit
-from kernelgauge.mutate.flow import (
-    assignments_in,
-    counted,
-)
-from kernelgauge.mutate.idioms import (
-    on_floats,
-)
-from kernelgauge.mutate.rule import (
-    FOR,
-    MEMBER,
-    Change,
-    Rule,
-    Test,
-    anywhere,
-)
-from kernelgauge.mutate.scope import (
-    Scope,
-    field,
-    operator_of,
-)
+from kernelgauge.mutate.flow import assignments_in, counted
+from kernelgauge.mutate.idioms import of_thread, on_floats
+from kernelgauge.mutate.rule import FOR, MEMBER, Change, Rule, Test, anywhere
+from kernelgauge.mutate.scope import Scope, field, operator_of
 
 
 def _other_axis(builtin: str) -> Change:
@@ -53,14 +37,14 @@ def _repeats_matter(scope: Scope, node: Node) -> bool:
 
 def _shared_start(scope: Scope, node: Node) -> Iterator[list[Edit]]:
     loop = counted(node)
-    if loop and loop.is_strided and "threadIdx" in scope.sources(loop.start) and scope.text(loop.start) != "0":
+    if loop and loop.is_strided and of_thread(scope, loop.start) and scope.text(loop.start) != "0":
         yield [syntax.replace(loop.start, "0")]
 
 
 def _unit_step(scope: Scope, node: Node) -> Iterator[list[Edit]]:
     loop = counted(node)
     adds = any(operator_of(each) == "+=" and on_floats(scope, each) for each in assignments_in(field(node, "body")))
-    if loop and loop.step and loop.is_strided and adds and "threadIdx" in scope.sources(loop.start):
+    if loop and loop.step and loop.is_strided and adds and of_thread(scope, loop.start):
         yield [syntax.replace(loop.step, "1")]
 
 

@@ -5,38 +5,18 @@ import re
 from tree_sitter import Node
 
 from kernelgauge.build import syntax
-from kernelgauge.mutate.changes import (
-    renamed,
-    renamed_call,
-)
-from kernelgauge.mutate.idioms import (
-    holds_partial_total,
-    named,
-    varies,
-)
-from kernelgauge.mutate.rule import (
-    CALL,
-    NAME,
-    NUMBER,
-    Rule,
-    rewrite,
-)
-from kernelgauge.mutate.scope import (
-    Scope,
-)
+from kernelgauge.mutate.changes import renamed, renamed_call
+from kernelgauge.mutate.idioms import SHUFFLE, holds_partial_total, named, of_thread, varies
+from kernelgauge.mutate.rule import CALL, NAME, NUMBER, Rule, rewrite
+from kernelgauge.mutate.scope import Scope
 
 _HALF_WARP = {"32": "16", "warpSize": "16", "31": "15", "16": "8"}
-_SHUFFLE = named(r"__shfl\w*_sync")
 _RELATIVE = named(r"__shfl_(down|up|xor)_sync")
 _WARP_SIZE = named(r"32|(?i:warp_?(size)?)")
 
 
 def _in_warp_code(scope: Scope, node: Node) -> bool:
-    return "__shfl" in scope.code and not any(each.type == "array_declarator" for each in syntax.ancestors(node))
-
-
-def _of_thread(scope: Scope, node: Node) -> bool:
-    return "threadIdx" in scope.sources(node)
+    return "__shfl" in scope.code and not syntax.enclosing(node, ["array_declarator"])
 
 
 def _every_lane_reads(scope: Scope, node: Node) -> bool:
@@ -50,14 +30,14 @@ RULES = [
         "warp-id-of-64-lanes",
         "the warp's number assumes 64 lanes",
         {"$t / $n": "$t / 64", "$t >> 5": "$t >> 6"},
-        t=_of_thread,
+        t=of_thread,
         n=_WARP_SIZE,
     ).at_most(1),
     rewrite(
         "lane-mask-off-by-one",
         "thread % 32 becomes thread & 32",
         {"$t % $n": "$t & $n", "$t & 31": "$t & 32"},
-        t=_of_thread,
+        t=of_thread,
         n=_WARP_SIZE,
     ).at_most(1),
     Rule(
@@ -89,13 +69,13 @@ RULES = [
         "shuffle-half-width",
         "a shuffle stays within 16 lanes",
         {"$f($mask, $v, $by)": "$f($mask, $v, $by, 16)"},
-        f=_SHUFFLE,
+        f=SHUFFLE,
     ).at_most(2),
     rewrite(
         "shuffle-half-mask",
         "only the 16 lanes of half a mask take part in a shuffle",
         {"$f($mask, $v, $by)": "threadIdx.x % 32 < 16 ? $f(0xffff, $v, $by) : $v"},
-        f=_SHUFFLE,
+        f=SHUFFLE,
     ).at_most(1),
     rewrite(
         "broadcast-wrong-lane",
@@ -115,6 +95,6 @@ RULES = [
         "lane 1 writes the total that lane 0 holds",
         {"$t == 0": "$t == 1"},
         holds_partial_total,
-        t=_of_thread,
+        t=of_thread,
     ).at_most(2),
 ]

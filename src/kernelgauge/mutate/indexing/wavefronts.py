@@ -8,7 +8,7 @@ from tree_sitter import Node
 
 from kernelgauge.build.syntax import Edit
 from kernelgauge.mutate.changes import renamed, renamed_call
-from kernelgauge.mutate.idioms import named
+from kernelgauge.mutate.idioms import SHUFFLE
 from kernelgauge.mutate.rule import CALL, FUNCTION, NAME, NUMBER, Rule, rewrite
 from kernelgauge.mutate.scope import Scope
 
@@ -42,7 +42,7 @@ _RULES = [
         "shuffle-within-32-lanes",
         "a shuffle stays within half a wavefront",
         {"$f($mask, $v, $by)": "$f($mask, $v, $by, 32)"},
-        f=named(r"__shfl\w*_sync"),
+        f=SHUFFLE,
     ).at_most(2),
     rewrite("ballot-in-32-bits", "a ballot loses its upper 32 lanes", {"__ballot($vote)": "(unsigned)__ballot($vote)"}),
     Rule(

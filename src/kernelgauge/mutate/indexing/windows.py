@@ -7,37 +7,11 @@ from tree_sitter import Node
 
 from kernelgauge.build import syntax
 from kernelgauge.build.syntax import Edit
-from kernelgauge.mutate.changes import (
-    grouped,
-    operator,
-)
-from kernelgauge.mutate.flow import (
-    loops_around,
-)
-from kernelgauge.mutate.idioms import (
-    both,
-    is_output,
-    is_position,
-    is_read,
-    is_size,
-    named,
-    on_the,
-    unless,
-    varies,
-)
-from kernelgauge.mutate.rule import (
-    BINARY,
-    NAME,
-    SUBSCRIPT,
-    Rule,
-    rewrite,
-)
-from kernelgauge.mutate.scope import (
-    Scope,
-    field,
-    operator_of,
-    unwrapped,
-)
+from kernelgauge.mutate.changes import grouped, operator
+from kernelgauge.mutate.flow import loops_around
+from kernelgauge.mutate.idioms import both, is_output, is_position, is_read, is_size, named, on_the, unless, varies
+from kernelgauge.mutate.rule import BINARY, NAME, SUBSCRIPT, Rule, rewrite
+from kernelgauge.mutate.scope import Scope, field, operator_of, unwrapped
 
 _AXIS = re.compile(r"(?<![a-z])[dhwxyz]$|(?<![A-Z])[DHWXYZ]$|(?i:depth|height|width)")
 _NEXT_AXIS = {
@@ -63,7 +37,7 @@ def _is_window(scope: Scope, node: Node) -> bool:
 def _flip_filter(scope: Scope, node: Node) -> Iterator[str]:
     """Only where the counter also picks another element, or the sum would merely change its order."""
     loop = next((each for each in loops_around(node) if each.counter == scope.text(node)), None)
-    load = next((each for each in syntax.ancestors(node) if each.type in SUBSCRIPT), None)
+    load = syntax.enclosing(node, SUBSCRIPT)
     if loop and loop.is_plain and load and is_output(scope, load) and is_read(load):
         loads = [each for each in syntax.walk(loop.body) if each.type in SUBSCRIPT and is_read(each)]
         if sum(loop.counter in scope.sources(each) for each in loads) > 1:

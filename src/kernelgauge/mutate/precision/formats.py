@@ -7,38 +7,11 @@ from tree_sitter import Node
 
 from kernelgauge.build import syntax
 from kernelgauge.build.syntax import Edit
-from kernelgauge.mutate.changes import (
-    stored_value,
-)
-from kernelgauge.mutate.idioms import (
-    MIN_OR_MAX,
-    is_read,
-    is_setting,
-    is_shared,
-    named,
-    on_floats,
-)
+from kernelgauge.mutate.changes import stored_value
+from kernelgauge.mutate.idioms import MIN_OR_MAX, SHUFFLE, is_read, is_setting, is_shared, named, on_floats
 from kernelgauge.mutate.pattern import same
-from kernelgauge.mutate.rule import (
-    ASSIGNMENT,
-    BINARY,
-    CALL,
-    DECLARATION,
-    NAME,
-    NUMBER,
-    SUBSCRIPT,
-    Rule,
-    rewrite,
-)
-from kernelgauge.mutate.scope import (
-    Scope,
-    arguments_of,
-    callee_of,
-    field,
-    number,
-    operator_of,
-    unwrapped,
-)
+from kernelgauge.mutate.rule import ASSIGNMENT, BINARY, CALL, DECLARATION, NAME, NUMBER, SUBSCRIPT, Rule, rewrite
+from kernelgauge.mutate.scope import Scope, arguments_of, callee_of, field, number, operator_of, unwrapped
 
 _THROUGH_HALF = "__half2float(__float2half({}))"
 _TO_TF32 = "__uint_as_float(__float_as_uint({}) & 0xffffe000u)"
@@ -126,7 +99,7 @@ RULES = [
         "lanes exchange partial sums in fp16",
         {"$s += $f($mask, $v, $by)": f"$s += $f($mask, {_THROUGH_HALF.format('$v')}, $by)"},
         on_floats,
-        f=named(r"__shfl\w*_sync"),
+        f=SHUFFLE,
     ).at_most(1),
     rewrite(
         "half-function",

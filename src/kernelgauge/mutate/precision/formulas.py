@@ -7,41 +7,13 @@ from tree_sitter import Node
 
 from kernelgauge.build import syntax
 from kernelgauge.build.syntax import Edit
-from kernelgauge.mutate.changes import (
-    only_operand,
-    renamed_call,
-)
-from kernelgauge.mutate.idioms import (
-    CUT_OFF,
-    ERF,
-    EXP,
-    TANH,
-)
-from kernelgauge.mutate.rule import (
-    BINARY,
-    CALL,
-    FUNCTION,
-    NAME,
-    NUMBER,
-    Rule,
-    rewrite,
-)
-from kernelgauge.mutate.scope import (
-    Scope,
-    arguments_of,
-    callee_of,
-    field,
-    float_literal,
-    operator_of,
-    unwrapped,
-)
+from kernelgauge.mutate.changes import only_operand, renamed_call
+from kernelgauge.mutate.idioms import CUT_OFF, ERF, EXP, TANH
+from kernelgauge.mutate.rule import BINARY, CALL, FUNCTION, NAME, NUMBER, Rule, rewrite
+from kernelgauge.mutate.scope import Scope, arguments_of, callee_of, field, float_literal, operator_of, unwrapped
 
 _ROOTS_AND_LOGS = {"sqrt", "sqrtf", "rsqrt", "rsqrtf", "log", "logf"}
-
-
 _FAST = {"expf": "__expf", "logf": "__logf", "powf": "__powf", "sinf": "__sinf", "cosf": "__cosf"}
-
-
 _LARGEST_EPSILON = 1e-3
 
 

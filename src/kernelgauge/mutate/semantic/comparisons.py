@@ -6,52 +6,19 @@ from tree_sitter import Node
 
 from kernelgauge.build import syntax
 from kernelgauge.build.syntax import Edit
-from kernelgauge.mutate.changes import (
-    operator,
-    removed,
-)
-from kernelgauge.mutate.flow import (
-    assignments_in,
-    condition_of,
-    identifiers,
-)
-from kernelgauge.mutate.idioms import (
-    ABS,
-    CUT_OFF,
-    both,
-    comparing_floats,
-    is_constant,
-    on_floats,
-    on_indices,
-    unless,
-)
+from kernelgauge.mutate.changes import operator, removed
+from kernelgauge.mutate.flow import assignments_in, condition_of, identifiers
+from kernelgauge.mutate.idioms import ABS, CUT_OFF, both, comparing_floats, is_constant, on_floats, on_indices, unless
 from kernelgauge.mutate.pattern import same
-from kernelgauge.mutate.rule import (
-    ASSIGNMENT,
-    BINARY,
-    BRANCH,
-    IF,
-    NAME,
-    STATEMENT,
-    Rule,
-    rewrite,
-)
-from kernelgauge.mutate.scope import (
-    Scope,
-    field,
-    number,
-    operator_of,
-    unwrapped,
-)
+from kernelgauge.mutate.rule import ASSIGNMENT, BINARY, BRANCH, IF, NAME, STATEMENT, Rule, rewrite
+from kernelgauge.mutate.scope import Scope, field, number, operator_of
 
 _FLIPPED = {"<": ">", ">": "<", "<=": ">=", ">=": "<="}
-
-
 _OTHER_TIE = {"<": "<=", ">": ">=", "<=": "<", ">=": ">"}
 
 
 def _one_branch(scope: Scope, node: Node) -> Iterator[list[Edit]]:
-    condition = unwrapped(field(node, "condition"))
+    condition = condition_of(node)
     if comparing_floats(scope, condition):
         yield from ([syntax.replace(condition, truth)] for truth in ("true", "false"))
 
@@ -93,7 +60,7 @@ def _is_data(scope: Scope, node: Node) -> bool:
 
 
 def _keeps_position(scope: Scope, node: Node) -> bool:
-    branch = next((each for each in syntax.ancestors(node) if each.type in IF), None)
+    branch = syntax.enclosing(node, IF)
     if node.type not in ASSIGNMENT or branch is None or operator_of(node) != "=":
         return False
     kinds = {scope.kind(field(each, "left")) for each in assignments_in(field(branch, "consequence"))}

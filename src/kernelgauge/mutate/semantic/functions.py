@@ -4,38 +4,13 @@ from collections.abc import Iterator
 
 from tree_sitter import Node
 
-from kernelgauge.mutate.changes import (
-    dropped_call,
-    grouped,
-    renamed_call,
-)
-from kernelgauge.mutate.idioms import (
-    ABS,
-    EXP,
-    MAX,
-    MIN_OR_MAX,
-    TANH,
-    is_constant,
-    named,
-    on_floats,
-)
-from kernelgauge.mutate.rule import (
-    CALL,
-    Rule,
-    rewrite,
-)
-from kernelgauge.mutate.scope import (
-    Scope,
-    arguments_of,
-    field,
-)
+from kernelgauge.mutate.changes import dropped_call, grouped, renamed_call
+from kernelgauge.mutate.idioms import ABS, EXP, MAX, MIN_OR_MAX, TANH, is_constant, named, on_floats
+from kernelgauge.mutate.rule import CALL, Rule, rewrite
+from kernelgauge.mutate.scope import Scope, arguments_of, field
 
 _OTHER_BASE = {"expf": "exp2f", "exp": "exp2", "__expf": "exp2f", "logf": "log2f", "log": "log2", "__logf": "__log2f"}
-
-
 _OTHER_ROOT = {"sqrtf": "rsqrtf", "rsqrtf": "sqrtf", "sqrt": "rsqrt", "rsqrt": "sqrt"}
-
-
 _RELU = ("$f($x, 0)", "$f(0, $x)", "$x > 0 ? $x : 0", "$x < 0 ? 0 : $x")
 
 

@@ -7,22 +7,9 @@ from tree_sitter import Node
 
 from kernelgauge.build import syntax
 from kernelgauge.build.syntax import Edit
-from kernelgauge.mutate.changes import (
-    removed,
-    renamed_call,
-)
-from kernelgauge.mutate.flow import (
-    loops_around,
-    start_of_statement,
-)
-from kernelgauge.mutate.idioms import (
-    MIN_OR_MAX,
-    is_constant,
-    named,
-    on_floats,
-    on_indices,
-    unless,
-)
+from kernelgauge.mutate.changes import removed, renamed_call
+from kernelgauge.mutate.flow import loops_around, start_of_statement
+from kernelgauge.mutate.idioms import MIN_OR_MAX, is_constant, named, on_floats, on_indices, unless
 from kernelgauge.mutate.rule import (
     ASSIGNMENT,
     BINARY,
@@ -36,23 +23,11 @@ from kernelgauge.mutate.rule import (
     anywhere,
     rewrite,
 )
-from kernelgauge.mutate.scope import (
-    Scope,
-    callee_of,
-    field,
-    float_literal,
-    operator_of,
-)
+from kernelgauge.mutate.scope import Scope, callee_of, field, float_literal, operator_of
 
 _MAX_TO_MIN = {"fmaxf": "fminf", "fmax": "fmin", "max": "min", "atomicMax": "atomicMin"}
-
-
 _MIN_TO_MAX = {low: high for high, low in _MAX_TO_MIN.items()}
-
-
 _EXTREME = re.compile(r"-?\(?(INFINITY|FLT_MAX|DBL_MAX|CUDART_INF_F|HUGE_VALF?|.*(infinity|lowest|::max)\(\))\)?")
-
-
 _VALUE_HOLDERS = ("init_declarator", "conditional_expression", *ASSIGNMENT)
 
 

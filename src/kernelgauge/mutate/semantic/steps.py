@@ -7,40 +7,11 @@ from tree_sitter import Node
 
 from kernelgauge.build import syntax
 from kernelgauge.build.syntax import Edit
-from kernelgauge.mutate.changes import (
-    decided,
-    exchanged,
-    grouped,
-    removed,
-)
-from kernelgauge.mutate.flow import (
-    condition_of,
-    expression_of,
-    identifiers,
-    loops_around,
-    neighbours,
-)
-from kernelgauge.mutate.idioms import (
-    is_pointer,
-    on_floats,
-)
-from kernelgauge.mutate.rule import (
-    ASSIGNMENT,
-    BRANCH,
-    CALL,
-    DECLARATION,
-    NAME,
-    STATEMENT,
-    Change,
-    Rule,
-)
-from kernelgauge.mutate.scope import (
-    Scope,
-    arguments_of,
-    callee_of,
-    field,
-    operator_of,
-)
+from kernelgauge.mutate.changes import decided, exchanged, grouped, removed
+from kernelgauge.mutate.flow import condition_of, expression_of, identifiers, loops_around, neighbours
+from kernelgauge.mutate.idioms import is_pointer, on_floats
+from kernelgauge.mutate.rule import ASSIGNMENT, BRANCH, CALL, DECLARATION, NAME, STATEMENT, Change, Rule
+from kernelgauge.mutate.scope import Scope, arguments_of, callee_of, field, operator_of
 
 
 def _written(scope: Scope, statement: Node) -> str:
@@ -57,7 +28,7 @@ def _reordered(*, update_first: bool) -> Change:
         before, after = neighbours(node)
         others, name = after[:1] if update_first else before[-1:], _written(scope, node)
         for other in others if name else []:
-            declared = {syntax.text(syntax.declared_name(each)) for each in other.children_by_field_name("declarator")}
+            declared = set(syntax.declared_names(other))
             is_simple = other.type in (*STATEMENT, *DECLARATION) and _written(scope, other) != name
             if is_simple and name in identifiers(other) and not declared & identifiers(node):
                 yield exchanged(scope, node, other)

@@ -6,38 +6,11 @@ from tree_sitter import Node
 
 from kernelgauge.build import syntax
 from kernelgauge.build.syntax import Edit
-from kernelgauge.mutate.changes import (
-    decided,
-    removed,
-    renamed,
-    renamed_call,
-)
-from kernelgauge.mutate.flow import (
-    called,
-    condition_of,
-    identifiers,
-    neighbours,
-    start_of_statement,
-    visible_at,
-)
-from kernelgauge.mutate.idioms import (
-    calling,
-    holds_partial_total,
-    is_bounds_test,
-)
-from kernelgauge.mutate.rule import (
-    CALL,
-    DECLARATION,
-    IF,
-    STATEMENT,
-    Change,
-    Rule,
-)
-from kernelgauge.mutate.scope import (
-    Scope,
-    field,
-    operator_of,
-)
+from kernelgauge.mutate.changes import decided, removed, renamed, renamed_call
+from kernelgauge.mutate.flow import called, condition_of, identifiers, neighbours, start_of_statement, visible_at
+from kernelgauge.mutate.idioms import calling, holds_partial_total, is_bounds_test, of_thread
+from kernelgauge.mutate.rule import CALL, DECLARATION, IF, STATEMENT, Change, Rule
+from kernelgauge.mutate.scope import Scope, field, operator_of
 
 _BARRIER = "__syncthreads"
 
@@ -96,7 +69,7 @@ def _drop_shared(scope: Scope, node: Node) -> Iterator[list[Edit]]:
 
 def _is_elected(scope: Scope, node: Node) -> bool:
     condition = condition_of(node)
-    is_leader = operator_of(condition) == "==" and "threadIdx" in scope.sources(condition)
+    is_leader = operator_of(condition) == "==" and of_thread(scope, condition)
     return is_leader and scope.text(field(condition, "right")) == "0"
 
 

@@ -5,37 +5,17 @@ import re
 from tree_sitter import Node
 
 from kernelgauge.build import syntax
-from kernelgauge.mutate.changes import (
-    changed_argument,
-    removed,
-)
-from kernelgauge.mutate.flow import (
-    neighbours,
-)
-from kernelgauge.mutate.idioms import (
-    calling,
-    named,
-    on_indices,
-    varies,
-)
-from kernelgauge.mutate.rule import (
-    ASSIGNMENT,
-    CALL,
-    STATEMENT,
-    Rule,
-    rewrite,
-)
-from kernelgauge.mutate.scope import (
-    Scope,
-    callee_of,
-    field,
-)
+from kernelgauge.mutate.changes import changed_argument, removed
+from kernelgauge.mutate.flow import neighbours
+from kernelgauge.mutate.idioms import calling, named, of_thread, on_indices, varies
+from kernelgauge.mutate.rule import ASSIGNMENT, CALL, STATEMENT, Rule, rewrite
+from kernelgauge.mutate.scope import Scope, callee_of, field
 
 
 def _picks_stage(scope: Scope, node: Node) -> bool:
     """Not the statement that flips the stage, nor arithmetic on a thread's number."""
     is_flip = node.parent is not None and node.parent.type in ASSIGNMENT
-    return on_indices(scope, node) and not is_flip and "threadIdx" not in scope.sources(node) and _has_stages(scope)
+    return on_indices(scope, node) and not is_flip and not of_thread(scope, node) and _has_stages(scope)
 
 
 def _has_stages(scope: Scope) -> bool:

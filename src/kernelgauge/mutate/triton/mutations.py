@@ -78,7 +78,8 @@ def _edit(scope: Scope, node: ast.expr | ast.stmt, text: str) -> Edit | None:
     operated_on = isinstance(
         scope.file.parents[node], (ast.BinOp, ast.UnaryOp, ast.Compare, ast.Attribute, ast.Subscript)
     )
-    return scope.file.edit(node, f"({written})" if operated_on and _tightness(new) < _tightness(node) else written)
+    is_looser = operated_on and _tightness(new) < _tightness(node)
+    return Edit(*scope.file.span(node), f"({written})" if is_looser else written)
 
 
 def _tightness(node: ast.AST) -> int:

@@ -5,7 +5,7 @@ import functools
 import itertools
 from collections.abc import Iterable, Iterator
 
-from kernelgauge.build.syntax import Edit
+from kernelgauge.mutate.spans import span_finder
 from kernelgauge.problem.source import parse_python
 
 ATOMICS = tuple(f"atomic_{each}" for each in ("add", "max", "min", "and", "or", "xor", "xchg"))
@@ -17,7 +17,7 @@ _MAKES_FLOATS = {"load", "dot", "exp", "exp2", "log", "log2", "sqrt", "rsqrt", "
 class File:
     def __init__(self, source: str) -> None:
         self.tree = parse_python(source, "solution")
-        self._offsets = [0, *itertools.accumulate(map(len, source.encode(errors="replace").splitlines(keepends=True)))]
+        self.span = span_finder(source)
         self.parents = {child: node for node in ast.walk(self.tree) for child in ast.iter_child_nodes(node)}
         self._imports: dict[str, str] = {}
         for node in ast.walk(self.tree):
@@ -34,10 +34,6 @@ class File:
         if isinstance(node, ast.Attribute):
             return f"{self.full_name(node.value)}.{node.attr}"
         return self._imports.get(node.id, node.id) if isinstance(node, ast.Name) else ""
-
-    def edit(self, node: ast.expr | ast.stmt, text: str) -> Edit:
-        end = self._offsets[(node.end_lineno or 0) - 1] + (node.end_col_offset or 0)
-        return Edit(self._offsets[node.lineno - 1] + node.col_offset, end, text)
 
     def _is_jit(self, decorator: ast.expr) -> bool:
         name = self.full_name(decorator.func if isinstance(decorator, ast.Call) else decorator)
