@@ -21,7 +21,6 @@ class LoadedImage:
 
 class Runtime:
     def __init__(self, target: Target) -> None:
-        runtime.prepare(target)
         # PyDLL keeps the interpreter's lock: the bridge calls back into Python, and the emulator isn't re-entrant.
         self.api = ctypes.PyDLL(str(runtime.cuda_runtime(target)))
         self.api.cudaGetErrorString.restype = c_char_p
