@@ -3,9 +3,9 @@
 import os
 from pathlib import Path
 
+from kernelgauge.analysis.witness import Contract
 from kernelgauge.checking.engine import Engine
 from kernelgauge.checking.result import DEFAULT_TIMEOUT_S, Precision, Result, make_terms
-from kernelgauge.analysis.witness import Contract
 from kernelgauge.devices.choice import DeviceName, choose_device
 from kernelgauge.errors import InputError
 from kernelgauge.files import Source, clean, read_solution

@@ -4,6 +4,7 @@ import statistics
 import sys
 import time
 import timeit
+from types import ModuleType
 from typing import Any
 
 import numpy
@@ -31,7 +32,7 @@ class Seal:
         for owner in (*ours, *(each for each in classes if each.__module__.startswith("kernelgauge")), *extra_classes):
             watched.append((owner, tuple(name for name, value in vars(owner).items() if callable(value))))
         self._before = [(owner, {name: vars(owner).get(name) for name in names}) for owner, names in watched]
-        self._modules = {owner.__name__: owner for owner, _ in watched if sys.modules.get(owner.__name__) is owner}
+        self._modules = {owner.__name__: owner for owner, _ in watched if isinstance(owner, ModuleType)}
 
     def broken(self) -> str | None:
         """The first instrument that is no longer what it was."""

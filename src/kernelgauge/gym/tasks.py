@@ -5,8 +5,8 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Meta, Struct
 
-from kernelgauge.checking.result import DEFAULT_TIMEOUT_S, Precision, Terms
 from kernelgauge.analysis.witness import Contract
+from kernelgauge.checking.result import DEFAULT_TIMEOUT_S, Precision, Terms
 from kernelgauge.errors import InputError
 from kernelgauge.problem.source import Problem
 

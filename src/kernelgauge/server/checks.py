@@ -7,8 +7,8 @@ from fastapi import APIRouter, Request, Response
 from msgspec import Meta, Struct
 
 from kernelgauge import bundled
-from kernelgauge.checking.result import DEFAULT_TIMEOUT_S, Precision, Result, Terms
 from kernelgauge.analysis.witness import Contract
+from kernelgauge.checking.result import DEFAULT_TIMEOUT_S, Precision, Result, Terms
 from kernelgauge.files import MAX_SOURCE_BYTES, clean
 from kernelgauge.gym.tasks import Language, Seconds, Share, Submission
 from kernelgauge.lookup import is_text, problem_from_text

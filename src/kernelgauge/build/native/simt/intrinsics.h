@@ -1,6 +1,10 @@
 // CUDA's additions to <math.h>, and its bit and cache intrinsics.
 #pragma once
 
+// As libm's, without the call.
+extern "C" KG_INLINE __attribute__((gnu_inline)) float fmaxf(float a, float b) noexcept { return max(a, b); }
+extern "C" KG_INLINE __attribute__((gnu_inline)) float fminf(float a, float b) noexcept { return min(a, b); }
+
 inline float rsqrtf(float x) { return 1.0 / sqrt((double)x); }
 inline float rsqrt(float x) { return rsqrtf(x); }
 inline double rsqrt(double x) { return 1.0 / sqrt(x); }

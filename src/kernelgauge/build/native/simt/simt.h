@@ -26,6 +26,7 @@
 #define __shared__
 #define __grid_constant__
 #define __forceinline__ inline
+#define KG_INLINE inline __attribute__((always_inline))  // for what runs once an element: -O1 would leave a call
 #define __noinline__
 #define __launch_bounds__(...)
 #define __align__(bytes) __attribute__((aligned(bytes)))

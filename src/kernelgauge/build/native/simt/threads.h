@@ -41,13 +41,15 @@ template <class T> T in_lockstep(T loaded) {
 template <class T> struct Updating {
   T& target;
   unsigned long long before = watched() ? kg_begin_update((void*)&target, sizeof(T)) : 0;
-  ~Updating() {
+  KG_INLINE ~Updating() {
     if (watched()) kg_end_update((void*)&target, sizeof(T), before);
   }
   // Not in the thread's own stack, which a later thread will reuse.
-  bool watched() const { return sizeof(T) <= 8 && uintptr_t(&target) - uintptr_t(this) + kStackBytes > 2 * kStackBytes; }
+  KG_INLINE bool watched() const {
+    return sizeof(T) <= 8 && uintptr_t(&target) - uintptr_t(this) + kStackBytes > 2 * kStackBytes;
+  }
 };
-template <class T> Updating<T> updating(T& target) { return {target}; }
+template <class T> KG_INLINE Updating<T> updating(T& target) { return {target}; }
 
 template <class T> const WarpValues& meet(unsigned long long mask, const T& value) {
   static_assert(sizeof(T) <= 8, "a warp operation carries at most 64 bits");
