@@ -1,5 +1,7 @@
 import fcntl
+import gc
 import os
+import shutil
 import signal
 
 import pytest
@@ -28,6 +30,10 @@ def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: places.get(item.path.stem, len(places)))
 
 
+def pytest_collection_finish():
+    gc.freeze()  # or every full collection would walk all that torch and the tests have imported
+
+
 @pytest.fixture(scope="session", autouse=True)
 def warm_starts():
     with warm.starts():
@@ -53,7 +59,7 @@ def kernels(device):
 
 @pytest.fixture(scope="session")
 def small_run(tmp_path_factory):
-    """Made once for all of xdist's workers. Copy it to change it."""
+    """Made once for all of xdist's workers. To change it, take `own_run`."""
     base = tmp_path_factory.getbasetemp()
     shared = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
     folder = shared / "été 2 #1?"
@@ -63,3 +69,8 @@ def small_run(tmp_path_factory):
             audit("row_sum", "relu", out=folder)
             (shared / "small_run.done").touch()
     return folder
+
+
+@pytest.fixture
+def own_run(small_run, tmp_path):
+    return shutil.copytree(small_run, tmp_path / "run")

@@ -1,11 +1,14 @@
 """Small runs, written out by hand."""
 
+import contextlib
+
 from kernelgauge.build.syntax import Edit
 from kernelgauge.devices.facts import Observation
 from kernelgauge.mutate.mutations import Mutation
 from kernelgauge.oracle.facts import Bound, Comparison, Distance
 from kernelgauge.problem.source import Problem
 from kernelgauge.run.records import Audited, Baseline, Cell, Matrix, Mutant, Plan, Run, Setting, Subject
+from kernelgauge.run.store import RunWriter
 
 BOUND = 1e-3
 
@@ -32,3 +35,11 @@ def matrix(trials, errors, name="p", original=0.0, family="boundary", second_rul
 
 def run_of(*matrices):
     return Run(Setting("", True, "", ""), list(matrices))
+
+
+def stored(folder, setting, *matrices):
+    with contextlib.closing(RunWriter(folder)) as store:
+        store.settle(setting)
+        for matrix in matrices:
+            store.put_matrix(matrix)
+    return folder

@@ -6,11 +6,13 @@ import subprocess
 import sys
 import textwrap
 import time
+import uuid
 from pathlib import Path
 
 import torch
 import warm
 
+from kernelgauge import bundled
 from kernelgauge.build import cache, runtime
 from kernelgauge.build.artifacts import EMULATOR, Extension
 from kernelgauge.build.builder import build
@@ -20,12 +22,14 @@ from kernelgauge.problem.source import Problem
 
 COMMAND = [sys.executable, "-m", "kernelgauge"]
 FIXTURES = Path(__file__).parent / "fixtures"
+RELU_FILE, GOOD_FILE = bundled.PROBLEMS / "relu.py", bundled.SOLUTIONS / "relu.py"  # a problem, and its solution
+RELU, GOOD = RELU_FILE.read_text(), GOOD_FILE.read_text()
 
 
-def cli(*arguments, code=0, fresh=False, **options):
-    """Any option but `cwd`, or `fresh`, gives it a new interpreter."""
+def cli(*arguments, code=0, **options):
+    """Any option but `cwd` gives it a new interpreter."""
     arguments = list(map(str, arguments))
-    if fresh or options.keys() - {"cwd"} or not warm.is_usable():
+    if options.keys() - {"cwd"} or not warm.is_usable():
         done = subprocess.run([*COMMAND, *arguments], capture_output=True, text=True, **options)
     else:
         done = warm.run_command(arguments, **options)
@@ -78,6 +82,15 @@ def problem_source(forward, inputs="torch.rand(rows, columns)", init="pass", siz
 
 def solution_source(forward, init="pass", x="x"):
     return problem_source(forward, init=init, x=x).partition("\nrows, columns")[0].replace("Model", "ModelNew")
+
+
+@contextlib.contextmanager
+def leaving_no_process(*arguments, **options):
+    """A command to interrupt or kill. Once it has ended, so must all that it started."""
+    marker = uuid.uuid4().hex
+    with subprocess.Popen([*COMMAND, *arguments], env={**os.environ, "MARKER": marker}, **options) as process:
+        yield process
+    assert not processes_with(marker)
 
 
 def processes_with(marker, patience_s=20):

@@ -1,11 +1,8 @@
 """Scores of small matrices whose answers are plain to see, and of a run that an earlier release stored."""
 
 import contextlib
-import gzip
 import multiprocessing
 import os
-import subprocess
-import sys
 
 import msgspec
 import numpy
@@ -16,7 +13,7 @@ from hypothesis import strategies as st
 from matrices import cell, matrix, run_of
 from msgspec.structs import replace
 from scipy.stats import binom
-from support import FIXTURES, cli, cli_json
+from support import cli, cli_json
 
 from kernelgauge.analysis.bands import blind_bands
 from kernelgauge.analysis.comparing import Compare
@@ -259,27 +256,3 @@ def test_an_interval_holds_its_rate(counts):
     low, high = miss_interval(missed, witnessed)
     assert 0 <= low <= sum(missed) / sum(witnessed) + 1e-12
     assert sum(missed) / sum(witnessed) <= high <= 1
-
-
-def test_a_run_stored_in_format_1_opens_whole(tmp_path):
-    (tmp_path / "run.sqlite").write_bytes(gzip.decompress((FIXTURES / "run-format-1.sqlite.gz").read_bytes()))
-    score, mutants = cli_json("score", tmp_path, "--protocol", "kernelbench"), cli_json("mutants", tmp_path)
-    assert (score["counts"]["witnessed"], score["protocols"]["kernelbench"]["missed"], len(mutants)) == (13, 4, 13)
-    cli(
-        "export",
-        tmp_path,
-        next(each["id"] for each in mutants if each["rule"] == "max-to-min"),
-        "--out",
-        tmp_path / "m.py",
-    )
-    assert "fminf(x[i], 0.0f)" in (tmp_path / "m.py").read_text()
-
-
-def test_help_imports_nothing_heavy():
-    done = subprocess.run(
-        [sys.executable, "-X", "importtime", "-m", "kernelgauge", "--help"], capture_output=True, text=True
-    )
-    assert "audit" in done.stdout
-    assert not {"torch", "numpy", "tree_sitter"} & {
-        line.rpartition("|")[2].strip() for line in done.stderr.splitlines()
-    }

@@ -10,7 +10,7 @@ import time
 from pathlib import Path
 
 import pytest
-from support import COMMAND, audit, cli, cli_json, problem_source, processes_with
+from support import audit, cli, cli_json, leaving_no_process, problem_source
 
 from kernelgauge import bundled
 from kernelgauge.analysis.witness import fails, is_valid
@@ -91,17 +91,16 @@ def cells_in(folder):
 
 
 def test_an_audit_that_was_interrupted_and_then_killed_resumes_to_the_same_results(small_run, tmp_path):
-    command = [*COMMAND, "audit", "row_sum", "relu", "--device", "cpu", "--out", tmp_path]
+    arguments = ["audit", "row_sum", "relu", "--device", "cpu", "--out", tmp_path]
     for stop in (signal.SIGINT, signal.SIGKILL):
         wanted = cells_in(tmp_path) + 20
-        with subprocess.Popen(command, env={**os.environ, "MARKER": str(tmp_path)}, stderr=subprocess.PIPE) as process:
+        with leaving_no_process(*arguments, stderr=subprocess.PIPE) as process:
             while cells_in(tmp_path) < wanted:
                 assert process.poll() is None
                 time.sleep(0.05)
             process.send_signal(stop)
             assert b"Traceback" not in process.stderr.read()
         assert wanted <= cells_in(tmp_path) < cells_in(small_run)
-        assert not processes_with(f"MARKER={tmp_path}")
     audit("row_sum", "relu", out=tmp_path)
     assert load_run(tmp_path) == load_run(small_run)
 

@@ -1,7 +1,6 @@
 """`audit --checker`: a user's own harness, as a command."""
 
 import shlex
-import shutil
 import sys
 import uuid
 
@@ -19,43 +18,38 @@ sys.exit("Deliberately wrong" in solution and "half" not in solution.strip().spl
 """
 
 
-@pytest.fixture
-def run(small_run, tmp_path):
-    return shutil.copytree(small_run, tmp_path / "run")
-
-
 def audit_with(checker, run, *options, **keywords):
     return audit("relu", "--checker", checker, *options, out=run, **keywords)
 
 
-def test_it_confirms_each_original_then_scores_a_sample_and_resumes(run, tmp_path):
+def test_it_confirms_each_original_then_scores_a_sample_and_resumes(own_run, tmp_path):
     harness, calls = tmp_path / "my harness; é.py", tmp_path / "calls"
     harness.write_text(HARNESS)
     command = f"{shlex.join([sys.executable, str(harness)])} {{problem}} {{solution}} {calls}"
-    assert "Your checker missed" in audit_with(command, run, "--checker-sample", 3).stdout
+    assert "Your checker missed" in audit_with(command, own_run, "--checker-sample", 3).stdout
     assert "Deliberately" not in calls.read_text().splitlines()[0]
-    audit_with(command, run, "--checker-sample", 60)
+    audit_with(command, own_run, "--checker-sample", 60)
     judged = [line for line in calls.read_text().splitlines() if "Deliberately" in line]
     assert len(judged) == len(set(judged)) == 60
-    score = cli_json("score", run)["checkers"][command]
+    score = cli_json("score", own_run)["checkers"][command]
     assert (score["witnessed"], score["false_rejects"]) == (60, 0)
     assert set(score["survivors"]) == {line.split()[-2] for line in judged if "half" in line} != set()
     assert score["interval"][0] < score["miss_rate"] < score["interval"][1]
-    cli("score", run, "--fail-over", 0.001, code=1)
-    cli("score", run, "--fail-over", 0.9)
+    cli("score", own_run, "--fail-over", 0.001, code=1)
+    cli("score", own_run, "--fail-over", 0.9)
 
 
-def test_a_checker_that_rejects_the_original_earns_no_score(run):
-    done = audit_with("sh -c 'echo no licence; exit 4' {solution}", run, code=3)
+def test_a_checker_that_rejects_the_original_earns_no_score(own_run):
+    done = audit_with("sh -c 'echo no licence; exit 4' {solution}", own_run, code=3)
     assert "status 4: no licence" in done.stderr
-    (score,) = cli_json("score", run)["checkers"].values()
+    (score,) = cli_json("score", own_run)["checkers"].values()
     assert (score["miss_rate"], score["false_rejects"]) == (None, 2)
 
 
-def test_a_checker_that_hangs_is_stopped_with_all_that_it_started(run):
+def test_a_checker_that_hangs_is_stopped_with_all_that_it_started(own_run):
     marker = uuid.uuid4().hex
     command = f"env MARKER={marker} sh -c 'sleep 99 & sleep 99' {{solution}}"
-    assert "did not finish within 0.3 s" in audit_with(command, run, "--checker-timeout", 0.3, code=3).stderr
+    assert "did not finish within 0.3 s" in audit_with(command, own_run, "--checker-timeout", 0.3, code=3).stderr
     assert not processes_with(marker)
 
 

@@ -10,9 +10,8 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from support import call, load, load_kernel
+from support import GOOD, call, load, load_kernel
 
-from kernelgauge import bundled
 from kernelgauge.build import cache, toolchain
 from kernelgauge.build.artifacts import EMULATOR, Extension, Target
 from kernelgauge.build.builder import build
@@ -159,7 +158,7 @@ def test_two_sources_with_the_same_names_each_run_their_own_code(device):
 )
 def test_a_mistake_is_the_solutions_and_names_its_line(device, old, new, message):
     with pytest.raises(BuildError, match=message):
-        Solution((bundled.SOLUTIONS / "relu.py").read_text().replace(old, new), device)
+        Solution(GOOD.replace(old, new), device)
 
 
 @pytest.mark.parametrize(
@@ -179,7 +178,7 @@ def test_a_gap_of_ours_is_never_the_solutions_mistake(source):
 def test_a_gap_falls_back_to_the_real_load_inline(device):
     if device.emulated:
         pytest.skip("the real load_inline needs a GPU")
-    source = (bundled.SOLUTIONS / "relu.py").read_text().replace("return out;", "return torch::special::expit(out);")
+    source = GOOD.replace("return out;", "return torch::special::expit(out);")
     solution = Solution(source, device)
     assert solution.load_inline.loaded[0].module is None
     assert torch.allclose(sys.modules["solution"].ModelNew()(X.cuda()).cpu(), X.relu().sigmoid())

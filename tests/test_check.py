@@ -12,7 +12,18 @@ import msgspec
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import COMMAND, cli, cli_json, problem_source, processes_with, solution_source
+from support import (
+    GOOD,
+    GOOD_FILE,
+    RELU,
+    RELU_FILE,
+    cli,
+    cli_json,
+    leaving_no_process,
+    problem_source,
+    processes_with,
+    solution_source,
+)
 
 import kernelgauge
 from kernelgauge import bundled
@@ -22,9 +33,6 @@ from kernelgauge.checking.lists import read_rows
 from kernelgauge.checking.result import Rejection
 from kernelgauge.checking.score import score
 from kernelgauge.problem.recipe import Recipe
-
-RELU_FILE, GOOD_FILE = bundled.PROBLEMS / "relu.py", bundled.SOLUTIONS / "relu.py"
-RELU, GOOD = RELU_FILE.read_text(), GOOD_FILE.read_text()
 
 
 def check_bundled(name, old="", new="", **options):
@@ -132,7 +140,7 @@ def test_a_seed_replays_a_verdict_and_none_is_used_twice():
     ids=lambda value: ascii(value[-40:]),
 )
 def test_any_text_gets_a_verdict_and_leaves_the_next_alone(text, verdict):
-    result = kernelgauge.check(RELU, text, device="cpu", timeout=2 if verdict == "timeout" else 60)
+    result = kernelgauge.check(RELU, text, device="cpu", timeout=0.5 if verdict == "timeout" else 60)
     assert result.verdict == verdict, result.reason
     assert (result.score is None) == (verdict == "inconclusive")
     assert kernelgauge.check(RELU, GOOD, device="cpu").passed
@@ -306,7 +314,7 @@ def test_a_list_reads_the_same_however_it_was_saved(tmp_path, text):
 
 @given(st.text('problem,solution{}":;\n\t\0x'), st.sampled_from(["", "problem,solution\n"]))
 def test_a_bad_list_gets_a_message(tmp_path_factory, text, header):
-    path = tmp_path_factory.mktemp("list") / "list.csv"
+    path = tmp_path_factory.getbasetemp() / "list.csv"
     path.write_text(header + text)
     with pytest.raises(kernelgauge.InputError):
         read_rows(path, None)
@@ -318,12 +326,10 @@ def test_a_killed_batch_resumes_without_judging_a_row_again(tmp_path):
     rows = [(RELU_FILE, GOOD_FILE), (RELU_FILE, "slow.py"), ("broken.py", GOOD_FILE)]
     (tmp_path / "list.csv").write_text("problem,solution\n" + "".join(f"{a},{b}\n" for a, b in rows))
     arguments = ["check", "--batch", str(tmp_path / "list.csv"), "--json", "--jobs", "1"]
-    environment = {**os.environ, "MARKER": str(tmp_path)}
-    with subprocess.Popen([*COMMAND, *arguments], stdout=subprocess.PIPE, env=environment) as process:
+    with leaving_no_process(*arguments, stdout=subprocess.PIPE) as process:
         first = json.loads(process.stdout.readline())
         time.sleep(0.2)
         process.send_signal(signal.SIGKILL)
-    assert not processes_with(f"MARKER={tmp_path}")
     done = cli(*arguments)
     results = [json.loads(line) for line in done.stdout.splitlines()]
     assert [each["verdict"] for each in results] == ["pass", "pass", "inconclusive"]

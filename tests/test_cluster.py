@@ -1,6 +1,5 @@
 """`--ray` and `merge`. The one real cluster is in ray_scenario, in a network of its own."""
 
-import contextlib
 import importlib.util
 import json
 import os
@@ -13,11 +12,12 @@ from unittest import mock
 
 import pytest
 import ray_scenario
+from matrices import stored
 from msgspec.structs import replace
 from ray_scenario import AUDIT, BATCH, MORE, STALL
-from support import cli, problem_source, solution_source
+from support import GOOD, cli, problem_source, solution_source
 
-from kernelgauge import InputError, bundled
+from kernelgauge import InputError
 from kernelgauge.checking.result import Terms
 from kernelgauge.gym import team as teams
 from kernelgauge.gym.checkers import CheckerLost
@@ -26,10 +26,9 @@ from kernelgauge.gym.tasks import Submission
 from kernelgauge.gym.team import Team
 from kernelgauge.lookup import find_problem
 from kernelgauge.run.merge import merge_runs
-from kernelgauge.run.store import FILENAME, RunWriter, load_run
+from kernelgauge.run.store import FILENAME, load_run
 
 PROBLEM = problem_source("torch.relu(x)", sizes="rows, columns = 2, 64")
-RELU = (bundled.SOLUTIONS / "relu.py").read_text()
 PROTOCOL = 'format = 1\n[compare]\nform = "candidate"\natol = 1e-3\nrtol = 1e-3\n[[inputs]]\ndistribution = "normal"\nseed = {}\n'
 APART = ["unshare", *["--user", "--map-root-user"] * bool(os.getuid()), "--net"]
 APART += ["--pid", "--fork", "--kill-child", "--mount-proc"]  # so nothing outlives it
@@ -39,9 +38,9 @@ APART += ["--pid", "--fork", "--kill-child", "--mount-proc"]  # so nothing outli
 def folder(tmp_path_factory):
     """With the runs of one machine: `local`, and `local more` with another protocol."""
     folder = tmp_path_factory.mktemp("grappe é")
-    stalling = "import os, time\n" + RELU.replace("forward(self, x):", "forward(self, x):" + STALL)
+    stalling = "import os, time\n" + GOOD.replace("forward(self, x):", "forward(self, x):" + STALL)
     files = {"problems/a.py": PROBLEM, "problems/b.py": PROBLEM, "solutions/a.py": stalling, "solutions/b.py": stalling}
-    files |= {"relu.py": RELU, "wrong.py": solution_source("-x"), "broken.py": "1 +\n"}
+    files |= {"relu.py": GOOD, "wrong.py": solution_source("-x"), "broken.py": "1 +\n"}
     files["list.csv"] = "problem,solution\nproblems/a.py,relu.py\nbroken.py,relu.py\nproblems/b.py,wrong.py\n"
     files |= {"other.toml": PROTOCOL.format(70), "third.toml": PROTOCOL.format(80)}
     for name, text in files.items():
@@ -148,14 +147,6 @@ def test_a_job_outlives_lost_workers_but_not_without_end(monkeypatch):
         team.check(submission)
 
 
-def stored(folder, setting, *matrices):
-    with contextlib.closing(RunWriter(folder)) as store:
-        store.settle(setting)
-        for matrix in matrices:
-            store.put_matrix(matrix)
-    return folder
-
-
 def only(matrix, mutants):
     cells = {each.id: matrix.cells[each.id] for each in mutants if each.id in matrix.cells}
     return replace(matrix, mutants=mutants, cells=cells)
@@ -200,7 +191,7 @@ def test_runs_that_disagree_are_refused_and_nothing_is_written(folder, tmp_path)
     run = load_run(local)
     on_gpu = stored(tmp_path / "gpu", replace(run.setting, device="NVIDIA H100", emulated=False))
     audited = run.matrices[0].audited
-    audited.subject = replace(audited.subject, solution=RELU)
+    audited.subject = replace(audited.subject, solution=GOOD)
     changed = stored(tmp_path / "changed", run.setting, run.matrices[0])
     for other, words in [(on_gpu, "never pooled"), (changed, "another problem file or solution"), (out, "not exist")]:
         with pytest.raises(InputError, match=words):

@@ -5,7 +5,6 @@ import itertools
 import json
 import re
 import runpy
-import shutil
 import sys
 
 import pytest
@@ -13,9 +12,8 @@ import torch
 from hypothesis import example, given
 from hypothesis import strategies as st
 from matrices import matrix, run_of
-from support import audit, cli, cli_json, problem
+from support import GOOD_FILE, RELU_FILE, audit, cli, cli_json, problem
 
-from kernelgauge import bundled
 from kernelgauge.analysis import choosing
 from kernelgauge.analysis.cover import cover_run
 from kernelgauge.analysis.standalone import as_python
@@ -76,23 +74,22 @@ def test_held_out_faults_play_no_part_in_the_choice():
     assert (two.detected, two.detected_held_out, two.detected_held_out_grouped) == (1, 1, 0)
 
 
-def test_a_full_matrix_makes_the_cover_exact_and_its_suite_finds_its_problem(small_run, tmp_path):
-    run = shutil.copytree(small_run, tmp_path / "run")
-    with contextlib.closing(RunWriter(run)) as store:
+def test_a_full_matrix_makes_the_cover_exact_and_its_suite_finds_its_problem(own_run, tmp_path):
+    with contextlib.closing(RunWriter(own_run)) as store:
         store.forget("row_sum")
-    sparse = cli_json("cover", run, "--budget", 3)
+    sparse = cli_json("cover", own_run, "--budget", 3)
     assert sparse["lower_bound"]
-    audit("relu", "--solution", bundled.SOLUTIONS / "relu.py", "--full-matrix", out=run)
-    full = cli_json("cover", run, "--budget", 3, "--out", tmp_path / "suite.json")
+    audit("relu", "--solution", GOOD_FILE, "--full-matrix", out=own_run)
+    full = cli_json("cover", own_run, "--budget", 3, "--out", tmp_path / "suite.json")
     assert (full["lower_bound"], full["witnessed"]) == (False, sparse["witnessed"])
     assert all(a["detected"] <= b["detected"] for a, b in zip(sparse["budgets"], full["budgets"], strict=True))
-    suite, relu = read_suite(tmp_path / "suite.json"), read_problem(bundled.PROBLEMS / "relu.py")
+    suite, relu = read_suite(tmp_path / "suite.json"), read_problem(RELU_FILE)
     general = suite.require(Problem("renamed", relu.source.replace("\n", " \n")), "general")
     assert suite.require(relu, "fixed") == [each for each in general if not each.recipe.sizes] != general
     with pytest.raises(InputError, match="another version of relu"):
         suite.require(Problem("relu", relu.source + "rows = 2"), "fixed")
-    cli("cover", run, "--out", tmp_path / "suite.py")
-    assert runpy.run_path(tmp_path / "suite.py")["cases"](bundled.PROBLEMS / "relu.py")
+    cli("cover", own_run, "--out", tmp_path / "suite.py")
+    assert runpy.run_path(tmp_path / "suite.py")["cases"](RELU_FILE)
 
 
 def test_an_exported_suite_needs_only_torch_and_draws_what_we_draw(tmp_path):

@@ -8,15 +8,23 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
-from support import COMMAND, cli, cli_json, new_cache, problem_source, solution_source
+from support import (
+    COMMAND,
+    GOOD,
+    GOOD_FILE,
+    RELU,
+    cli,
+    cli_json,
+    new_cache,
+    problem_source,
+    solution_source,
+)
 
 import kernelgauge
-from kernelgauge import bundled
 from kernelgauge.checking.explain import explain
 from kernelgauge.oracle.facts import Bound
 from kernelgauge.problem.tracing import EagerDispatchMode, tensors_in
 
-RELU, GOOD = (bundled.PROBLEMS / "relu.py").read_text(), (bundled.SOLUTIONS / "relu.py").read_text()
 MATMUL = problem_source("a @ b", "torch.rand(64, 64), torch.rand(64, 64)", x="a, b")
 LONG_SOFTMAX = problem_source("x.softmax(1)", "torch.rand(2, 65536)")
 
@@ -164,7 +172,7 @@ def test_accelerator_agents_50_a_norm_without_its_scale_and_shift():
 
 
 def test_pytorch_189245_a_build_killed_halfway(tmp_path):
-    arguments = "check", "relu", bundled.SOLUTIONS / "relu.py"
+    arguments = "check", "relu", GOOD_FILE
     environment = {**os.environ, "KERNELGAUGE_CACHE": str(new_cache(tmp_path))}
     with subprocess.Popen([*COMMAND, *arguments], env=environment) as process:
         while not list(tmp_path.glob("partial/built-*.lock")):

@@ -1,32 +1,85 @@
 """The files that we read: a stored sample of each format, as people save them, damaged, and too large.
 
-The stored run, episode and job store are opened in test_analysis, test_gym and test_server.
+The packed run, the episode and the job store are also opened in test_packed, test_gym and test_server.
 """
 
 import contextlib
+import gzip
 
 import fuzzing
 import pytest
-from support import FIXTURES, audit, cli, problem_source, solution_source
+from support import (
+    FIXTURES,
+    GOOD,
+    RELU_FILE,
+    audit,
+    cli,
+    cli_json,
+    problem_source,
+    solution_source,
+)
 
 import kernelgauge
-from kernelgauge import bundled
+from kernelgauge.analysis import protocols, suite
+from kernelgauge.analysis.export import export_mutant
+from kernelgauge.analysis.listing import list_mutants
 from kernelgauge.analysis.protocols import read_protocol
 from kernelgauge.analysis.suite import read_suite
 from kernelgauge.audit import generation
 from kernelgauge.audit.workers import Workers
 from kernelgauge.checking.lists import read_rows
 from kernelgauge.errors import InputError, NoAnswerError, UnsupportedError
+from kernelgauge.gym import episodes
+from kernelgauge.ladder import records
 from kernelgauge.ladder.records import load_ladder
+from kernelgauge.library.standalone import is_graft_of
+from kernelgauge.mutate import user_rules
 from kernelgauge.mutate.mutations import find_mutations, too_large
 from kernelgauge.mutate.triton import mutations as triton
 from kernelgauge.mutate.user_rules import load_rules
 from kernelgauge.problem.recipe import Recipe
 from kernelgauge.problem.source import kernel_names, read_problem
+from kernelgauge.run import packed, store
+from kernelgauge.run.opening import open_run
+from kernelgauge.run.sources import Problems
 from kernelgauge.run.store import load_run
+from kernelgauge.server import store as jobs
 
+SAMPLES = {
+    "format-{}.protocol.toml": protocols.FORMAT_VERSION,
+    "format-{}.suite.json": suite.FORMAT_VERSION,
+    "format-{}.rules.toml": user_rules.FORMAT_VERSION,
+    "format-{}.episode.json": episodes.FORMAT_VERSION,
+    "format-{}.ladder.json": records.FORMAT_VERSION,
+    "run-format-{}.sqlite.gz": store.FORMAT_VERSION,
+    "run-format-{}.kgrun": packed.FORMAT_VERSION,
+    "jobs-format-{}.sqlite.gz": jobs.FORMAT_VERSION,
+}
 KERNEL = "__global__ void k(float* x) {{ float a, b; {} }}\n"
 TRITON = "import triton, triton.language as tl\n@triton.jit\ndef k(x):\n    a = tl.load(x)\n{}"
+
+
+@pytest.mark.parametrize("sample", SAMPLES)
+def test_each_version_of_each_format_has_a_stored_sample(sample):
+    assert all((FIXTURES / sample.format(version + 1)).is_file() for version in range(SAMPLES[sample]))
+
+
+def test_a_run_stored_in_format_1_opens_whole(tmp_path):
+    (tmp_path / "run.sqlite").write_bytes(gzip.decompress((FIXTURES / "run-format-1.sqlite.gz").read_bytes()))
+    score, mutants = cli_json("score", tmp_path, "--protocol", "kernelbench"), cli_json("mutants", tmp_path)
+    assert (score["counts"]["witnessed"], score["protocols"]["kernelbench"]["missed"], len(mutants)) == (13, 4, 13)
+    clamp = next(each["id"] for each in mutants if each["rule"] == "max-to-min")
+    cli("export", tmp_path, clamp, "--out", tmp_path / "m.py")
+    assert "fminf(x[i], 0.0f)" in (tmp_path / "m.py").read_text()
+
+
+def test_a_solution_that_an_earlier_release_grafted_is_still_known_and_still_judged():
+    run, problems = open_run(FIXTURES / "run-format-1.kgrun"), [FIXTURES / "packed-problem.txt"]
+    subject = Problems(problems).restore(run.subjects[0]).subject
+    assert is_graft_of(subject.problem.source, subject.solution)
+    fault = next(each for each in list_mutants(run, None, "paper", "fixed") if each.witness)
+    solutions = subject.solution, export_mutant(run, fault.id, problems)
+    assert [kernelgauge.check(subject.problem.source, each, device="cpu").passed for each in solutions] == [True, False]
 
 
 def test_a_protocol_of_format_1_opens():
@@ -36,8 +89,8 @@ def test_a_protocol_of_format_1_opens():
 
 
 def test_a_suite_of_format_1_opens_and_finds_its_problem():
-    suite = read_suite(FIXTURES / "format-1.suite.json")
-    found = suite.require(read_problem(bundled.PROBLEMS / "relu.py"), "general")
+    stored = read_suite(FIXTURES / "format-1.suite.json")
+    found = stored.require(read_problem(RELU_FILE), "general")
     assert [each.recipe for each in found] == [Recipe("normal"), Recipe(), Recipe(sizes={"rows": 15, "columns": 1089})]
 
 
@@ -63,7 +116,7 @@ def test_a_ladder_of_format_1_opens():
         (read_protocol, FIXTURES / "format-1.protocol.toml"),
         (read_suite, FIXTURES / "format-1.suite.json"),
         (load_rules, FIXTURES / "format-1.rules.toml"),
-        (lambda path: read_problem(path).source.strip(), bundled.PROBLEMS / "relu.py"),
+        (lambda path: read_problem(path).source.strip(), RELU_FILE),
     ],
 )
 def test_a_file_reads_the_same_inside_a_markdown_fence(tmp_path, read, sample, opening, closing):
@@ -72,7 +125,7 @@ def test_a_file_reads_the_same_inside_a_markdown_fence(tmp_path, read, sample, o
 
 
 def test_a_fenced_solution_is_audited_and_one_among_prose_is_told_so(tmp_path):
-    fenced = f"```python\n{(bundled.SOLUTIONS / 'relu.py').read_text()}```\n"
+    fenced = f"```python\n{GOOD}```\n"
     (tmp_path / "reply.py").write_text(fenced)
     audit("relu", "--solution", tmp_path / "reply.py", "--only-rule", "drop-clamp", out=tmp_path / "run")
     assert [each.line for each in load_run(tmp_path / "run").matrices[0].mutants] == [12]

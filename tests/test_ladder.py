@@ -57,9 +57,10 @@ def space(contract="general"):
 @pytest.fixture(scope="module")
 def climbed(small_run, tmp_path_factory):
     run = shutil.copytree(small_run, tmp_path_factory.mktemp("ladder") / "é run")
-    with serving(scripted) as (url, requests):
+    with serving(scripted) as (url, requests), pytest.MonkeyPatch.context() as patch:
+        patch.setenv(KEY_VARIABLE, KEY)
         arguments = "--endpoint", url, "--model", "scripted", "--inputs", 2, "--jobs", 1, "--json"
-        done = cli("ladder", run, *arguments, env=os.environ | {KEY_VARIABLE: KEY})
+        done = cli("ladder", run, *arguments)
     return run, done, requests
 
 

@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import shutil
 import signal
 import subprocess
 import sys
@@ -10,9 +9,8 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from support import COMMAND, audit, cli_json, processes_with
+from support import COMMAND, GOOD, audit, cli_json, leaving_no_process
 
-from kernelgauge import bundled
 from kernelgauge.build import cache
 from kernelgauge.run.store import RunWriter, load_run
 
@@ -89,11 +87,10 @@ def test_many_that_want_one_entry_at_once_all_get_it_whole(own_cache):
         assert set(pool.map(lambda _: entry_of(b"x" * 2**20, []).read_bytes(), range(32))) == {b"x" * 2**20}
 
 
-def test_a_run_that_is_being_written_refuses_a_second_writer_and_can_be_read(small_run, tmp_path):
-    run = shutil.copytree(small_run, tmp_path / "run")
-    with contextlib.closing(RunWriter(run)):
-        assert "Another audit is writing" in audit("relu", out=run, code=2).stderr
-        assert cli_json("score", run)["counts"] == cli_json("score", small_run)["counts"]
+def test_a_run_that_is_being_written_refuses_a_second_writer_and_can_be_read(own_run, small_run):
+    with contextlib.closing(RunWriter(own_run)):
+        assert "Another audit is writing" in audit("relu", out=own_run, code=2).stderr
+        assert cli_json("score", own_run)["counts"] == cli_json("score", small_run)["counts"]
 
 
 def opened_if_awaited(fifo):
@@ -104,22 +101,17 @@ def opened_if_awaited(fifo):
 def test_ctrl_c_during_a_long_compile_leaves_no_process(tmp_path):
     hanging = tmp_path / "never ends.h"
     os.mkfifo(hanging)  # the compiler waits on it for ever
-    solution = (
-        (bundled.SOLUTIONS / "relu.py")
-        .read_text()
-        .replace("torch::Tensor rectify", f'#include \\"{hanging}\\"\\ntorch::Tensor rectify')
-    )
+    solution = GOOD.replace("torch::Tensor rectify", f'#include \\"{hanging}\\"\\ntorch::Tensor rectify')
     (tmp_path / "solution.py").write_text(solution)
-    command, environment = (
-        [*COMMAND, "check", "relu", tmp_path / "solution.py"],
-        {**os.environ, "MARKER": str(tmp_path)},
-    )
-    with subprocess.Popen(command, env=environment, stderr=subprocess.PIPE) as process:
+    # The pipe stays open until the processes have been looked for, or the compiler would end by itself.
+    with (
+        contextlib.ExitStack() as pipe,
+        leaving_no_process("check", "relu", tmp_path / "solution.py", stderr=subprocess.PIPE) as process,
+    ):
         while not (writer := opened_if_awaited(hanging)):
             assert process.poll() is None
             time.sleep(0.05)
-        with writer:
-            process.send_signal(signal.SIGINT)
-            assert b"Traceback" not in process.stderr.read()
-            assert not processes_with(f"MARKER={tmp_path}")
+        pipe.enter_context(writer)
+        process.send_signal(signal.SIGINT)
+        assert b"Traceback" not in process.stderr.read()
     assert process.returncode == 130

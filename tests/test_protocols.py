@@ -3,13 +3,11 @@
 import itertools
 import math
 import re
-import shutil
 
 import pytest
 import torch
-from support import audit, cli, cli_json
+from support import GOOD_FILE, audit, cli, cli_json
 
-from kernelgauge import bundled
 from kernelgauge.analysis.comparing import Compare
 from kernelgauge.analysis.export import export_mutant
 from kernelgauge.analysis.faults import find_faults
@@ -126,15 +124,14 @@ def test_a_plain_audit_decides_the_protocols_that_score_shows(small_run):
     assert re.search(r"Not run: .*gpuemu.* --protocol", cli("score", small_run).stdout)
 
 
-def test_repeating_an_audit_with_a_protocol_adds_just_its_cells(small_run, tmp_path):
-    run = shutil.copytree(small_run, tmp_path / "run")
+def test_repeating_an_audit_with_a_protocol_adds_just_its_cells(own_run, small_run, tmp_path):
     (mine := tmp_path / "my é.toml").write_bytes(b"\xef\xbb\xbf" + MINE.replace("\n", "\r\n").encode())
-    before = cli_json("score", run, "--protocol", mine)
+    before = cli_json("score", own_run, "--protocol", mine)
     assert before["protocols"]["my é"]["problems"]["relu"]["undecided"]
-    audit("relu", "--solution", bundled.SOLUTIONS / "relu.py", "--protocol", mine, out=run)
-    after = cli_json("score", run, "--protocol", mine)
+    audit("relu", "--solution", GOOD_FILE, "--protocol", mine, out=own_run)
+    after = cli_json("score", own_run, "--protocol", mine)
     assert (after["protocols"]["my é"]["problems"]["relu"]["undecided"], after["counts"]) == (0, before["counts"])
-    old, new = load_run(small_run).matrices[0], load_run(run).matrices[0]
+    old, new = load_run(small_run).matrices[0], load_run(own_run).matrices[0]
     added = {index for mutant, cells in new.cells.items() for index in cells if index not in old.cells[mutant]}
     assert [new.plan.trials[index].recipe for index in added] == [Recipe("uniform", 7)]
     assert all(cells.items() <= new.cells[mutant].items() for mutant, cells in old.cells.items())

@@ -24,6 +24,15 @@ def test_the_wheel_holds_every_file_of_the_package(tmp_path):
     assert f"-{kernelgauge.__version__}-" in wheel
 
 
+def test_help_imports_nothing_heavy():
+    done = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", "kernelgauge", "--help"], capture_output=True, text=True
+    )
+    assert "audit" in done.stdout
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert not {"torch", "triton", "numpy", "tree_sitter"} & imported
+
+
 def test_the_command_says_its_version():
     assert cli("--version").stdout == f"kernelgauge {kernelgauge.__version__}\n"
 

@@ -3,8 +3,8 @@ from pathlib import Path
 
 import msgspec
 import pytest
+from support import GOOD
 
-from kernelgauge import bundled
 from kernelgauge.devices.solution import Solution
 from kernelgauge.mutate.catalogue import CATALOGUE, describe_rules
 from kernelgauge.mutate.export import export_solution
@@ -16,7 +16,6 @@ HOST = "__device__ void f() {{ atomicAdd(p, blockIdx.y); }} void launch(float* x
 HELPER = "__device__ float helper(float v) { return v * v; } "
 CHANGES = msgspec.toml.decode((Path(__file__).parent / "fixtures/rule-changes.toml").read_bytes())
 LANGUAGES = {rule["id"]: rule["language"] for rule in describe_rules()}
-RELU = (bundled.SOLUTIONS / "relu.py").read_text()
 
 
 def squeezed(text):
@@ -49,13 +48,13 @@ def test_every_rule_has_a_test_and_an_id_of_its_own():
 @pytest.mark.parametrize(
     "solution",
     [
-        RELU,
-        RELU.replace('source = """', 'source = r"""// é \\d \' "\n'),
-        RELU.replace("256", "@THREADS").replace(
+        GOOD,
+        GOOD.replace('source = """', 'source = r"""// é \\d \' "\n'),
+        GOOD.replace("256", "@THREADS").replace(
             "cuda_sources=source", 'cuda_sources=[source.replace("@THREADS", "256")]'
         ),
         "from __future__ import annotations\n"
-        + RELU.replace("import load_inline", "import load_inline as jit")
+        + GOOD.replace("import load_inline", "import load_inline as jit")
         .replace("= load_inline(", "= jit(")
         .replace("=source,", '=source.replace("256", "128"),'),
     ],

@@ -4,9 +4,8 @@ import contextlib
 
 import pytest
 import torch
-from support import audit, problem
+from support import GOOD_FILE, audit, problem
 
-from kernelgauge import bundled
 from kernelgauge.analysis.protocols import beyond_protocols, shipped_protocols
 from kernelgauge.analysis.scores import score_run
 from kernelgauge.analysis.witness import fails, witnesses_of
@@ -26,7 +25,7 @@ def scouted(small_run, tmp_path_factory):
     plan = Plan({}, plan_trials({}, SMALL, [EDGE], has_weights=False), relu.plan.extensions, [SMALL, EDGE])
     with contextlib.closing(RunWriter(folder)) as store:
         store.put_subject(Audited(relu.audited.subject, plan))
-    audit("relu", "--solution", bundled.SOLUTIONS / "relu.py", out=folder)
+    audit("relu", "--solution", GOOD_FILE, out=folder)
     return load_run(folder).matrices[0], relu, folder
 
 

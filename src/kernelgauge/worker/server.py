@@ -15,6 +15,7 @@ from typing import Any, NoReturn, TypeVar
 
 import msgspec
 
+from kernelgauge.build import toolchain
 from kernelgauge.errors import KernelgaugeError
 from kernelgauge.worker import wire
 from kernelgauge.worker.confinement import die_with_parent
@@ -40,6 +41,8 @@ def main() -> None:
     gc.disable()  # importing torch makes much that lives on, and no garbage to speak of
     for module in sys.argv[2:]:
         importlib.import_module(module)
+    with contextlib.suppress(KernelgaugeError):  # a worker that needs a compiler will say that it is missing
+        toolchain.fingerprint()  # it is remembered, so no worker reads all our sources again
     gc.freeze()  # or each worker's first collection would copy every page
     gc.enable()
     workers: set[int] = set()
