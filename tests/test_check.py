@@ -235,14 +235,14 @@ def test_a_solution_may_lean_on_its_problems_imports_and_sizes_as_it_can_in_kern
 
 
 def test_a_suite_takes_the_place_of_the_usual_inputs_and_keeps_its_seeds_secret(tmp_path):
-    inputs = [SuiteInput(Recipe("normal", scale=1e6)), SuiteInput(Recipe(sizes={"rows": 3}))]
+    inputs = [SuiteInput(Recipe("normal", scale=1e9)), SuiteInput(Recipe(sizes={"rows": 3}))]
     problem = problem_source("x.relu()")
     suite = tmp_path / "suite.json"
     suite.write_text(Suite(1, {"renamed": ProblemSuite(source_hash(problem), inputs)}).as_json())
-    clamped, tied = solution_source("x.clamp(0, 1e4)"), solution_source("x.relu().view(8, 512)")
+    clamped, tied = solution_source("x.clamp(0, 1e7)"), solution_source("x.relu().view(8, 512)")
     assert kernelgauge.check(problem, clamped).passed
     first, second = (kernelgauge.check(problem, clamped, suite=suite) for _ in range(2))
-    assert (first.verdict, "times 1e+06" in first.reason) == ("wrong", True)
+    assert (first.verdict, "times 1e+09" in first.reason) == ("wrong", True)
     assert first.reason != second.reason
     assert len(kernelgauge.check(problem, tied, suite=suite).inputs) < 10
     assert kernelgauge.check(problem, tied, suite=suite, contract="general").verdict == "crash"

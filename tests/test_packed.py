@@ -186,18 +186,18 @@ def test_covers_file_is_what_ships_and_finds_its_problem_however_it_was_saved(tm
 
 
 def test_check_adds_a_shipped_suite_to_its_usual_inputs_unasked(tmp_path, monkeypatch):
-    source, inputs = problem_source("x.relu()"), [SuiteInput(Recipe("normal", scale=1e6)), SuiteInput(Recipe("normal"))]
-    usual = kernelgauge.check(source, solution_source("x.clamp(0, 1e4)"))
+    source, inputs = problem_source("x.relu()"), [SuiteInput(Recipe("normal", scale=1e9)), SuiteInput(Recipe("normal"))]
+    usual = kernelgauge.check(source, solution_source("x.clamp(0, 1e7)"))
     monkeypatch.setattr(suite, "SHIPPED", tmp_path / "suite.json")
     suite.SHIPPED.write_text(Suite(1, {"any": ProblemSuite(source_hash(source), inputs)}).as_json())
-    right, clamped = (kernelgauge.check(source, solution_source(each)) for each in ("x.clamp(0)", "x.clamp(0, 1e4)"))
+    right, clamped = (kernelgauge.check(source, solution_source(each)) for each in ("x.clamp(0)", "x.clamp(0, 1e7)"))
     assert [(each.verdict, each.suite) for each in (usual, right, clamped)] == [
         ("pass", None),
         ("pass", "shipped"),
         ("wrong", "shipped"),
     ]
     tried = sorted(each.recipe for each in right.inputs)
-    assert tried == sorted([*(each.recipe for each in usual.inputs), "normal values times 1e+06"])
+    assert tried == sorted([*(each.recipe for each in usual.inputs), "normal values times 1e+09"])
     assert [each.name for each in right.gates] == [each.name for each in usual.gates]
     assert "shipped suite" in msgspec.json.encode(right.gates).decode()
 

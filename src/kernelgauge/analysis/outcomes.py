@@ -1,13 +1,11 @@
 """What one protocol makes of one problem's mutants."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Iterable
 from typing import Literal
-
-from msgspec.structs import replace
 
 from kernelgauge.analysis.protocols import Protocol, kernelbench_protocols, shipped_protocols
 from kernelgauge.analysis.witness import Contract
-from kernelgauge.run.records import Matrix, Mutant, Run, Stream, Trial
+from kernelgauge.run.records import Matrix, Mutant, Plan, Run, Stream, Trial
 
 Outcome = Literal["caught", "missed", "undecided"]
 
@@ -18,17 +16,7 @@ class Applied:
     def __init__(self, protocol: Protocol, matrix: Matrix, contract: Contract) -> None:
         self._rejects = protocol.compare.rejects
         self._matrix = matrix
-        self.absent: list[Trial] = []  # trials that the plan lacks
-        self.trials: list[int] = []
-        wanted = protocol.trials(matrix.plan, contract)
-        any_serves = bool(wanted and wanted[0].pytorch_only)  # its trials all need the float64 answer, or none does
-        serving = [(any_serves or not e.pytorch_only) and (e.recipe, e.conditions) for e in matrix.plan.trials]
-        for each in wanted:
-            try:
-                self.trials.append(serving.index((each.recipe, each.conditions)))
-            except ValueError:
-                self.absent.append(each)
-        self.trials = list(dict.fromkeys(self.trials))
+        self.trials, self.absent = _locate(protocol, matrix.plan, contract)
         self.fair: list[int] = []  # it passes the original there. Only these earn kills.
         self.false_rejects: list[int] = []
         self.invalid: list[int] = []  # the validity gate refused them
@@ -77,12 +65,18 @@ class Applied:
 def scorable(run: Run | Stream, contract: Contract) -> list[Protocol]:
     """The shipped protocols whose inputs the run's plans all hold."""
     admitted = [each.plan for each in run.subjects if each.admitted and each.plan]
-    found = list(shipped_protocols())
-    for plan in admitted:
-        held = {_column(each, pytorch_only) for each in plan.trials for pytorch_only in (True, each.pytorch_only)}
-        found = [each for each in found if all(_column(t, t.pytorch_only) in held for t in each.trials(plan, contract))]
+    found = [each for each in shipped_protocols() if not any(_locate(each, plan, contract)[1] for plan in admitted)]
     return found if found and admitted else kernelbench_protocols()
 
 
-def _column(trial: Trial, pytorch_only: bool) -> Hashable:
-    return replace(trial.recipe, sizes=frozenset(trial.recipe.sizes.items())), trial.conditions, pytorch_only
+def _locate(protocol: Protocol, plan: Plan, contract: Contract) -> tuple[list[int], list[Trial]]:
+    """The places in the plan of the trials that the protocol wants, and the trials that the plan lacks."""
+    wanted, places, absent = protocol.trials(plan, contract), [], []
+    any_serves = bool(wanted and wanted[0].pytorch_only)  # its trials all need the float64 answer, or none does
+    serving = [(any_serves or not each.pytorch_only) and (each.recipe, each.conditions) for each in plan.trials]
+    for each in wanted:
+        try:
+            places.append(serving.index((each.recipe, each.conditions)))
+        except ValueError:
+            absent.append(each)
+    return list(dict.fromkeys(places)), absent

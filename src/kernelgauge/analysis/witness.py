@@ -92,9 +92,7 @@ def proves_fault(matrix: Matrix, cells: Cells, index: int, definition: Definitio
 
 def is_within(contract: Contract, trial: Trial, matrix: Matrix) -> bool:
     recipe = trial.recipe
-    return contract == "general" or (
-        recipe.sizes == matrix.plan.sizes and not recipe.other_weights and recipe.weights_seed is None
-    )
+    return contract == "general" or (recipe.sizes == matrix.plan.sizes and not recipe.changes_weights)
 
 
 def witnesses_of(matrix: Matrix, mutant: Mutant) -> dict[Pool, int]:
