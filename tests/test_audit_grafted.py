@@ -94,8 +94,10 @@ def test_a_users_rule_adds_its_mutants_to_the_run_at_each_layer(folder):
         ("x[i] + 1", False),
         ("x[(int)i]", True),
         ("[&] { for (volatile int j = 0; j < 2; j *= 2); return 0.f; }()", True),
+        ("[&] { const float unused = x[(int)i]; return n < 0 ? unused : x[i]; }()", True),
+        ("x[blockIdx.x % 4096 ? i : i - (blockIdx.x ? 2 * n : 0)]", True),
     ],
-    ids=["a wrong value", "an overflow at the stated size", "a hang"],
+    ids=["a wrong value", "an overflow at the stated size", "a hang", "a load that a GPU may make", "in round blocks"],
 )
 def test_a_site_is_screened_at_its_stated_size_with_no_data(new, wild):
     problem = Problem("huge", problem_source("x.abs()", sizes="rows, columns = 2**16, 2**15 + 8"))
@@ -103,7 +105,7 @@ def test_a_site_is_screened_at_its_stated_size_with_no_data(new, wild):
     (site,), (extension,) = grafted.sites, grafted.extensions
     assert "x[i]" in extension.cuda
     faulty = replace(extension, cuda=extension.cuda.replace("x[i]", new))
-    swap = Swap(extension, bench.compile(faulty, EMULATOR), site.name)
+    swap = Swap(extension, bench.compile(faulty, replace(EMULATOR, keeps_loads=True)), site.name)
     assert bench.spot_check(Subject(problem, grafted.solution), {}, swap).wild == wild
 
 

@@ -87,7 +87,7 @@ def test_a_tensor_core_refuses_what_a_gpu_leaves_undefined(emulator):
 PIPELINE = """
     __shared__ __align__(16) float stages[2][64];
     float sum = 0;
-    __pipeline_memcpy_async(&stages[0][tid], x + tid, 4);
+    __pipeline_memcpy_async(fault == 7 ? &sum : &stages[0][tid], x + tid, 4);
     __pipeline_commit();
     for (int step = 0; step < 4; ++step) {
         if (tid < 16) __pipeline_memcpy_async(&stages[~step & 1][4 * tid + (fault == 6)], x + 64 * step + 64 + 4 * tid, 16, 4);
@@ -116,6 +116,7 @@ def test_a_copy_that_is_not_waited_for_has_not_landed(emulator):
             assert run(STAGES.flatten(), fault, order=order)[0][:64].isnan().all()
     assert run(STAGES.flatten(), 5)[0][:64].isnan().any()
     assert "misaligned" in run(STAGES.flatten(), 6)[1].error
+    assert run(STAGES.flatten(), 7)[1].wild  # its target must be shared memory
 
 
 def test_a_groups_copy_lands_when_the_group_waits(emulator):

@@ -11,9 +11,10 @@ from support import problem_source
 from kernelgauge.audit.loaded import LoadedSubject
 from kernelgauge.audit.sharing import Memory
 from kernelgauge.audit.swap import Swap
+from kernelgauge.audit.swapping import on_guarded
 from kernelgauge.audit.workers import Workers
 from kernelgauge.build.builder import build
-from kernelgauge.devices.bands import Bands
+from kernelgauge.devices.bands import Bands, lacks_bands
 from kernelgauge.devices.facts import Conditions
 from kernelgauge.devices.guarding import Guarding
 from kernelgauge.library.graft import graft
@@ -99,6 +100,16 @@ def test_a_gpus_bands_show_only_true_strays_even_within_a_solutions_scope(emulat
     assert copy.isnan().all()
     copy.as_strided([6], [1]).zero_()
     assert bands.were_written()
+
+
+def test_a_broadcast_operand_keeps_its_strides_between_bands(emulator, monkeypatch):
+    bands, seen = Bands(torch.device("cpu")), []
+    monkeypatch.setattr(emulator, "guarded_bytes", bands.allocate)
+    monkeypatch.setattr(emulator, "lacks_bands", lacks_bands)
+    column = torch.arange(6.0)[2:, None].expand(4, 2**20)
+    on_guarded(emulator, seen.append)(column)
+    assert (seen[0].stride(), lacks_bands(seen[0]), lacks_bands(column)) == ((1, 0), False, True)
+    assert seen[0][:, -1].tolist() == column[:, -1].tolist() == [2, 3, 4, 5]
 
 
 def test_a_mutant_that_ends_its_worker_costs_the_others_of_its_batch_nothing():

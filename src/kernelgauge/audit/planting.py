@@ -34,8 +34,10 @@ class Planting:
         self._cores = cores
         self._pool = workers.emulator.pool
         self._triton_builds: dict[str, Built] = {}
+        # A GPU may make a load that the CPU's compiler would leave out. No load of the library's own is wild.
+        screens_site = bool(matrix.audited.graft) and not workers.setting.emulated
         self._plain_target = (
-            workers.emulator_target
+            msgspec.structs.replace(workers.emulator_target, keeps_loads=screens_site)
             if matrix.plan.screens
             else msgspec.structs.replace(workers.target, supervised=False)
         )
@@ -118,7 +120,11 @@ class Planting:
             return _screened(mutant, stated)
         if stated.error:
             raise UnsupportedError(f"Its mutants can't be screened: {stated.error.rstrip('.')}. {UNSCREENED_HINT}")
-        mutant.wild_on = [sizes for sizes in screens if sizes and spot_check(sizes) != Observation()]
+        small = [(sizes, spot_check(sizes)) for sizes in screens if sizes]
+        # Few blocks of the stated grid were run. The likeness takes the same paths, and more of its blocks were.
+        if small and small[0][0] == screens[0] and small[0][1].wild:
+            return _screened(mutant, small[0][1])
+        mutant.wild_on = [sizes for sizes, seen in small if seen != Observation()]
         return _screened(mutant, None)
 
     def _can_spot_check(self) -> bool:

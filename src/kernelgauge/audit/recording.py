@@ -14,6 +14,7 @@ import torch
 from torch import Tensor, UntypedStorage
 from torch.utils._pytree import tree_map_only
 
+from kernelgauge.audit.swapping import with_bands
 from kernelgauge.devices.base import Device
 from kernelgauge.devices.guarding import UNWRITTEN
 from kernelgauge.library.catalogue import written_places
@@ -22,7 +23,7 @@ from kernelgauge.oracle.kernels import Kernels
 from kernelgauge.oracle.legal import arguments_by_name
 from kernelgauge.problem.tracing import EagerDispatchMode, tensors_in
 
-_MOST_OF_MEMORY = 0.75  # for every buffer of the call, and the answers that are held already
+_MOST_OF_MEMORY = 0.7  # for every buffer of the call, and the answers that are held already
 _DEPENDS_ON_MORE = {torch.Tag.nondeterministic_seeded, torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}
 
 
@@ -117,6 +118,8 @@ class Recorder(EagerDispatchMode):
         return None
 
     def _on_allocation(self, count: int) -> Tensor:
+        if count > self._bytes_left:  # first, to free what it holds
+            self.recording = None
         with _unseen():
             memory = self._allocate(count)
             self._unused.add(memory.untyped_storage())
@@ -140,7 +143,7 @@ class Recorder(EagerDispatchMode):
     def _with_bands(self, argument: Any, outputs: list[UntypedStorage]) -> Any:
         """An input that PyTorch made is copied between bands in a step of its own, and not once for every mutant."""
         bare = isinstance(argument, Tensor) and self._device.lacks_bands(argument)
-        return self._device.guarded_copy(argument) if bare and argument.untyped_storage() not in outputs else argument
+        return with_bands(self._device, argument) if bare and argument.untyped_storage() not in outputs else argument
 
     def _first_used(self, storages: list[UntypedStorage]) -> list[UntypedStorage]:
         """A buffer that is never used, such as one that a guarded copy replaces, is not kept."""

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from kernelgauge.audit.swap import Swap
-from kernelgauge.devices.base import Device
+from kernelgauge.devices.base import Device, extent_of
 from kernelgauge.devices.cudart import LoadedImage
 from kernelgauge.devices.module import loaded_briefly
 from kernelgauge.devices.solution import Solution
@@ -44,9 +44,18 @@ def on_guarded(device: Device, run: Callable[..., None]) -> Callable[..., None]:
 
     def guarded_run(*arguments: Any) -> None:
         bare = {id(each): each for each in arguments if isinstance(each, torch.Tensor) and device.lacks_bands(each)}
-        copies = {key: device.guarded_copy(tensor) for key, tensor in bare.items()}
+        copies = {key: with_bands(device, tensor) for key, tensor in bare.items()}
         run(*(copies.get(id(each), each) for each in arguments))
         for key, tensor in bare.items():
-            tensor.copy_(copies[key])
+            _span(tensor).copy_(_span(copies[key]))
 
     return guarded_run
+
+
+def with_bands(device: Device, tensor: torch.Tensor) -> torch.Tensor:
+    """A copy with the same strides, even those of 0: a mutant was screened with them, and may be wrong only there."""
+    return device.guarded_copy(_span(tensor)).as_strided(tensor.shape, tensor.stride())
+
+
+def _span(tensor: torch.Tensor) -> torch.Tensor:
+    return tensor.as_strided([extent_of(tensor.shape, tensor.stride())], [1])

@@ -22,6 +22,7 @@ class Target(Struct, frozen=True):
     # Untimed builds give loops a deadline, and let warps be delayed. Emulated ones always do.
     supervised: bool = False
     lanes: int = 32  # of a wavefront, for HIP source. CUDA source has warps of 32 everywhere.
+    keeps_loads: bool = False  # on the emulator: a load is made where it is written, though its value goes unused
 
 
 EMULATOR = Target("emulator", lanes=64)

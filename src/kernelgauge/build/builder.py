@@ -67,7 +67,7 @@ def _image(source: str, host: Host, flags: tuple[str, ...], target: Target) -> I
     if target.kind != "emulator":
         return build_cubin(source, host.kernels, flags, target)
     with ThreadPoolExecutor() as pool:
-        emulated = pool.submit(build_emulated, source, host.kernels, flags)
+        emulated = pool.submit(build_emulated, source, host.kernels, flags, keeps_loads=target.keeps_loads)
         # NVRTC speaks first: it knows what is valid CUDA, and its machine code tells which mutants are the same.
         cubin = build_cubin(source, host.kernels, flags, target)
         return msgspec.structs.replace(emulated.result(), digest=cubin.digest)

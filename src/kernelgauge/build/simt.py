@@ -13,10 +13,11 @@ _LAUNCH_BOUNDS = re.compile(r"__launch_bounds__\s*\(\s*(\d+)\s*[,)]")
 _VECTOR_TYPE = re.compile(r"\w*(float|double|int|half|bfloat16|short|char|long)[24]|__align__|alignas")
 _FOR_32_LANES = {"tiled_partition", "thread_block_tile", "cub", "wmma"}
 _CHECK_ALIGNMENT = ["-fsanitize=alignment", "-fsanitize-undefined-trap-on-error"]
+_KEEP_LOADS = ["-fno-tree-sink", "-fno-tree-dce", "-fno-tree-dse", "-fno-dce", "-fno-dse"]
 
 
-def build_emulated(device_source: str, kernels: dict[str, str], flags: tuple[str, ...]) -> Image:
-    defines = toolchain.preprocessor_flags(flags)
+def build_emulated(device_source: str, kernels: dict[str, str], flags: tuple[str, ...], *, keeps_loads: bool) -> Image:
+    options = [*toolchain.preprocessor_flags(flags), *_KEEP_LOADS * keeps_loads]
     lanes = hip.lanes_in(flags)
     unit = Unit(device_source)
     variables = device_variables(unit)
@@ -35,9 +36,9 @@ def build_emulated(device_source: str, kernels: dict[str, str], flags: tuple[str
         checks = _CHECK_ALIGNMENT if any(map(_VECTOR_TYPE.fullmatch, names)) else []
         # No libraries are named but the emulator: the process has the rest loaded, and linking is a third of the time.
         link = ["-shared", "-nostdlib", "-x", "none", str(runtime.cuda_runtime(EMULATOR)), "-o", "image.so"]
-        toolchain.run_compiler("emulator", [*runtime.simt_flags(), *checks, *defines, "image.cpp", *link], folder)
+        toolchain.run_compiler("emulator", [*runtime.simt_flags(), *checks, *options, "image.cpp", *link], folder)
 
-    path = cache.entry("emulated", [toolchain.fingerprint(), device_source, kernels, defines], produce) / "image.so"
+    path = cache.entry("emulated", [toolchain.fingerprint(), device_source, kernels, options], produce) / "image.so"
     return Image(str(path), {stub: stub for stub in kernels}, {name: name for name in variables}, path.parent.name)
 
 

@@ -145,7 +145,7 @@ class Runner:
     def _call_on_copies(self, call: Call, copies: list[torch.Tensor | None] | None) -> Taken:
         views = self._exchange.inputs
         if copies is None:
-            copies = [None if view is None else self._device.guarded_like(view) for view in views]
+            copies = [None if v is None else self._device.guarded_empty(v.shape, v.stride(), v.dtype) for v in views]
         pairs = [(copy, view) for copy, view in zip(copies, views, strict=True) if view is not None]
         for copy, view in pairs:
             RAW.copy_(copy, view)

@@ -6,7 +6,7 @@ from collections import deque
 
 import torch
 
-from kernelgauge.devices.base import bytes_of
+from kernelgauge.devices.base import bytes_of, extent_of
 
 _WATCHED_BYTES = 2 * 2**20  # of each band
 _BAND_SHARE = 16  # a large buffer's bands go on, unwatched, so that a stray of a few rows meets mapped memory
@@ -15,7 +15,8 @@ _FEWEST_WATCHED, _MOST_WATCHED, _MOST_WATCHED_BYTES = 4, 64, 2**33
 
 def lacks_bands(tensor: torch.Tensor) -> bool:
     before = int(tensor.storage_offset()) * tensor.element_size()
-    return min(before, tensor.untyped_storage().nbytes() - before - tensor.nbytes) < _WATCHED_BYTES
+    own = extent_of(tensor.shape, tensor.stride()) * tensor.element_size()
+    return bool(tensor.numel()) and min(before, tensor.untyped_storage().nbytes() - before - own) < _WATCHED_BYTES
 
 
 class Bands:

@@ -14,6 +14,11 @@ from kernelgauge.errors import KernelgaugeError, summarise
 from kernelgauge.problem.instance import is_out_of_memory
 
 
+def extent_of(shape: Sequence[int], strides: Sequence[int]) -> int:
+    """The elements from a tensor's first to its last, with any gaps and without repeats."""
+    return 1 + sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
+
+
 def bytes_of(storage: torch.UntypedStorage) -> torch.Tensor:
     return torch.empty(0, dtype=torch.uint8, device=storage.device).set_(storage)
 
@@ -63,18 +68,15 @@ class Device(abc.ABC):
     def lacks_bands(self, tensor: torch.Tensor) -> bool:
         return False
 
-    def guarded_like(self, tensor: torch.Tensor) -> torch.Tensor:
-        extent = 1 + sum((size - 1) * stride for size, stride in zip(tensor.shape, tensor.stride(), strict=True))
-        memory = self.guarded_bytes(extent * tensor.element_size())
-        return memory.view(tensor.dtype).as_strided(tensor.shape, tensor.stride())
+    def guarded_empty(self, shape: Sequence[int], strides: Sequence[int], dtype: torch.dtype) -> torch.Tensor:
+        return self.guarded_bytes(extent_of(shape, strides) * dtype.itemsize).view(dtype).as_strided(shape, strides)
 
     def guarded_copy(self, tensor: torch.Tensor) -> torch.Tensor:
         if not tensor.numel():
             return tensor.clone()
-        overlaps_itself = any(
-            stride == 0 and size > 1 for size, stride in zip(tensor.shape, tensor.stride(), strict=True)
-        )
-        return self.guarded_like(tensor.contiguous() if overlaps_itself else tensor).copy_(tensor)
+        repeats = any(stride == 0 and size > 1 for size, stride in zip(tensor.shape, tensor.stride(), strict=True))
+        like = tensor.contiguous() if repeats else tensor
+        return self.guarded_empty(like.shape, like.stride(), like.dtype).copy_(tensor)
 
     def observe(
         self,

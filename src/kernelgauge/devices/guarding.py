@@ -34,6 +34,9 @@ class Guarding(Placement):
         name = getattr(func, "__name__", "").partition(".")[0]
         if not result.numel() or result.requires_grad or "out" in kwargs or not self.needs_guard(name, result, args):
             return result
-        if name in UNWRITTEN:
-            return self._device.guarded_like(result)
-        return self._device.guarded_like(result).zero_() if name in _ZEROED else self._device.guarded_copy(result)
+        if name not in UNWRITTEN and name not in _ZEROED:
+            return self._device.guarded_copy(result)
+        layout = result.shape, result.stride(), result.dtype
+        del result  # it may be a tenth of a GPU's memory
+        guarded = self._device.guarded_empty(*layout)
+        return guarded.zero_() if name in _ZEROED else guarded

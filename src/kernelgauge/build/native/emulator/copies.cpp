@@ -29,6 +29,8 @@ Queue& own_queue() {
 
 void kg::forget_copies() { queues.clear(); }
 
+bool kg_is_shared(const void* address) { return kg::is_shared(address); }
+
 void kg_start_copy(void* to, const void* from, size_t bytes, size_t zero_bytes) {
   Queue& queue = own_queue();
   Copy copy{to, bytes, queue.committed, {}};

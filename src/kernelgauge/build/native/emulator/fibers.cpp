@@ -202,8 +202,10 @@ void run_blocks() {
   unsigned long long block = conditions.order < 2 ? 0 : step % count;
   for (unsigned long long done = 0; done < count; ++done) {
     if (conditions.hollow) {
-      if (report.trips > (done > 2 ? kSampledTrips : conditions.max_trips / 32)) break;
-      block = done == 0 ? count - 1 : done == 1 ? 0 : random() % count;
+      if (report.trips > (done > 3 ? kSampledTrips : conditions.max_trips / 32)) break;
+      // The third is round, and so passes a test such as `index % 32 == 0`, which few blocks do.
+      const unsigned long long first_ones[] = {count - 1, 0, 1ull << (63 - __builtin_clzll((count - 1) | 1))};
+      block = (done < 3 ? first_ones[done] : random()) % count;
     }
     blockIdx = {unsigned(block % gridDim.x), unsigned(block / gridDim.x % gridDim.y),
                 unsigned(block / gridDim.x / gridDim.y)};

@@ -54,6 +54,7 @@ void kg_pause();
 [[noreturn]] void kg_trap();
 [[noreturn]] void kg_diverged();
 
+bool kg_is_shared(const void* address);
 void kg_start_copy(void* to, const void* from, size_t bytes, size_t zero_bytes);
 void kg_commit_copies();
 void kg_land_copies(size_t pending_groups);

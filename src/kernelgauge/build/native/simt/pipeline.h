@@ -2,7 +2,7 @@
 #pragma once
 
 inline void __pipeline_memcpy_async(void* to, const void* from, size_t bytes, size_t zero_bytes = 0) {
-  if ((bytes != 4 && bytes != 8 && bytes != 16) || zero_bytes > bytes) kg_trap();
+  if ((bytes != 4 && bytes != 8 && bytes != 16) || zero_bytes > bytes || !kg_is_shared(to)) kg_trap();
   if (((uintptr_t)to | (uintptr_t)from) % bytes) __builtin_trap();  // reported as a misaligned address
   kg_converge();
   kg_start_copy(to, from, bytes, zero_bytes);
