@@ -20,6 +20,7 @@ from kernelgauge.analysis.idioms import IDIOMS, OTHER, idiom_of
 from kernelgauge.analysis.outcomes import scorable
 from kernelgauge.analysis.protocols import find_protocol, kernelbench_protocols
 from kernelgauge.analysis.scores import score_run
+from kernelgauge.build.cache import digest
 from kernelgauge.errors import KernelgaugeError
 from kernelgauge.files import write_text
 from kernelgauge.mutate.catalogue import FAMILIES
@@ -27,6 +28,7 @@ from kernelgauge.run.opening import open_run
 
 OFFICIAL, VERIFIED = "kernelbench-v0.1", "kernelbench-verified"  # the study's check, and the one that it splits
 BUDGETS = (1, 2, 3, 5)
+DESIGNED_ON = 51  # the first problems in the study's order, whose faults shaped the graded inputs
 
 
 class Figures:
@@ -129,6 +131,7 @@ class Figures:
         pools = [
             ("`paper`, the study's kinds of fault", without_idioms(self.run), "paper", "general"),
             ("`paper`", self.run, "paper", "general"),
+            ("`paper`, on later problems", later_problems(self.run), "paper", "general"),
             ("`paper`, `fixed`", self.run, "paper", "fixed"),
             ("`measured`", self.run, "measured", "general"),
         ]
@@ -198,6 +201,10 @@ def without_idioms(run):
         return [each for each in matrix.mutants if idiom_of(each.mutation.rule) == OTHER]
 
     return replace(run, matrices=[replace(each, mutants=plain(each)) for each in run.matrices])
+
+
+def later_problems(run):
+    return replace(run, matrices=sorted(run.matrices, key=lambda each: digest(each.name.encode()))[DESIGNED_ON:])
 
 
 def table(headers, rows):

@@ -23,6 +23,7 @@ import kernelgauge
 from kernelgauge.analysis import protocols, suite
 from kernelgauge.analysis.export import export_mutant
 from kernelgauge.analysis.listing import list_mutants
+from kernelgauge.analysis.outcomes import Applied
 from kernelgauge.analysis.protocols import read_protocol
 from kernelgauge.analysis.suite import read_suite
 from kernelgauge.audit import generation
@@ -181,3 +182,9 @@ def test_too_many_mutants_are_refused_unless_they_are_sampled(small_run, monkeyp
         with pytest.raises(NoAnswerError, match="Add --sample"):
             generation.new_mutants(matrix, generation.Faults(), workers.emulator)
         assert len(generation.new_mutants(matrix, generation.Faults(sample=10), workers.emulator)) == 10
+
+
+def test_a_run_from_before_check_gained_an_input_still_scores_it():
+    run = open_run(FIXTURES / "run-format-1.kgrun").whole()
+    assert Applied(protocols.find_protocol("kernelgauge"), run.matrices[0], "general").absent
+    assert cli_json("score", FIXTURES / "run-format-1.kgrun")["protocols"]["kernelgauge"]["witnessed"]

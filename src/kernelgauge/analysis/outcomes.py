@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from typing import Literal
 
+from msgspec.structs import replace
+
 from kernelgauge.analysis.protocols import Protocol, kernelbench_protocols, shipped_protocols
 from kernelgauge.analysis.witness import Contract
 from kernelgauge.run.records import Matrix, Mutant, Plan, Run, Stream, Trial
@@ -65,8 +67,14 @@ class Applied:
 def scorable(run: Run | Stream, contract: Contract) -> list[Protocol]:
     """The shipped protocols whose inputs the run's plans all hold."""
     admitted = [each.plan for each in run.subjects if each.admitted and each.plan]
-    found = [each for each in shipped_protocols() if not any(_locate(each, plan, contract)[1] for plan in admitted)]
+    found = [each for each in shipped_protocols() if all(_was_planned(each, plan, contract) for plan in admitted)]
     return found if found and admitted else kernelbench_protocols()
+
+
+def _was_planned(protocol: Protocol, plan: Plan, contract: Contract) -> bool:
+    """`check` gains inputs from one release to the next. An earlier run still scores it, with its misses undecided."""
+    lasting = replace(protocol, inputs=protocol.inputs[:1]) if protocol.name == "kernelgauge" else protocol
+    return not _locate(lasting, plan, contract)[1]
 
 
 def _locate(protocol: Protocol, plan: Plan, contract: Contract) -> tuple[list[int], list[Trial]]:
