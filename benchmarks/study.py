@@ -1,6 +1,7 @@
 """The study: KernelBench at its stated sizes, with the library's kernels, for every shipped protocol and for `cover`.
 
 python benchmarks/study.py KERNELBENCH_CHECKOUT --out RUN [--levels 1 2] [--solutions FOLDER] [--seconds N]
+python benchmarks/study.py KERNELBENCH_CHECKOUT --out RUN --levels 3 --sample 100 --short-search --few-protocols
 
 It is `kernelgauge audit --sample N --pairs 2 --by-site --protocol all` with a profile, and with those cells of
 --full-matrix that are small or on a dense input. With --few-protocols, it settles only the protocols that every audit
@@ -87,6 +88,7 @@ def main():
     parser.add_argument("--sample", type=int, default=SAMPLE)
     parser.add_argument("--solutions", type=Path, help="audit these, and not the library's kernels")
     parser.add_argument("--few-protocols", action="store_true")
+    parser.add_argument("--short-search", action="store_true", help="five inputs, for level 3")
     parser.add_argument("--seconds", type=int, default=0, help="stop after so long")
     parser.add_argument("--device", default="cuda", choices=["cuda", "cpu"])
     arguments = parser.parse_args()
@@ -95,7 +97,8 @@ def main():
     subjects.sort(key=lambda each: digest(each.problem.name.encode()))
     faults = Faults(arguments.sample, PAIRS, by_site=True)
     wanted = Wanted() if arguments.few_protocols else Wanted(find_protocols(["all"]), small_matrix=True)
-    options = Options(choose_device(arguments.device), usable_cores(), faults, wanted=wanted)
+    device = choose_device(arguments.device)
+    options = Options(device, usable_cores(), faults, wanted=wanted, short_search=arguments.short_search)
 
     profile = Profile(arguments.out / "profile.json")
     Worker.call = profile.timed(Worker.call, kind_of_call)

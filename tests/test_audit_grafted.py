@@ -11,6 +11,9 @@ from support import audit, cli, cli_json, problem_source
 import kernelgauge
 from kernelgauge.audit.bench import Bench
 from kernelgauge.audit.generation import Faults, new_mutants
+from kernelgauge.audit.pipeline import Options, run_audit
+from kernelgauge.audit.progress import Progress
+from kernelgauge.audit.subjects import Given
 from kernelgauge.audit.swap import Swap
 from kernelgauge.audit.workers import Workers
 from kernelgauge.build.artifacts import EMULATOR
@@ -112,3 +115,12 @@ def test_a_site_is_screened_at_its_stated_size_with_no_data(new, wild):
 def test_the_commands_own_process_never_imports_torch():
     modules = "kernelgauge.audit.pipeline, kernelgauge.audit.black_box, kernelgauge.checking.batch"
     subprocess.run([sys.executable, "-c", f"import sys, {modules}; sys.exit('torch' in sys.modules)"], check=True)
+
+
+def test_a_short_search_proves_faults_on_a_few_inputs_at_the_stated_size(tmp_path):
+    options = Options("cpu", 1, Faults(sample=4), short_search=True)
+    run_audit([Given(Problem("network", NETWORK), None)], tmp_path, options, Progress())
+    (matrix,) = load_run(tmp_path).matrices
+    assert {str(each.recipe.sizes) for each in matrix.plan.trials} == {"{}"}
+    assert sum(each.searched for each in matrix.plan.trials) == 6
+    assert cli_json("score", tmp_path)["counts"]["witnessed"]

@@ -65,12 +65,10 @@ def graft_and_plan(problem: Problem, workers: Workers, *, screen: bool) -> Audit
     # A model may be ill-conditioned, or not run at all, at a size that it was not written for.
     trials = [replace(each, required=each.required and each.recipe.sizes == stated) for each in trials]
     plan = Plan(stated, trials, graft.extensions, [small, *edges] if screen else [])
-    # Side by side, or the worker that loads the solution would build them one after another.
-    list(
-        workers.emulator.pool.each(
-            lambda i: workers.emulator.compile(plan, i, None, workers.target), range(len(plan.extensions))
-        )
-    )
+    # Side by side, or each worker that loads the solution would build them one after another, and run out of time.
+    targets = {workers.target, *[workers.originals_target] * screen}
+    builds = [(index, None, target) for index in range(len(plan.extensions)) for target in targets]
+    list(workers.emulator.pool.each(lambda each: workers.emulator.compile(plan, *each), builds))
     return Audited(Subject(problem, graft.solution), plan, graft=Grafted(graft.sites, graft.left_to_pytorch))
 
 

@@ -13,6 +13,7 @@ from kernelgauge.audit.planting import Planting
 from kernelgauge.audit.progress import Progress
 from kernelgauge.audit.search import Search
 from kernelgauge.audit.subjects import Given
+from kernelgauge.audit.trials import shortened
 from kernelgauge.audit.workers import Workers
 from kernelgauge.build.artifacts import Built
 from kernelgauge.devices.choice import DeviceKind
@@ -31,6 +32,7 @@ class Options:
     faults: Faults = field(default_factory=Faults)
     screen: bool = True
     wanted: Wanted = field(default_factory=Wanted)
+    short_search: bool = False
 
 
 def run_audit(subjects: list[Given], out: Path, options: Options, progress: Progress) -> None:
@@ -99,6 +101,8 @@ class _Audit:
                     matrix.audited = graft_and_plan(given.problem, self._workers, screen=screen)
                 else:
                     matrix.audited.plan = make_plan(matrix.audited.subject, self._workers, screen=screen)
+                if self._options.short_search:
+                    matrix.audited.plan = shortened(matrix.plan)
                 self._store.put_subject(matrix.audited)
             extend_plan(matrix, self._options.wanted, self._store)
             if emulated:

@@ -9,7 +9,7 @@ from kernelgauge.analysis.protocols import find_protocol
 from kernelgauge.devices.facts import FORWARD_ORDER, NATURAL_ORDER, REVERSE_ORDER, Conditions
 from kernelgauge.problem.recipe import Recipe, Sizes
 from kernelgauge.problem.source import Problem, parse_python
-from kernelgauge.run.records import Trial
+from kernelgauge.run.records import Plan, Trial
 
 _SHUFFLED = REVERSE_ORDER + 1
 _MOST_CONSTANTS = 8
@@ -84,6 +84,15 @@ def plan_trials(
         plan.trials += [_strict(each, sizes, FORWARD_ORDER + turn, deep=True) for turn, each in enumerate(recipes)]
     plan.flush()
     return plan.trials
+
+
+def shortened(plan: Plan) -> Plan:
+    """For a deep network, where each answer takes seconds at any size: a few inputs, all at the stated one."""
+    has_weights = any(each.recipe.other_weights for each in plan.trials)
+    further = [_NEEDLES, Recipe("normal", scale=24), replace(_GRADED[-1], other_weights=has_weights)]
+    trials = [*plan.trials[:2], _strict(_NORMAL, plan.sizes, REVERSE_ORDER, required=True)]
+    trials += [_strict(each, plan.sizes, NATURAL_ORDER) for each in further]
+    return replace(plan, trials=trials, screens=plan.screens[:1])
 
 
 def float_constants(problem: Problem) -> tuple[float, ...]:

@@ -38,7 +38,7 @@ class Workers:
             runtime.prepare(EMULATOR)  # while the server imports torch
             self.setting, self.target = first.setting()
             # A mutant is screened at the width that it will run at.
-            self.emulator_target = replace(EMULATOR, lanes=self.target.lanes)
+            self.emulator_target = self.originals_target = replace(EMULATOR, lanes=self.target.lanes)
             if kind != "cpu":
                 if kind == "cuda":  # the machine code that tells twins apart is then the GPU's own, compiled once
                     self.emulator_target = replace(self.target, kind="emulator")
