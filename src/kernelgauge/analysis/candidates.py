@@ -30,12 +30,13 @@ class Candidates:
         attempts = self._matrix.cells.get(mutant.id, {}).get(index)
         return bool(attempts and fails(attempts[0], self._matrix.baselines[index], self._definition))
 
-    def open_trials(self, mutant: Mutant, pools: Collection[Pool]) -> list[int]:
+    def open_trials(self, mutant: Mutant, pools: Collection[Pool], *, at_full_size: bool = True) -> list[int]:
         """A mutant that every dense input kills dies in every suite, and needs no more."""
         cells = self._matrix.cells.get(mutant.id, {})
         if all(self.kills(mutant, index) for index in self.dense if index in cells):
             wanted = self.dense
         else:  # one that needed another shape or other weights is not tried at full size again
-            wanted = self.trials if (self._definition, "fixed") in pools else self.dense + self._elsewhere
+            everywhere = at_full_size and (self._definition, "fixed") in pools
+            wanted = self.trials if everywhere else self.dense + self._elsewhere
         trials = self._matrix.plan.trials
         return [index for index in wanted if index not in cells and trials[index].recipe.sizes not in mutant.wild_on]

@@ -28,7 +28,6 @@ from kernelgauge.mutate.rule import UserRule
 from kernelgauge.mutate.triton import mutations as triton
 from kernelgauge.oracle.case import InvalidInput
 from kernelgauge.oracle.service import OracleService
-from kernelgauge.problem.cost import measure_cost
 from kernelgauge.problem.dropout import switch_dropout_off
 from kernelgauge.problem.recipe import Shapes, Sizes
 from kernelgauge.problem.resize import Budget, choose_shapes
@@ -106,7 +105,7 @@ class Bench(OracleService):
                 return Baseline(invalid=str(refusal))
             loaded.warm_up(trial)
             first = trial.required and not trial.conditions.poison
-            length = measure_cost(subject.problem, trial.recipe.sizes).reduction_length if first else None
+            length = loaded.models.cost(trial.recipe.sizes).reduction_length if first else None
             return Baseline(None, bounds, loaded.run_original(trial), length)
 
     def cells(self, subject: Subject, trial: Trial, swaps: list[Swap], baseline_effort: float) -> list[Cell]:
@@ -127,8 +126,9 @@ class Bench(OracleService):
     def get_ready(self, subject: Subject, trial: Trial) -> int:
         """Do what needs little of a GPU's memory, and guess how many bytes the rest will need."""
         with self._memory_blamed(subject.problem):
-            self._load(subject).models.fresh(trial.recipe)
-        return _WORKSPACE_BYTES + _BYTES_AN_ELEMENT * measure_cost(subject.problem, trial.recipe.sizes).elements
+            models = self._load(subject).models
+            models.fresh(trial.recipe)
+        return _WORKSPACE_BYTES + _BYTES_AN_ELEMENT * models.cost(trial.recipe.sizes).elements
 
     def make_room(self, unload: bool) -> int:
         """Give a GPU's memory back. Returns the most that was held since the last time."""

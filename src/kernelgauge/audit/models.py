@@ -9,11 +9,11 @@ import torch
 from kernelgauge.devices.base import Device
 from kernelgauge.devices.solution import Solution
 from kernelgauge.oracle.reference import Reference
-from kernelgauge.problem.cost import measure_cost
+from kernelgauge.problem.cost import Cost, measure_cost
 from kernelgauge.problem.dropout import without_dropout
 from kernelgauge.problem.instance import META, weights_seed
 from kernelgauge.problem.placement import Placement
-from kernelgauge.problem.recipe import Recipe
+from kernelgauge.problem.recipe import Recipe, Sizes
 from kernelgauge.problem.source import Problem
 from kernelgauge.problem.tracing import tensors_in
 
@@ -25,7 +25,14 @@ class Models:
         self._problem, self._solution, self._device, self._grafted = problem, solution, device, grafted
         self._references: dict[bytes, Reference] = {}
         self._originals: dict[bytes, torch.nn.Module] = {}
+        self._costs: dict[str, Cost] = {}
         self._reseeded = b""  # a protocol has new weights for each trial, and only the latest are kept
+
+    def cost(self, sizes: Sizes) -> Cost:
+        """Tracing a network takes up to a second."""
+        if str(sizes) not in self._costs:
+            self._costs[str(sizes)] = measure_cost(self._problem, sizes)
+        return self._costs[str(sizes)]
 
     def reference(self, recipe: Recipe) -> Reference:
         key = model_key(recipe)
@@ -53,7 +60,7 @@ class Models:
             return model
 
     def _has_large_weights(self, recipe: Recipe) -> bool:
-        return not recipe.sizes and measure_cost(self._problem, {}).parameters > _MOST_DRAWN_ON_THE_CPU
+        return not recipe.sizes and self.cost({}).parameters > _MOST_DRAWN_ON_THE_CPU
 
     def _original(self, recipe: Recipe) -> torch.nn.Module:
         reference = self.reference(recipe)

@@ -34,7 +34,7 @@ class Needs:
             (contract, each) for contract, each in applied if index is None or index in each.trials
         ]
         self._suites = {each: Candidates(matrix, each, "general") for each in DEFINITIONS if wanted.suites}
-        self._everywhere = wanted.full_matrix
+        self._full_matrix = wanted.full_matrix
 
     @property
     def trials(self) -> set[int]:
@@ -47,7 +47,7 @@ class Needs:
         needed = {i for contract, each in self.protocols if contract in contracts for i in each.open_trials(mutant)}
         for definition, candidates in self._suites.items():
             if (definition, "general") in pools:
-                needed.update(candidates.open_trials(mutant, pools if self._everywhere else ()))
+                needed.update(candidates.open_trials(mutant, pools, at_full_size=self._full_matrix))
         return {index for index in needed if self._trials[index].recipe.sizes not in mutant.wild_on}
 
 
