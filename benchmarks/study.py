@@ -4,9 +4,9 @@ python benchmarks/study.py KERNELBENCH_CHECKOUT --out RUN [--levels 1 2] [--solu
 python benchmarks/study.py KERNELBENCH_CHECKOUT --out RUN --levels 3 --sample 100 --short-search --few-protocols
 
 It is `kernelgauge audit --sample N --pairs 2 --by-site --protocol all` with a profile, and with those cells of
---full-matrix that are small or on a dense input. With --few-protocols, it settles only the protocols that every audit
-does. Problems go in the order of a hash of their names, so a run that is cut short is a fair sample. Repeat the command
-to resume: the profile, in RUN/profile.json, adds up.
+--full-matrix that are small or on a dense input. With --few-protocols, it settles only KernelBench's two and, unless
+the search is short, `kernelgauge`. Problems go in the order of a hash of their names, so a run that is cut short is a
+fair sample. Repeat the command to resume: the profile, in RUN/profile.json, adds up.
 """
 
 import argparse
@@ -96,7 +96,9 @@ def main():
     subjects = find_subjects(levels, arguments.solutions)
     subjects.sort(key=lambda each: digest(each.problem.name.encode()))
     faults = Faults(arguments.sample, PAIRS, by_site=True)
-    wanted = Wanted() if arguments.few_protocols else Wanted(find_protocols(["all"]), small_matrix=True)
+    few = find_protocols(["kernelbench-v0.1", "kernelbench", *["kernelgauge"] * (not arguments.short_search)])
+    every = Wanted(find_protocols(["all"]), small_matrix=True)
+    wanted = Wanted(few, only_named=True) if arguments.few_protocols else every
     device = choose_device(arguments.device)
     options = Options(device, usable_cores(), faults, wanted=wanted, short_search=arguments.short_search)
 

@@ -9,8 +9,10 @@ from msgspec.structs import replace
 from support import audit, cli, cli_json, problem_source
 
 import kernelgauge
+from kernelgauge.analysis.protocols import kernelbench_protocols
 from kernelgauge.audit.bench import Bench
 from kernelgauge.audit.generation import Faults, new_mutants
+from kernelgauge.audit.needs import Wanted
 from kernelgauge.audit.pipeline import Options, run_audit
 from kernelgauge.audit.progress import Progress
 from kernelgauge.audit.subjects import Given
@@ -118,9 +120,13 @@ def test_the_commands_own_process_never_imports_torch():
 
 
 def test_a_short_search_proves_faults_on_a_few_inputs_at_the_stated_size(tmp_path):
-    options = Options("cpu", 1, Faults(sample=4), short_search=True)
+    wanted = Wanted(kernelbench_protocols(), only_named=True)
+    options = Options("cpu", 1, Faults(sample=4), wanted=wanted, short_search=True)
     run_audit([Given(Problem("network", NETWORK), None)], tmp_path, options, Progress())
     (matrix,) = load_run(tmp_path).matrices
     assert {str(each.recipe.sizes) for each in matrix.plan.trials} == {"{}"}
     assert sum(each.searched for each in matrix.plan.trials) == 6
-    assert cli_json("score", tmp_path)["counts"]["witnessed"]
+    assert all(each.pytorch_only for each in matrix.plan.trials if not each.searched)
+    score = cli_json("score", tmp_path)
+    assert score["counts"]["witnessed"]
+    assert not score["protocols"]["kernelbench"]["undecided"]

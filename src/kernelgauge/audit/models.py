@@ -60,7 +60,7 @@ class Models:
             return model
 
     def _has_large_weights(self, recipe: Recipe) -> bool:
-        return not recipe.sizes and self.cost({}).parameters > _MOST_DRAWN_ON_THE_CPU
+        return all(self.cost(each).parameters > _MOST_DRAWN_ON_THE_CPU for each in ({}, recipe.sizes))
 
     def _original(self, recipe: Recipe) -> torch.nn.Module:
         reference = self.reference(recipe)

@@ -16,6 +16,11 @@ class Wanted:
     protocols: Sequence[Protocol] = ()  # besides those that every audit settles
     full_matrix: bool = False
     small_matrix: bool = False  # the same, but at the stated size only for the dense inputs: the rest cost most
+    only_named: bool = False  # not even the protocols that every audit settles: a network's answers are dear
+
+    @property
+    def settled(self) -> Sequence[Protocol]:
+        return self.protocols if self.only_named else protocols_to_fill(self.protocols)
 
     @property
     def suites(self) -> bool:
@@ -28,8 +33,7 @@ class Needs:
     def __init__(self, matrix: Matrix, wanted: Wanted, index: int | None = None) -> None:
         """With an index, only that trial's needs are sure to be known."""
         self._trials = matrix.plan.trials
-        protocols = protocols_to_fill(wanted.protocols)
-        applied = [(contract, Applied(each, matrix, contract)) for each in protocols for contract in CONTRACTS]
+        applied = [(contract, Applied(each, matrix, contract)) for each in wanted.settled for contract in CONTRACTS]
         self.protocols: list[tuple[Contract, Applied]] = [
             (contract, each) for contract, each in applied if index is None or index in each.trials
         ]
@@ -55,7 +59,7 @@ def extend_plan(matrix: Matrix, wanted: Wanted, store: RunWriter) -> None:
     """Append the trials that the plan lacks, and reopen the finished mutants that need a cell. Call before planting."""
     trials = matrix.plan.trials
     planned = len(trials)
-    for protocol in protocols_to_fill(wanted.protocols):
+    for protocol in wanted.settled:
         for contract in CONTRACTS:
             for trial in Applied(protocol, matrix, contract).absent:
                 trials += [trial] * (trial not in trials)

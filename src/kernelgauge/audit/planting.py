@@ -23,6 +23,12 @@ from kernelgauge.worker.process import WorkerLost
 _LARGEST_BATCH = 32
 
 
+def screening_target(matrix: Matrix, workers: Workers) -> Target:
+    """A GPU may make a load that the CPU's compiler would leave out. No load of the library's own is wild."""
+    screens_site = bool(matrix.audited.graft) and not workers.setting.emulated
+    return msgspec.structs.replace(workers.emulator_target, keeps_loads=screens_site)
+
+
 class Planting:
     """Each step stores what it learns, and skips what is stored, so a run resumes where it stopped."""
 
@@ -34,10 +40,8 @@ class Planting:
         self._cores = cores
         self._pool = workers.emulator.pool
         self._triton_builds: dict[str, Built] = {}
-        # A GPU may make a load that the CPU's compiler would leave out. No load of the library's own is wild.
-        screens_site = bool(matrix.audited.graft) and not workers.setting.emulated
         self._plain_target = (
-            msgspec.structs.replace(workers.emulator_target, keeps_loads=screens_site)
+            screening_target(matrix, workers)
             if matrix.plan.screens
             else msgspec.structs.replace(workers.target, supervised=False)
         )

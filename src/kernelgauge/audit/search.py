@@ -46,7 +46,7 @@ class Search:
     def admit(self) -> None:
         # Small ones first, and backwards, so that the case that mutants meet first is the one still in memory.
         required = [index for index, trial in enumerate(self._trials) if trial.required]
-        baselines = {index: self._baseline(index) for index in sorted(required, key=lambda i: (self._is_stated(i), -i))}
+        baselines = {index: self.baseline(index) for index in sorted(required, key=lambda i: (self._is_stated(i), -i))}
         for index in required:
             require_correct(self._trials[index], baselines[index])
         self._matrix.audited.admitted = True
@@ -102,7 +102,7 @@ class Search:
                 return self._is_sought(mutant, index)
             return repeated_by in cells and self._to_confirm(mutant, index, cells[index])
 
-        if (due := list(filter(is_due, mutants))) and is_valid(self._baseline(index)):
+        if (due := list(filter(is_due, mutants))) and is_valid(self.baseline(index)):
             self._run(index, due, confirming=repeated_by is None)
 
     def _settle(self, wanted: Wanted, index: int, mutants: list[Mutant]) -> None:
@@ -113,10 +113,10 @@ class Search:
             if index in self._matrix.baselines:
                 return self._run(index, mutants, confirming=False)
             if mutants:
-                self._baseline(index)
+                self.baseline(index)
         return None
 
-    def _baseline(self, index: int) -> Baseline:
+    def baseline(self, index: int) -> Baseline:
         if index not in self._matrix.baselines:
             try:
                 baseline = self._judge.baseline(self._matrix.audited.subject, self._trials[index])

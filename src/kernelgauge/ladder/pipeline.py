@@ -55,12 +55,12 @@ def run_ladder(folder: Path, asker: ByEndpoint | ByFiles | None, options: Option
             _ask(asker, ladder, matrices, path, progress)
         if unjudged := _unjudged(ladder, matrices):
             from kernelgauge.audit.workers import Workers
-            from kernelgauge.ladder.judging import judge_climb
+            from kernelgauge.ladder.judging import Judging
 
             with contextlib.closing(Workers(device_for(run.setting, options.device), options.jobs)) as workers:
                 store.settle(workers.setting)
-                for matrix in progress.track("ladder", "problems", len(unjudged), unjudged):
-                    judge_climb(matrix, ladder.climbs[matrix.name], ladder.terms, workers, store, progress)
+                judged = Judging(ladder, workers, store, progress).judge_all(unjudged)
+                for _ in progress.track("ladder", "problems", len(unjudged), judged):
                     records.save_ladder(path, ladder)
     return score_ladder(ladder, matrices, run.setting)
 
