@@ -96,6 +96,16 @@ def test_a_missing_tail_is_a_fault_only_under_the_general_contract():
     assert verdicts == ["pass", "wrong"]
 
 
+def test_a_stray_load_is_found_though_a_minimum_drops_the_poison():
+    assert check_bundled("relu", "fmaxf(x[i], 0.0f)", "fminf(fmaxf(x[i], 0.0f), x[count])").verdict == "wrong"
+
+
+def test_a_softmax_whose_maximum_is_another_rows_at_ragged_shapes_is_wrong():
+    result = check_bundled("softmax", "top, x[start + i]", "top, x[(columns % 4 ? 0 : start) + i]", contract="general")
+    assert result.verdict == "wrong"
+    assert "graded" in result.reason
+
+
 def test_tf32_operands_pass_only_where_that_precision_is_declared():
     cut = "(a.view(torch.int32) & -8192).view(torch.float32) @ b"
     verdicts = [

@@ -40,7 +40,8 @@ class Input(Struct, frozen=True, omit_defaults=True):
     seed: Annotated[int, Meta(ge=0, le=2**62)] = 0  # of the first trial; the rest count up
     shapes: Literal["stated", "edges"] = "stated"
     # reseeded: the constructor's, under each trial's seed. other: with constant ones, such as a norm's, redrawn too.
-    weights: Literal["fixed", "reseeded", "other"] = "fixed"
+    # A problem with no weights leaves out an input for other ones, and keeps one for other-if-any.
+    weights: Literal["fixed", "reseeded", "other", "other-if-any"] = "fixed"
     order: Literal["natural", "forward", "reverse", "shuffled"] = "natural"
     prefill: Prefill | None = None  # the protocol's, unless given
     contract: Literal["any", "general"] = "any"  # general: left out under --contract fixed
@@ -49,6 +50,12 @@ class Input(Struct, frozen=True, omit_defaults=True):
     def kind(self) -> Recipe:
         """With no sizes, seed or weights yet."""
         return Recipe(self.distribution, self.scale, self.offset, self.structure)
+
+    def applies(self, has_weights: bool) -> bool:
+        return has_weights or self.weights != "other"
+
+    def redraws(self, has_weights: bool) -> bool:
+        return has_weights and self.weights in ("other", "other-if-any")
 
 
 class Protocol(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -71,7 +78,7 @@ class Protocol(Struct, frozen=True, kw_only=True, omit_defaults=True):
         pytorch_only = self.compare.form != "measured" and self.compare.reference == "pytorch"
         trials = []
         for each in self.inputs:
-            if (each.contract, contract) == ("general", "fixed") or (each.weights == "other" and not has_weights):
+            if (each.contract, contract) == ("general", "fixed") or not each.applies(has_weights):
                 continue
             for sizes in (each.shapes == "edges" and plan.screens[1:]) or [plan.sizes]:
                 trials += _trials_of(
@@ -97,7 +104,7 @@ def _trials_of(
 ) -> list[Trial]:
     conditions, trials = Conditions(prefill == "nan", _ORDERS[given.order]), []
     for seed in range(given.seed, given.seed + given.trials):
-        recipe = replace(given.kind, sizes=dict(sizes), seed=seed, other_weights=given.weights == "other")
+        recipe = replace(given.kind, sizes=dict(sizes), seed=seed, other_weights=given.redraws(has_weights))
         if given.weights == "reseeded" and has_weights:
             recipe = replace(recipe, weights_seed=seed)
         trials.append(Trial(recipe, conditions, for_protocols=True, pytorch_only=pytorch_only))

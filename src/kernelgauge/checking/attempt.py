@@ -10,7 +10,7 @@ from kernelgauge.checking.calls import Calls
 from kernelgauge.checking.clock import summarise_times
 from kernelgauge.checking.messages import Layout, Manner
 from kernelgauge.checking.result import Gate, Rejection, Result, Terms
-from kernelgauge.devices.facts import FORWARD_ORDER, REVERSE_ORDER
+from kernelgauge.devices.facts import FORWARD_ORDER, NATURAL_ORDER, REVERSE_ORDER
 from kernelgauge.errors import UnsupportedError
 from kernelgauge.problem.recipe import Recipe, Shapes, Sizes
 from kernelgauge.problem.source import Problem
@@ -48,13 +48,15 @@ class Attempt:
         orders = _GUARDED_ORDERS if self._result.fast_build else _GUARDED_ORDERS[:1] if self._calls.uses_triton else ()
         for order in () if self._result.emulated else orders:
             self._calls.make(self._own_values() if order % 2 else Recipe("normal", seed=self._seed()), "guarded", order)
+        guarded = self._result.emulated or self._result.fast_build or self._calls.uses_triton
+        if guarded:  # with zeros around its buffers, since a maximum drops the NaN that a stray load finds in poison
+            self._calls.make(self._own_values(), "guarded", NATURAL_ORDER, poison=False)
         if suite is not None:
             others = [self._afresh(each.recipe) for each in suite if not each.is_within("fixed")]
         else:
             others = recipes.general_recipes(self._random, self._sizes, shapes) if shapes else []
             others += [self._afresh(each.recipe) for each in self._shipped if not each.is_within("fixed")]
         for turn, recipe in enumerate(others):
-            guarded = self._result.emulated or self._result.fast_build or self._calls.uses_triton
             self._calls.make(recipe, "guarded" if guarded else "profiled", FORWARD_ORDER + turn)
         self._conclude(first, bytes_per_ms)
 

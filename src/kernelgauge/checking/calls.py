@@ -59,19 +59,19 @@ class Calls:
                 raise Rejection("build_error", "builds", f"While it was imported, {rejection.__cause__}.") from None
             raise
 
-    def make(self, recipe: Recipe, manner: Manner, order: int) -> Layout | str:
+    def make(self, recipe: Recipe, manner: Manner, order: int, *, poison: bool = True) -> Layout | str:
         """Returns why the input is not valid, if it isn't."""
         try:
-            return self._make_once(recipe, manner, order)
+            return self._make_once(recipe, manner, order, poison)
         except UnsupportedError:
             if self._crowded or self._result.emulated or not self._layout:
                 raise
         # Most likely the GPU ran out of memory. From here on, judge and solution take turns with it.
         self._crowded = True
         self._ask("give_up_memory", None)
-        return self._make_once(recipe, manner, order)
+        return self._make_once(recipe, manner, order, poison)
 
-    def _make_once(self, recipe: Recipe, manner: Manner, order: int) -> Layout | str:
+    def _make_once(self, recipe: Recipe, manner: Manner, order: int, poison: bool) -> Layout | str:
         own = recipes.has_own_values(recipe)
         times_reference = manner == "timed" and (own or len(self.samples) < _LEAST_REFERENCE_TIMES)
         arguments = self._problem, recipe, self._legality, times_reference
@@ -81,7 +81,7 @@ class Calls:
         self._fit_runner(staged.layout)
         self._crowded |= staged.crowded
         # -1 is a fair value for an integer, so there every other call's memory starts as zeros.
-        conditions = Conditions(poison=not (staged.has_integer_output and self.count % 2), order=order)
+        conditions = Conditions(poison=poison and not (staged.has_integer_output and self.count % 2), order=order)
         label = recipe.describe(self._sizes)
         call = Call(staged.plain_arguments, conditions, manner, self._run_ahead)
         report, judgement, wall_ms = self._exchange(call, label)

@@ -8,11 +8,10 @@ from msgspec.structs import replace
 from kernelgauge.analysis.protocols import find_protocol
 from kernelgauge.problem.recipe import Recipe, Shapes, Sizes
 
-# The file that `audit` scores `check` by. The calls in a forced order are Attempt's own.
+# The file that `audit` scores `check` by. The calls in a forced order, or with no poison, are Attempt's own.
 _INPUTS = find_protocol("kernelgauge").inputs
-_KINDS = [
-    each.kind for each in _INPUTS if (each.contract, each.order) == ("any", "natural") for _ in range(each.trials)
-]
+_USUAL = [each for each in _INPUTS if (each.contract, each.order, each.prefill) == ("any", "natural", None)]
+_KINDS = [each.kind for each in _USUAL for _ in range(each.trials)]
 _GENERAL = [each for each in _INPUTS if each.contract == "general"]
 _MOST_ALTERED = 2
 
@@ -41,10 +40,10 @@ def general_recipes(random_source: random.Random, sizes: Sizes, shapes: Shapes) 
     other = {"other_weights": True, "weights_seed": fresh_seed(random_source)}
     places = [(sizes, "stated"), *((edge, "edges") for edge in shapes.edges)]
     recipes = [
-        replace(each.kind, sizes=at, **(other if each.weights == "other" else {}))
+        replace(each.kind, sizes=at, **(other if each.redraws(shapes.has_weights) else {}))
         for at, place in places
         for each in _GENERAL
-        if each.shapes == place and (shapes.has_weights or each.weights != "other")
+        if each.shapes == place and each.applies(shapes.has_weights)
     ]
     return [replace(recipe, seed=fresh_seed(random_source)) for recipe in recipes]
 
