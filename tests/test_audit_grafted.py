@@ -10,6 +10,7 @@ from support import audit, cli, cli_json, problem_source
 
 import kernelgauge
 from kernelgauge.analysis.protocols import kernelbench_protocols
+from kernelgauge.analysis.witness import is_valid
 from kernelgauge.audit.bench import Bench
 from kernelgauge.audit.generation import Faults, new_mutants
 from kernelgauge.audit.needs import Wanted
@@ -130,3 +131,12 @@ def test_a_short_search_proves_faults_on_a_few_inputs_at_the_stated_size(tmp_pat
     score = cli_json("score", tmp_path)
     assert score["counts"]["witnessed"]
     assert not score["protocols"]["kernelbench"]["undecided"]
+
+
+def test_a_model_that_draws_as_it_runs_gets_the_numbers_that_its_answer_got(tmp_path):
+    noisy = problem_source("(x + torch.randn(x.shape, device=x.device)).tanh()", sizes="rows, columns = 4, 70")
+    options = Options("cpu", 1, Faults(sample=2), wanted=Wanted(only_named=True), short_search=True)
+    run_audit([Given(Problem("noisy", noisy), None)], tmp_path, options, Progress())
+    (matrix,) = load_run(tmp_path).matrices
+    assert matrix.cells
+    assert all(map(is_valid, matrix.baselines.values()))

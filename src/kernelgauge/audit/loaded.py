@@ -20,7 +20,8 @@ from kernelgauge.errors import BuildError, UnsupportedError
 from kernelgauge.library.standalone import is_graft_of
 from kernelgauge.oracle.case import PyTorchCase, make_case, make_pytorch_case
 from kernelgauge.oracle.kernels import Kernels
-from kernelgauge.problem.instance import Instance
+from kernelgauge.oracle.reference import FORWARD_SEED
+from kernelgauge.problem.instance import Instance, seed_everything
 from kernelgauge.run.records import Cell, Subject, Trial
 
 _CASES_KEPT = 8  # on the emulator; on a GPU one may fill the memory
@@ -148,6 +149,7 @@ class LoadedSubject:
 
         def call() -> Any:
             model = self.models.fresh(trial.recipe)  # within the call, so that its bands follow the conditions
+            seed_everything(FORWARD_SEED)
             with recorder.listening():
                 return self._device.call_on_copies(model, case.inputs)
 
@@ -172,6 +174,7 @@ class LoadedSubject:
         try:
             mutant = load_mutant(source, self._problem, self._device, self.solution.load_inline) if source else None
             model = self.models.fresh(trial.recipe, mutant)
+            seed_everything(FORWARD_SEED)
             with swapped(self.solution, None if mutant else swap, self._device) as images:
                 observe = (mutant or self.solution).observe
                 result, seen = observe(model, case.inputs, trial.conditions, baseline_effort, images)
