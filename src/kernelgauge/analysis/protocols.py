@@ -38,7 +38,7 @@ class Input(Struct, frozen=True, omit_defaults=True):
     structure: Structure = "dense"
     trials: Annotated[int, Meta(ge=1, le=MAX_TRIALS)] = 1
     seed: Annotated[int, Meta(ge=0, le=2**62)] = 0  # of the first trial; the rest count up
-    shapes: Literal["stated", "edges"] = "stated"
+    shapes: Literal["stated", "small", "edges"] = "stated"
     # reseeded: the constructor's, under each trial's seed. other: with constant ones, such as a norm's, redrawn too.
     # A problem with no weights leaves out an input for other ones, and keeps one for other-if-any.
     weights: Literal["fixed", "reseeded", "other", "other-if-any"] = "fixed"
@@ -76,11 +76,11 @@ class Protocol(Struct, frozen=True, kw_only=True, omit_defaults=True):
     def trials(self, plan: Plan, contract: Contract) -> list[Trial]:
         has_weights = any(each.recipe.other_weights for each in plan.trials)
         pytorch_only = self.compare.form != "measured" and self.compare.reference == "pytorch"
-        trials = []
+        shapes, trials = {"stated": [], "small": plan.screens[:1], "edges": plan.screens[1:]}, []
         for each in self.inputs:
             if (each.contract, contract) == ("general", "fixed") or not each.applies(has_weights):
                 continue
-            for sizes in (each.shapes == "edges" and plan.screens[1:]) or [plan.sizes]:
+            for sizes in shapes[each.shapes] or [plan.sizes]:
                 trials += _trials_of(
                     each, each.prefill or self.prefill, tuple(sizes.items()), has_weights, pytorch_only
                 )

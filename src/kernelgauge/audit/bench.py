@@ -103,7 +103,8 @@ class Bench(OracleService):
                 bounds = loaded.case(trial).bounds
             except InvalidInput as refusal:
                 return Baseline(invalid=str(refusal))
-            loaded.warm_up(trial)
+            if (seen := loaded.warm_up(trial)).device_lost:  # no further call is possible
+                return Baseline(None, bounds, Cell(seen))
             first = trial.required and not trial.conditions.poison
             length = loaded.models.cost(trial.recipe.sizes).reduction_length if first else None
             return Baseline(None, bounds, loaded.run_original(trial), length)

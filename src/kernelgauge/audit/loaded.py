@@ -73,14 +73,16 @@ class LoadedSubject:
         while self._mutants:
             self._mutants.popitem()[1].kg_unload()
 
-    def warm_up(self, trial: Trial) -> None:
+    def warm_up(self, trial: Trial) -> Observation:
         """One unjudged call, in which a solution may build its extension or set itself up."""
-        if not self._warm:
-            inputs = self.models.reference(trial.recipe).instance.inputs(trial.recipe, self._device.torch_device)
-            model = self.models.fresh(trial.recipe)
-            with swapped(self.solution, None, self._device) as images:
-                self.solution.observe(model, inputs, trial.conditions, None, images)
-            self._warm = True
+        if self._warm:
+            return Observation()
+        inputs = self.models.reference(trial.recipe).instance.inputs(trial.recipe, self._device.torch_device)
+        model = self.models.fresh(trial.recipe)
+        with swapped(self.solution, None, self._device) as images:
+            seen = self.solution.observe(model, inputs, trial.conditions, None, images)[1]
+        self._warm = True
+        return seen
 
     def run_original(self, trial: Trial) -> Cell:
         if not self._grafted:

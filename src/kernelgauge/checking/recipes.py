@@ -38,7 +38,8 @@ def stated_recipes(
 def general_recipes(random_source: random.Random, sizes: Sizes, shapes: Shapes) -> list[Recipe]:
     """A shape at a time, and its other weights last, so that each model is made once."""
     other = {"other_weights": True, "weights_seed": fresh_seed(random_source)}
-    places = [(sizes, "stated"), *((edge, "edges") for edge in shapes.edges)]
+    small = [each for each in shapes.likenesses[:1] if each and not sizes]  # or all calls so far were at a small one
+    places = [(sizes, "stated"), *((each, "small") for each in small), *((each, "edges") for each in shapes.edges)]
     recipes = [
         replace(each.kind, sizes=at, **(other if each.redraws(shapes.has_weights) else {}))
         for at, place in places
