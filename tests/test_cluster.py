@@ -186,6 +186,15 @@ def test_twins_from_two_samples_count_once(folder, tmp_path):
     assert [each.stage for each in load_run(tmp_path / "out").matrices[0].mutants] == ["screened", "duplicate"]
 
 
+def test_a_shape_that_either_run_found_unsafe_stays_off_the_gpu(folder, tmp_path):
+    run = load_run(folder / "local")
+    mutant = next(each for each in run.matrices[0].mutants if each.stage == "screened")
+    shapes = [{"rows": each} for each in (3, 5, 7)]
+    accounts = [only(run.matrices[0], [replace(mutant, wild_on=each)]) for each in (shapes[:2], shapes[1:])]
+    merge_runs([stored(tmp_path / str(i), run.setting, each) for i, each in enumerate(accounts)], tmp_path / "out")
+    assert load_run(tmp_path / "out").matrices[0].mutants == [replace(mutant, wild_on=shapes)]
+
+
 def test_runs_that_disagree_are_refused_and_nothing_is_written(folder, tmp_path):
     local, out = folder / "local", tmp_path / "out"
     run = load_run(local)

@@ -95,7 +95,7 @@ def _absorb(ours: Matrix, theirs: Matrix) -> None:
     ours.baselines = {index[trial]: each for trial, each in theirs.baselines.items()} | ours.baselines
     mutants = {each.id: each for each in ours.mutants}
     for mutant in theirs.mutants:
-        mutants[mutant.id] = max(mutants.get(mutant.id, mutant), mutant, key=_progress)
+        mutants[mutant.id] = _joined(mutants.get(mutant.id, mutant), mutant)
         cells: Cells = ours.cells.get(mutant.id, {})
         for trial, attempts in theirs.cells.get(mutant.id, {}).items():
             if not ours.baselines[index[trial]].invalid:
@@ -116,6 +116,12 @@ def _add_trials(ours: list[Trial], theirs: list[Trial]) -> list[int]:
         ours += [trial] * (trial not in ours)
         index.append(place if ours[place : place + 1] == [trial] else ours.index(trial))
     return index
+
+
+def _joined(ours: Mutant, theirs: Mutant) -> Mutant:
+    """A ladder screens shapes of its own, so either run may know of one at which the mutant is not safe."""
+    later = max(ours, theirs, key=_progress)
+    return replace(later, wild_on=ours.wild_on + [each for each in theirs.wild_on if each not in ours.wild_on])
 
 
 def _progress(mutant: Mutant) -> tuple[int, bool]:
