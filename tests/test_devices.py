@@ -138,6 +138,21 @@ def test_the_hollow_emulator_finds_an_index_that_is_wild_only_at_full_size(emula
     assert not call(emulator, module, torch.ones(4096))[1].wild
 
 
+@pytest.mark.parametrize(
+    ("value", "wild"),
+    [
+        ("x[((const long*)x)[n / 2 - 1]]", False),
+        ("x[((const long*)x)[n / 2]]", True),
+        ("own[n / 64]", False),
+        ("own[n * 8]", True),
+    ],
+    ids=["the last label", "a label from the guard band", "a local array", "2 KB past it"],
+)
+def test_the_hollow_emulator_finds_a_stray_that_zeros_or_a_roomy_stack_would_hide(emulator, value, wild):
+    module = load_kernel(emulator, f"volatile float own[2] = {{}}; out[tid] = {value};")
+    assert HollowEmulator().observe(module.run, [torch.empty(64, device="meta")], Conditions())[1].wild == wild
+
+
 @pytest.mark.parametrize("launch", ["1, 1025", "0, 64", "dim3(1, 65536), 64", "1, 64, 49153"])
 def test_a_launch_past_a_gpus_limits_is_reported_though_nobody_checks(device, launch):
     _, seen = call(device, load_kernel(device, "out[0] = 1;", launch), X)

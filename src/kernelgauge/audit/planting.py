@@ -116,7 +116,7 @@ class Planting:
         return _screened(mutant, first if crashing else None)
 
     def _screen_site(self, mutant: Mutant) -> Mutant:
-        """Few networks fit the emulator. But the library's addresses don't depend on data, so none is needed."""
+        """Few networks fit the emulator. But the library's addresses depend on no data but labels, and 0 is one."""
         subject, swap, screens = self._matrix.audited.subject, self._swap(mutant), self._matrix.plan.screens
         spot_check = functools.partial(self._workers.emulator.spot_check, subject, swap=swap)
         stated = spot_check({}) if screens else Observation()

@@ -28,7 +28,7 @@ namespace {
 using Lanes = unsigned long long;
 
 constexpr int kMaxThreads = 1024;
-constexpr size_t kStackGuardBytes = 64 * 1024;
+constexpr size_t kStackGuardBytes = 64 * 1024, kStackSlackBytes = 4096;
 constexpr long long kTripsPerPause = 1 << 16;  // even a forced order must let a spinning thread's partner run
 constexpr long long kSampledTrips = 50000;    // a hollow launch takes no further block after this many
 constexpr int kFaultSignals[] = {SIGSEGV, SIGBUS, SIGILL, SIGTRAP, SIGFPE};
@@ -104,13 +104,16 @@ char* take_stack() {
     if (guard == MAP_FAILED || mprotect(guard + kStackGuardBytes, kStackBytes, PROT_READ | PROT_WRITE) != 0)
       abandon(cudaErrorMemoryAllocation);
     // Staggered, or every stack's top would compete for one cache set.
-    all_stacks.push_back(guard + kStackGuardBytes + kStackBytes - 4096 - all_stacks.size() % 16 * 256);
+    all_stacks.push_back(guard + kStackGuardBytes + kStackBytes - kStackSlackBytes - all_stacks.size() % 16 * 256);
     return all_stacks.back();
   }
   char* stack = idle_stacks.back();
   idle_stacks.pop_back();
   return stack;
 }
+
+// A GPU has no room above a thread's local arrays, so a hollow launch leaves none.
+char* top_of(char* stack) { return conditions.hollow ? stack + kStackSlackBytes + -uintptr_t(stack) % 4096 : stack; }
 
 void suspend() { kg_switch(&warp->threads[kg_lane].context, scheduler); }
 
@@ -123,7 +126,7 @@ void thread_main() {
 
 void resume(int lane) {
   Thread& thread = warp->threads[lane];
-  if (!thread.stack) thread.context = make_context(thread.stack = take_stack(), thread_main);
+  if (!thread.stack) thread.context = make_context(top_of(thread.stack = take_stack()), thread_main);
   threadIdx = thread.index;
   kg_lane = lane;
   kg_switch(&scheduler, thread.context);

@@ -35,7 +35,8 @@ struct Buffer {
   unsigned serial = 0;
 
   // A NaN in every float type. It differs between buffers, so a stray copy from one band to another shows.
-  uint32_t pattern() const { return conditions.poison ? 0xFFFFFF81u + serial % 126 : 0; }
+  // A hollow launch has no other poison, but an index that is read from a band leads far astray on a GPU too.
+  uint32_t pattern() const { return conditions.poison || conditions.hollow ? 0xFFFFFF81u + serial % 126 : 0; }
 
   void fill(char* from, char* to) const {
     const uint32_t word = pattern();
