@@ -2,10 +2,12 @@
 
 import itertools
 import math
+import random
 import re
 
 import pytest
 import torch
+from msgspec.structs import replace
 from support import GOOD_FILE, audit, cli, cli_json
 
 from kernelgauge.analysis.comparing import Compare
@@ -13,12 +15,14 @@ from kernelgauge.analysis.export import export_mutant
 from kernelgauge.analysis.faults import find_faults
 from kernelgauge.analysis.outcomes import Applied
 from kernelgauge.analysis.protocols import find_protocol, find_protocols, shipped_protocols
+from kernelgauge.audit.trials import plan_trials
+from kernelgauge.checking.recipes import general_recipes
 from kernelgauge.devices.facts import Conditions, Observation
 from kernelgauge.devices.solution import Solution
 from kernelgauge.errors import InputError
 from kernelgauge.problem.instance import CPU, Instance
-from kernelgauge.problem.recipe import Recipe
-from kernelgauge.run.records import Baseline, Cell
+from kernelgauge.problem.recipe import Recipe, Shapes
+from kernelgauge.run.records import Baseline, Cell, Plan
 from kernelgauge.run.store import load_run
 
 MINE = """format = 1
@@ -175,3 +179,17 @@ def test_a_file_cannot_pass_for_another_protocol_of_its_name(tmp_path):
     (tmp_path / "kernelbench.toml").write_text(MINE)
     with pytest.raises(InputError, match="another `name`"):
         find_protocols(["kernelbench", str(tmp_path / "kernelbench.toml")])
+
+
+@pytest.mark.parametrize("has_weights", [False, True])
+def test_on_a_gpu_check_tries_the_shapes_and_weights_that_it_is_scored_by(has_weights):
+    def unseeded(recipes):
+        return sorted(repr(replace(each, seed=0, weights_seed=None)) for each in recipes)
+
+    small, edges = {"rows": 8}, [{"rows": 7}, {"rows": 3}]
+    plan = Plan({}, plan_trials({}, small, edges, has_weights=has_weights, constants=[]), [], [small, *edges])
+    fixed, general = (find_protocol("kernelgauge").trials(plan, each) for each in ("fixed", "general"))
+    tried = general_recipes(random.Random(0), {}, Shapes([small], edges, has_weights))
+    assert unseeded(tried) == unseeded(each.recipe for each in general if each not in fixed)
+    assert all(any(each.sizes == sizes for each in tried) for sizes in plan.screens)
+    assert any(each.other_weights for each in tried) == has_weights
