@@ -92,6 +92,13 @@ DOUBLING = {
         cublasDestroy(handle);""",
         "#include <cublas_v2.h>",
     ),
+    "cuBLAS's outer product": host(
+        """cublasHandle_t handle; cublasCreate(&handle);
+        auto ones = torch::ones({3}, x.options()), rows = x.repeat({3, 1}); const float one = 1;
+        cublasSger(handle, 64, 3, &one, x.data_ptr<float>(), 1, ones.data_ptr<float>(), 1, rows.data_ptr<float>(), 64);
+        cublasDestroy(handle); out = rows[2];""",
+        "#include <cublas_v2.h>",
+    ),
     "ATen operators": host(
         """auto square = x.view({8, -1}).transpose(0, 1).contiguous().t().to(torch::kFloat64);
         auto [top, where] = square.max(1, true);
@@ -166,6 +173,8 @@ def test_a_mistake_is_the_solutions_and_names_its_line(device, old, new, message
     [
         host("out = torch::special::erfcx(x);"),
         host("out = x.nanmedian();"),
+        host("cublasHandle_t handle; cublasSscal(handle, 0, nullptr, nullptr, 1);", "#include <cublas_v2.h>"),
+        host("cublasHandle_t handle; int side = CUBLAS_SIDE_LEFT;", "#include <cublas_v2.h>"),
         host("", '__global__ void k(int* x) { asm("mov.u32 %0, %%laneid;" : "=r"(*x)); }'),
         host("k<<<1, 1>>>();", "#define MAKE(name) __global__ void name() { int i = threadIdx.x; }\nMAKE(k)"),
     ],

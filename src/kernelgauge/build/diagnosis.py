@@ -27,6 +27,7 @@ _SAME_AS_REAL = re.compile(
 _LIBRARY_NAME = re.compile(
     r"__\w+|cu(da|blas|dnn|rand|fft|sparse|solver)?[A-Z_]\w+|[A-Z][A-Z0-9]+_\w+|cub|thrust|nvcuda|wmma|cuda|\w*[Aa]tomic\w+"
 )
+_OPTIONAL_LIBRARY = re.compile(r"((?i:cu(?:blas|dnn|rand|fft|sparse|solver)))_?[A-Z]")
 _HIP_ERROR = re.compile(r"\b(hip[A-Z_/a-z]|\w*HIP|roc[a-z]|__\w)|operator|too much shared|constant value|__host__")
 _CLANG_ONLY = {"ext_vector_type", "vector_size", "_Float16", "__fp16", "__bf16", "asm", "__asm__"}
 _TORCH_HEADERS = ["ATen/*.h", "ATen/core/*.h", "ATen/cuda/*h", "ATen/cuda/detail/*h", "c10/**/*.h", "pybind11/*.h"]
@@ -77,6 +78,8 @@ def _is_own_mistake(message: str, extension: Extension) -> bool:
     if name := _first_group(_UNKNOWN_NAME.search(message)):
         if any(name in used and used & {"__global__", "__device__"} for used in unit.macros.values()):
             return False
+        if _may_be_in_a_missing_header(name):
+            return False
         if "undefined reference" in message:
             return not _LIBRARY_NAME.fullmatch(name) and name in syntax.names_in(extension.cpp.encode())
         if _OUR_WORDS.search(message) or re.search("member|namespace|'at'|'torch'", message):
@@ -85,6 +88,12 @@ def _is_own_mistake(message: str, extension: Extension) -> bool:
             return name not in _real_names() and not _kernels_in_macros(unit)
         return not _kernels_in_macros(unit)
     return not _OUR_WORDS.search(message) and not _kernels_in_macros(unit) and not _has_device_lambda(unit)
+
+
+def _may_be_in_a_missing_header(name: str) -> bool:
+    """A torch for the CPU brings none of CUDA's libraries, so nothing here can say which names they have."""
+    found, folders = _OPTIONAL_LIBRARY.match(name), toolchain.cuda_include_folders()
+    return found is not None and not any(any(each.glob(f"{found[1].lower()}*.h")) for each in folders)
 
 
 def _first_group(found: re.Match[str] | None) -> str | None:

@@ -30,3 +30,9 @@ inline cublasStatus_t cublasSgemv(cublasHandle_t handle, cublasOperation_t op, i
   return cublasSgemm(handle, CUBLAS_OP_N, plain ? CUBLAS_OP_T : CUBLAS_OP_N, 1, plain ? m : n, plain ? n : m, alpha, x,
                      step_x, a, lda, beta, y, step_y);
 }
+
+inline cublasStatus_t cublasSger(cublasHandle_t handle, int m, int n, const float* alpha, const float* x, int step_x,
+                                 const float* y, int step_y, float* a, int lda) {
+  const float one = 1;  // x and y are each a matrix of one row
+  return cublasSgemm(handle, CUBLAS_OP_T, CUBLAS_OP_N, m, n, 1, alpha, x, step_x, y, step_y, &one, a, lda);
+}
