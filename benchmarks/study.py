@@ -1,7 +1,7 @@
 """The study: KernelBench at its stated sizes, with the library's kernels, for every shipped protocol and for `cover`.
 
 python benchmarks/study.py KERNELBENCH_CHECKOUT --out RUN [--levels 1 2] [--solutions FOLDER] [--seconds N]
-python benchmarks/study.py KERNELBENCH_CHECKOUT --out RUN --levels 3 --sample 100 --short-search --few-protocols
+python benchmarks/study.py KERNELBENCH_CHECKOUT --out RUN --levels 3 --sample 125 --short-search --few-protocols
 
 It is `kernelgauge audit --sample N --pairs 2 --by-site --protocol all` with a profile, and with those cells of
 --full-matrix that are small or on a dense input. With --few-protocols, it settles only KernelBench's two and, unless
