@@ -1,6 +1,7 @@
 """Verdicts, through the Python API and the command line. Reports from other checkers' users are in test_field_reports."""
 
 import json
+import math
 import os
 import signal
 import socket
@@ -205,6 +206,27 @@ def test_a_solution_that_is_tied_to_the_width_of_a_group_is_not_rejected_on_a_sh
     problem = problem_source("(x @ self.weight).view(rows, groups, -1).amax(2)", init=weights, sizes=sizes)
     tied = solution_source("(x @ self.weight).view(len(x), -1, 16).amax(2)", init=weights)
     assert kernelgauge.check(problem, tied, device="cpu").verdict == "inconclusive"
+
+
+def test_a_kernel_that_is_right_only_in_whole_tiles_is_tried_in_whole_tiles():
+    sizes = "M, K, N = 128, 2**14, 2**12"
+    problem = problem_source("a @ b", "torch.rand(M, K), torch.rand(K, N)", sizes=sizes, x="a, b")
+    tiled = (bundled.SOLUTIONS / "matmul.py").read_text().replace("TILE 16", "TILE 32")
+    early = tiled.replace("float sum = 0.0f;", "if (row >= m || column >= n) return; float sum = 0.0f;")
+    whole = kernelgauge.check(problem, early, device="cpu")
+    assert (whole.verdict, whole.shrunk_to["M"]) == ("pass", 32), whole.reason
+    assert kernelgauge.check(problem, early, device="cpu", contract="general").verdict == "wrong"
+    assert kernelgauge.check(problem, early.replace("sum +=", "sum -="), device="cpu").verdict == "wrong"
+
+
+def test_a_kernel_that_the_emulator_is_too_slow_for_gets_a_smaller_problem_and_no_timeout():
+    problem = problem_source("x.relu()", sizes="rows, columns = 2**12, 2**12")
+    solution = (bundled.SOLUTIONS / "relu.py").read_text()
+    # The sleep makes a large call slow on any machine.
+    slow = solution.replace("return extension", "__import__('time').sleep(x.numel() > 2**16); return extension")
+    result = kernelgauge.check(problem, slow, device="cpu", timeout=20)
+    assert result.passed, result.reason
+    assert math.prod(result.shrunk_to.values()) <= 2**16
 
 
 def test_a_problem_with_no_sharp_input_is_never_a_pass():

@@ -3,8 +3,8 @@
 from kernelgauge.build.artifacts import Built, Extension, Target
 from kernelgauge.build.builder import build
 from kernelgauge.problem.cost import measure_cost
-from kernelgauge.problem.recipe import Shapes
-from kernelgauge.problem.resize import Budget, choose_shapes
+from kernelgauge.problem.recipe import Shapes, Sizes
+from kernelgauge.problem.resize import Budget, Resizer, choose_shapes
 from kernelgauge.problem.source import Problem
 
 # For the emulator: a check of this size takes a few seconds. Up to the second, a problem is left as it is stated.
@@ -20,3 +20,6 @@ class Builder:
         if not wanted:
             return Shapes([], [], has_weights=measure_cost(problem, {}).parameters > 0)
         return choose_shapes(problem, _SMALL, _SMALL_ENOUGH, rung)
+
+    def in_whole_tiles(self, problem: Problem, sizes: Sizes, tiles: list[int]) -> list[Sizes]:
+        return Resizer(problem).in_whole_tiles(sizes, tiles)

@@ -13,7 +13,7 @@ from kernelgauge.checking.messages import Call, CallReport, Judgement, Layout, M
 from kernelgauge.checking.result import Rejection, Result, Terms
 from kernelgauge.checking.shrinking import PADS_A_REDUCTION
 from kernelgauge.devices.facts import Conditions
-from kernelgauge.errors import BuildError, InputError, UnsupportedError
+from kernelgauge.errors import BuildError, InputError, TooSlowError, UnsupportedError
 from kernelgauge.oracle.facts import Legality
 from kernelgauge.problem.recipe import Recipe, Sizes
 from kernelgauge.problem.source import Problem
@@ -23,6 +23,7 @@ from kernelgauge.worker.wire import Descriptor
 JUDGE_TIMEOUT_S = 900
 _EARLY_READ_TRIES = 3
 _LEAST_REFERENCE_TIMES = 5  # its median is from the problem's own values alone, but its spread needs a few
+_ROOM_FOR_CALLS = {"fixed": 48, "general": 96}  # twice what a check makes, since a machine's speed drifts
 
 
 class Calls:
@@ -49,6 +50,7 @@ class Calls:
         self.samples: list[Sample] = []
         self.telling: list[bool] = []
         self.uses_triton = False
+        self.can_shrink: Callable[[], bool] = lambda: False
 
     def load(self, source: str, sizes: Sizes) -> None:
         self._sizes = sizes
@@ -100,6 +102,9 @@ class Calls:
         self.count += 1
         self._result.fast_build, self.uses_triton = report.fast_build, report.uses_triton
         self._gates(report, judgement, label, call)
+        too_slow = wall_ms / 1e3 * _ROOM_FOR_CALLS[self._terms.contract] > self.seconds_left
+        if self.count == 2 and too_slow and self.can_shrink():  # the first call may build
+            raise TooSlowError("the emulator would not finish in time")
         if report.own_share is not None and self._result.own_share is None:
             self._result.own_share = min(1.0, max(0.0, report.own_share))
         if manner == "timed":

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import math
 import secrets
 import threading
 from collections.abc import Iterator
@@ -18,12 +19,12 @@ from kernelgauge.checking.calls import JUDGE_TIMEOUT_S, Calls
 from kernelgauge.checking.result import Rejection, Result, Terms
 from kernelgauge.checking.sandbox import RUNNER, Sandbox
 from kernelgauge.checking.score import score
-from kernelgauge.checking.shrinking import may_be_tied
+from kernelgauge.checking.shrinking import may_be_tied, tiles_in
 from kernelgauge.checking.wavefronts import Width
 from kernelgauge.devices.choice import DeviceKind
 from kernelgauge.errors import InputError, TooSlowError, UnsupportedError
 from kernelgauge.files import MAX_SOURCE_BYTES, unfenced
-from kernelgauge.problem.recipe import RUNGS, Shapes, describe_sizes
+from kernelgauge.problem.recipe import RUNGS, Shapes, Sizes, describe_sizes
 from kernelgauge.problem.source import Problem, check_pair
 from kernelgauge.worker.machine import machine_memory_bytes, memory_share_bytes
 from kernelgauge.worker.pool import Pool
@@ -112,13 +113,16 @@ class Engine:
         candidates = shapes.likenesses if self.emulated else [{}]
         if not candidates:
             raise UnsupportedError("the problem is too large for the emulator, and can't be shrunk. Use a GPU")
-        doubt = ""
-        for sizes in candidates:
+        doubt, pending = "", list(candidates)
+        while pending:
+            sizes = pending.pop(0)
             result.shrunk_to, result.inputs = sizes, []
             with self._sandbox() as sandbox:
                 result.warnings = sandbox.warnings
                 width = Width(result)
                 calls = Calls(problem, terms, result, sandbox.worker, functools.partial(self._build, width))
+                if self.emulated and not doubt:
+                    calls.can_shrink = functools.partial(self._has_smaller, problem, sizes, rung)
                 attempt = Attempt(problem, terms, result, calls, sizes)
                 try:
                     calls.load(solution, sizes)
@@ -135,12 +139,28 @@ class Engine:
                         raise
                 except Rejection as rejection:
                     width.excuse(rejection)
-                    at_once = calls.count <= 1 and rejection.verdict in ("wrong", "crash")
-                    if not (sizes and at_once and may_be_tied(problem, solution, sizes, rejection)):
+                    if not (sizes and calls.count <= 1 and rejection.verdict in ("wrong", "crash")):
                         raise
-                    doubt = f"{rejection} But the problem was shrunk to fit the emulator ({describe_sizes(sizes)})"
+                    first = sizes == candidates[0] and not general  # that contract allows no tie to whole tiles
+                    if may_be_tied(problem, solution, sizes, rejection):
+                        doubt = f"{rejection} But the problem was shrunk to fit the emulator ({describe_sizes(sizes)})"
+                    elif first and (whole := self._in_whole_tiles(problem, solution, sizes)):
+                        pending.insert(0, whole[0])
+                    else:
+                        raise
             terms = msgspec.structs.replace(terms, timeout_s=max(1.0, calls.seconds_left))
         raise UnsupportedError(f"{doubt}, and the solution may be tied to the stated sizes. Check it on a GPU")
+
+    def _has_smaller(self, problem: Problem, sizes: Sizes, rung: int) -> bool:
+        """A rung whose budget can't be met begins with a larger likeness."""
+        lower = self._shapes(problem, True, rung + 1).likenesses[:1] if rung < RUNGS[-1] else []
+        return any(each != sizes and all(each.get(name, math.inf) <= sizes[name] for name in sizes) for each in lower)
+
+    def _in_whole_tiles(self, problem: Problem, solution: str, sizes: Sizes) -> list[Sizes]:
+        """Empty, unless the shrinking split one of its tiles."""
+        if not (tiles := [tile for tile in tiles_in(solution) if any(value % tile for value in sizes.values())]):
+            return []
+        return self._builders.call("in_whole_tiles", list[Sizes], problem, sizes, tiles, timeout_s=JUDGE_TIMEOUT_S)
 
     def _find_shapes(self, problem: Problem, wanted: bool, rung: int) -> Shapes:
         """Also refuses a broken problem before any solution is blamed."""

@@ -13,6 +13,8 @@ from kernelgauge.problem.source import Problem, stated_sizes
 PADS_A_REDUCTION = "reduces a block with lanes masked off"
 # What goes wrong when sizes are taken to be whole tiles.
 _OUT_OF_BOUNDS = re.compile(rf"outside its buffers|CUDA error|{PADS_A_REDUCTION}")
+_TILE = re.compile(r"(?:(?i:tile|block|thread)\w{0,30}|\bB[MNK]) {0,8}[= (] {0,8}(\d{1,3})\b")
+_TILES = range(2, 129)  # a longer one spans a flattened tensor, not an axis
 _LARGEST_BLOCK = 1024
 AT_STATED_SIZES = "At the stated sizes"
 
@@ -28,6 +30,11 @@ def may_be_tied(problem: Problem, solution: str, sizes: Sizes, rejection: Reject
     parts = [value for name, value in stated.items() if value > 1 and re.search("group|head", name)]
     widths = {whole // count for whole in changed for count in parts if whole % count == 0}
     return bool(_numbers_in(solution) & (changed | products | widths))
+
+
+def tiles_in(solution: str) -> list[int]:
+    """A tiled kernel may be right only in whole tiles, with no stray to show for it: its idle threads return early."""
+    return sorted({tile for tile in map(int, _TILE.findall(solution)) if tile in _TILES})
 
 
 def _numbers_in(solution: str) -> set[int]:

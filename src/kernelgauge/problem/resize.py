@@ -1,6 +1,7 @@
 """Choose other sizes for a problem: smaller ones that fit a budget, and ragged ones that reach a kernel's edges."""
 
 import functools
+import math
 from dataclasses import dataclass
 
 from kernelgauge.errors import InputError
@@ -17,6 +18,7 @@ _SMALLEST_SIZE = 12
 _SHORTEST_NORM = 8
 # The later ones are for a cost that grows with the square of the length, as attention's does.
 _STRETCHED, _STRETCHED_EXCESS = (2311, 1031, 263, 67), 4
+_MOST_GROWTH = 16  # of a shrunk problem's cost, for the sake of whole tiles
 
 
 @dataclass(frozen=True)
@@ -98,6 +100,18 @@ class Resizer:
                 if budget.excess(cost) <= 1:
                     return self._completed(sizes)
         return None
+
+    def in_whole_tiles(self, base: Sizes, tiles: list[int]) -> list[Sizes]:
+        """`base`, with each size that was a multiple of the tile made one again. Only cheap ones, the largest first."""
+        if not (cost := self.cost(base)):
+            return []
+        budget = Budget(_MOST_GROWTH * cost.elements, _MOST_GROWTH * max(cost.products, cost.elements))
+        found = []
+        for tile in sorted(tiles, reverse=True):
+            sizes = {name: math.lcm(v, tile) if self._stated[name] % tile == 0 else v for name, v in base.items()}
+            if sizes != base and (grown := self.cost(sizes)) and budget.excess(grown) <= 1:
+                found.append(self._completed(sizes))
+        return found
 
     def ragged(self, base: Sizes) -> Sizes:
         """Near `base`, with each size odd and unlike the others, so that tails exist and swapped axes show."""
