@@ -219,6 +219,15 @@ def test_a_kernel_that_is_right_only_in_whole_tiles_is_tried_in_whole_tiles():
     assert kernelgauge.check(problem, early.replace("sum +=", "sum -="), device="cpu").verdict == "wrong"
 
 
+def test_a_solution_that_needs_a_whole_tile_in_each_head_gets_one():
+    weights = "self.weight = nn.Parameter(torch.rand(columns, columns))"
+    sizes = "rows, columns, heads = 2**10, 3 * 2**11, 48"
+    problem = problem_source("(x @ self.weight).view(rows, heads, -1).amax(2)", init=weights, sizes=sizes)
+    tiled = "(x @ self.weight).view(len(x), 48, -1).amax(2) * (TILE <= x.shape[1] // 48)"
+    result = kernelgauge.check(problem, solution_source(tiled, init=weights) + "\nTILE = 16", device="cpu")
+    assert (result.verdict, result.shrunk_to["columns"]) == ("pass", 48 * 16), result.reason
+
+
 def test_a_kernel_that_the_emulator_is_too_slow_for_gets_a_smaller_problem_and_no_timeout():
     problem = problem_source("x.relu()", sizes="rows, columns = 2**12, 2**12")
     solution = (bundled.SOLUTIONS / "relu.py").read_text()

@@ -21,5 +21,5 @@ class Builder:
             return Shapes([], [], has_weights=measure_cost(problem, {}).parameters > 0)
         return choose_shapes(problem, _SMALL, _SMALL_ENOUGH, rung)
 
-    def in_whole_tiles(self, problem: Problem, sizes: Sizes, tiles: list[int]) -> list[Sizes]:
-        return Resizer(problem).in_whole_tiles(sizes, tiles)
+    def in_whole_tiles(self, problem: Problem, sizes: Sizes, tilings: list[list[int]]) -> list[Sizes]:
+        return Resizer(problem).in_whole_tiles(sizes, tilings, _SMALL_ENOUGH)

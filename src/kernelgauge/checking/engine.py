@@ -19,7 +19,7 @@ from kernelgauge.checking.calls import JUDGE_TIMEOUT_S, Calls
 from kernelgauge.checking.result import Rejection, Result, Terms
 from kernelgauge.checking.sandbox import RUNNER, Sandbox
 from kernelgauge.checking.score import score
-from kernelgauge.checking.shrinking import may_be_tied, tiles_in
+from kernelgauge.checking.shrinking import may_be_tied, split_tilings
 from kernelgauge.checking.wavefronts import Width
 from kernelgauge.devices.choice import DeviceKind
 from kernelgauge.errors import InputError, TooSlowError, UnsupportedError
@@ -121,7 +121,7 @@ class Engine:
                 result.warnings = sandbox.warnings
                 width = Width(result)
                 calls = Calls(problem, terms, result, sandbox.worker, functools.partial(self._build, width))
-                if self.emulated and not doubt:
+                if self.emulated and shapes.traced and not doubt:
                     calls.can_shrink = functools.partial(self._has_smaller, problem, sizes, rung)
                 attempt = Attempt(problem, terms, result, calls, sizes)
                 try:
@@ -157,10 +157,9 @@ class Engine:
         return any(each != sizes and all(each.get(name, math.inf) <= sizes[name] for name in sizes) for each in lower)
 
     def _in_whole_tiles(self, problem: Problem, solution: str, sizes: Sizes) -> list[Sizes]:
-        """Empty, unless the shrinking split one of its tiles."""
-        if not (tiles := [tile for tile in tiles_in(solution) if any(value % tile for value in sizes.values())]):
+        if not (tilings := split_tilings(problem, solution, sizes)):
             return []
-        return self._builders.call("in_whole_tiles", list[Sizes], problem, sizes, tiles, timeout_s=JUDGE_TIMEOUT_S)
+        return self._builders.call("in_whole_tiles", list[Sizes], problem, sizes, tilings, timeout_s=JUDGE_TIMEOUT_S)
 
     def _find_shapes(self, problem: Problem, wanted: bool, rung: int) -> Shapes:
         """Also refuses a broken problem before any solution is blamed."""

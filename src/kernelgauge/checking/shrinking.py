@@ -27,14 +27,23 @@ def may_be_tied(problem: Problem, solution: str, sizes: Sizes, rejection: Reject
     stated = stated_sizes(problem)
     changed = {stated[name] for name in sizes}
     products = {a * b for a in changed for b in stated.values() if a * b > _LARGEST_BLOCK}
-    parts = [value for name, value in stated.items() if value > 1 and re.search("group|head", name)]
-    widths = {whole // count for whole in changed for count in parts if whole % count == 0}
+    widths = {whole // count for whole in changed for count in _part_counts(stated) if whole % count == 0}
     return bool(_numbers_in(solution) & (changed | products | widths))
 
 
-def tiles_in(solution: str) -> list[int]:
-    """A tiled kernel may be right only in whole tiles, with no stray to show for it: its idle threads return early."""
-    return sorted({tile for tile in map(int, _TILE.findall(solution)) if tile in _TILES})
+def split_tilings(problem: Problem, solution: str, sizes: Sizes) -> list[list[int]]:
+    """A kernel may be right only in whole tiles, with no stray to show for it: its idle threads return early.
+
+    For each tile that it names, the largest first: the lengths that hold one in each head or group, then in all.
+    """
+    tiles = sorted({tile for tile in map(int, _TILE.findall(solution)) if tile in _TILES}, reverse=True)
+    parts = _part_counts(stated_sizes(problem) | sizes)
+    tilings = [[tile, *(tile * each for each in counts)] for tile in tiles for counts in (parts, [])]
+    return [each for each in tilings if any(value % length for value in sizes.values() for length in each)]
+
+
+def _part_counts(sizes: Sizes) -> list[int]:
+    return [value for name, value in sizes.items() if value > 1 and re.search("group|head", name)]
 
 
 def _numbers_in(solution: str) -> set[int]:

@@ -59,6 +59,7 @@ class Shapes(Struct):
     likenesses: list[Sizes]
     edges: list[Sizes]  # ragged, tiny and stretched
     has_weights: bool
+    traced: bool = True  # if not, the model needs data to run, and may refuse these sizes
 
 
 def describe_sizes(sizes: Sizes) -> str:

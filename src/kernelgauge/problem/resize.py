@@ -18,7 +18,6 @@ _SMALLEST_SIZE = 12
 _SHORTEST_NORM = 8
 # The later ones are for a cost that grows with the square of the length, as attention's does.
 _STRETCHED, _STRETCHED_EXCESS = (2311, 1031, 263, 67), 4
-_MOST_GROWTH = 16  # of a shrunk problem's cost, for the sake of whole tiles
 
 
 @dataclass(frozen=True)
@@ -51,7 +50,8 @@ def choose_shapes(problem: Problem, small: Budget, small_enough: Budget, rung: i
     base = likenesses[0]
     edges = [resizer.ragged(base), resizer.tiny(base), resizer.stretched(base, small_enough)]
     edges = [each for each in edges if (cost := resizer.cost(each)) and _LARGEST.excess(cost) <= 1]
-    return Shapes(likenesses, [each for i, each in enumerate(edges) if each not in (base, *edges[:i])], has_weights)
+    edges = [each for i, each in enumerate(edges) if each not in (base, *edges[:i])]
+    return Shapes(likenesses, edges, has_weights, resizer.stated_cost.traced)
 
 
 class Resizer:
@@ -101,14 +101,14 @@ class Resizer:
                     return self._completed(sizes)
         return None
 
-    def in_whole_tiles(self, base: Sizes, tiles: list[int]) -> list[Sizes]:
-        """`base`, with each size that was a multiple of the tile made one again. Only cheap ones, the largest first."""
-        if not (cost := self.cost(base)):
-            return []
-        budget = Budget(_MOST_GROWTH * cost.elements, _MOST_GROWTH * max(cost.products, cost.elements))
+    def in_whole_tiles(self, base: Sizes, tilings: list[list[int]], budget: Budget) -> list[Sizes]:
+        """For each tiling that fits: `base`, with each size a multiple again of those lengths that it was of."""
         found = []
-        for tile in sorted(tiles, reverse=True):
-            sizes = {name: math.lcm(v, tile) if self._stated[name] % tile == 0 else v for name, v in base.items()}
+        for lengths in tilings:
+            sizes = {
+                name: math.lcm(value, *(each for each in lengths if self._stated[name] % each == 0))
+                for name, value in base.items()
+            }
             if sizes != base and (grown := self.cost(sizes)) and budget.excess(grown) <= 1:
                 found.append(self._completed(sizes))
         return found
