@@ -68,7 +68,7 @@ def test_a_mutant_that_lacks_only_the_papers_witness_is_spared_the_second_round(
 
 
 def test_scores_need_none_of_the_cells_that_are_left_unread_for_them(scouted):
-    whole, brief = load_run(scouted[2]), load_run(scouted[2], beyond_protocols)
+    whole, brief = load_run(scouted[2]), load_run(scouted[2], lambda plan: beyond_protocols(shipped_protocols(), plan))
     assert whole != brief
     first, second = (score_run(each, shipped_protocols(), "measured", "general", sweep=True) for each in (whole, brief))
     assert first == second

@@ -111,10 +111,17 @@ def _trials_of(
     return trials
 
 
-def beyond_protocols(plan: Plan) -> list[int]:
-    """The trials that no protocol can name: the search's scouts, and its further thread orders."""
+def beyond_protocols(protocols: Sequence[Protocol], plan: Plan) -> list[int]:
+    """Trials that these need no cells of: the search's further thread orders, and the scouts that they don't name."""
+    at_small = [each for each in protocols if any(given.shapes == "small" for given in each.inputs)]
+    named = [(trial.recipe, trial.conditions) for each in at_small for trial in each.trials(plan, "general")]
     scouts = {each.scout for each in plan.trials}
-    return [i for i, each in enumerate(plan.trials) if i in scouts or each.conditions.order > _ORDERS["shuffled"]]
+    return [
+        index
+        for index, each in enumerate(plan.trials)
+        if each.conditions.order > _ORDERS["shuffled"]
+        or (index in scouts and (each.recipe, each.conditions) not in named)
+    ]
 
 
 def read_protocol(path: Path) -> Protocol:

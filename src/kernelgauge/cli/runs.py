@@ -1,5 +1,6 @@
 """The commands that read a stored run."""
 
+import functools
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -42,13 +43,14 @@ def score(
     """Give each checker's misses and false rejects on a run."""
     use_one_thread()
     from kernelgauge.analysis.outcomes import scorable
-    from kernelgauge.analysis.protocols import beyond_protocols, find_protocol, find_protocols
+    from kernelgauge.analysis.protocols import beyond_protocols, find_protocol, find_protocols, shipped_protocols
     from kernelgauge.analysis.scores import score_run
     from kernelgauge.cli import output
     from kernelgauge.cli.tables import scores
 
     chosen, base = find_protocols(protocol or []), None if against is None else find_protocol(against)
-    stored = open_for_good(run, only, beyond_protocols)
+    named = [*(chosen or shipped_protocols()), *filter(None, [base])]
+    stored = open_for_good(run, only, functools.partial(beyond_protocols, named))
     has_checker = any(each.checkers for each in stored.subjects)
     if fail_over is not None and not (0 <= fail_over <= 1 and (protocol or has_checker)):
         raise InputError(
