@@ -1,5 +1,6 @@
 """The bound must hold honest implementations that took no part in setting it, and must not hold faults."""
 
+import contextlib
 import math
 
 import numpy
@@ -190,3 +191,21 @@ def test_one_value_that_is_not_finite_fails_every_tolerance(device, kernels, val
     candidate[place] = value
     found = kernels.compare(candidate, exact.float(), exact, 1)
     assert found.error_ulp == found.to_pytorch.by_candidate == found.largest == INFINITE
+
+
+def test_a_bound_that_one_near_tie_made_tight_by_luck_rejects_no_honest_sum(case_of):
+    subject = problem("(x @ w).softmax(1)", "torch.rand(2048, 48), torch.rand(48, 8)", x="x, w")
+    for seed in range(40):  # on the emulator, the first bound alone rejects 0 and 39
+        case = case_of(subject, distribution="normal", scale=100, seed=seed)
+        x, w = (each.cpu() for each in case.inputs)
+        comparisons = case.compare(serial((x[:, None] * w.T).flip(2)).softmax(1).to(case.exact[0].device))
+        with contextlib.suppress(InvalidInput):
+            assert case.bounds_for(comparisons)[0].admits(comparisons[0]), seed
+
+
+def test_a_near_miss_of_a_well_conditioned_sum_is_held_to_the_first_bound(case_of):
+    case = case_of(problem("x @ w", "torch.rand(512, 48), torch.rand(48, 64)", x="x, w"))
+    (bound,) = case.bounds
+    near = (case.exact[0] * (1 + 1.5 * bound.error_ulp * 2**-24)).float()
+    assert case.bounds_for(case.compare(near)) == [bound]
+    assert not bound.admits(case.compare(near)[0])

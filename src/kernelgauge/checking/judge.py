@@ -105,7 +105,8 @@ class Judge(OracleService):
         case, exchange = self._case, self._exchange
         assert case and exchange and self._reference
         with self._memory_blamed(self._reference.instance.problem):
-            pairs = list(zip(case.bounds, case.compare(exchange.outputs), strict=True))
+            comparisons = case.compare(exchange.outputs)
+            pairs = list(zip(case.bounds_for(comparisons), comparisons, strict=True))
             admitted = [bound.admits(each) for bound, each in pairs]
             nearest = [each.error_ulp / max(1, bound.error_ulp) for bound, each in pairs]
             index = admitted.index(False) if False in admitted else nearest.index(max(nearest))

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import torch
+from msgspec.structs import replace
 
 from kernelgauge.errors import InputError
 from kernelgauge.oracle.facts import INFINITE, Bound, Comparison, Legality
@@ -33,6 +34,8 @@ _NEARER_THAN_FLAT = 4
 _LIBRARY_ULP = 512
 # An integer output is left unjudged where errors this many times the legal ones would change it.
 _NEAR_TIE_GAIN = 32
+# Where a few ill-conditioned elements carry all the error, one legal run may be near them by luck.
+_FURTHER_RUNS, _LUCKY_BY, _LUCKIEST = 4, 2, 64
 
 
 class InvalidInput(Exception):
@@ -107,6 +110,28 @@ class Case(PyTorchCase):
                 raise InvalidInput(f"PyTorch's own result errs by {own.error_ulp:.3g} ULP, which is past the bound")
             bounds.append(self._bound(index, [*measured, own], own))
         return bounds
+
+    def bounds_for(self, comparisons: list[Comparison]) -> list[Bound]:
+        """Before a near miss is rejected, further legal runs show whether the first was lucky."""
+        return [
+            self._reconsidered(index) if 1 < each.error_ulp / max(1, bound.error_ulp) <= _LUCKIEST else bound
+            for index, (bound, each) in enumerate(zip(self.bounds, comparisons, strict=True))
+        ]
+
+    @functools.cached_property
+    def _further_legal(self) -> list[list[Comparison]]:
+        runs = range(len(self.legal), len(self.legal) + _FURTHER_RUNS)
+        with contextlib.suppress(torch.OutOfMemoryError, InvalidInput):
+            return [self.compare(self._run_legally(run, 1)[0]) for run in runs]
+        return self.legal
+
+    def _reconsidered(self, index: int) -> Bound:
+        first = self.bounds[index]
+        if not self.pytorch[index].is_floating_point():
+            return first
+        wider = self._bound(index, [run[index] for run in self._further_legal], self.legal[0][index])
+        was_lucky = _LUCKY_BY * first.error_ulp < wider.error_ulp < INFINITE
+        return replace(wider, telling_ulp=first.telling_ulp) if was_lucky else first
 
     def forget_pytorch(self, stand_ins: list[torch.Tensor]) -> None:
         """Frees PyTorch's result, for a caller who has the bounds and will not look at `to_pytorch`."""
