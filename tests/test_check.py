@@ -208,6 +208,15 @@ def test_a_solution_that_is_tied_to_the_width_of_a_group_is_not_rejected_on_a_sh
     assert kernelgauge.check(problem, tied, device="cpu").verdict == "inconclusive"
 
 
+def test_a_solution_that_is_tied_to_a_length_within_the_model_is_not_rejected_on_a_shrunk_problem():
+    problem = problem_source("F.max_pool1d(x, 11, 4)", sizes="rows, columns = 1, 2**26")
+    tied, wrong = (solution_source(f"F.max_pool1d(x, 11, 4).view(1, {2**24 - each})") for each in (2, 3))
+    assert [kernelgauge.check(problem, each, device="cpu").verdict for each in (tied, wrong)] == [
+        "inconclusive",
+        "crash",
+    ]
+
+
 def test_a_kernel_that_is_right_only_in_whole_tiles_is_tried_in_whole_tiles():
     sizes = "M, K, N = 128, 2**14, 2**12"
     problem = problem_source("a @ b", "torch.rand(M, K), torch.rand(K, N)", sizes=sizes, x="a, b")

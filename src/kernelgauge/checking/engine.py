@@ -142,7 +142,7 @@ class Engine:
                     if not (sizes and calls.count <= 1 and rejection.verdict in ("wrong", "crash")):
                         raise
                     first = sizes == candidates[0] and not general  # that contract allows no tie to whole tiles
-                    if may_be_tied(problem, solution, sizes, rejection):
+                    if may_be_tied(problem, solution, sizes, shapes.lost_lengths, rejection):
                         doubt = f"{rejection} But the problem was shrunk to fit the emulator ({describe_sizes(sizes)})"
                     elif first and (whole := self._in_whole_tiles(problem, solution, sizes)):
                         pending.insert(0, whole[0])

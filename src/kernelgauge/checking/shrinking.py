@@ -15,11 +15,11 @@ PADS_A_REDUCTION = "reduces a block with lanes masked off"
 _OUT_OF_BOUNDS = re.compile(rf"outside its buffers|CUDA error|{PADS_A_REDUCTION}")
 _TILE = re.compile(r"(?:(?i:tile|block|thread)\w{0,30}|\bB[MNK]) {0,8}[= (] {0,8}(\d{1,3})\b")
 _TILES = range(2, 129)  # a longer one spans a flattened tensor, not an axis
-_LARGEST_BLOCK = 1024
+_LARGEST_BLOCK, _LARGEST_FILTER = 1024, 11
 AT_STATED_SIZES = "At the stated sizes"
 
 
-def may_be_tied(problem: Problem, solution: str, sizes: Sizes, rejection: Rejection) -> bool:
+def may_be_tied(problem: Problem, solution: str, sizes: Sizes, lost_lengths: list[int], rejection: Rejection) -> bool:
     if str(rejection).startswith(AT_STATED_SIZES):
         return False
     if _OUT_OF_BOUNDS.search(str(rejection)):
@@ -28,7 +28,9 @@ def may_be_tied(problem: Problem, solution: str, sizes: Sizes, rejection: Reject
     changed = {stated[name] for name in sizes}
     products = {a * b for a in changed for b in stated.values() if a * b > _LARGEST_BLOCK}
     widths = {whole // count for whole in changed for count in _part_counts(stated) if whole % count == 0}
-    return bool(_numbers_in(solution) & (changed | products | widths))
+    # Such as a convolution's output of 55 rows. A power of two, or a small number, may be there by chance.
+    derived = {each for each in lost_lengths if each > _LARGEST_FILTER and each.bit_count() > 1}
+    return bool(_numbers_in(solution) & (changed | products | widths | derived))
 
 
 def split_tilings(problem: Problem, solution: str, sizes: Sizes) -> list[list[int]]:

@@ -3,7 +3,7 @@
 import contextlib
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import torch
@@ -28,6 +28,7 @@ class Cost:
     reduction_length: int = 0  # the most terms behind any one result
     shortest_norm: float = math.inf  # the fewest elements that any norm takes its statistics from
     empty_results: int = 0  # with no data, torch 2.11 gives one for a window that is wider than its input
+    lengths: set[int] = field(default_factory=set)  # of the axes of all results
     traced: bool = False  # false if the model needs real data to run, so that only its inputs were counted
 
 
@@ -75,6 +76,7 @@ class _Meter(EagerDispatchMode):
         if func.is_view or not outputs:
             return result
         self.cost.elements += outputs[0].numel()
+        self.cost.lengths.update(outputs[0].shape)
         self.cost.empty_results += not outputs[0].numel()
         name = func.overloadpacket.__name__
         if name in ("mm", "bmm", "addmm", "baddbmm", "mv", "dot"):

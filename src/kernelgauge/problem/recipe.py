@@ -59,6 +59,7 @@ class Shapes(Struct):
     likenesses: list[Sizes]
     edges: list[Sizes]  # ragged, tiny and stretched
     has_weights: bool
+    lost_lengths: list[int] = []  # of axes within the model, which the first likeness lacks
     traced: bool = True  # if not, the model needs data to run, and may refuse these sizes
 
 

@@ -51,7 +51,9 @@ def choose_shapes(problem: Problem, small: Budget, small_enough: Budget, rung: i
     edges = [resizer.ragged(base), resizer.tiny(base), resizer.stretched(base, small_enough)]
     edges = [each for each in edges if (cost := resizer.cost(each)) and _LARGEST.excess(cost) <= 1]
     edges = [each for i, each in enumerate(edges) if each not in (base, *edges[:i])]
-    return Shapes(likenesses, edges, has_weights, resizer.stated_cost.traced)
+    stated = resizer.stated_cost
+    lost = stated.lengths - (resizer.cost(base) or stated).lengths
+    return Shapes(likenesses, edges, has_weights, sorted(lost), stated.traced)
 
 
 class Resizer:
