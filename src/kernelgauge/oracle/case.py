@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from msgspec.structs import replace
 
-from kernelgauge.errors import InputError
+from kernelgauge.errors import InputError, OutOfMemoryError
 from kernelgauge.oracle.facts import INFINITE, Bound, Comparison, Legality
 from kernelgauge.oracle.kernels import Kernels, smallest_of, unit_of
 from kernelgauge.oracle.legal import legal_arithmetic
@@ -121,7 +121,7 @@ class Case(PyTorchCase):
     @functools.cached_property
     def _further_legal(self) -> list[list[Comparison]]:
         runs = range(len(self.legal), len(self.legal) + _FURTHER_RUNS)
-        with contextlib.suppress(torch.OutOfMemoryError, InvalidInput):
+        with contextlib.suppress(OutOfMemoryError, torch.OutOfMemoryError, InvalidInput):  # then the first stands
             return [self.compare(self._run_legally(run, 1)[0]) for run in runs]
         return self.legal
 
