@@ -6,7 +6,8 @@ import pytest
 import torch
 from support import GOOD_FILE, audit, problem
 
-from kernelgauge.analysis.protocols import beyond_protocols, shipped_protocols
+from kernelgauge.analysis.outcomes import beyond_protocols
+from kernelgauge.analysis.protocols import shipped_protocols
 from kernelgauge.analysis.scores import score_run
 from kernelgauge.analysis.witness import fails, witnesses_of
 from kernelgauge.audit.trials import float_constants, plan_trials

@@ -5,7 +5,7 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from kernelgauge.analysis.protocols import Protocol, kernelbench_protocols, shipped_protocols
+from kernelgauge.analysis.protocols import ORDERS, Protocol, kernelbench_protocols, shipped_protocols
 from kernelgauge.analysis.witness import Contract
 from kernelgauge.run.records import Matrix, Mutant, Plan, Run, Stream, Trial
 
@@ -69,6 +69,14 @@ def scorable(run: Run | Stream, contract: Contract) -> list[Protocol]:
     admitted = [each.plan for each in run.subjects if each.admitted and each.plan]
     found = [each for each in shipped_protocols() if all(_was_planned(each, plan, contract) for plan in admitted)]
     return found if found and admitted else kernelbench_protocols()
+
+
+def beyond_protocols(protocols: Iterable[Protocol], plan: Plan) -> list[int]:
+    """Trials that these need no cells of: the search's further thread orders, and the scouts that they don't name."""
+    at_small = [each for each in protocols if any(given.shapes == "small" for given in each.inputs)]
+    named = {index for each in at_small for index in _locate(each, plan, "general")[0]}
+    scouts = {each.scout for each in plan.trials} - named
+    return [i for i, each in enumerate(plan.trials) if i in scouts or each.conditions.order > ORDERS["shuffled"]]
 
 
 def _was_planned(protocol: Protocol, plan: Plan, contract: Contract) -> bool:

@@ -25,7 +25,7 @@ _FOLDER = Path(__file__).with_name("shipped")
 _FIRST = ("kernelbench-v0.1", "kernelbench", "kernelbench-verified", "fuzz-log-uniform", "kernelgauge")
 # What every audit settles. The last tells KernelBench-Verified's gain from inputs apart from its gain from tolerance.
 _FILLED = (*_FIRST, "kernelbench-verified@kernelbench-v0.1")
-_ORDERS = {"natural": NATURAL_ORDER, "forward": FORWARD_ORDER, "reverse": REVERSE_ORDER, "shuffled": REVERSE_ORDER + 1}
+ORDERS = {"natural": NATURAL_ORDER, "forward": FORWARD_ORDER, "reverse": REVERSE_ORDER, "shuffled": REVERSE_ORDER + 1}
 
 _Finite = Annotated[float, Meta(ge=-1e30, le=1e30)]
 Prefill = Literal["zeros", "nan"]
@@ -102,26 +102,13 @@ class Protocol(Struct, frozen=True, kw_only=True, omit_defaults=True):
 def _trials_of(
     given: Input, prefill: Prefill, sizes: tuple[tuple[str, int], ...], has_weights: bool, pytorch_only: bool
 ) -> list[Trial]:
-    conditions, trials = Conditions(prefill == "nan", _ORDERS[given.order]), []
+    conditions, trials = Conditions(prefill == "nan", ORDERS[given.order]), []
     for seed in range(given.seed, given.seed + given.trials):
         recipe = replace(given.kind, sizes=dict(sizes), seed=seed, other_weights=given.redraws(has_weights))
         if given.weights == "reseeded" and has_weights:
             recipe = replace(recipe, weights_seed=seed)
         trials.append(Trial(recipe, conditions, for_protocols=True, pytorch_only=pytorch_only))
     return trials
-
-
-def beyond_protocols(protocols: Sequence[Protocol], plan: Plan) -> list[int]:
-    """Trials that these need no cells of: the search's further thread orders, and the scouts that they don't name."""
-    at_small = [each for each in protocols if any(given.shapes == "small" for given in each.inputs)]
-    named = [(trial.recipe, trial.conditions) for each in at_small for trial in each.trials(plan, "general")]
-    scouts = {each.scout for each in plan.trials}
-    return [
-        index
-        for index, each in enumerate(plan.trials)
-        if each.conditions.order > _ORDERS["shuffled"]
-        or (index in scouts and (each.recipe, each.conditions) not in named)
-    ]
 
 
 def read_protocol(path: Path) -> Protocol:

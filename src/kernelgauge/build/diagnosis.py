@@ -92,8 +92,9 @@ def _is_own_mistake(message: str, extension: Extension) -> bool:
 
 def _may_be_in_a_missing_header(name: str) -> bool:
     """A torch for the CPU brings none of CUDA's libraries, so nothing here can say which names they have."""
-    found, folders = _OPTIONAL_LIBRARY.match(name), toolchain.cuda_include_folders()
-    return found is not None and not any(any(each.glob(f"{found[1].lower()}*.h")) for each in folders)
+    if not (found := _OPTIONAL_LIBRARY.match(name)):
+        return False
+    return not any(any(each.glob(f"{found[1].lower()}*.h")) for each in toolchain.cuda_include_folders())
 
 
 def _first_group(found: re.Match[str] | None) -> str | None:

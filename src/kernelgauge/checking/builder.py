@@ -1,5 +1,7 @@
 """Work that needs no device, in processes of its own: it overlaps, and NVRTC can't be interrupted."""
 
+import itertools
+
 from kernelgauge.build.artifacts import Built, Extension, Target
 from kernelgauge.build.builder import build
 from kernelgauge.problem.cost import measure_cost
@@ -22,4 +24,5 @@ class Builder:
         return choose_shapes(problem, _SMALL, _SMALL_ENOUGH, rung)
 
     def in_whole_tiles(self, problem: Problem, sizes: Sizes, tilings: list[list[int]]) -> list[Sizes]:
-        return Resizer(problem).in_whole_tiles(sizes, tilings, _SMALL_ENOUGH)
+        """The first that fits, if any: each costs a trace of the model."""
+        return list(itertools.islice(Resizer(problem).in_whole_tiles(sizes, tilings, _SMALL_ENOUGH), 1))

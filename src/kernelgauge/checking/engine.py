@@ -145,7 +145,7 @@ class Engine:
                     if may_be_tied(problem, solution, sizes, shapes.lost_lengths, rejection):
                         doubt = f"{rejection} But the problem was shrunk to fit the emulator ({describe_sizes(sizes)})"
                     elif first and (whole := self._in_whole_tiles(problem, solution, sizes)):
-                        pending.insert(0, whole[0])
+                        pending = whole + pending
                     else:
                         raise
             terms = msgspec.structs.replace(terms, timeout_s=max(1.0, calls.seconds_left))

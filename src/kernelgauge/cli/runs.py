@@ -42,8 +42,8 @@ def score(
 ) -> None:
     """Give each checker's misses and false rejects on a run."""
     use_one_thread()
-    from kernelgauge.analysis.outcomes import scorable
-    from kernelgauge.analysis.protocols import beyond_protocols, find_protocol, find_protocols, shipped_protocols
+    from kernelgauge.analysis.outcomes import beyond_protocols, scorable
+    from kernelgauge.analysis.protocols import find_protocol, find_protocols, shipped_protocols
     from kernelgauge.analysis.scores import score_run
     from kernelgauge.cli import output
     from kernelgauge.cli.tables import scores

@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from kernelgauge.errors import InputError
@@ -103,17 +104,15 @@ class Resizer:
                     return self._completed(sizes)
         return None
 
-    def in_whole_tiles(self, base: Sizes, tilings: list[list[int]], budget: Budget) -> list[Sizes]:
+    def in_whole_tiles(self, base: Sizes, tilings: list[list[int]], budget: Budget) -> Iterator[Sizes]:
         """For each tiling that fits: `base`, with each size a multiple again of those lengths that it was of."""
-        found = []
         for lengths in tilings:
             sizes = {
                 name: math.lcm(value, *(each for each in lengths if self._stated[name] % each == 0))
                 for name, value in base.items()
             }
             if sizes != base and (grown := self.cost(sizes)) and budget.excess(grown) <= 1:
-                found.append(self._completed(sizes))
-        return found
+                yield self._completed(sizes)
 
     def ragged(self, base: Sizes) -> Sizes:
         """Near `base`, with each size odd and unlike the others, so that tails exist and swapped axes show."""
