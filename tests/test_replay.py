@@ -30,6 +30,8 @@ MODELS = {
     "a skip connection": "torch.cat([x.relu().abs(), x.t().contiguous().t()]).abs().relu().unsqueeze_(0)",
     "in place": "(y := x.abs().t().clone()).relu_().abs(), x.relu_(), y",
     "a layer that is called twice": "self.layer(self.layer(x).erfinv().nan_to_num(0, 0, 0) - 0.5)",
+    "a kernel whose input must be made contiguous": "x.relu().t().softmax(-1)",
+    "a row of each pair, beside a skip connection": "(y := x.relu()).view(4, 2, 35)[:, 0].cumsum(-1) + y[:, 35:]",
     "a model that keeps state": "self.kept.copy_(x.relu().abs() + self.kept).relu()",
 }
 FAULTS = {

@@ -93,9 +93,11 @@ class Recorder(EagerDispatchMode):
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
         result = func(*args, **kwargs)
-        if self.recording and not func.is_view and torch.Tag.inplace_view not in func.tags:
+        if self.recording and torch.Tag.inplace_view not in func.tags:
             with _unseen():
-                self._on_operator(func, args, kwargs, result)
+                # `contiguous`, `reshape` and `to` count as views, but copy where they must.
+                if not func.is_view or not set(_storages(result)) <= set(_storages((args, kwargs))):
+                    self._on_operator(func, args, kwargs, result)
         return result
 
     def _on_operator(self, func: Any, args: Any, kwargs: dict[str, Any], result: Any) -> None:
