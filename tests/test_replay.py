@@ -32,6 +32,8 @@ MODELS = {
     "a layer that is called twice": "self.layer(self.layer(x).erfinv().nan_to_num(0, 0, 0) - 0.5)",
     "a kernel whose input must be made contiguous": "x.relu().t().softmax(-1)",
     "a row of each pair, beside a skip connection": "(y := x.relu()).view(4, 2, 35)[:, 0].cumsum(-1) + y[:, 35:]",
+    "a lambda that holds a layer": "self.steps[0](x)",
+    "a lambda that holds the model": "self.step(x)",
     "a model that keeps state": "self.kept.copy_(x.relu().abs() + self.kept).relu()",
 }
 FAULTS = {
@@ -45,7 +47,10 @@ FATAL = ("  relu_kernel<<<", "  abort();\n  relu_kernel<<<")
 
 
 def grafted_subject(forward):
-    init = "self.layer = nn.ReLU(); self.register_buffer('kept', torch.zeros(rows, columns))"
+    init = (
+        "layer = self.layer = nn.ReLU(); self.register_buffer('kept', torch.zeros(rows, columns)); "
+        "self.steps = [lambda x: layer(x)]; self.step = lambda x, *, by=2: self.layer(x * by)"
+    )
     problem = Problem("problem", problem_source(forward, init=init, sizes=SIZES))
     grafted = graft(problem, ["relu_plain"])
     sites = [(each.name, grafted.extensions[each.extension]) for each in grafted.sites if each.kernel == "relu_plain"]

@@ -9,6 +9,7 @@ import torch
 from kernelgauge.devices.base import Device
 from kernelgauge.devices.solution import Solution
 from kernelgauge.oracle.reference import Reference
+from kernelgauge.problem.copying import copy_model
 from kernelgauge.problem.cost import Cost, measure_cost
 from kernelgauge.problem.dropout import without_dropout
 from kernelgauge.problem.instance import META, weights_seed
@@ -54,7 +55,7 @@ class Models:
         model = self._of_mutant(mutant, recipe, self._originals[key]) if mutant else self._originals[key]
         try:
             with self._device.solution_scope():
-                return copy.deepcopy(model)
+                return copy_model(model)
         except Exception:  # it holds something that can't be copied, such as a stream
             del self._originals[key]
             return model

@@ -1,7 +1,6 @@
 """A problem's model at one set of sizes and weights, and the ways to run it."""
 
 import contextlib
-import copy
 import math
 from typing import Any
 
@@ -10,6 +9,7 @@ from torch.utils._pytree import tree_leaves
 
 from kernelgauge.errors import InputError
 from kernelgauge.problem import weights
+from kernelgauge.problem.copying import copy_model
 from kernelgauge.problem.instance import Instance, seed_everything, weights_seed
 from kernelgauge.problem.placement import Placement
 from kernelgauge.problem.recipe import Recipe
@@ -71,7 +71,7 @@ class Reference:
 
     def run_exactly(self, inputs: list[Any]) -> list[torch.Tensor]:
         inputs = [_widened(each) if isinstance(each, torch.Tensor) else each for each in inputs]
-        outputs = self._forward(copy.deepcopy(self.model).double(), inputs, _InFloat64())
+        outputs = self._forward(copy_model(self.model).double(), inputs, _InFloat64())
         return [output.double() for output in outputs]
 
     def _forward(
