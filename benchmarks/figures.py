@@ -1,6 +1,7 @@
 """A run's figures, as the Markdown tables of docs/results.md, and the README's picture. Needs no GPU.
 
-python benchmarks/figures.py RUN [--only PREFIX]... [--svg FILE]
+python benchmarks/figures.py RUN [--only PREFIX]... [--svg FILE] [--ladder FILE]
+python benchmarks/figures.py RUN --networks
 """
 
 import argparse
@@ -23,6 +24,8 @@ from kernelgauge.analysis.scores import score_run
 from kernelgauge.build.cache import digest
 from kernelgauge.errors import KernelgaugeError
 from kernelgauge.files import write_text
+from kernelgauge.ladder.records import load_ladder
+from kernelgauge.ladder.results import score_ladder
 from kernelgauge.mutate.catalogue import FAMILIES
 from kernelgauge.run.opening import open_run
 
@@ -49,9 +52,49 @@ class Figures:
             "KernelBench-Verified's gain": self.gain(),
             "Blind band and ceiling": self.bands(),
             "The budget curve": self.budgets(),
-            "Survival by depth": self.depths(),
             "Faults that the study could not express": self.idioms(),
         }
+
+    def network_tables(self):
+        """A check that rejects the correct kernels outright says nothing about their faults, so those are left out."""
+        rejected = self.protocols[OFFICIAL].always_rejected
+        return {
+            "The networks' pipeline": self.pipeline(),
+            "Misses in networks": self.where_it_passes(),
+            "Survival by depth": Figures(without(self.run, rejected)).depths(),
+        }
+
+    def where_it_passes(self):
+        rows = []
+        for protocol in kernelbench_protocols():
+            every = self.protocols[protocol.name]
+            run = without(self.run, every.always_rejected)
+            own, paper = (score_run(run, [protocol], each, "general").protocols[protocol.name] for each in self.scores)
+            false_rejects = f"{every.false_rejects} of {every.inputs_tried}"
+            rows.append(
+                (f"`{protocol.name}`", false_rejects, len(run.matrices), own.witnessed, missed(own), missed(paper))
+            )
+        headers = ["False rejects", "Networks that it can pass", "Their faults", "Missed", "`--witness paper`"]
+        return table(["Protocol", *headers], rows)
+
+    def ladder(self, path):
+        ladder = load_ladder(path)
+        matrices = [each for each in self.run.matrices if each.name in ladder.climbs]
+        result = score_ladder(ladder, matrices, self.run.setting)
+        rows = [
+            (
+                each.knowledge.capitalize(),
+                f"{percent(each.rate)} ({span(each.interval)})",
+                percent(each.not_shown.rate),
+                each.undecided,
+                each.valid_inputs,
+            )
+            for each in result.rungs
+        ]
+        first = result.rungs[0]
+        unseen = f"Of the {first.not_shown.survivors} whose diff was not shown"
+        valid = f"Valid inputs, of {result.inputs * len(result.problems)}"
+        return table(["Rung", f"Killed, of {first.survivors}", unseen, "Undecided", valid], rows)
 
     def pipeline(self):
         problems = sum(each.admitted for each in self.run.subjects)
@@ -157,7 +200,7 @@ class Figures:
             ("Distinct mutants that don't crash", *(each.witnessed + rest for each, rest in official)),
             (f"Surviving `{OFFICIAL}`", *(share(e.missed + rest, e.witnessed + rest) for e, rest in official)),
             ("Witnessed", *(each.witnessed for each in self.protocols[OFFICIAL].depths.values())),
-            *((f"Missed by `{name}`", *map(missed, each.depths.values())) for name, each in self.protocols.items()),
+            (f"Missed by `{OFFICIAL}`", *map(missed, self.protocols[OFFICIAL].depths.values())),
         ]
         return table(["Depth", *DEPTHS], rows)
 
@@ -194,6 +237,10 @@ class Figures:
         head = f'<svg xmlns="http://www.w3.org/2000/svg" width="640" height="{bottom + 28}" role="img"'
         font = f'viewBox="0 0 640 {bottom + 28}" font-family="sans-serif" font-size="12" fill="#222"'
         return "\n".join([f"{head} {font}>", f"<title>{title}</title>", *marks, "</svg>\n"])
+
+
+def without(run, names):
+    return replace(run, matrices=[each for each in run.matrices if each.name not in names])
 
 
 def without_idioms(run):
@@ -240,20 +287,25 @@ def number(value):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("run", type=Path, help="A folder, a packed file or @kernelbench.")
+    parser.add_argument("run", type=Path, help="A folder, a packed file, @kernelbench or @networks.")
     parser.add_argument("--only", action="append", default=[], metavar="PREFIX", help="Such as level1/.")
     parser.add_argument("--svg", type=Path, metavar="FILE", help="Also draw the miss rates.")
+    parser.add_argument("--ladder", type=Path, metavar="FILE", help="Also score these answers, from the run's cells.")
+    parser.add_argument("--networks", action="store_true", help="Print the tables for level 3 instead.")
     arguments = parser.parse_args()
     gc.disable()  # a run has no cycles
     try:
         figures = Figures(open_run(arguments.run, arguments.only).whole())
+        tables = figures.network_tables() if arguments.networks else figures.tables()
+        if arguments.ladder:
+            tables["The knowledge ladder"] = figures.ladder(arguments.ladder)
         if arguments.svg:
             write_text(arguments.svg, figures.picture())
     except KernelgaugeError as error:
         sys.exit(str(error))
     score = figures.scores["measured"]
     print(f"On {'the emulator' if score.emulated else score.device}, with {score.pending:,} mutants still to judge.")
-    for title, markdown in figures.tables().items():
+    for title, markdown in tables.items():
         print(f"\n### {title}\n\n{markdown}")
 
 

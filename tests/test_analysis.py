@@ -70,6 +70,14 @@ def test_an_input_that_fails_the_original_is_a_false_reject_and_earns_no_kill():
     ]
 
 
+def test_a_problem_whose_original_always_fails_is_named_since_its_faults_count_as_missed():
+    assert [each.always_rejected for each in scored(dict.fromkeys(range(5), 1), original=5e-4)] == [[], ["p"]]
+    sometimes = matrix(TRIALS, {"fault": {0: 1, 1: 1}})
+    sometimes.baselines[0].cell = cell(5e-4)
+    score = score_of(checker(1e-4, 2), sometimes)
+    assert (score.false_rejects, score.always_rejected) == (1, [])
+
+
 def test_one_failure_is_no_witness_and_an_empty_pool_has_no_rate():
     assert [(each.witnessed, each.miss_rate, each.interval) for each in scored({0: 1}, attempts=1)] == [
         (0, None, None)

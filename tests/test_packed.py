@@ -166,11 +166,12 @@ def test_a_shipped_run_is_named_with_an_at_sign(tmp_path, monkeypatch):
     with pytest.raises(InputError, match="ships no run @kernelbench"):
         open_run(Path("@kernelbench"))
     shutil.copy(SAMPLE, tmp_path / "kernelbench.kgrun")
+    shutil.copy(SAMPLE, tmp_path / "networks.kgrun")
     assert open_run(Path("@kernelbench")).whole() == open_run(SAMPLE).whole()
     with pytest.raises(InputError, match=r"starts with 'level3'.*such as level1/1_tanh"):
         open_run(Path("@kernelbench"), ["level3"])
     for needs_a_folder in (load_run, RunWriter):
-        for name in (Path("@kernelbench"), SAMPLE):
+        for name in (Path("@kernelbench"), Path("@networks"), SAMPLE):
             with pytest.raises(InputError, match="kernelgauge unpack"):
                 needs_a_folder(name)
 
@@ -214,12 +215,21 @@ def test_the_published_tables_and_picture_give_the_scores():
     assert words[words.index("kernelbench") + 1] == rate
 
 
-def test_the_documented_figures_are_those_of_the_shipped_run():
+def test_score_says_where_a_checker_rejects_the_correct_kernels_outright():
+    words = " ".join(cli("score", "@networks", "--only", "level3/10_", "--only", "level3/9_").stdout.split())
+    assert "kernelbench passes the correct solution on no input, and so catches no fault, in: level3/10_" in words
+    assert words.count("on no input") == 1
+
+
+def test_the_documented_figures_are_those_of_the_shipped_runs():
     root, run = FIXTURES.parent.parent, open_run(Path("@kernelbench")).whole()
     figures = runpy.run_path(str(root / "benchmarks" / "figures.py"))["Figures"](run)
     results, readme = ((root / name).read_text(encoding="utf-8") for name in ("docs/results.md", "README.md"))
-    tables = figures.tables()
-    del tables["Survival by depth"]  # which is for networks
+    tables = figures.tables() | {"The knowledge ladder": figures.ladder(root / "benchmarks" / "labels" / "ladder.json")}
+    networks = type(figures)(open_run(Path("@networks")).whole())
+    tables |= networks.network_tables()
+    assert f"{len(networks.run.matrices)} whole networks" in readme
+    assert f"v0.1 misses {networks.protocols['kernelbench-v0.1'].miss_rate:.1%}" in readme
     for title, table in tables.items():
         assert f"### {title}\n\n{table}\n" in results
     assert figures.picture() == (root / "docs" / "misses.svg").read_text(encoding="utf-8")

@@ -46,6 +46,7 @@ class ProtocolScore(Struct):
     false_reject_interval: Interval | None = None  # of false_rejects / inputs_tried, resampling problems
     idioms: dict[str, Tally] = {}
     bands: list[BlindBand] | None = None
+    always_rejected: list[str] = []  # problems whose original it passes on no input, so that it can catch nothing
 
 
 class Score(Struct):
@@ -68,9 +69,11 @@ class Score(Struct):
 class _Judged(Struct):
     """What one protocol makes of one problem."""
 
+    name: str
     outcomes: dict[Contract, bytes]  # of each fault, coded
     reasons: list[Reason]
     false_rejects: int
+    always_rejected: bool
     tried: int
     invalid: int
     sweep: list[contrasts.SweepPoint]
@@ -169,11 +172,13 @@ class _Scorer(Struct):
         missed = [each for each, outcome in zip(faults, own, strict=True) if outcome == "missed"]
         counted = within([(matrix, faults)], pool) if self.sweep or self.base else []
         return _Judged(
+            name=matrix.name,
             outcomes=outcomes,
             reasons=[
                 why_missed(matrix, e.mutant, applied, e.pools) for e in missed if pool in e.pools and not e.is_pair
             ],
             false_rejects=len(applied.false_rejects),
+            always_rejected=bool(applied.false_rejects) and not applied.fair,
             tried=applied.tried,
             invalid=len(applied.invalid),
             sweep=contrasts.sweep(counted, protocol, contract) if self.sweep else [],
@@ -209,6 +214,7 @@ class _Scorer(Struct):
             false_reject_interval=miss_interval(false_rejects, tried),
             idioms=tallier.by(tallier.idioms, counted, outcomes),
             bands=[each.band for each in judged if each.band] if self.bands else None,
+            always_rejected=[each.name for each in judged if each.always_rejected],
         )
         # Each total starts from that of no problem, so that an empty run has one too.
         if self.sweep:

@@ -9,7 +9,10 @@ from kernelgauge.devices.choice import DeviceName
 
 RunFolder = Annotated[Path, typer.Argument(metavar="RUN", help="A folder that `audit` wrote.")]
 AnyRun = Annotated[
-    Path, typer.Argument(metavar="RUN", help="A folder that `audit` wrote, a file that `pack` wrote, or @kernelbench.")
+    Path,
+    typer.Argument(
+        metavar="RUN", help="A folder that `audit` wrote, a file that `pack` wrote, @kernelbench or @networks."
+    ),
 ]
 Only = Annotated[
     list[str] | None,

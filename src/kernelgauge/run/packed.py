@@ -21,7 +21,7 @@ from kernelgauge.run.spreading import each_problem
 FORMAT_VERSION = 1
 SHIPPED = Path(__file__).with_name("shipped")  # @NAME is NAME.kgrun here
 SUFFIX = ".kgrun"
-_SHIPPED_NAMES = ("kernelbench",)
+SHIPPED_NAMES = ("@kernelbench", "@networks")
 _XZ_MAGIC = b"\xfd7zXZ\0"
 _LONGEST_LINE_BYTES = 2**29  # the most mutants that a problem may have take a fifth of this
 
@@ -44,12 +44,11 @@ class _Body(Struct):
 def find_packed(path: Path) -> Path | None:
     """The packed file that a path or an @name stands for. None if it is no such thing."""
     if str(path).startswith("@") and not path.exists() and len(path.parts) == 1:
-        name = str(path)[1:]
-        if (file := SHIPPED / f"{name}{SUFFIX}").is_file():
+        if (file := SHIPPED / f"{str(path)[1:]}{SUFFIX}").is_file():
             return file
-        if name in _SHIPPED_NAMES:
+        if str(path) in SHIPPED_NAMES:
             raise InputError(f"This copy of kernelgauge ships no run {path}. Name a folder that `audit` wrote.")
-        raise InputError(f"There is no shipped run {path}. Name @{', @'.join(_SHIPPED_NAMES)}, a folder or a file.")
+        raise InputError(f"There is no shipped run {path}. Name {', '.join(SHIPPED_NAMES)}, a folder or a file.")
     with contextlib.suppress(OSError):
         if path.is_file():
             with path.open("rb") as opened:

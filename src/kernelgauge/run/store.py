@@ -13,7 +13,7 @@ from typing import Any
 import msgspec
 
 from kernelgauge.errors import InputError, UnsupportedError, refuse_newer
-from kernelgauge.run.packed import find_packed
+from kernelgauge.run.packed import SHIPPED_NAMES, find_packed
 from kernelgauge.run.records import Attempts, Audited, Baseline, Cell, Matrix, Mutant, Plan, Run, Setting, Stream
 
 Unneeded = Callable[[Plan], list[int]]
@@ -78,7 +78,7 @@ class RunWriter:
     """Safe to share between threads. Only one process at a time may hold a run."""
 
     def __init__(self, folder: Path) -> None:
-        if folder.is_file() or str(folder) == "@kernelbench":
+        if folder.is_file() or str(folder) in SHIPPED_NAMES:
             _refuse_packed(folder)
         self._folder = folder
         self._lock = threading.Lock()

@@ -156,6 +156,9 @@ def _notes(score: Score, offer_others: bool) -> Iterable[str]:
     if any(each.undecided for each in score.protocols.values()):
         yield "An undecided fault counts as no miss. Repeat the audit command with that --protocol to run its cells."
     for name, each in score.protocols.items():
+        if each.always_rejected:
+            problems = ", ".join(each.always_rejected)
+            yield f"{name} passes the correct solution on no input, and so catches no fault, in: {problems}."
         if each.gain and each.gain.undecided:
             mixed = f"--protocol {name}@{each.gain.base} --protocol {each.gain.base}@{name}"
             yield f"To leave none out of {name}'s gain, repeat the audit command with {mixed}."
