@@ -144,6 +144,10 @@ def test_one_bad_problem_in_a_folder_costs_only_itself(tmp_path):
     assert "no_such_module" in score["refused"]["level1/1_x"]
 
 
+# Its constructor reads a value, so that no smaller size can be tried without data.
+TIED_TO_ITS_SIZE = problem_source("x.view(4096, 4096)", init="torch.ones(1).item()", sizes="rows, columns = 4096, 4096")
+
+
 @pytest.mark.parametrize(
     ("problem", "solution", "code", "message"),
     [
@@ -153,6 +157,7 @@ def test_one_bad_problem_in_a_folder_costs_only_itself(tmp_path):
         ("x = 1", RELU_SOLUTION, 2, "does not define Model"),
         ("def f(:", RELU_SOLUTION, 2, "at line 1: SyntaxError"),
         (problem_source("x.view(7, 7)"), RELU_SOLUTION, 2, "raised in forward(), at line 11"),
+        (TIED_TO_ITS_SIZE, RELU_SOLUTION, 2, "not at its stated sizes"),
         (problem_source("x", "torch.rand(rows * columns, len(str(2**999)) ** 4)"), RELU_SOLUTION, 3, "too large"),
         ("import torch\nhuge = torch.ones(2**36)\n", RELU_SOLUTION, 3, "too large for this machine"),
         (RELU, bundled.SOLUTIONS / "row_sum.py", 3, "has shape [16], and the problem's has [16, 1024]"),

@@ -14,7 +14,7 @@ from kernelgauge.problem.constants import rewrite_constants
 from kernelgauge.problem.draws import Draws
 from kernelgauge.problem.dropout import dropping_layers, drops_out_in_attention, without_dropout
 from kernelgauge.problem.placement import Placement
-from kernelgauge.problem.recipe import Recipe, Sizes
+from kernelgauge.problem.recipe import Recipe, Sizes, describe_sizes
 from kernelgauge.problem.source import Problem, parse_python
 
 CPU = torch.device("cpu")
@@ -45,11 +45,12 @@ def is_out_of_memory(error: BaseException) -> bool:
 class Instance:
     def __init__(self, problem: Problem, sizes: Sizes | None = None) -> None:
         self.problem = problem
+        self._sizes = sizes or {}
         self.drops_out = False  # as the problem is written; known once a model is made
         self._filename = f"<{problem.name}>"
         self._namespace: dict[str, Any] = {"__name__": "problem"}
         with self.blamed("while it was imported"), Placement(CPU):
-            tree = rewrite_constants(parse_python(problem.source, self._filename), sizes or {})
+            tree = rewrite_constants(parse_python(problem.source, self._filename), self._sizes)
             exec(compile(tree, self._filename, "exec"), self._namespace)
         for name in ("Model", "get_inputs", "get_init_inputs"):
             if not callable(self._namespace.get(name)):
@@ -78,7 +79,11 @@ class Instance:
                 ) from None
             line = line_of(error, self._filename)
             place = f", at line {line}" if line else ""
-            raise InputError(f"The problem {self.problem.name} raised {doing}{place}: {summarise(error)}") from None
+            message = f"The problem {self.problem.name} raised {doing}{place}: {summarise(error)}"
+            if self._sizes:
+                resized = f"That was at {describe_sizes(self._sizes)}, not at its stated sizes"
+                message = f"{message.rstrip('.')}. {resized}. If it can't be resized so, use a GPU."
+            raise InputError(message) from None
 
     def init_inputs(self, seed: int = WEIGHTS_SEED) -> list[Any]:
         with self.blamed("in get_init_inputs()"), Placement(CPU):
