@@ -69,11 +69,9 @@ class Score(Struct):
 class _Judged(Struct):
     """What one protocol makes of one problem."""
 
-    name: str
     outcomes: dict[Contract, bytes]  # of each fault, coded
     reasons: list[Reason]
     false_rejects: int
-    always_rejected: bool
     tried: int
     invalid: int
     sweep: list[contrasts.SweepPoint]
@@ -172,13 +170,11 @@ class _Scorer(Struct):
         missed = [each for each, outcome in zip(faults, own, strict=True) if outcome == "missed"]
         counted = within([(matrix, faults)], pool) if self.sweep or self.base else []
         return _Judged(
-            name=matrix.name,
             outcomes=outcomes,
             reasons=[
                 why_missed(matrix, e.mutant, applied, e.pools) for e in missed if pool in e.pools and not e.is_pair
             ],
             false_rejects=len(applied.false_rejects),
-            always_rejected=bool(applied.false_rejects) and not applied.fair,
             tried=applied.tried,
             invalid=len(applied.invalid),
             sweep=contrasts.sweep(counted, protocol, contract) if self.sweep else [],
@@ -191,6 +187,7 @@ class _Scorer(Struct):
         outcomes, counted = by_contract[self.pool[1]], tallier.pools[self.pool] & ~tallier.pairs
         whole, reasons = tallier.whole(counted, outcomes), Counter(one for each in judged for one in each.reasons)
         false_rejects, tried = [each.false_rejects for each in judged], [each.tried for each in judged]
+        problems = tallier.by_problem(counted, outcomes)
         score = ProtocolScore(
             witnessed=whole.witnessed,
             missed=whole.missed,
@@ -203,7 +200,7 @@ class _Scorer(Struct):
             invalid_inputs=sum(each.invalid for each in judged),
             families=tallier.by(tallier.families, counted, outcomes),
             rules={name: each for name, each in tallier.by(tallier.rules, counted, outcomes).items() if each.witnessed},
-            problems=tallier.by_problem(counted, outcomes),
+            problems=problems,
             depths=tallier.by(tallier.depths, counted, outcomes),
             reasons={reason: reasons[reason] for reason in REASONS},
             pools={
@@ -214,7 +211,7 @@ class _Scorer(Struct):
             false_reject_interval=miss_interval(false_rejects, tried),
             idioms=tallier.by(tallier.idioms, counted, outcomes),
             bands=[each.band for each in judged if each.band] if self.bands else None,
-            always_rejected=[each.name for each in judged if each.always_rejected],
+            always_rejected=[name for name, e in zip(problems, judged, strict=True) if 0 < e.false_rejects == e.tried],
         )
         # Each total starts from that of no problem, so that an empty run has one too.
         if self.sweep:
