@@ -228,8 +228,8 @@ def test_the_documented_figures_are_those_of_the_shipped_runs():
     tables = figures.tables() | {"The knowledge ladder": figures.ladder(root / "benchmarks" / "labels" / "ladder.json")}
     networks = type(figures)(open_run(Path("@networks")).whole())
     tables |= networks.network_tables()
-    assert f"{len(networks.run.matrices)} whole networks" in readme
-    assert f"v0.1 misses {networks.protocols['kernelbench-v0.1'].miss_rate:.1%}" in readme
+    row = next(each for each in tables["Misses in networks"].splitlines() if "v0.1" in each).split(" | ")
+    assert f"{row[2]} whole networks of level 3 that it can pass, v0.1 misses {row[4].split()[0]}" in readme
     for title, table in tables.items():
         assert f"### {title}\n\n{table}\n" in results
     assert figures.picture() == (root / "docs" / "misses.svg").read_text(encoding="utf-8")
