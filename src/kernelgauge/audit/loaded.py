@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 
+from kernelgauge.audit.margins import within_margins
 from kernelgauge.audit.models import Models
 from kernelgauge.audit.recording import Recorder
 from kernelgauge.audit.replay import Replay
@@ -176,10 +177,12 @@ class LoadedSubject:
         try:
             mutant = load_mutant(source, self._problem, self._device, self.solution.load_inline) if source else None
             model = self.models.fresh(trial.recipe, mutant)
+            has_bands = self._grafted or self._device.emulated
+            call = model if has_bands else within_margins(model, self._device.torch_device)
             seed_everything(FORWARD_SEED)
             with swapped(self.solution, None if mutant else swap, self._device) as images:
                 observe = (mutant or self.solution).observe
-                result, seen = observe(model, case.inputs, trial.conditions, baseline_effort, images)
+                result, seen = observe(call, case.inputs, trial.conditions, baseline_effort, images)
         except (BuildError, UnsupportedError) as error:
             if not source:
                 raise

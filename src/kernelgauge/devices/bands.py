@@ -13,6 +13,10 @@ _BAND_SHARE = 16  # a large buffer's bands go on, unwatched, so that a stray of 
 _FEWEST_WATCHED, _MOST_WATCHED, _MOST_WATCHED_BYTES = 4, 64, 2**33
 
 
+def band_bytes(buffer_bytes: int) -> int:
+    return max(_WATCHED_BYTES, buffer_bytes // _BAND_SHARE // 512 * 512)
+
+
 def lacks_bands(tensor: torch.Tensor) -> bool:
     before = int(tensor.storage_offset()) * tensor.element_size()
     own = extent_of(tensor.shape, tensor.stride()) * tensor.element_size()
@@ -32,7 +36,7 @@ class Bands:
         self._written: list[torch.Tensor] = []
 
     def allocate(self, count: int) -> torch.Tensor:
-        band = max(_WATCHED_BYTES, count // _BAND_SHARE // 512 * 512)
+        band = band_bytes(count)
         # A solution's scope would guard this buffer too, and one's bands would then overwrite the other's.
         with torch._C.DisableTorchFunction():
             memory = torch.empty(band + -(-count // 4) * 4 + band, dtype=torch.uint8, device=self._device)

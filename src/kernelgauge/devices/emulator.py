@@ -20,7 +20,7 @@ from kernelgauge.devices.facts import Conditions, Observation
 from kernelgauge.devices.guarding import Guarding, makes_buffer
 from kernelgauge.errors import UnsupportedError
 from kernelgauge.problem.instance import CPU
-from kernelgauge.problem.tracing import tensors_in
+from kernelgauge.problem.tracing import storages_in, tensors_in
 
 # A hang is counted in loop trips and not in seconds, so that a verdict is the same on every machine.
 _TRIPS_FACTOR = 32
@@ -103,12 +103,7 @@ class Disguise(Guarding):
 
     def needs_guard(self, name: str, result: torch.Tensor, args: tuple[Any, ...]) -> bool:
         storage = result.untyped_storage()
-        return (
-            name != "__get__"
-            and storage.resizable()
-            and not result._is_view()
-            and storage not in _storages(tensors_in(args))
-        )
+        return name != "__get__" and storage.resizable() and not result._is_view() and storage not in storages_in(args)
 
     def call(self, func: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         name = getattr(func, "__name__", "")
@@ -124,11 +119,7 @@ class Disguise(Guarding):
         result = super().call(func, args, kwargs)
         if not makes_buffer(name) and (outputs := tensors_in(result)):
             inputs = tensors_in(args)
-            is_view = not name.endswith("_") and not _storages(outputs).isdisjoint(_storages(inputs))
+            is_view = not name.endswith("_") and not storages_in(outputs).isdisjoint(storages_in(inputs))
             if not is_view:
                 self._emulator.operator_elements += sum(each.numel() for each in outputs + inputs)
         return result
-
-
-def _storages(tensors: list[torch.Tensor]) -> set[torch.UntypedStorage]:
-    return {each.untyped_storage() for each in tensors if each.layout == torch.strided}

@@ -32,3 +32,7 @@ class EagerDispatchMode(TorchDispatchMode):
 
 def tensors_in(value: object) -> list[torch.Tensor]:
     return [leaf for leaf in tree_leaves(value) if isinstance(leaf, torch.Tensor)]
+
+
+def storages_in(value: object) -> set[torch.UntypedStorage]:
+    return {each.untyped_storage() for each in tensors_in(value) if each.layout == torch.strided}
