@@ -25,6 +25,14 @@ SETUP_TIMEOUT_S = 600
 _CELL_TIMEOUT_S = 120
 _SPOT_CHECK_TIMEOUT_S = 60
 _SOURCES_REMEMBERED = 512  # the library's kernels come back in one problem after another
+_MOST_AT_ONCE = 32
+_BATCH_S = 5  # at the original's pace, so that mutants which all nearly miss their deadlines still beat the timeout
+
+
+def gpu_batch_size(baseline: Baseline) -> int:
+    """Enough mutants for a GPU not to wait for this process, but a batch that times out is lost and run again."""
+    seconds = baseline.cell.observation.effort if baseline.cell else 0
+    return _MOST_AT_ONCE if seconds * _MOST_AT_ONCE <= _BATCH_S else max(1, int(_BATCH_S / seconds))
 
 
 class Benches:

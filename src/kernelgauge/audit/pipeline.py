@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -53,7 +53,11 @@ def run_audit(subjects: list[Given], out: Path, options: Options, progress: Prog
             prepared = [threads.submit(audit.prepare, *each) for each in zip(subjects, matrices, strict=True)]
             judging = ThreadPoolExecutor(workers.judged_at_once)
             all_threads.callback(judging.shutdown, cancel_futures=True)
-            judged = judging.map(lambda matrix, builds: audit.judge(matrix, builds.result()), matrices, prepared)
+            pending = [
+                judging.submit(lambda matrix, builds: audit.judge(matrix, builds.result()), *each)
+                for each in zip(matrices, prepared, strict=True)
+            ]
+            judged = (each.result() for each in as_completed(pending))  # a slow subject must not hide those behind it
         for matrix in judged:
             if matrix.name not in audit.failures:  # a cluster takes a finished problem for done
                 progress.finished(matrix)

@@ -14,7 +14,7 @@ from kernelgauge.analysis.witness import (
     witnesses_of,
 )
 from kernelgauge.audit.admission import require_correct
-from kernelgauge.audit.benches import Benches
+from kernelgauge.audit.benches import Benches, gpu_batch_size
 from kernelgauge.audit.needs import Needs, Wanted
 from kernelgauge.audit.progress import Progress
 from kernelgauge.audit.swap import swap_for
@@ -26,7 +26,6 @@ from kernelgauge.run.store import RunWriter
 
 # A fault that this many small inputs show, and their full-size twins don't, belongs to the small shape.
 _SCOUTS_PAID = 3
-_AT_ONCE_ON_A_GPU = 32  # or it would wait for this process after every mutant
 
 
 class Search:
@@ -181,7 +180,7 @@ class Search:
             return [(each, attempts[each.id]) for each in batch]
 
         # Later sites first: a mutant spoils the recorded call only from its own site on.
-        mutants, size = mutants[::-1], 1 if self._workers.setting.emulated else _AT_ONCE_ON_A_GPU
+        mutants, size = mutants[::-1], 1 if self._workers.setting.emulated else gpu_batch_size(baseline)
         for batch in self._judge.pool.each(attempt, [mutants[at : at + size] for at in range(0, len(mutants), size)]):
             for mutant, attempts in batch:
                 self._record(mutant, index, attempts)

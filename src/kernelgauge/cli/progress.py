@@ -1,5 +1,6 @@
 """An audit's progress on stderr: bars on a terminal, and plain lines in a log."""
 
+import threading
 import time
 from collections.abc import Iterable, Iterator
 from typing import TypeVar
@@ -13,6 +14,7 @@ from kernelgauge.run.records import Matrix
 T = TypeVar("T")
 
 _LOG_EVERY_S = 15
+_LONGEST_SILENCE_S = 60
 
 
 class TerminalProgress(Progress):
@@ -32,15 +34,22 @@ class TerminalProgress(Progress):
         )
         self._overall = self._bars.add_task("starting", total=problems)
         self._started = self._logged = time.monotonic()
+        self._ended = threading.Event()
+        self._reminder = threading.Thread(target=self._break_silences, daemon=True)
 
     def __enter__(self) -> "TerminalProgress":
         if self._console.is_terminal:
             self._bars.start()
+        else:
+            self._reminder.start()
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         if self._console.is_terminal:
             self._bars.stop()
+        else:
+            self._ended.set()
+            self._reminder.join()
         if kind is KeyboardInterrupt:
             self._console.print("Interrupted. Nothing is lost: repeat the command to resume.")
 
@@ -50,12 +59,14 @@ class TerminalProgress(Progress):
     def track(self, problem: str, stage: str, total: int, steps: Iterable[T]) -> Iterator[T]:
         description = plain(f"{problem}: {stage}")
         task = self._bars.add_task(description.plain, total=total)
-        for done, step in enumerate(steps):
-            if not self._console.is_terminal and time.monotonic() - self._logged > _LOG_EVERY_S:
-                self._log(f"{description}, {done} of {total}")
-            yield step
-            self._bars.advance(task)
-        self._bars.remove_task(task)
+        try:
+            for done, step in enumerate(steps):
+                if not self._console.is_terminal and time.monotonic() - self._logged > _LOG_EVERY_S:
+                    self._log(f"{description}, {done} of {total}")
+                yield step
+                self._bars.advance(task)
+        finally:
+            self._bars.remove_task(task)
 
     def finished(self, matrix: Matrix) -> None:
         self._finished += 1
@@ -65,6 +76,15 @@ class TerminalProgress(Progress):
                 f"not audited. {matrix.audited.refusal}" if matrix.audited.refusal else f"{len(matrix.mutants)} mutants"
             )
             self._log(f"[{self._finished}/{self._problems}] {matrix.name}: {outcome}")
+
+    def _break_silences(self) -> None:
+        """One step of a slow solution can take minutes, and a log has no spinner."""
+        while not self._ended.wait(self._logged + _LONGEST_SILENCE_S - time.monotonic()):
+            if time.monotonic() - self._logged >= _LONGEST_SILENCE_S:
+                stages = [each for each in self._bars.tasks if each.id != self._overall]
+                lines = [f"still at {each.description}, {each.completed} of {each.total}" for each in stages]
+                for line in lines or ["still working"]:
+                    self._log(line)
 
     def _log(self, line: str) -> None:
         self._logged = time.monotonic()

@@ -1,0 +1,74 @@
+"""One slow solution neither hides an audit's progress nor loses work to a timeout."""
+
+import threading
+import time
+from pathlib import Path
+
+import pytest
+from msgspec.structs import replace
+
+from kernelgauge.audit.benches import Benches, gpu_batch_size
+from kernelgauge.audit.generation import Faults
+from kernelgauge.audit.pipeline import Options, run_audit
+from kernelgauge.audit.progress import Progress
+from kernelgauge.audit.subjects import find_subjects
+from kernelgauge.audit.workers import Workers
+from kernelgauge.cli import progress as terminal
+from kernelgauge.devices.facts import Observation
+from kernelgauge.run.records import Baseline, Cell
+
+PATIENCE_S = 60
+
+
+class HoldingRelu(Progress):
+    """Until another problem is reported as finished."""
+
+    def __init__(self):
+        self.done = []
+        self._released = threading.Event()
+
+    def track(self, problem, stage, total, steps):
+        if (problem, stage) == ("relu", "judging"):
+            self._released.wait(PATIENCE_S)
+        return iter(steps)
+
+    def finished(self, matrix):
+        self.done.append(matrix.name)
+        self._released.set()
+
+
+def test_a_problem_is_reported_when_it_ends_though_an_earlier_one_goes_on(tmp_path, monkeypatch):
+    real_setting = Benches.setting
+
+    def as_a_gpu(benches):  # only a GPU judges several problems at once
+        setting, target = real_setting(benches)
+        return replace(setting, emulated=False), target
+
+    monkeypatch.setattr(Benches, "setting", as_a_gpu)
+    monkeypatch.setattr(Workers, "judged_at_once", 2)
+    subjects, progress = find_subjects([Path("relu"), Path("gelu")], None), HoldingRelu()
+    run_audit(subjects, tmp_path, Options("cpu", 1, Faults(0)), progress)
+    assert progress.done == ["gelu", "relu"]
+
+
+@pytest.mark.parametrize(("seconds", "size"), [(0, 32), (0.01, 32), (0.5, 10), (4, 1), (59, 1)])
+def test_a_slower_solution_gets_smaller_batches(seconds, size):
+    assert gpu_batch_size(Baseline(cell=Cell(Observation(effort=seconds)))) == size
+
+
+def test_a_log_names_the_step_that_takes_long_and_forgets_it_afterwards(monkeypatch, capsys):
+    def next_line():
+        capsys.readouterr()
+        deadline = time.monotonic() + PATIENCE_S
+        for _ in range(2):  # the first may have been under way
+            while not (text := capsys.readouterr().err) and time.monotonic() < deadline:
+                time.sleep(0.01)
+        return text
+
+    monkeypatch.setattr(terminal, "_LONGEST_SILENCE_S", 0.05)
+    with terminal.TerminalProgress(1) as progress:
+        for step in progress.track("slow", "judging", 3, range(3)):
+            if step == 1:
+                assert "still at slow: judging, 1 of 3" in next_line()
+                break
+        assert "still working" in next_line()
