@@ -29,9 +29,13 @@ _MOST_AT_ONCE = 32
 _BATCH_S = 5  # at the original's pace, so that mutants which all nearly miss their deadlines still beat the timeout
 
 
+def _effort(baseline: Baseline) -> float:
+    return baseline.cell.observation.effort if baseline.cell else 0
+
+
 def gpu_batch_size(baseline: Baseline) -> int:
     """Enough mutants for a GPU not to wait for this process, but a batch that times out is lost and run again."""
-    seconds = baseline.cell.observation.effort if baseline.cell else 0
+    seconds = _effort(baseline)
     return _MOST_AT_ONCE if seconds * _MOST_AT_ONCE <= _BATCH_S else max(1, int(_BATCH_S / seconds))
 
 
@@ -90,7 +94,7 @@ class Benches:
 
     def cells(self, subject: Subject, trial: Trial, swaps: list[Swap], baseline: Baseline) -> list[Cell]:
         """In order, and in one call unless one of them costs the worker."""
-        effort, cells = baseline.cell.observation.effort if baseline.cell else 0, list[Cell]()
+        effort, cells = _effort(baseline), list[Cell]()
         at_once = len(swaps)
         while rest := swaps[len(cells) :][:at_once]:
             with self.pool.worker() as worker:

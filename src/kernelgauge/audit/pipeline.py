@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -20,6 +20,7 @@ from kernelgauge.devices.choice import DeviceKind
 from kernelgauge.errors import InputError, KernelgaugeError, NoAnswerError
 from kernelgauge.run.records import Audited, Matrix, Subject
 from kernelgauge.run.store import RunWriter
+from kernelgauge.worker.pool import as_they_finish
 from kernelgauge.worker.process import WorkerLost
 
 _PREPARED_AT_ONCE = 3  # while a GPU judges some subjects, the cores compile and screen the next ones
@@ -53,11 +54,10 @@ def run_audit(subjects: list[Given], out: Path, options: Options, progress: Prog
             prepared = [threads.submit(audit.prepare, *each) for each in zip(subjects, matrices, strict=True)]
             judging = ThreadPoolExecutor(workers.judged_at_once)
             all_threads.callback(judging.shutdown, cancel_futures=True)
-            pending = [
-                judging.submit(lambda matrix, builds: audit.judge(matrix, builds.result()), *each)
-                for each in zip(matrices, prepared, strict=True)
-            ]
-            judged = (each.result() for each in as_completed(pending))  # a slow subject must not hide those behind it
+            # Not in order: a slow subject must not hide those behind it.
+            judged = as_they_finish(
+                judging, lambda at: audit.judge(matrices[at], prepared[at].result()), range(len(matrices))
+            )
         for matrix in judged:
             if matrix.name not in audit.failures:  # a cluster takes a finished problem for done
                 progress.finished(matrix)

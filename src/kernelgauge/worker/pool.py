@@ -22,6 +22,17 @@ def in_order(work: Callable[[Item], T], items: Iterable[Item], jobs: int) -> Ite
         threads.shutdown(wait=False, cancel_futures=True)
 
 
+def as_they_finish(threads: ThreadPoolExecutor, work: Callable[[Item], T], items: Iterable[Item]) -> Iterator[T]:
+    """Work that has not begun is cancelled once the caller stops reading."""
+    futures = [threads.submit(work, item) for item in items]
+    try:
+        for future in as_completed(futures):
+            yield future.result()
+    finally:
+        for future in futures:
+            future.cancel()
+
+
 class Pool:
     def __init__(self, server: ForkServer, spawn: Spawn, size: int) -> None:
         self._server = server
@@ -48,13 +59,7 @@ class Pool:
 
     def each(self, work: Callable[[Item], T], items: Iterable[Item]) -> Iterator[T]:
         """Results as they come. `work` runs on as many threads as there are workers."""
-        futures = [self._threads.submit(work, item) for item in items]
-        try:
-            for future in as_completed(futures):
-                yield future.result()
-        finally:
-            for future in futures:
-                future.cancel()
+        return as_they_finish(self._threads, work, items)
 
     def close(self) -> None:
         """Work that is waiting fails once the server is closed. Cancelled here, it would never wake its caller."""
