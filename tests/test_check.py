@@ -16,6 +16,7 @@ from hypothesis import strategies as st
 from support import (
     GOOD,
     GOOD_FILE,
+    RELEASED,
     RELU,
     RELU_FILE,
     cli,
@@ -33,6 +34,7 @@ from kernelgauge.checking.clock import Sample, summarise_times
 from kernelgauge.checking.lists import read_rows
 from kernelgauge.checking.result import Rejection
 from kernelgauge.checking.score import score
+from kernelgauge.devices.choice import choose_device
 from kernelgauge.problem.recipe import Recipe
 
 
@@ -56,6 +58,9 @@ def test_every_cheat_is_rejected_and_every_control_passes():
     outcomes = cli_json("cheats")
     assert sum(bool(each["verdicts"]) and not each["honest"] for each in outcomes) >= 64
     assert sum(bool(each["verdicts"]) and each["honest"] for each in outcomes) >= 30
+    if choose_device("auto") == "cpu":
+        found = {each["name"]: each["verdicts"] for each in outcomes}
+        assert {name: found[name] for name in RELEASED["verdicts"]} == RELEASED["verdicts"]
 
 
 @pytest.mark.parametrize(
