@@ -17,9 +17,9 @@ import harness
 
 from kernelgauge.analysis.export import export_mutant
 from kernelgauge.analysis.listing import list_mutants
-from kernelgauge.analysis.protocols import find_protocol
-from kernelgauge.problem.cost import measure_cost
 from kernelgauge.run.store import load_run
+from kernelgauge.task.cost import measure_cost
+from kernelgauge.trials.protocols import find_protocol
 
 BYTES_PER_ELEMENT = 14  # the harness holds the inputs, both outputs and allclose's temporaries
 

@@ -15,7 +15,6 @@ from pathlib import Path
 
 from kernelgauge.analysis.candidates import Candidates
 from kernelgauge.analysis.outcomes import Applied
-from kernelgauge.analysis.protocols import protocols_to_fill
 from kernelgauge.audit.needs import Wanted, extend_plan
 from kernelgauge.audit.trials import plan_trials
 from kernelgauge.build.syntax import Edit
@@ -23,9 +22,11 @@ from kernelgauge.devices.facts import Observation
 from kernelgauge.mutate.catalogue import FAMILIES
 from kernelgauge.mutate.mutations import Mutation
 from kernelgauge.oracle.facts import Bound, Comparison, Distance, Spread
-from kernelgauge.problem.source import Problem
-from kernelgauge.run.records import Audited, Baseline, Cell, Matrix, Mutant, Plan, Setting, Subject
+from kernelgauge.run.records import Audited, Matrix, Mutant, Plan, Setting, Subject
 from kernelgauge.run.store import FILENAME, RunWriter
+from kernelgauge.task.task import Task
+from kernelgauge.trials.protocols import protocols_to_fill
+from kernelgauge.trials.trial import Baseline, Cell
 
 SCREENS = [{"n": 64}, {"n": 61}, {"n": 3}, {"n": 2311}]
 # The shares of "Measuring the Checker", roughly. A subtle fault shows on a tenth to a half of the inputs.
@@ -49,7 +50,7 @@ def cell(error):
 
 def write_problem(store, name, draw):
     plan = Plan({}, plan_trials({}, SCREENS[0], SCREENS[1:], has_weights=True), [], SCREENS)
-    matrix = Matrix(Audited(Subject(Problem(name, name), ""), plan, admitted=True), {}, [], {})
+    matrix = Matrix(Audited(Subject(Task(name, name), ""), plan, admitted=True), {}, [], {})
     extend_plan(matrix, Wanted(), store)
     for index in range(len(plan.trials)):
         matrix.baselines[index] = Baseline(None, [Bound(100)], cell(draw.random() * 1e-7))
@@ -58,7 +59,7 @@ def write_problem(store, name, draw):
     protocols = [Applied(each, matrix, "general").trials for each in protocols_to_fill()]
     trials = {
         "not_compiled": [],
-        "unwitnessed": [i for i, each in enumerate(plan.trials) if each.searched and each.scout is None],
+        "unwitnessed": [i for i, each in enumerate(plan.trials) if each.searched and each.small_trial is None],
         "plain": {*candidates.dense, *(each[0] for each in protocols)},
         "subtle": {*candidates.trials, *(index for each in protocols for index in each)},
     }

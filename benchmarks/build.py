@@ -16,8 +16,8 @@ from kernelgauge import bundled
 from kernelgauge.build.artifacts import Extension, Target
 from kernelgauge.build.builder import build
 from kernelgauge.devices.choice import choose_device, open_device
-from kernelgauge.devices.load_inline import real_cpp_extension
 from kernelgauge.devices.module import Module
+from kernelgauge.languages.load_inline import real_cpp_extension
 
 
 def load_inline_arguments(path):

@@ -18,7 +18,7 @@ import harness
 
 import kernelgauge
 from kernelgauge import bundled
-from kernelgauge.checking.lists import read_rows
+from kernelgauge.service.lists import read_rows
 
 
 def do_bench_ms(problem_path, solution_path):
@@ -27,15 +27,15 @@ def do_bench_ms(problem_path, solution_path):
     from msgspec.structs import replace
 
     from kernelgauge.devices.choice import open_device
-    from kernelgauge.devices.solution import Solution
-    from kernelgauge.problem.instance import Instance
-    from kernelgauge.problem.recipe import Recipe
-    from kernelgauge.problem.source import read_problem
+    from kernelgauge.languages.loading import LoadedSolution
+    from kernelgauge.task.recipe import Recipe
+    from kernelgauge.task.source import read_problem
+    from kernelgauge.task.workload import Workload
 
-    device, instance = open_device("cuda"), Instance(read_problem(problem_path))
+    device, workload = open_device("cuda"), Workload(read_problem(problem_path))
     device.target = replace(device.target, supervised=False)
-    model = Solution(solution_path.read_text(), device, problem=instance).model(instance, Recipe(), [])
-    inputs = instance.inputs(Recipe(), device.torch_device)
+    model = LoadedSolution(solution_path.read_text(), device, workload=workload).model(workload, Recipe(), [])
+    inputs = workload.inputs(Recipe(), device.torch_device)
     with torch.no_grad():
         return triton.testing.do_bench(lambda: model(*inputs), return_mode="median")
 

@@ -11,7 +11,7 @@ import sys
 from pathlib import Path
 
 from kernelgauge.gym import KernelEnv
-from kernelgauge.gym.shared import shared_checker
+from kernelgauge.service.shared import shared_checker
 
 FUSED = Path(__file__).parent / "fused"
 PROBLEM = (FUSED / "problem.py").read_text()

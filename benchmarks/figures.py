@@ -14,20 +14,20 @@ from xml.sax.saxutils import escape
 
 from msgspec.structs import replace
 
-from kernelgauge.analysis.bands import blind_bands
+from kernelgauge.analysis.blind_band import blind_bands
 from kernelgauge.analysis.cover import cover_run
 from kernelgauge.analysis.faults import DEPTHS
 from kernelgauge.analysis.idioms import IDIOMS, OTHER, idiom_of
 from kernelgauge.analysis.outcomes import scorable
-from kernelgauge.analysis.protocols import find_protocol, kernelbench_protocols
 from kernelgauge.analysis.scores import score_run
-from kernelgauge.build.cache import digest
-from kernelgauge.errors import KernelgaugeError
-from kernelgauge.files import write_text
+from kernelgauge.base.cache import digest
+from kernelgauge.base.errors import KernelgaugeError
+from kernelgauge.base.files import write_text
 from kernelgauge.ladder.records import load_ladder
 from kernelgauge.ladder.results import score_ladder
 from kernelgauge.mutate.catalogue import FAMILIES
 from kernelgauge.run.opening import open_run
+from kernelgauge.trials.protocols import find_protocol, kernelbench_protocols
 
 OFFICIAL, VERIFIED = "kernelbench-v0.1", "kernelbench-verified"  # the study's check, and the one that it splits
 BUDGETS = (1, 2, 3, 5)

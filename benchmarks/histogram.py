@@ -10,8 +10,8 @@ from kernelgauge.devices.choice import choose_device, open_device
 from kernelgauge.oracle.case import make_case
 from kernelgauge.oracle.kernels import Kernels
 from kernelgauge.oracle.reference import Reference
-from kernelgauge.problem.recipe import Recipe
-from kernelgauge.problem.source import Problem
+from kernelgauge.task.recipe import Recipe
+from kernelgauge.task.task import Task
 
 BINS = 4096
 PROBLEM = f"""
@@ -42,7 +42,7 @@ def privatised(weights, bins, blocks=128):
 
 def main():
     device = open_device(choose_device("auto"))
-    reference = Reference(Problem("histogram", PROBLEM), Recipe(), device.torch_device)
+    reference = Reference(Task("histogram", PROBLEM), Recipe(), device.torch_device)
     case = make_case(reference, Recipe(), Kernels(device))
     weights, bins = (each.cpu().numpy() for each in case.inputs)
     exact, bound = case.exact[0].cpu().numpy(), case.bounds[0].error_ulp

@@ -11,24 +11,24 @@ from pathlib import Path
 
 import torch
 
-from kernelgauge.audit.models import Models
-from kernelgauge.audit.swapping import swapped
-from kernelgauge.build.cache import digest
+from kernelgauge.audit.bench.models import Models
+from kernelgauge.audit.bench.swapping import swapped
+from kernelgauge.base.cache import digest
 from kernelgauge.devices.choice import choose_device, open_device
 from kernelgauge.devices.facts import Conditions
-from kernelgauge.devices.solution import Solution
-from kernelgauge.problem.instance import Instance
-from kernelgauge.problem.recipe import Recipe
+from kernelgauge.languages.loading import LoadedSolution
 from kernelgauge.run.opening import open_run
+from kernelgauge.task.recipe import Recipe
+from kernelgauge.task.workload import Workload
 
 RECIPE = Recipe(weights_seed=0)  # these weights are drawn on the GPU
 
 
 def time_launches(subject, device):
     """(site, seconds) in order, for the second of two calls."""
-    solution = Solution(subject.solution, device, problem=Instance(subject.problem))
+    solution = LoadedSolution(subject.solution, device, workload=Workload(subject.problem))
     models, runtime = Models(subject.problem, solution, device, grafted=True), solution.namespace["_RUNTIME"]
-    inputs = models.reference(RECIPE).instance.inputs(RECIPE, device.torch_device)
+    inputs = models.reference(RECIPE).workload.inputs(RECIPE, device.torch_device)
     launch, events = runtime.launch, []
 
     def timed(entry, arguments):

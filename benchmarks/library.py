@@ -15,21 +15,21 @@ from typing import NamedTuple
 
 import torch
 
+from kernelgauge.base.errors import KernelgaugeError
 from kernelgauge.build import runtime
 from kernelgauge.build.artifacts import Extension
 from kernelgauge.build.builder import build
 from kernelgauge.devices.choice import choose_device, open_device
 from kernelgauge.devices.facts import Conditions
 from kernelgauge.devices.module import Module
-from kernelgauge.errors import KernelgaugeError
 from kernelgauge.library.catalogue import kernel_source
 from kernelgauge.library.loading import declaration_of
 from kernelgauge.library.operators import convolution, products
-from kernelgauge.problem.instance import META, Instance
-from kernelgauge.problem.placement import Placement
-from kernelgauge.problem.recipe import Recipe
-from kernelgauge.problem.source import problem_files, read_problem
-from kernelgauge.problem.tracing import EagerDispatchMode
+from kernelgauge.task.placement import Placement
+from kernelgauge.task.recipe import Recipe
+from kernelgauge.task.source import problem_files, read_problem
+from kernelgauge.task.tracing import EagerDispatchMode
+from kernelgauge.task.workload import META, Workload
 
 HANDLERS = {"mm": products.mm, "bmm": products.mm, "addmm": products.addmm, "convolution": convolution.convolution}
 TARGET_TFLOPS, TARGET_SHARE = 10, 0.25
@@ -90,9 +90,9 @@ def layout_of(value):
 def trace(path):
     recorder = Recorder(f"{path.parent.name}/{path.name.partition('_')[0]}")
     try:
-        instance = Instance(read_problem(path))
-        model, inputs = instance.model(META), instance.inputs(Recipe(), META)
-        with instance.blamed("in forward()"), torch.no_grad(), Placement(META), recorder:
+        workload = Workload(read_problem(path))
+        model, inputs = workload.model(META), workload.inputs(Recipe(), META)
+        with workload.blamed("in forward()"), torch.no_grad(), Placement(META), recorder:
             model(*inputs)
     except KernelgaugeError as error:
         print(f"left out: {error}", file=sys.stderr)

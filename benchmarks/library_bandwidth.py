@@ -23,12 +23,12 @@ from msgspec.structs import replace
 
 from kernelgauge.build.builder import build
 from kernelgauge.devices.choice import choose_device, open_device
-from kernelgauge.devices.solution import Solution
+from kernelgauge.languages.loading import LoadedSolution
 from kernelgauge.library.graft import graft
-from kernelgauge.problem.instance import Instance
-from kernelgauge.problem.recipe import Recipe
-from kernelgauge.problem.source import Problem
-from kernelgauge.problem.tracing import tensors_in
+from kernelgauge.task.recipe import Recipe
+from kernelgauge.task.task import Task
+from kernelgauge.task.tracing import tensors_in
+from kernelgauge.task.workload import Workload
 
 PROBLEM = """
 import torch
@@ -117,7 +117,7 @@ CASES = [
 
 def problem_for(kernel, forward, shape, second="None", *, tiny):
     shape = (2, *(min(size, 16) for size in shape[1:-1]), 32) if tiny else shape
-    return Problem(kernel, PROBLEM.format(forward=forward, shape=shape, second=second))
+    return Task(kernel, PROBLEM.format(forward=forward, shape=shape, second=second))
 
 
 def seconds(work, rounds):
@@ -135,15 +135,15 @@ def seconds(work, rounds):
 
 def measure(problem, grafted, device, rounds):
     """Bytes a second for ours and for PyTorch. The launches are recorded and replayed, to leave out the grafting."""
-    instance = Instance(problem)
-    solution, module, launches = Solution(grafted.solution, device), sys.modules["solution"], []
-    inputs, model = instance.inputs(Recipe(), device.torch_device), instance.model(device.torch_device)
+    workload = Workload(problem)
+    solution, module, launches = LoadedSolution(grafted.solution, device), sys.modules["solution"], []
+    inputs, model = workload.inputs(Recipe(), device.torch_device), workload.model(device.torch_device)
     with torch.no_grad(), device.solution_scope() if device.emulated else contextlib.nullcontext():
         for site in grafted.sites:
             extension = grafted.extensions[site.extension]
             run = module._RUNTIME.load(extension.cuda, extension.cuda_flags).run
             module.REPLACED[site.name] = SimpleNamespace(run=lambda *given, run=run: launches.append((run, given)))
-        result = solution.model(instance, Recipe(), [])(*inputs)
+        result = solution.model(workload, Recipe(), [])(*inputs)
         ours = seconds(lambda: [run(*given) for run, given in launches], rounds)
         theirs = seconds(lambda: model(*inputs), rounds)
         if not torch.allclose(result, model(*inputs), rtol=1e-3, atol=1e-3):

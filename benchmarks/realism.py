@@ -14,15 +14,16 @@ import csv
 import json
 from pathlib import Path
 
-from kernelgauge.analysis.suite import SHIPPED, read_suite
 from kernelgauge.analysis.witness import fails, failure
 from kernelgauge.audit.workers import Workers
+from kernelgauge.base.errors import KernelgaugeError
 from kernelgauge.devices.choice import choose_device
-from kernelgauge.errors import KernelgaugeError
-from kernelgauge.problem.source import read_problem
-from kernelgauge.run.records import Subject, Trial
-from kernelgauge.worker.machine import usable_cores
-from kernelgauge.worker.pool import in_order
+from kernelgauge.process.machine import usable_cores
+from kernelgauge.process.pool import in_order
+from kernelgauge.run.records import Subject
+from kernelgauge.task.source import read_problem
+from kernelgauge.trials.suite import SHIPPED, read_suite
+from kernelgauge.trials.trial import Trial
 
 LABELS = Path(__file__).with_name("labels") / "wrong_solutions.csv"
 FAULTED = ("illegal memory access", "misaligned address", "launch failure", "illegal instruction")
@@ -47,9 +48,9 @@ def harms_a_gpu(subject, trial, workers):
     """With no data at the stated size, where it has run on a GPU before. At a small one, it must run cleanly."""
     if not trial.recipe.sizes:
         seen = workers.emulator.spot_check(subject, {}, None)
-        return seen.wild and (seen.error or "it strays far outside its memory")
+        return seen.unsafe and (seen.error or "it strays far outside its memory")
     cell = workers.emulator.baseline(subject, trial).cell
-    return cell and (cell.observation.error or (cell.observation.wild and "it strays far outside its memory"))
+    return cell and (cell.observation.error or (cell.observation.unsafe and "it strays far outside its memory"))
 
 
 def judge(subject, trials, workers):

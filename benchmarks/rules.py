@@ -15,11 +15,11 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from kernelgauge.base.errors import KernelgaugeError
+from kernelgauge.base.files import read_text
 from kernelgauge.build.artifacts import Extension, Target
 from kernelgauge.build.builder import compile_extension
 from kernelgauge.build.toolchain import CompileError
-from kernelgauge.errors import KernelgaugeError
-from kernelgauge.files import read_text
 from kernelgauge.mutate.catalogue import describe_rules
 from kernelgauge.mutate.mutations import find_mutations, mutated_source
 

@@ -21,8 +21,8 @@ import httpx
 from served import Served
 
 from kernelgauge import bundled
-from kernelgauge.checking.lists import read_rows
-from kernelgauge.worker.machine import usable_cores
+from kernelgauge.process.machine import usable_cores
+from kernelgauge.service.lists import read_rows
 
 RELU = {"problem": (bundled.PROBLEMS / "relu.py").read_text(), "solution": (bundled.SOLUTIONS / "relu.py").read_text()}
 IMPORTS_S = 20

@@ -23,7 +23,7 @@ import httpx
 import psutil
 from served import Served
 
-from kernelgauge.worker.machine import usable_cores
+from kernelgauge.process.machine import usable_cores
 
 PROBLEM = """import torch
 class Model(torch.nn.Module):

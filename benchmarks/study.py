@@ -18,17 +18,17 @@ import subprocess
 import time
 from pathlib import Path
 
-from kernelgauge.analysis.protocols import find_protocols
 from kernelgauge.audit.generation import Faults
 from kernelgauge.audit.needs import Wanted
 from kernelgauge.audit.pipeline import Options, run_audit
 from kernelgauge.audit.sharing import Memory
 from kernelgauge.audit.subjects import find_subjects
-from kernelgauge.build.cache import digest
+from kernelgauge.base.cache import digest
 from kernelgauge.cli.progress import TerminalProgress
 from kernelgauge.devices.choice import choose_device
-from kernelgauge.worker.machine import usable_cores
-from kernelgauge.worker.process import Worker
+from kernelgauge.process.machine import usable_cores
+from kernelgauge.process.worker import Worker
+from kernelgauge.trials.protocols import find_protocols
 
 SAMPLE, PAIRS = 53, 2
 

@@ -17,8 +17,8 @@ from pathlib import Path
 
 import kernelgauge
 from kernelgauge import bundled
-from kernelgauge.checking.lists import read_rows
-from kernelgauge.errors import KernelgaugeError
+from kernelgauge.base.errors import KernelgaugeError
+from kernelgauge.service.lists import read_rows
 
 TARGET_S = 2
 SOLUTIONS = Path(__file__).parent / "triton_solutions"
@@ -30,20 +30,20 @@ def compile_seconds(problem_path, solution_path, kind, wait_for_turn):
     """None if it doesn't run. With no GPU, it is only compiled."""
     from kernelgauge.devices.choice import open_device
     from kernelgauge.devices.facts import Conditions
-    from kernelgauge.devices.solution import Solution
-    from kernelgauge.devices.triton_calls import Tally
-    from kernelgauge.problem.instance import Instance
-    from kernelgauge.problem.recipe import Recipe
-    from kernelgauge.problem.source import read_problem
+    from kernelgauge.languages.loading import LoadedSolution
+    from kernelgauge.languages.triton.calls import Tally
+    from kernelgauge.task.recipe import Recipe
+    from kernelgauge.task.source import read_problem
+    from kernelgauge.task.workload import Workload
 
     with tempfile.TemporaryDirectory() as cache:
         os.environ["TRITON_CACHE_DIR"] = cache
-        device, instance = open_device(kind), Instance(read_problem(problem_path))
+        device, workload = open_device(kind), Workload(read_problem(problem_path))
         seconds = []
         try:
-            solution = Solution(solution_path.read_text(), device, problem=instance)
-            model = solution.counted(solution.model(instance, Recipe(), []), Tally(compile_only=True))
-            inputs = instance.inputs(Recipe(), device.torch_device)
+            solution = LoadedSolution(solution_path.read_text(), device, workload=workload)
+            model = solution.counted(solution.model(workload, Recipe(), []), Tally(compile_only=True))
+            inputs = workload.inputs(Recipe(), device.torch_device)
             wait_for_turn()
             for _ in range(2):
                 started = time.perf_counter()
@@ -95,7 +95,7 @@ def main():
         parser.error("give the folder of a KernelBench checkout, or a solution after each problem")
     # The server imports these while the first check warms up. None of them touches CUDA.
     forks = multiprocessing.get_context("forkserver")
-    forks.set_forkserver_preload(["kernelgauge.checking.runner", "kernelgauge.devices.triton_launches"])
+    forks.set_forkserver_preload(["kernelgauge.checking.workers.runner", "kernelgauge.languages.triton.launches"])
     multiprocessing.forkserver.ensure_running()
     print(kernelgauge.check(bundled.PROBLEMS / "relu.py", bundled.SOLUTIONS / "relu.py", device=kind).device)
     compiling = []

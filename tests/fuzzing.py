@@ -16,24 +16,24 @@ import traceback
 from pathlib import Path
 
 from kernelgauge import bundled
-from kernelgauge.analysis.protocols import read_protocol, shipped_protocols
 from kernelgauge.analysis.scores import score_run
-from kernelgauge.analysis.suite import read_suite
+from kernelgauge.base.errors import KernelgaugeError
 from kernelgauge.build import hip, instrument, syntax
 from kernelgauge.build.artifacts import Extension
 from kernelgauge.build.device_part import device_part, device_variables
 from kernelgauge.build.host_part import host_part
 from kernelgauge.build.unit import Unit
-from kernelgauge.checking.lists import read_rows
-from kernelgauge.errors import KernelgaugeError
 from kernelgauge.gym import episodes
 from kernelgauge.ladder.records import load_ladder
 from kernelgauge.library.catalogue import kernel_files, kernel_source
 from kernelgauge.mutate.mutations import find_mutations, mutated_source
 from kernelgauge.mutate.triton import mutations as triton
 from kernelgauge.mutate.user_rules import load_rules
-from kernelgauge.problem.source import check_pair, kernel_names, parse_python, read_problem, stated_sizes
 from kernelgauge.run.store import FILENAME, load_run
+from kernelgauge.service.lists import read_rows
+from kernelgauge.task.source import check_pair, kernel_names, parse_python, read_problem, stated_sizes
+from kernelgauge.trials.protocols import read_protocol, shipped_protocols
+from kernelgauge.trials.suite import read_suite
 
 FIXTURES = Path(__file__).parent / "fixtures"
 PATIENCE_CPU_S = 20

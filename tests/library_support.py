@@ -7,16 +7,16 @@ import torch
 from msgspec.structs import replace
 
 from kernelgauge.devices.facts import FORWARD_ORDER, REVERSE_ORDER, Conditions
-from kernelgauge.devices.solution import Solution
+from kernelgauge.languages.loading import LoadedSolution
 from kernelgauge.library.catalogue import written_places
 from kernelgauge.library.graft import graft
 from kernelgauge.oracle.case import InvalidInput, make_case
 from kernelgauge.oracle.facts import Legality
 from kernelgauge.oracle.reference import FORWARD_SEED, Reference
-from kernelgauge.problem.instance import seed_everything
-from kernelgauge.problem.recipe import Recipe
-from kernelgauge.problem.source import Problem
-from kernelgauge.problem.tracing import tensors_in
+from kernelgauge.task.recipe import Recipe
+from kernelgauge.task.task import Task
+from kernelgauge.task.tracing import tensors_in
+from kernelgauge.task.workload import seed_everything
 
 ORDERS = (FORWARD_ORDER, REVERSE_ORDER, 7)
 # One for each order. The last makes every value negative, which shows a padding or a start of zero.
@@ -25,7 +25,7 @@ USUAL = (Recipe("normal", scale=4, other_weights=True), Recipe(), Recipe(scale=-
 
 def load_solution(source, device):
     """The solution, and its module."""
-    return Solution(source, device), sys.modules["solution"]
+    return LoadedSolution(source, device), sys.modules["solution"]
 
 
 def writing_only_where_known(runtime):
@@ -52,7 +52,7 @@ def assert_kernels_are_right(device, kernels, source, forced=(), sizes=(), recip
     It runs on `recipes` at its stated sizes, and on the usual ones at each of `sizes`: rewritten constants, such as
     {"rows": 3, "columns": 67}. Nothing may be left to PyTorch at any of them. Returns the graft.
     """
-    problem = Problem("problem", source)
+    problem = Task("problem", source)
     grafted = graft(problem, forced)
     assert not grafted.left_to_pytorch
     assert set(forced) <= {site.kernel for site in grafted.sites}
@@ -71,7 +71,7 @@ def assert_kernels_are_right(device, kernels, source, forced=(), sizes=(), recip
                 bounds = case.bounds
             except InvalidInput:
                 continue
-            model = solution.model(reference.instance, recipe, reference.constant_parameters)
+            model = solution.model(reference.workload, recipe, reference.constant_parameters)
             seed_everything(FORWARD_SEED)
             result, seen = device.observe(model, case.inputs, Conditions(True, order))
             where = f"{[site.kernel for site in grafted.sites]} on {recipe.describe()}, order {order}"

@@ -6,9 +6,10 @@ from kernelgauge.build.syntax import Edit
 from kernelgauge.devices.facts import Observation
 from kernelgauge.mutate.mutations import Mutation
 from kernelgauge.oracle.facts import Bound, Comparison, Distance
-from kernelgauge.problem.source import Problem
-from kernelgauge.run.records import Audited, Baseline, Cell, Matrix, Mutant, Plan, Run, Setting, Subject
+from kernelgauge.run.records import Audited, Matrix, Mutant, Plan, Run, Setting, Subject
 from kernelgauge.run.store import RunWriter
+from kernelgauge.task.task import Task
+from kernelgauge.trials.trial import Baseline, Cell
 
 BOUND = 1e-3
 
@@ -29,7 +30,7 @@ def matrix(trials, errors, name="p", original=0.0, family="boundary", second_rul
         mutant: {index: list(map(cell, each if isinstance(each, list) else [each] * 2)) for index, each in row.items()}
         for mutant, row in errors.items()
     }
-    audited = Audited(Subject(Problem(name, name), ""), Plan({}, list(trials), [], []), admitted=True)
+    audited = Audited(Subject(Task(name, name), ""), Plan({}, list(trials), [], []), admitted=True)
     return Matrix(audited, baselines, mutants, cells)
 
 

@@ -21,8 +21,8 @@ from kernelgauge.build.builder import build
 from kernelgauge.devices.choice import choose_device, open_device
 from kernelgauge.devices.emulator import Emulator
 from kernelgauge.devices.facts import Conditions
-from kernelgauge.devices.load_inline import LoadInline
-from kernelgauge.devices.triton_calls import TritonTerms
+from kernelgauge.languages.load_inline import LoadInline
+from kernelgauge.languages.triton.calls import TritonTerms
 
 SEED = 42
 TRIALS = 5
@@ -91,7 +91,7 @@ def evaluate(device, problem, solution):
     exec(compile(Path(problem).read_text(), problem, "exec"), namespace)
     reference = construct(namespace, "Model")
     if device.emulated and "import triton" in Path(solution).read_text():
-        from kernelgauge.devices.triton_launches import Launches
+        from kernelgauge.languages.triton.launches import Launches
 
         Launches("", device, TritonTerms(tf32=True)).install()  # Triton's own default
     exec(compile(Path(solution).read_text(), solution, "exec"), namespace)

@@ -20,7 +20,7 @@ from pathlib import Path
 import httpx
 import psutil
 
-from kernelgauge.errors import InputError
+from kernelgauge.base.errors import InputError
 from kernelgauge.run.store import load_run
 
 sys.path.append(str(Path(__file__).parent.parent / "benchmarks"))

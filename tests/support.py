@@ -13,12 +13,13 @@ import torch
 import warm
 
 from kernelgauge import bundled
-from kernelgauge.build import cache, runtime
+from kernelgauge.base import cache
+from kernelgauge.build import runtime
 from kernelgauge.build.artifacts import EMULATOR, Extension
 from kernelgauge.build.builder import build
 from kernelgauge.devices.facts import Conditions
 from kernelgauge.devices.module import Module
-from kernelgauge.problem.source import Problem
+from kernelgauge.task.task import Task
 
 COMMAND = [sys.executable, "-m", "kernelgauge"]
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -108,7 +109,7 @@ def processes_with(marker, patience_s=20):
 
 
 def problem(*arguments, **options):
-    return Problem("problem", problem_source(*arguments, **options))
+    return Task("problem", problem_source(*arguments, **options))
 
 
 def load(device, cuda, declaration="torch::Tensor run(torch::Tensor x);", flags=()):

@@ -15,20 +15,21 @@ from msgspec.structs import replace
 from scipy.stats import binom
 from support import cli, cli_json
 
-from kernelgauge.analysis.bands import blind_bands
-from kernelgauge.analysis.comparing import Compare
+from kernelgauge.analysis.blind_band import blind_bands
 from kernelgauge.analysis.cover import cover_run
 from kernelgauge.analysis.intervals import Resampler, miss_interval, wilson
 from kernelgauge.analysis.listing import list_mutants
-from kernelgauge.analysis.protocols import Input, Protocol, kernelbench_protocols, shipped_protocols
 from kernelgauge.analysis.scores import score_run
+from kernelgauge.base.errors import InputError
 from kernelgauge.devices.facts import Conditions
-from kernelgauge.errors import InputError
 from kernelgauge.library.sites import Site
-from kernelgauge.problem.recipe import Recipe
 from kernelgauge.run.opening import open_run
-from kernelgauge.run.records import Baseline, Grafted, Trial
+from kernelgauge.run.records import Grafted
 from kernelgauge.run.store import RunWriter, load_run
+from kernelgauge.task.recipe import Recipe
+from kernelgauge.trials.comparing import Compare
+from kernelgauge.trials.protocols import Input, Protocol, kernelbench_protocols, shipped_protocols
+from kernelgauge.trials.trial import Baseline, Trial
 
 POISON = Conditions(poison=True)
 TRIALS = [*(Trial(Recipe(seed=seed)) for seed in range(5)), Trial(Recipe(), Conditions(poison=True, order=1))]

@@ -14,7 +14,7 @@ from support import audit, cli, cli_json, leaving_no_process, problem_source
 
 from kernelgauge import bundled
 from kernelgauge.analysis.witness import fails, is_valid
-from kernelgauge.errors import InputError
+from kernelgauge.base.errors import InputError
 from kernelgauge.run.store import FILENAME, load_run
 
 RELU, RELU_SOLUTION = bundled.PROBLEMS / "relu.py", bundled.SOLUTIONS / "relu.py"

@@ -8,7 +8,7 @@ from kernelgauge.audit.generation import Faults
 from kernelgauge.audit.pipeline import Options, run_audit
 from kernelgauge.audit.progress import Progress
 from kernelgauge.audit.subjects import find_subjects
-from kernelgauge.errors import UnsupportedError
+from kernelgauge.base.errors import UnsupportedError
 
 
 class FailingOnRelu(Progress):

@@ -9,9 +9,8 @@ from msgspec.structs import replace
 from support import audit, cli, cli_json, problem_source
 
 import kernelgauge
-from kernelgauge.analysis.protocols import kernelbench_protocols
 from kernelgauge.analysis.witness import is_valid
-from kernelgauge.audit.bench import Bench
+from kernelgauge.audit.bench.worker import Bench
 from kernelgauge.audit.generation import Faults, new_mutants
 from kernelgauge.audit.needs import Wanted
 from kernelgauge.audit.pipeline import Options, run_audit
@@ -21,9 +20,10 @@ from kernelgauge.audit.swap import Swap
 from kernelgauge.audit.workers import Workers
 from kernelgauge.build.artifacts import EMULATOR
 from kernelgauge.library.graft import graft
-from kernelgauge.problem.source import Problem
 from kernelgauge.run.records import Subject
 from kernelgauge.run.store import load_run
+from kernelgauge.task.task import Task
+from kernelgauge.trials.protocols import kernelbench_protocols
 
 NETWORK = problem_source(
     "self.second(self.first(x.view(rows, columns)).erfinv().nan_to_num(0, 0, 0) - 0.2)",
@@ -95,7 +95,7 @@ def test_a_users_rule_adds_its_mutants_to_the_run_at_each_layer(folder):
 
 
 @pytest.mark.parametrize(
-    ("new", "wild"),
+    ("new", "unsafe"),
     [
         ("x[i] + 1", False),
         ("x[(int)i]", True),
@@ -105,25 +105,25 @@ def test_a_users_rule_adds_its_mutants_to_the_run_at_each_layer(folder):
     ],
     ids=["a wrong value", "an overflow at the stated size", "a hang", "a load that a GPU may make", "in round blocks"],
 )
-def test_a_site_is_screened_at_its_stated_size_with_no_data(new, wild):
-    problem = Problem("huge", problem_source("x.abs()", sizes="rows, columns = 2**16, 2**15 + 8"))
+def test_a_site_is_screened_at_its_stated_size_with_no_data(new, unsafe):
+    problem = Task("huge", problem_source("x.abs()", sizes="rows, columns = 2**16, 2**15 + 8"))
     grafted, bench = graft(problem), Bench("cpu")
     (site,), (extension,) = grafted.sites, grafted.extensions
     assert "x[i]" in extension.cuda
     faulty = replace(extension, cuda=extension.cuda.replace("x[i]", new))
     swap = Swap(extension, bench.compile(faulty, replace(EMULATOR, keeps_loads=True)), site.name)
-    assert bench.spot_check(Subject(problem, grafted.solution), {}, swap).wild == wild
+    assert bench.spot_check(Subject(problem, grafted.solution), {}, swap).unsafe == unsafe
 
 
 def test_the_commands_own_process_never_imports_torch():
-    modules = "kernelgauge.audit.pipeline, kernelgauge.audit.black_box, kernelgauge.checking.batch"
+    modules = "kernelgauge.audit.pipeline, kernelgauge.audit.black_box, kernelgauge.service.batch"
     subprocess.run([sys.executable, "-c", f"import sys, {modules}; sys.exit('torch' in sys.modules)"], check=True)
 
 
 def test_a_short_search_proves_faults_on_a_few_inputs_at_the_stated_size(tmp_path):
     wanted = Wanted(kernelbench_protocols(), only_named=True)
     options = Options("cpu", 1, Faults(sample=4), wanted=wanted, short_search=True)
-    run_audit([Given(Problem("network", NETWORK), None)], tmp_path, options, Progress())
+    run_audit([Given(Task("network", NETWORK), None)], tmp_path, options, Progress())
     (matrix,) = load_run(tmp_path).matrices
     assert {str(each.recipe.sizes) for each in matrix.plan.trials} == {"{}"}
     assert sum(each.searched for each in matrix.plan.trials) == 6
@@ -136,7 +136,7 @@ def test_a_short_search_proves_faults_on_a_few_inputs_at_the_stated_size(tmp_pat
 def test_a_model_that_draws_as_it_runs_gets_the_numbers_that_its_answer_got(tmp_path):
     noisy = problem_source("(x + torch.randn(x.shape, device=x.device)).tanh()", sizes="rows, columns = 4, 70")
     options = Options("cpu", 1, Faults(sample=2), wanted=Wanted(only_named=True), short_search=True)
-    run_audit([Given(Problem("noisy", noisy), None)], tmp_path, options, Progress())
+    run_audit([Given(Task("noisy", noisy), None)], tmp_path, options, Progress())
     (matrix,) = load_run(tmp_path).matrices
     assert matrix.cells
     assert all(map(is_valid, matrix.baselines.values()))

@@ -15,7 +15,7 @@ from kernelgauge.audit.subjects import find_subjects
 from kernelgauge.audit.workers import Workers
 from kernelgauge.cli import progress as terminal
 from kernelgauge.devices.facts import Observation
-from kernelgauge.run.records import Baseline, Cell
+from kernelgauge.trials.trial import Baseline, Cell
 
 PATIENCE_S = 60
 

@@ -12,13 +12,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import GOOD, call, load, load_kernel
 
-from kernelgauge.build import cache, toolchain
+from kernelgauge.base import cache
+from kernelgauge.base.errors import BuildError, UnsupportedError
+from kernelgauge.build import toolchain
 from kernelgauge.build.artifacts import EMULATOR, Extension, Target
 from kernelgauge.build.builder import build
 from kernelgauge.build.launches import rewrite_launches
 from kernelgauge.devices.module import Module
-from kernelgauge.devices.solution import Solution
-from kernelgauge.errors import BuildError, UnsupportedError
+from kernelgauge.languages.loading import LoadedSolution
 
 X = torch.linspace(-2, 2, 64)
 TWICE = "__global__ void twice(const float* x, float* out) { out[threadIdx.x] = 2 * x[threadIdx.x]; }"
@@ -165,7 +166,7 @@ def test_two_sources_with_the_same_names_each_run_their_own_code(device):
 )
 def test_a_mistake_is_the_solutions_and_names_its_line(device, old, new, message):
     with pytest.raises(BuildError, match=message):
-        Solution(GOOD.replace(old, new), device)
+        LoadedSolution(GOOD.replace(old, new), device)
 
 
 @pytest.mark.parametrize(
@@ -188,7 +189,7 @@ def test_a_gap_falls_back_to_the_real_load_inline(device):
     if device.emulated:
         pytest.skip("the real load_inline needs a GPU")
     source = GOOD.replace("return out;", "return torch::special::expit(out);")
-    solution = Solution(source, device)
+    solution = LoadedSolution(source, device)
     assert solution.load_inline.loaded[0].module is None
     assert torch.allclose(sys.modules["solution"].ModelNew()(X.cuda()).cpu(), X.relu().sigmoid())
 

@@ -29,13 +29,14 @@ from support import (
 
 import kernelgauge
 from kernelgauge import bundled
-from kernelgauge.analysis.suite import ProblemSuite, Suite, SuiteInput, source_hash
 from kernelgauge.checking.clock import Sample, summarise_times
-from kernelgauge.checking.lists import read_rows
 from kernelgauge.checking.result import Rejection
 from kernelgauge.checking.score import score
 from kernelgauge.devices.choice import choose_device
-from kernelgauge.problem.recipe import Recipe
+from kernelgauge.service.lists import read_rows
+from kernelgauge.task.recipe import Recipe
+from kernelgauge.task.task import source_hash
+from kernelgauge.trials.suite import ProblemSuite, Suite, SuiteInput
 
 
 def check_bundled(name, old="", new="", **options):

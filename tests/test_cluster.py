@@ -19,14 +19,13 @@ from support import GOOD, cli, problem_source, solution_source
 
 from kernelgauge import InputError
 from kernelgauge.checking.result import Terms
-from kernelgauge.gym import team as teams
-from kernelgauge.gym.checkers import CheckerLost
-from kernelgauge.gym.shared import shared_checker
-from kernelgauge.gym.tasks import Submission
-from kernelgauge.gym.team import Team
-from kernelgauge.lookup import find_problem
+from kernelgauge.formats.lookup import find_problem
 from kernelgauge.run.merge import merge_runs
 from kernelgauge.run.store import FILENAME, load_run
+from kernelgauge.service import pool as pools
+from kernelgauge.service.checker import CheckerLost, Submission
+from kernelgauge.service.pool import CheckerPool
+from kernelgauge.service.shared import shared_checker
 
 PROBLEM = problem_source("torch.relu(x)", sizes="rows, columns = 2, 64")
 PROTOCOL = 'format = 1\n[compare]\nform = "candidate"\natol = 1e-3\nrtol = 1e-3\n[[inputs]]\ndistribution = "normal"\nseed = {}\n'
@@ -55,7 +54,7 @@ def folder(tmp_path_factory):
 @pytest.fixture(scope="module")
 def ray():
     with mock.patch.dict(os.environ):  # these imports set variables, which other tests must not inherit
-        pytest.importorskip("kernelgauge.cluster.crew" if importlib.util.find_spec("ray") else "ray")
+        pytest.importorskip("kernelgauge.cluster.pool" if importlib.util.find_spec("ray") else "ray")
     return sys.modules["ray"]
 
 
@@ -99,9 +98,11 @@ def test_a_node_with_another_version_is_refused(seen):
 
 
 def test_a_node_with_another_device_is_refused(ray):
-    from kernelgauge.cluster.crew import Place, Seat, require_same_device
+    from kernelgauge.cluster.connection import Place
+    from kernelgauge.cluster.pool import require_same_device
+    from kernelgauge.cluster.remote_worker import RemoteWorker
 
-    first, second = (Seat(Place("", host, 0, 1), 1) for host in ("left", "right"))
+    first, second = (RemoteWorker(Place("", host, 0, 1), 1) for host in ("left", "right"))
     first.device, second.device = "NVIDIA H100", "NVIDIA A100"
     with pytest.raises(InputError, match="right has NVIDIA A100, and left has NVIDIA H100"):
         require_same_device(first, second)
@@ -138,13 +139,13 @@ class Doomed:
 
 def test_a_job_outlives_lost_workers_but_not_without_end(monkeypatch):
     submission, real = Submission(find_problem(PROBLEM), "", Terms(), "cuda"), shared_checker(None, "cpu")
-    team = Team([*(Doomed(while_idle=True) for _ in range(3)), Doomed(), Doomed(), real])
-    assert (team.check(submission).verdict, team.members) == ("build_error", [real])
-    team = Team([Doomed() for _ in range(4)])
-    assert (team.check(submission).verdict, len(team.members)) == ("inconclusive", 1)
-    monkeypatch.setattr(teams, "VACANT_S", 0)
+    pool = CheckerPool([*(Doomed(while_idle=True) for _ in range(3)), Doomed(), Doomed(), real])
+    assert (pool.check(submission).verdict, pool.members) == ("build_error", [real])
+    pool = CheckerPool([Doomed() for _ in range(4)])
+    assert (pool.check(submission).verdict, len(pool.members)) == ("inconclusive", 1)
+    monkeypatch.setattr(pools, "VACANT_S", 0)
     with pytest.raises(CheckerLost, match="no worker"):
-        team.check(submission)
+        pool.check(submission)
 
 
 def only(matrix, mutants):
@@ -190,9 +191,9 @@ def test_a_shape_that_either_run_found_unsafe_stays_off_the_gpu(folder, tmp_path
     run = load_run(folder / "local")
     mutant = next(each for each in run.matrices[0].mutants if each.stage == "screened")
     shapes = [{"rows": each} for each in (3, 5, 7)]
-    accounts = [only(run.matrices[0], [replace(mutant, wild_on=each)]) for each in (shapes[:2], shapes[1:])]
+    accounts = [only(run.matrices[0], [replace(mutant, unsafe_on=each)]) for each in (shapes[:2], shapes[1:])]
     merge_runs([stored(tmp_path / str(i), run.setting, each) for i, each in enumerate(accounts)], tmp_path / "out")
-    assert load_run(tmp_path / "out").matrices[0].mutants == [replace(mutant, wild_on=shapes)]
+    assert load_run(tmp_path / "out").matrices[0].mutants == [replace(mutant, unsafe_on=shapes)]
 
 
 def test_runs_that_disagree_are_refused_and_nothing_is_written(folder, tmp_path):

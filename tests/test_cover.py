@@ -17,17 +17,19 @@ from support import GOOD_FILE, RELU_FILE, audit, cli, cli_json, problem
 from kernelgauge.analysis import choosing
 from kernelgauge.analysis.cover import cover_run
 from kernelgauge.analysis.standalone import as_python
-from kernelgauge.analysis.suite import ProblemSuite, Suite, SuiteInput, read_suite, source_hash
 from kernelgauge.audit.trials import plan_trials
+from kernelgauge.base.errors import InputError
 from kernelgauge.devices.facts import Conditions
-from kernelgauge.errors import InputError
 from kernelgauge.library.sites import Site
 from kernelgauge.oracle.reference import Reference
-from kernelgauge.problem.instance import CPU
-from kernelgauge.problem.recipe import Recipe
-from kernelgauge.problem.source import Problem, read_problem
-from kernelgauge.run.records import Grafted, Trial
+from kernelgauge.run.records import Grafted
 from kernelgauge.run.store import RunWriter
+from kernelgauge.task.recipe import Recipe
+from kernelgauge.task.source import read_problem
+from kernelgauge.task.task import Task, source_hash
+from kernelgauge.task.workload import CPU
+from kernelgauge.trials.suite import ProblemSuite, Suite, SuiteInput, read_suite
+from kernelgauge.trials.trial import Trial
 
 TRIALS = [Trial(Recipe(scale=scale), Conditions(poison=True)) for scale in (1, 2, 3, 4)]
 
@@ -84,10 +86,10 @@ def test_a_full_matrix_makes_the_cover_exact_and_its_suite_finds_its_problem(own
     assert (full["lower_bound"], full["witnessed"]) == (False, sparse["witnessed"])
     assert all(a["detected"] <= b["detected"] for a, b in zip(sparse["budgets"], full["budgets"], strict=True))
     suite, relu = read_suite(tmp_path / "suite.json"), read_problem(RELU_FILE)
-    general = suite.require(Problem("renamed", relu.source.replace("\n", " \n")), "general")
+    general = suite.require(Task("renamed", relu.source.replace("\n", " \n")), "general")
     assert suite.require(relu, "fixed") == [each for each in general if not each.recipe.sizes] != general
     with pytest.raises(InputError, match="another version of relu"):
-        suite.require(Problem("relu", relu.source + "rows = 2"), "fixed")
+        suite.require(Task("relu", relu.source + "rows = 2"), "fixed")
     cli("cover", own_run, "--out", tmp_path / "suite.py")
     assert runpy.run_path(tmp_path / "suite.py")["cases"](RELU_FILE)
 
@@ -107,7 +109,7 @@ def test_an_exported_suite_needs_only_torch_and_draws_what_we_draw(tmp_path):
         runpy.run_path(tmp_path / "suite.py")["cases"](tmp_path / "problem.py"), recipes, strict=True
     ):
         ours = Reference(subject, recipe, CPU)
-        torch.testing.assert_close(case.inputs(), ours.instance.inputs(recipe, CPU), rtol=0, atol=0)
+        torch.testing.assert_close(case.inputs(), ours.workload.inputs(recipe, CPU), rtol=0, atol=0)
         torch.testing.assert_close(case.build(case.problem.Model).state_dict(), ours.model.state_dict(), rtol=0, atol=0)
 
 

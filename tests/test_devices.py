@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import call, load, load_kernel
 
+from kernelgauge.devices.dry_run import DryRun
 from kernelgauge.devices.facts import Conditions
-from kernelgauge.devices.hollow import HollowEmulator
 
 X = torch.arange(64.0)
 WARPS = X.view(2, 32)
@@ -102,7 +102,7 @@ def test_unwritten_memory_is_poison_only_when_asked(emulator, body):
 @pytest.mark.parametrize("body", ["out[tid + 1] = 1;", "out[tid - 1] = 1;", "out[tid + 2000] = x[tid + 2000];"])
 def test_a_write_just_outside_a_buffer_is_seen_and_survived(device, body):
     _, seen = call(device, load_kernel(device, body), X)
-    assert (seen.error, seen.stray_writes, seen.wild) == (None, True, False)
+    assert (seen.error, seen.stray_writes, seen.unsafe) == (None, True, False)
 
 
 @pytest.mark.parametrize(
@@ -118,7 +118,7 @@ def test_a_write_just_outside_a_buffer_is_seen_and_survived(device, body):
 )
 def test_a_fault_or_a_hang_costs_only_its_own_call(emulator, body, error):
     _, seen = call(emulator, load_kernel(emulator, body), X, baseline_effort=100)
-    assert seen.wild
+    assert seen.unsafe
     assert error in seen.error
     assert torch.equal(call(emulator, load_kernel(emulator, "out[tid] = x[tid];"), X)[0], X)
 
@@ -126,20 +126,20 @@ def test_a_fault_or_a_hang_costs_only_its_own_call(emulator, body, error):
 @pytest.mark.parametrize("declared", ["extern __shared__ float s[];", "__shared__ float s[64], next[64];"])
 def test_one_load_past_shared_memory_is_too_wild_for_a_gpu(emulator, declared):
     module = load_kernel(emulator, f"{declared} out[tid] = s[tid + 1];", "1, 64, 256")
-    assert [call(emulator, module, X)[1].wild, call(emulator, module, X)[1].error] == [True, None]
+    assert [call(emulator, module, X)[1].unsafe, call(emulator, module, X)[1].error] == [True, None]
 
 
-@pytest.mark.parametrize(("stride", "wild"), [("blockDim.x", False), ("gridDim.x", True)])
-def test_the_hollow_emulator_finds_an_index_that_is_wild_only_at_full_size(emulator, stride, wild):
+@pytest.mark.parametrize(("stride", "unsafe"), [("blockDim.x", False), ("gridDim.x", True)])
+def test_a_dry_run_finds_an_index_that_is_unsafe_only_at_full_size(emulator, stride, unsafe):
     body = f"int i = blockIdx.x * {stride} + threadIdx.x; if (i < n) out[i] = x[i];"
     module = load_kernel(emulator, body, "x.numel() / 256, 256")
-    _, seen = HollowEmulator().observe(module.run, [torch.empty(2**30 + 2**20, device="meta")], Conditions())
-    assert (seen.wild, seen.launches) == (wild, 1)
-    assert not call(emulator, module, torch.ones(4096))[1].wild
+    _, seen = DryRun().observe(module.run, [torch.empty(2**30 + 2**20, device="meta")], Conditions())
+    assert (seen.unsafe, seen.launches) == (unsafe, 1)
+    assert not call(emulator, module, torch.ones(4096))[1].unsafe
 
 
 @pytest.mark.parametrize(
-    ("value", "wild"),
+    ("value", "unsafe"),
     [
         ("x[((const long*)x)[n / 2 - 1]]", False),
         ("x[((const long*)x)[n / 2]]", True),
@@ -148,9 +148,9 @@ def test_the_hollow_emulator_finds_an_index_that_is_wild_only_at_full_size(emula
     ],
     ids=["the last label", "a label from the guard band", "a local array", "2 KB past it"],
 )
-def test_the_hollow_emulator_finds_a_stray_that_zeros_or_a_roomy_stack_would_hide(emulator, value, wild):
+def test_a_dry_run_finds_a_stray_that_zeros_or_a_roomy_stack_would_hide(emulator, value, unsafe):
     module = load_kernel(emulator, f"volatile float own[2] = {{}}; out[tid] = {value};")
-    assert HollowEmulator().observe(module.run, [torch.empty(64, device="meta")], Conditions())[1].wild == wild
+    assert DryRun().observe(module.run, [torch.empty(64, device="meta")], Conditions())[1].unsafe == unsafe
 
 
 @pytest.mark.parametrize("launch", ["1, 1025", "0, 64", "dim3(1, 65536), 64", "1, 64, 49153"])

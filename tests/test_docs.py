@@ -11,13 +11,13 @@ from support import cli, cli_json
 
 import kernelgauge
 from kernelgauge import bundled, gym
-from kernelgauge.analysis import protocols, suite
 from kernelgauge.cli.main import app
 from kernelgauge.gym import episodes
 from kernelgauge.ladder import records
 from kernelgauge.mutate import user_rules
 from kernelgauge.run import packed, store
 from kernelgauge.server import store as jobs
+from kernelgauge.trials import protocols, suite
 
 ROOT = Path(__file__).parent.parent
 DOCS = ROOT / "docs"

@@ -116,7 +116,7 @@ def test_a_copy_that_is_not_waited_for_has_not_landed(emulator):
             assert run(STAGES.flatten(), fault, order=order)[0][:64].isnan().all()
     assert run(STAGES.flatten(), 5)[0][:64].isnan().any()
     assert "misaligned" in run(STAGES.flatten(), 6)[1].error
-    assert run(STAGES.flatten(), 7)[1].wild  # its target must be shared memory
+    assert run(STAGES.flatten(), 7)[1].unsafe  # its target must be shared memory
 
 
 def test_a_groups_copy_lands_when_the_group_waits(emulator):

@@ -7,8 +7,8 @@ import time
 import pytest
 from scripted_server import Raw, serving
 
-from kernelgauge.endpoint import KEY_VARIABLE, Endpoint, Message, Patience, RequestFailed
-from kernelgauge.errors import InputError
+from kernelgauge.base.endpoint import KEY_VARIABLE, Endpoint, Message, Patience, RequestFailed
+from kernelgauge.base.errors import InputError
 
 KEY = "made-up-key-1234"
 
@@ -17,7 +17,7 @@ KEY = "made-up-key-1234"
 def waits(monkeypatch):
     """What the client would have slept."""
     monkeypatch.setenv(KEY_VARIABLE, KEY + "\n")
-    monkeypatch.setattr("kernelgauge.endpoint.time.sleep", (seen := []).append)
+    monkeypatch.setattr("kernelgauge.base.endpoint.time.sleep", (seen := []).append)
     return seen
 
 

@@ -21,9 +21,9 @@ from support import (
 )
 
 import kernelgauge
-from kernelgauge.checking.explain import explain
 from kernelgauge.oracle.facts import Bound
-from kernelgauge.problem.tracing import EagerDispatchMode, tensors_in
+from kernelgauge.task.tracing import EagerDispatchMode, tensors_in
+from kernelgauge.trials.explain import explain
 
 MATMUL = problem_source("a @ b", "torch.rand(64, 64), torch.rand(64, 64)", x="a, b")
 LONG_SOFTMAX = problem_source("x.softmax(1)", "torch.rand(2, 65536)")

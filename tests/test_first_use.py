@@ -12,8 +12,8 @@ from support import COMMAND, FIXTURES, audit, cli, cli_json, problem_source
 
 import kernelgauge
 from kernelgauge import InputError, bundled
-from kernelgauge.checking.lists import read_rows
 from kernelgauge.server.guard import MAX_BODY_BYTES
+from kernelgauge.service.lists import read_rows
 
 RELU = bundled.SOLUTIONS / "relu.py"
 CAP_BYTES = 2**30  # a torch for CUDA takes three quarters of this to load

@@ -20,16 +20,12 @@ from support import (
 )
 
 import kernelgauge
-from kernelgauge.analysis import protocols, suite
 from kernelgauge.analysis.export import export_mutant
 from kernelgauge.analysis.listing import list_mutants
 from kernelgauge.analysis.outcomes import Applied
-from kernelgauge.analysis.protocols import read_protocol
-from kernelgauge.analysis.suite import read_suite
 from kernelgauge.audit import generation
 from kernelgauge.audit.workers import Workers
-from kernelgauge.checking.lists import read_rows
-from kernelgauge.errors import InputError, NoAnswerError, UnsupportedError
+from kernelgauge.base.errors import InputError, NoAnswerError, UnsupportedError
 from kernelgauge.gym import episodes
 from kernelgauge.ladder import records
 from kernelgauge.ladder.records import load_ladder
@@ -38,13 +34,17 @@ from kernelgauge.mutate import user_rules
 from kernelgauge.mutate.mutations import find_mutations, too_large
 from kernelgauge.mutate.triton import mutations as triton
 from kernelgauge.mutate.user_rules import load_rules
-from kernelgauge.problem.recipe import Recipe
-from kernelgauge.problem.source import kernel_names, read_problem
 from kernelgauge.run import packed, store
 from kernelgauge.run.opening import open_run
 from kernelgauge.run.sources import Problems
 from kernelgauge.run.store import load_run
 from kernelgauge.server import store as jobs
+from kernelgauge.service.lists import read_rows
+from kernelgauge.task.recipe import Recipe
+from kernelgauge.task.source import kernel_names, read_problem
+from kernelgauge.trials import protocols, suite
+from kernelgauge.trials.protocols import read_protocol
+from kernelgauge.trials.suite import read_suite
 
 SAMPLES = {
     "format-{}.protocol.toml": protocols.FORMAT_VERSION,

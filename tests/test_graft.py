@@ -10,15 +10,16 @@ from msgspec.structs import replace
 from support import problem, problem_source
 
 from kernelgauge import bundled, library
+from kernelgauge.base.errors import InputError, UnsupportedError
+from kernelgauge.devices.dry_run import DryRun
 from kernelgauge.devices.facts import Conditions
-from kernelgauge.devices.hollow import HollowEmulator
-from kernelgauge.errors import InputError, UnsupportedError
 from kernelgauge.library.export import export_at_site
 from kernelgauge.library.graft import graft
 from kernelgauge.library.standalone import defined_names
-from kernelgauge.problem.instance import Instance
-from kernelgauge.problem.recipe import Recipe
-from kernelgauge.problem.source import Problem, read_problem
+from kernelgauge.task.recipe import Recipe
+from kernelgauge.task.source import read_problem
+from kernelgauge.task.task import Task
+from kernelgauge.task.workload import Workload
 
 TWO_RELUS = problem("self.first(x), self.second(x)", init="self.first, self.second = nn.ReLU(), nn.ReLU()")
 
@@ -26,9 +27,9 @@ TWO_RELUS = problem("self.first(x), self.second(x)", init="self.first, self.seco
 def call_solution(device, source, of, prepare=lambda module: None, sizes=None):
     solution, module = load_solution(source, device)
     prepare(module)
-    instance = Instance(of, sizes)
-    inputs = instance.inputs(Recipe(), device.torch_device)
-    return device.observe(solution.model(instance, Recipe(), []), inputs, Conditions(poison=True))
+    workload = Workload(of, sizes)
+    inputs = workload.inputs(Recipe(), device.torch_device)
+    return device.observe(solution.model(workload, Recipe(), []), inputs, Conditions(poison=True))
 
 
 def with_fault(before, after):
@@ -58,9 +59,11 @@ def test_a_handlers_output_is_guarded(emulator):
 @pytest.mark.parametrize(("only", "launches"), [(set(), 2), ({"second/relu#1/relu_plain"}, 1)])
 def test_kernels_launch_at_full_size_with_no_data(only, launches):
     huge = problem("self.second(x.relu())", init="self.second = nn.ReLU()", sizes="rows, columns = 2**16, 2**15 + 1")
-    hollow = HollowEmulator()
-    _, seen = call_solution(hollow, graft(huge, ["relu_plain"]).solution, huge, lambda module: module.ONLY.update(only))
-    assert (seen.error, seen.wild, seen.stray_writes, seen.launches) == (None, False, False, launches)
+    dry_run = DryRun()
+    _, seen = call_solution(
+        dry_run, graft(huge, ["relu_plain"]).solution, huge, lambda module: module.ONLY.update(only)
+    )
+    assert (seen.error, seen.unsafe, seen.stray_writes, seen.launches) == (None, False, False, launches)
 
 
 def test_a_site_knows_its_layer_and_a_layer_called_twice_has_one():
@@ -110,9 +113,9 @@ def test_what_we_lack_or_decline_is_named_and_run_by_pytorch(device):
         "avg_pool2d: it overrides the divisor",
     ]
     result, seen = call_solution(device, grafted.solution, stated)
-    instance = Instance(stated)
+    workload = Workload(stated)
     assert seen.launches == 1
-    assert torch.equal(result, instance.model(result.device)(*instance.inputs(Recipe(), result.device)))
+    assert torch.equal(result, workload.model(result.device)(*workload.inputs(Recipe(), result.device)))
 
 
 @pytest.mark.parametrize(
@@ -127,7 +130,7 @@ def test_what_we_lack_or_decline_is_named_and_run_by_pytorch(device):
 )
 def test_a_problem_that_cannot_be_grafted_says_why(source, error, words):
     with pytest.raises(error) as refusal:
-        graft(Problem("problem", source))
+        graft(Task("problem", source))
     assert words in str(refusal.value)
 
 

@@ -18,15 +18,15 @@ from scripted_server import serving
 from support import FIXTURES, problem_source, solution_source
 
 from kernelgauge import InputError, bundled
+from kernelgauge.base.endpoint import Endpoint, Patience
 from kernelgauge.checking.result import Timing
-from kernelgauge.endpoint import Endpoint, Patience
+from kernelgauge.formats.lookup import find_problem
 from kernelgauge.gym import KernelEnv, compute_score, episodes, make_prompt, make_reward
+from kernelgauge.gym.assignments import Assignment, make_rules
 from kernelgauge.gym.calibration import calibrate
 from kernelgauge.gym.replies import code_of
 from kernelgauge.gym.rollout import plan, roll_out
-from kernelgauge.gym.shared import gpu_turn, shared_checker
-from kernelgauge.gym.tasks import Task, make_rules
-from kernelgauge.lookup import find_problem
+from kernelgauge.service.shared import gpu_turn, shared_checker
 
 SAMPLE = FIXTURES / "format-1.episode.json"
 PROBLEM = problem_source("torch.relu(x)", sizes="rows, columns = 2, 64")
@@ -193,7 +193,7 @@ def test_trl_gets_a_score_or_none_for_each_completion():
 
 
 def test_another_process_waits_for_its_turn_on_the_gpu():
-    code = "from kernelgauge.gym.shared import gpu_turn\nprint(flush=True)\nwith gpu_turn(): pass"
+    code = "from kernelgauge.service.shared import gpu_turn\nprint(flush=True)\nwith gpu_turn(): pass"
     with gpu_turn():
         other = subprocess.Popen([sys.executable, "-c", code], stdout=subprocess.PIPE)
         other.stdout.readline()
@@ -210,7 +210,7 @@ def test_episodes_are_played_at_once_and_a_slow_endpoint_loses_no_round(tmp_path
         together.wait() if message.startswith("Write") else released.wait()
         return "No code."
 
-    planned = functools.partial(plan, [Task(find_problem(PROBLEM), make_rules())], 3, "m", "emulator", tmp_path)
+    planned = functools.partial(plan, [Assignment(find_problem(PROBLEM), make_rules())], 3, "m", "emulator", tmp_path)
     entries = planned()
     with serving(script) as (url, _):
         roll_out(entries, Endpoint(url, "m", Patience(1, 0)), shared_checker(None, "cpu"), 3, lambda _: None)
@@ -220,7 +220,7 @@ def test_episodes_are_played_at_once_and_a_slow_endpoint_loses_no_round(tmp_path
 
 
 def test_a_broken_problem_is_refused_before_any_request(tmp_path):
-    entries = plan([Task(find_problem("import torch\n"), make_rules())], 1, "m", "emulator", tmp_path)
+    entries = plan([Assignment(find_problem("import torch\n"), make_rules())], 1, "m", "emulator", tmp_path)
     with serving(lambda _: "") as (url, requests), pytest.raises(InputError, match="Model"):
         roll_out(entries, Endpoint(url, "m"), shared_checker(None, "cpu"), 1, lambda _: None)
     assert not requests

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from support import audit, call, cli_json
 
 from kernelgauge import bundled
+from kernelgauge.base.errors import BuildError, UnsupportedError
 from kernelgauge.build import hip
 from kernelgauge.build.artifacts import EMULATOR, Extension
 from kernelgauge.build.builder import build
@@ -17,12 +18,11 @@ from kernelgauge.cli.doctor import examine
 from kernelgauge.devices.choice import choose_device
 from kernelgauge.devices.facts import Conditions
 from kernelgauge.devices.module import Module
-from kernelgauge.devices.solution import Solution
-from kernelgauge.errors import BuildError, UnsupportedError
+from kernelgauge.languages.loading import LoadedSolution
 from kernelgauge.library.catalogue import kernel_source
 from kernelgauge.library.loading import declaration_of
 from kernelgauge.mutate.mutations import find_mutations, mutated_source
-from kernelgauge.problem.source import read_problem
+from kernelgauge.task.source import read_problem
 
 ROW_SUM_FILE = bundled.SOLUTIONS / "hip/row_sum.py"
 ROW_SUM = ROW_SUM_FILE.read_text()
@@ -72,18 +72,21 @@ def test_a_fault_that_no_width_could_explain_is_convicted_at_32(check):
 def test_a_compile_error_names_the_solutions_line(emulator):
     line = ROW_SUM[: ROW_SUM.index("sum = wavefront_sum(sum)")].count("\n") + 1
     with pytest.raises(BuildError, match=f"line {line}: .*total"):
-        Solution(ROW_SUM.replace("wavefront_sum(sum)", "wavefront_sum(total)"), emulator)
+        LoadedSolution(ROW_SUM.replace("wavefront_sum(sum)", "wavefront_sum(total)"), emulator)
 
 
 def test_what_only_amds_compiler_has_is_our_gap_and_no_mistake(emulator):
     with pytest.raises(UnsupportedError, match="__builtin_amdgcn_rcpf"):
-        Solution(ROW_SUM.replace("wavefront_sum(sum)", "__builtin_amdgcn_rcpf(sum)"), emulator)
+        LoadedSolution(ROW_SUM.replace("wavefront_sum(sum)", "__builtin_amdgcn_rcpf(sum)"), emulator)
 
 
 def test_naming_hipcc_makes_a_source_hip_and_is_not_passed_on(emulator):
     before = os.environ.get("CXX")
     sources = ROW_SUM, (bundled.SOLUTIONS / "row_sum.py").read_text()
-    assert [Solution(each, emulator).load_inline.loaded[0].extension.language for each in sources] == ["hip", "cuda"]
+    assert [LoadedSolution(each, emulator).load_inline.loaded[0].extension.language for each in sources] == [
+        "hip",
+        "cuda",
+    ]
     assert os.environ.get("CXX") == before
 
 

@@ -11,14 +11,13 @@ from scripted_server import Raw, serving
 from support import cli, cli_json, problem
 
 from kernelgauge.analysis.listing import list_mutants
-from kernelgauge.analysis.protocols import find_protocol, kernelbench_protocols
 from kernelgauge.analysis.scores import score_run
 from kernelgauge.audit.progress import Progress
 from kernelgauge.audit.workers import Workers
+from kernelgauge.base.endpoint import KEY_VARIABLE, Endpoint, Patience
+from kernelgauge.base.errors import InputError, NoAnswerError
 from kernelgauge.build.syntax import Edit
 from kernelgauge.devices import choice
-from kernelgauge.endpoint import KEY_VARIABLE, Endpoint, Patience
-from kernelgauge.errors import InputError, NoAnswerError
 from kernelgauge.ladder.answers import read_answer
 from kernelgauge.ladder.asking import ByEndpoint, ByFiles
 from kernelgauge.ladder.judging import screen_shape
@@ -26,9 +25,10 @@ from kernelgauge.ladder.pipeline import Options, device_for, run_ladder
 from kernelgauge.ladder.records import load_ladder
 from kernelgauge.ladder.space import Space
 from kernelgauge.mutate.mutations import Mutation
-from kernelgauge.problem.recipe import Recipe
 from kernelgauge.run.records import Audited, Matrix, Mutant, Setting, Subject
 from kernelgauge.run.store import load_run
+from kernelgauge.task.recipe import Recipe
+from kernelgauge.trials.protocols import find_protocol, kernelbench_protocols
 
 KEY = "made-up-key-1234"
 NORMAL = '{"distribution": "normal"}'
@@ -182,7 +182,7 @@ def test_a_proposed_shape_is_screened_before_a_gpu_meets_it(small_run):
     sizes = {"rows": 3, "columns": 777}
     with contextlib.closing(Workers("cpu", 1)) as workers:
         assert screen_shape(row_sum, [straying, tame], sizes, workers) is None
-    assert (straying.wild_on, tame.wild_on) == ([sizes], [])
+    assert (straying.unsafe_on, tame.unsafe_on) == ([sizes], [])
 
 
 @pytest.mark.parametrize(

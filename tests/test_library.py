@@ -7,12 +7,12 @@ import torch
 from library_support import USUAL, assert_kernels_are_right, load_solution
 from support import problem, problem_source
 
-from kernelgauge.checking.recipes import sharpening_recipes
 from kernelgauge.devices.facts import Conditions
 from kernelgauge.library.catalogue import kernel_files
 from kernelgauge.library.graft import graft
-from kernelgauge.problem.instance import Instance
-from kernelgauge.problem.recipe import Recipe
+from kernelgauge.task.recipe import Recipe
+from kernelgauge.task.workload import Workload
+from kernelgauge.trials.plan import sharpening_recipes
 
 EVERY_KIND = [USUAL[0], *(each for each in sharpening_recipes({}) if each != Recipe("normal", scale=4))]
 GROUPS = {"elementwise", "arithmetic", "mask", "reduction", "softmax", "scan", "norm", "pool", "loss"}
@@ -113,12 +113,12 @@ def test_every_kernel_has_a_case():
 def outputs_on(device, forward, forced, x):
     """Those of the grafted model and of PyTorch, on an input that the oracle would refuse."""
     stated = problem(forward, f"torch.rand{tuple(x.shape)}")
-    instance = Instance(stated)
+    workload = Workload(stated)
     solution, _ = load_solution(graft(stated, forced).solution, device)
-    model = solution.model(instance, Recipe(), [])
+    model = solution.model(workload, Recipe(), [])
     result, seen = device.observe(model, [x.to(device.torch_device)], Conditions(poison=True))
     assert seen.launches and not seen.error
-    return [each.cpu() for each in result], list(instance.model(x.device)(x))
+    return [each.cpu() for each in result], list(workload.model(x.device)(x))
 
 
 @pytest.mark.parametrize("dim", [0, 1])

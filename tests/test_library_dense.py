@@ -6,13 +6,13 @@ from library_support import USUAL, assert_kernels_are_right
 from support import problem_source
 
 from kernelgauge.build.builder import build
+from kernelgauge.devices.dry_run import DryRun
 from kernelgauge.devices.facts import Conditions
-from kernelgauge.devices.hollow import HollowEmulator
 from kernelgauge.devices.module import Module
 from kernelgauge.library.catalogue import kernel_files
 from kernelgauge.library.graft import graft
-from kernelgauge.problem.recipe import Recipe
-from kernelgauge.problem.source import Problem
+from kernelgauge.task.recipe import Recipe
+from kernelgauge.task.task import Task
 
 HARD = (USUAL[0], Recipe("normal", structure="needles"), Recipe("normal", offset=100))
 
@@ -24,12 +24,12 @@ def kernels_in(folder, prefix=""):
 def assert_stays_inside(emulator, extension, *shapes):
     """On buffers that take no memory. The last block runs, where an offset that wrapped at 2^31 would be wild."""
     module = Module(build(extension, emulator.target), emulator.runtime)
-    _, seen = HollowEmulator().observe(module.run, [torch.empty(each, device="meta") for each in shapes], Conditions())
-    assert (seen.error, seen.wild, seen.launches) == (None, False, 1)
+    _, seen = DryRun().observe(module.run, [torch.empty(each, device="meta") for each in shapes], Conditions())
+    assert (seen.error, seen.unsafe, seen.launches) == (None, False, 1)
 
 
 def chosen_for(*arguments, **options):
-    grafted = graft(Problem("problem", problem_source(*arguments, **options)))
+    grafted = graft(Task("problem", problem_source(*arguments, **options)))
     return [site.kernel for site in grafted.sites], grafted.left_to_pytorch
 
 

@@ -4,15 +4,16 @@ import pytest
 import torch
 from support import problem_source
 
-from kernelgauge.audit.loaded import LoadedSubject
-from kernelgauge.audit.margins import within_margins
-from kernelgauge.devices.bands import Bands, lacks_bands
+from kernelgauge.audit.bench.loaded import LoadedSubject
+from kernelgauge.audit.bench.margins import within_margins
 from kernelgauge.devices.facts import Conditions
+from kernelgauge.devices.guard_bands import Bands, lacks_bands
 from kernelgauge.devices.guarding import Guarding
-from kernelgauge.problem.recipe import Recipe
-from kernelgauge.problem.source import Problem
-from kernelgauge.problem.tracing import tensors_in
-from kernelgauge.run.records import Subject, Trial
+from kernelgauge.run.records import Subject
+from kernelgauge.task.recipe import Recipe
+from kernelgauge.task.task import Task
+from kernelgauge.task.tracing import tensors_in
+from kernelgauge.trials.trial import Trial
 
 CPU = torch.device("cpu")
 OPERATORS = {
@@ -79,6 +80,6 @@ def test_only_a_solutions_own_buffers_are_watched(x, emulator, monkeypatch):
 def test_an_audit_on_a_gpu_finds_a_zero_just_past_a_result(device, kernels):
     if device.emulated:
         pytest.skip("needs a GPU: the emulator guards every tensor")
-    subject = Subject(Problem("problem", problem_source("x.abs()")), LOOKS_PAST_A_RESULT)
+    subject = Subject(Task("problem", problem_source("x.abs()")), LOOKS_PAST_A_RESULT)
     cell = LoadedSubject(subject, device, kernels).run_original(Trial(Recipe("normal"), Conditions(poison=True)))
     assert (cell.observation.error, cell.comparisons[0].error_ulp) == (None, 0)

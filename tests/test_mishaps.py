@@ -11,11 +11,12 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from support import COMMAND, GOOD, audit, cli_json, leaving_no_process
 
-from kernelgauge.build import cache
+from kernelgauge.base import cache
 from kernelgauge.run.store import RunWriter, load_run
 
 COMPILE = """
-from kernelgauge.build import cache, toolchain
+from kernelgauge.base import cache
+from kernelgauge.build import toolchain
 def produce(folder):
     (folder / "a.cpp").write_text("char big[1 << 20] = {1};")
     toolchain.run_compiler("host", ["-pipe", "-c", "a.cpp"], folder)

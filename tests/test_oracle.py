@@ -14,7 +14,7 @@ from support import problem
 from kernelgauge.oracle.case import InvalidInput, make_case
 from kernelgauge.oracle.facts import INFINITE, Legality
 from kernelgauge.oracle.reference import Reference
-from kernelgauge.problem.recipe import Recipe
+from kernelgauge.task.recipe import Recipe
 
 RECIPES = [{}, {"distribution": "normal"}, {"distribution": "normal", "structure": "spikes"}]
 RECIPES += [{"distribution": "normal", "scale": 1e-3}, {"distribution": "normal", "structure": "needles"}]

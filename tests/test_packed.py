@@ -17,28 +17,29 @@ from msgspec.structs import replace
 from support import FIXTURES, cli, cli_json, problem, problem_source, solution_source
 
 import kernelgauge
-from kernelgauge.analysis import suite
-from kernelgauge.analysis.comparing import Compare
 from kernelgauge.analysis.cover import cover_run
 from kernelgauge.analysis.export import export_mutant
 from kernelgauge.analysis.listing import list_mutants
-from kernelgauge.analysis.protocols import find_protocol, shipped_protocols
 from kernelgauge.analysis.rounding import rounded
 from kernelgauge.analysis.scores import score_run
-from kernelgauge.analysis.suite import ProblemSuite, Suite, SuiteInput, source_hash
+from kernelgauge.base.errors import InputError
 from kernelgauge.build.artifacts import Extension
 from kernelgauge.build.syntax import Edit
-from kernelgauge.errors import InputError
 from kernelgauge.library.graft import graft
 from kernelgauge.oracle.facts import INFINITE, Distance, Spread
-from kernelgauge.problem.recipe import Recipe
-from kernelgauge.problem.source import Problem
 from kernelgauge.run import packed
 from kernelgauge.run.opening import open_run
-from kernelgauge.run.records import Grafted, Subject, Trial
+from kernelgauge.run.records import Grafted, Subject
 from kernelgauge.run.sources import Problems
 from kernelgauge.run.store import RunWriter, load_run
 from kernelgauge.run.unpacking import unpack
+from kernelgauge.task.recipe import Recipe
+from kernelgauge.task.task import Task, source_hash
+from kernelgauge.trials import suite
+from kernelgauge.trials.comparing import Compare
+from kernelgauge.trials.protocols import find_protocol, shipped_protocols
+from kernelgauge.trials.suite import ProblemSuite, Suite, SuiteInput
+from kernelgauge.trials.trial import Trial
 
 # `audit --sample 10 --device cpu` of this problem, saved as level1/1_tanh.py, and then `pack`.
 SAMPLE = FIXTURES / "run-format-1.kgrun"
@@ -179,11 +180,11 @@ def test_a_shipped_run_is_named_with_an_at_sign(tmp_path, monkeypatch):
 def test_covers_file_is_what_ships_and_finds_its_problem_however_it_was_saved(tmp_path, monkeypatch):
     monkeypatch.setattr(suite, "SHIPPED", tmp_path / "suite.json")
     text, chosen = SAMPLE_PROBLEM.read_text(), cover_run(open_run(SAMPLE), 2, *POOL)[1]
-    assert suite.shipped_inputs(Problem("x", text), "general") == []
+    assert suite.shipped_inputs(Task("x", text), "general") == []
     suite.SHIPPED.write_text(chosen.as_json())
     for saved in (text, "\ufeff" + text.replace("\n", " \t\r\n"), text.replace("\n", "\r")):
-        assert suite.shipped_inputs(Problem("x", saved), "general") == chosen.problems["level1/1_tanh"].inputs
-    assert suite.shipped_inputs(Problem("level1/1_tanh", text.replace("tanh", "sin")), "general") == []
+        assert suite.shipped_inputs(Task("x", saved), "general") == chosen.problems["level1/1_tanh"].inputs
+    assert suite.shipped_inputs(Task("level1/1_tanh", text.replace("tanh", "sin")), "general") == []
 
 
 def test_check_adds_a_shipped_suite_to_its_usual_inputs_unasked(tmp_path, monkeypatch):

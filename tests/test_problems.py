@@ -8,17 +8,17 @@ from hypothesis import strategies as st
 from library_support import USUAL, assert_kernels_are_right
 from support import problem
 
-from kernelgauge.files import decode
-from kernelgauge.problem.constants import find_constants
-from kernelgauge.problem.instance import CPU, Instance
-from kernelgauge.problem.recipe import Recipe
-from kernelgauge.problem.resize import Budget, Resizer
+from kernelgauge.base.files import decode
+from kernelgauge.task.constants import find_constants
+from kernelgauge.task.recipe import Recipe
+from kernelgauge.task.workload import CPU, Workload
+from kernelgauge.trials.resize import Budget, Resizer
 
 BUDGET = Budget(elements=2**16, products=2**20)
 
 
 def draw(inputs, **recipe):
-    return Instance(problem("x", inputs)).inputs(Recipe(**recipe), CPU)
+    return Workload(problem("x", inputs)).inputs(Recipe(**recipe), CPU)
 
 
 def test_constants_are_found_however_they_are_written():
@@ -34,9 +34,9 @@ def test_a_tower_of_powers_is_no_constant_and_takes_no_time():
 
 def test_attention_with_a_rate_of_dropout_is_not_random_and_is_still_grafted(device, kernels):
     attending = problem("F.scaled_dot_product_attention(x, x, x, dropout_p=0.5)", "torch.rand(1, 2, 5, 8)")
-    instance = Instance(attending)
-    model, inputs = instance.model(CPU), instance.inputs(Recipe(), CPU)
-    assert instance.drops_out and torch.equal(model(*inputs), model(*inputs))
+    workload = Workload(attending)
+    model, inputs = workload.model(CPU), workload.inputs(Recipe(), CPU)
+    assert workload.drops_out and torch.equal(model(*inputs), model(*inputs))
     assert_kernels_are_right(device, kernels, attending.source, ["attention_fused"], recipes=USUAL[1:2])
 
 
@@ -105,5 +105,17 @@ def test_text_reads_the_same_however_it_was_saved(text, encoding, line_end):
     assert decode(text.replace("\n", line_end).encode(encoding)) == text
 
 
+@pytest.mark.parametrize("opening", ["# coding: {}\n", "#!/bin/python\r\n# -*- coding: {} -*-\n"])
+@pytest.mark.parametrize(("encoding", "text"), [("shift_jis", "日本語"), ("koi8-r", "привет"), ("latin-1", "Ã©")])
+def test_a_declared_encoding_is_followed(opening, encoding, text):
+    assert decode((opening.format(encoding) + text).encode(encoding)).endswith(f"\n{text}")
+
+
+@given(st.binary())
+def test_any_bytes_are_some_text(data):
+    assert "\r" not in decode(b"# coding: nonsense\n" + data) + decode(data)
+
+
 def test_legacy_encodings_are_read():
+    assert decode("# 5 µs ± 1, “naïve” €".encode("cp1252")) == "# 5 µs ± 1, “naïve” €"
     assert decode("# café".encode("cp1252")) == decode(codecs.BOM_UTF16_BE + "# café".encode("utf-16-be")) == "# café"

@@ -8,8 +8,8 @@ import pytest
 import released
 from support import FIXTURES, RELEASED
 
-from kernelgauge.gym.tasks import Submission
 from kernelgauge.server.store import digest_of
+from kernelgauge.service.checker import Submission
 
 # Their default is now the format's own, which for a KernelBench file is the same as it was.
 BY_FORMAT = {("check", "contract"), ("check", "--contract")}

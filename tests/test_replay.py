@@ -8,20 +8,21 @@ import torch
 from msgspec.structs import replace
 from support import problem_source
 
-from kernelgauge.audit.loaded import LoadedSubject
+from kernelgauge.audit.bench.loaded import LoadedSubject
+from kernelgauge.audit.bench.swapping import on_guarded
 from kernelgauge.audit.sharing import Memory
 from kernelgauge.audit.swap import Swap
-from kernelgauge.audit.swapping import on_guarded
 from kernelgauge.audit.workers import Workers
 from kernelgauge.build.builder import build
-from kernelgauge.devices.bands import Bands, lacks_bands
 from kernelgauge.devices.facts import Conditions
+from kernelgauge.devices.guard_bands import Bands, lacks_bands
 from kernelgauge.devices.guarding import Guarding
 from kernelgauge.library.graft import graft
 from kernelgauge.oracle.kernels import Kernels
-from kernelgauge.problem.recipe import Recipe
-from kernelgauge.problem.source import Problem
-from kernelgauge.run.records import Subject, Trial
+from kernelgauge.run.records import Subject
+from kernelgauge.task.recipe import Recipe
+from kernelgauge.task.task import Task
+from kernelgauge.trials.trial import Trial
 
 TRIAL = Trial(Recipe("normal"), Conditions(poison=True))
 SIZES = "rows, columns = 4, 70"
@@ -51,7 +52,7 @@ def grafted_subject(forward):
         "layer = self.layer = nn.ReLU(); self.register_buffer('kept', torch.zeros(rows, columns)); "
         "self.steps = [lambda x: layer(x)]; self.step = lambda x, *, by=2: self.layer(x * by)"
     )
-    problem = Problem("problem", problem_source(forward, init=init, sizes=SIZES))
+    problem = Task("problem", problem_source(forward, init=init, sizes=SIZES))
     grafted = graft(problem, ["relu_plain"])
     sites = [(each.name, grafted.extensions[each.extension]) for each in grafted.sites if each.kernel == "relu_plain"]
     return Subject(problem, grafted.solution), sites

@@ -12,20 +12,21 @@ from msgspec.structs import replace
 from support import cli
 
 from kernelgauge.analysis.listing import list_mutants
-from kernelgauge.analysis.protocols import find_protocol, find_protocols, kernelbench_protocols
 from kernelgauge.analysis.scores import score_run
 from kernelgauge.build.artifacts import Extension
 from kernelgauge.build.syntax import Edit
 from kernelgauge.library.sites import Site
 from kernelgauge.mutate.mutations import mutated_source
-from kernelgauge.problem.recipe import Recipe
 from kernelgauge.report.elements import as_elements
 from kernelgauge.report.findings import find
 from kernelgauge.report.html import as_html
 from kernelgauge.report.spreadsheet import as_csv
-from kernelgauge.run.records import Grafted, Trial
+from kernelgauge.run.records import Grafted
 from kernelgauge.run.sources import withhold
 from kernelgauge.run.store import load_run
+from kernelgauge.task.recipe import Recipe
+from kernelgauge.trials.protocols import find_protocol, find_protocols, kernelbench_protocols
+from kernelgauge.trials.trial import Trial
 
 KERNELBENCH = find_protocol("kernelbench")
 HOSTILE = "</script><!-- <img src=x onerror=\"document.title='ran'\"> {{ 7 * 7 }} $(id) é😀"

@@ -5,7 +5,7 @@ import msgspec
 import pytest
 from support import GOOD
 
-from kernelgauge.devices.solution import Solution
+from kernelgauge.languages.loading import LoadedSolution
 from kernelgauge.mutate.catalogue import CATALOGUE, describe_rules
 from kernelgauge.mutate.export import export_solution
 from kernelgauge.mutate.mutations import find_mutations, mutated_source
@@ -62,7 +62,7 @@ def test_every_rule_has_a_test_and_an_id_of_its_own():
 )
 def test_an_export_builds_exactly_the_mutant(emulator, solution):
     def source_of(text):
-        return Solution(text, emulator).load_inline.loaded[0].extension.cuda
+        return LoadedSolution(text, emulator).load_inline.loaded[0].extension.cuda
 
     original = source_of(solution)
     edits = next(each.edits for each in find_mutations(original) if each.rule == "max-to-min")

@@ -4,8 +4,8 @@ import rules_page
 from hypothesis import given
 from hypothesis import strategies as st
 
+from kernelgauge.base.errors import InputError
 from kernelgauge.build.syntax import Edit
-from kernelgauge.errors import InputError
 from kernelgauge.mutate.catalogue import describe_rules
 from kernelgauge.mutate.mutations import Mutation, find_mutations, mutated_source
 from kernelgauge.mutate.pairs import pair_mutations

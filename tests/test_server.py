@@ -20,16 +20,16 @@ from test_gym import GOOD, PROBLEM, REFERENCE, SAMPLE, WRONG, said
 
 from kernelgauge import InputError
 from kernelgauge.checking.result import Terms
+from kernelgauge.formats.lookup import find_problem
 from kernelgauge.gym import compute_score
-from kernelgauge.gym.remote import RemoteChecker
-from kernelgauge.gym.tasks import Submission
-from kernelgauge.lookup import find_problem
 from kernelgauge.server import episodes
 from kernelgauge.server.dispatcher import Dispatcher
 from kernelgauge.server.guard import MAX_BODY_BYTES, Guard
 from kernelgauge.server.refusal import respond
 from kernelgauge.server.running import require_confinement
 from kernelgauge.server.store import JobStore
+from kernelgauge.service.checker import Submission
+from kernelgauge.service.remote import RemoteChecker
 
 sys.path.append(str(Path(__file__).parent.parent / "benchmarks"))
 from served import Served

@@ -10,16 +10,16 @@ import torch
 from support import problem
 
 from kernelgauge import bundled
-from kernelgauge.audit.spot_checks import SpotCheck
+from kernelgauge.audit.bench.spot_checks import SpotCheck
+from kernelgauge.base.errors import BuildError, TooSlowError, UnsupportedError
 from kernelgauge.checking.engine import Engine
 from kernelgauge.checking.result import Terms
+from kernelgauge.devices.dry_run import DryRun
 from kernelgauge.devices.facts import FORWARD_ORDER, REVERSE_ORDER, Conditions
-from kernelgauge.devices.hollow import HollowEmulator
-from kernelgauge.devices.solution import Solution
-from kernelgauge.devices.triton_calls import Tally, TritonTerms
-from kernelgauge.errors import BuildError, TooSlowError, UnsupportedError
-from kernelgauge.problem.source import read_problem
+from kernelgauge.languages.loading import LoadedSolution
+from kernelgauge.languages.triton.calls import Tally, TritonTerms
 from kernelgauge.run.records import Subject
+from kernelgauge.task.source import read_problem
 
 pytest.importorskip("triton")
 pytestmark = pytest.mark.filterwarnings("ignore:.*deprecated:UserWarning")
@@ -64,7 +64,7 @@ def engine():
 
 
 def call(device, text, x=X, order=FORWARD_ORDER, baseline_steps=None, tf32=False):
-    solution = text if isinstance(text, Solution) else Solution(text, device, terms=TritonTerms(tf32))
+    solution = text if isinstance(text, LoadedSolution) else LoadedSolution(text, device, terms=TritonTerms(tf32))
     tally = Tally(Conditions(True, order), baseline_steps)
     model = solution.counted(solution.namespace["ModelNew"](), tally)
     result, seen = device.observe(model, [x.to(device.torch_device)], tally.conditions)
@@ -124,18 +124,18 @@ def test_a_store_past_the_end_is_seen(device):
 def test_a_load_past_the_end_gets_poison_and_a_far_store_faults(emulator):
     result, seen = call(emulator, source("tl.store(out + i, tl.load(x + i + 1))"))
     assert result[:-1].equal(X[1:]) and result[-1].isnan()
-    assert seen.stray_reads and not seen.wild
+    assert seen.stray_reads and not seen.unsafe
     _, seen = call(emulator, source("tl.atomic_add(out + i * 100000, 1.0)"))
-    assert "illegal memory access" in seen.error and seen.wild
+    assert "illegal memory access" in seen.error and seen.unsafe
 
 
 def test_programs_run_in_the_forced_order(emulator):
-    solution = Solution(source("tl.store(out, tl.program_id(0))", grid="(9,)"), emulator)
+    solution = LoadedSolution(source("tl.store(out, tl.program_id(0))", grid="(9,)"), emulator)
     assert [call(emulator, solution, order=order)[0][0] for order in (FORWARD_ORDER, REVERSE_ORDER)] == [8, 0]
 
 
 def test_an_endless_loop_is_a_hang_beside_a_baseline_and_too_slow_without_one(emulator):
-    solution = Solution(source("while n > 0:\n    tl.store(out, 1.0)"), emulator)
+    solution = LoadedSolution(source("while n > 0:\n    tl.store(out, 1.0)"), emulator)
     assert call(emulator, solution, baseline_steps=1)[1].error == "it does not finish"
     with pytest.raises(TooSlowError):
         call(emulator, solution)
@@ -144,7 +144,7 @@ def test_an_endless_loop_is_a_hang_beside_a_baseline_and_too_slow_without_one(em
 def test_tuned_configurations_take_turns_and_a_trial_run_spoils_a_sum_as_on_a_gpu(emulator):
     tuned = "@triton.autotune([triton.Config({'BLOCK': each}) for each in (32, 64, 128)], key=[])"
     text = source("tl.atomic_add(out + i, 1.0)", block=None, decorator=tuned, out="torch.zeros_like(x)")
-    solution = Solution(text, emulator)
+    solution = LoadedSolution(text, emulator)
     assert [call(emulator, solution, order=order)[0].sum() for order in (1, 2, 3, 4)] == [2 * 32, 64, 128, 32]
 
 
@@ -172,7 +172,7 @@ def test_what_the_interpreter_lacks_is_unsupported_even_if_the_solution_catches_
     ],
 )
 def test_a_compile_error_names_the_solutions_line(device, body, line, words):
-    solution = Solution(source(body, before="@triton.jit\ndef helper(i):\n    return tl.sum(i, axis=3)"), device)
+    solution = LoadedSolution(source(body, before="@triton.jit\ndef helper(i):\n    return tl.sum(i, axis=3)"), device)
     with pytest.raises(BuildError) as refusal:
         call(device, solution)
     assert solution.explain(refusal.value).startswith(f"line {line}: ")
@@ -182,11 +182,11 @@ def test_a_compile_error_names_the_solutions_line(device, body, line, words):
 def test_without_triton_the_reason_gives_the_command(emulator, monkeypatch):
     monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
     with pytest.raises(UnsupportedError, match=r"pip install 'kernelgauge\[triton\]'"):
-        Solution(source("pass"), emulator)
+        LoadedSolution(source("pass"), emulator)
 
 
 def test_help_and_the_workers_do_not_import_triton():
-    modules = "kernelgauge.cli.main, kernelgauge.checking.runner, kernelgauge.audit.bench"
+    modules = "kernelgauge.cli.main, kernelgauge.checking.workers.runner, kernelgauge.audit.bench.worker"
     subprocess.run([sys.executable, "-c", f"import sys, {modules}; assert 'triton' not in sys.modules"], check=True)
 
 
@@ -221,13 +221,13 @@ def test_what_a_gpu_refuses_at_the_stated_sizes_is_refused_though_they_are_shrun
 
 def test_a_solution_that_reads_a_float_back_can_still_be_screened_with_no_data():
     text = source(RELU).replace("out, n =", "x.mean().item()\n        out, n =")
-    seen = SpotCheck(Subject(LARGE, text), {}, HollowEmulator()).run(None)
+    seen = SpotCheck(Subject(LARGE, text), {}, DryRun()).run(None)
     assert (seen.error, seen.launches) == (None, 1)
 
 
 def test_masked_lanes_are_noted_only_where_they_can_reach_a_reduction(emulator):
     """At shrunk sizes they may be the shrinking's doing, so they excuse a wrong answer."""
     for value, padded in (("tl.sum(v)", True), ("v", False)):
-        solution = Solution(source(f"v = tl.load(x + i, mask=i < 9)\ntl.store(out + i, {value})"), emulator)
+        solution = LoadedSolution(source(f"v = tl.load(x + i, mask=i < 9)\ntl.store(out + i, {value})"), emulator)
         call(emulator, solution)
         assert solution.triton.tally.padded == padded

@@ -21,10 +21,11 @@ import threading
 import traceback
 from unittest import mock
 
-from kernelgauge.worker import process, server
+from kernelgauge.process import fork_server as server
+from kernelgauge.process import worker as process
 
-MODULES = """audit.bench audit.black_box audit.pipeline analysis.scores checking.batch checking.lint checking.builder checking.judge
-checking.runner cli.progress cli.tables.scores report.html""".split()  # noqa: SIM905
+MODULES = """audit.bench.worker audit.black_box audit.pipeline analysis.scores service.batch lint.problems
+checking.workers.builder checking.workers.judge checking.workers.runner cli.progress cli.tables.scores report.html""".split()  # noqa: SIM905
 
 _start_cold = process.start_server
 _orders, _theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)

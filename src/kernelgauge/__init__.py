@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
-from kernelgauge.errors import InputError, KernelgaugeError
+from kernelgauge.base.errors import InputError, KernelgaugeError
 
 if TYPE_CHECKING:
     from kernelgauge.api import KernelExecResult, Result, check, eval_kernel_against_ref

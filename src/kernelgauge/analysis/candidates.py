@@ -2,22 +2,23 @@
 
 from collections.abc import Collection
 
-from kernelgauge.analysis.witness import Contract, Definition, Pool, fails, is_valid, is_within
-from kernelgauge.problem.recipe import Recipe
+from kernelgauge.analysis.witness import Definition, Pool, fails, is_valid, is_within
 from kernelgauge.run.records import Matrix, Mutant
+from kernelgauge.task.recipe import Recipe
+from kernelgauge.trials.trial import Contract
 
 
 class Candidates:
-    """The witness search's first round, without the scouts that only stand in for the stated shape."""
+    """The witness search's first round, without the small trials that only stand in for the stated shape."""
 
     def __init__(self, matrix: Matrix, definition: Definition, contract: Contract) -> None:
         self._matrix, self._definition = matrix, definition
         plan, baselines = matrix.plan, matrix.baselines
-        scouts = {each.scout for each in plan.trials}
+        small_trials = {each.small_trial for each in plan.trials}
         self.trials = [
             index
             for index, trial in enumerate(plan.trials)
-            if trial.searched and trial.conditions.poison and not trial.deep and index not in scouts
+            if trial.searched and trial.conditions.poison and not trial.deep and index not in small_trials
             if is_within(contract, trial, matrix) and (index not in baselines or is_valid(baselines[index], definition))
         ]
         plain = Recipe(sizes=plan.sizes), Recipe("normal", sizes=plan.sizes)
@@ -39,4 +40,4 @@ class Candidates:
             everywhere = at_full_size and (self._definition, "fixed") in pools
             wanted = self.trials if everywhere else self.dense + self._elsewhere
         trials = self._matrix.plan.trials
-        return [index for index in wanted if index not in cells and trials[index].recipe.sizes not in mutant.wild_on]
+        return [index for index in wanted if index not in cells and trials[index].recipe.sizes not in mutant.unsafe_on]

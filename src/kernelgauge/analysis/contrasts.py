@@ -8,8 +8,8 @@ from msgspec import Struct
 from msgspec.structs import asdict, replace
 
 from kernelgauge.analysis.faults import Faults, judge
-from kernelgauge.analysis.protocols import Protocol
-from kernelgauge.analysis.witness import Contract
+from kernelgauge.trials.protocols import Protocol
+from kernelgauge.trials.trial import Contract
 
 SWEPT = (1e-1, 1e-2, 1e-3, 1e-4, 1e-5, 1e-6, 1e-7)
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from kernelgauge.errors import InputError
+from kernelgauge.base.errors import InputError
 from kernelgauge.library.export import export_at_site
 from kernelgauge.mutate.export import export_solution
 from kernelgauge.mutate.mutations import mutated_source

@@ -3,9 +3,10 @@
 from msgspec import Struct
 
 from kernelgauge.analysis.outcomes import Applied, Outcome
-from kernelgauge.analysis.protocols import Protocol
-from kernelgauge.analysis.witness import Contract, Pool, witnesses_of
+from kernelgauge.analysis.witness import Pool, witnesses_of
 from kernelgauge.run.records import Matrix, Mutant, Run
+from kernelgauge.trials.protocols import Protocol
+from kernelgauge.trials.trial import Contract
 
 DEPTHS = ("0-25%", "25-50%", "50-75%", "75-100%")
 

@@ -3,12 +3,13 @@
 from msgspec import Struct
 
 from kernelgauge.analysis.outcomes import Applied
-from kernelgauge.analysis.protocols import Protocol
 from kernelgauge.analysis.survival import Reason, why_missed
-from kernelgauge.analysis.witness import Contract, Definition, Status, failure, status_given, witnesses_of
+from kernelgauge.analysis.witness import Definition, Status, failure, status_given, witnesses_of
 from kernelgauge.devices.facts import NATURAL_ORDER, Conditions
-from kernelgauge.problem.recipe import Recipe
 from kernelgauge.run.records import Matrix, Mutant, Run, Stream
+from kernelgauge.task.recipe import Recipe
+from kernelgauge.trials.protocols import Protocol
+from kernelgauge.trials.trial import Contract
 
 
 class Witness(Struct):

@@ -5,9 +5,9 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from kernelgauge.analysis.protocols import ORDERS, Protocol, kernelbench_protocols, shipped_protocols
-from kernelgauge.analysis.witness import Contract
-from kernelgauge.run.records import Matrix, Mutant, Plan, Run, Stream, Trial
+from kernelgauge.run.records import Matrix, Mutant, Plan, Run, Stream
+from kernelgauge.trials.protocols import ORDERS, Protocol, kernelbench_protocols, shipped_protocols
+from kernelgauge.trials.trial import Contract, Trial
 
 Outcome = Literal["caught", "missed", "undecided"]
 
@@ -72,11 +72,11 @@ def scorable(run: Run | Stream, contract: Contract) -> list[Protocol]:
 
 
 def beyond_protocols(protocols: Iterable[Protocol], plan: Plan) -> list[int]:
-    """Trials that these need no cells of: the search's further thread orders, and the scouts that they don't name."""
+    """Trials that these need no cells of: the search's further thread orders, and the small trials that they don't name."""
     at_small = [each for each in protocols if any(given.shapes == "small" for given in each.inputs)]
     named = {index for each in at_small for index in _locate(each, plan, "general")[0]}
-    scouts = {each.scout for each in plan.trials} - named
-    return [i for i, each in enumerate(plan.trials) if i in scouts or each.conditions.order > ORDERS["shuffled"]]
+    small_trials = {each.small_trial for each in plan.trials} - named
+    return [i for i, each in enumerate(plan.trials) if i in small_trials or each.conditions.order > ORDERS["shuffled"]]
 
 
 def _was_planned(protocol: Protocol, plan: Plan, contract: Contract) -> bool:
@@ -87,7 +87,7 @@ def _was_planned(protocol: Protocol, plan: Plan, contract: Contract) -> bool:
 
 def _locate(protocol: Protocol, plan: Plan, contract: Contract) -> tuple[list[int], list[Trial]]:
     """The places in the plan of the trials that the protocol wants, and the trials that the plan lacks."""
-    wanted, places, absent = protocol.trials(plan, contract), [], []
+    wanted, places, absent = protocol.trials(plan.places, contract), [], []
     any_serves = bool(wanted and wanted[0].pytorch_only)  # its trials all need the float64 answer, or none does
     serving = [(any_serves or not each.pytorch_only) and (each.recipe, each.conditions) for each in plan.trials]
     for each in wanted:

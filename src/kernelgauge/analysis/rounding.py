@@ -6,11 +6,12 @@ from collections.abc import Sequence
 
 from msgspec.structs import astuple, replace
 
-from kernelgauge.analysis.comparing import Compare
-from kernelgauge.analysis.protocols import shipped_protocols
 from kernelgauge.analysis.witness import errs
 from kernelgauge.oracle.facts import INFINITE, Comparison, Distance
-from kernelgauge.run.records import Baseline, Cell, Matrix
+from kernelgauge.run.records import Matrix
+from kernelgauge.trials.comparing import Compare
+from kernelgauge.trials.protocols import shipped_protocols
+from kernelgauge.trials.trial import Baseline, Cell
 
 # Rounded up, a figure is past a tolerance of three digits or fewer exactly when it was before.
 _THREE_DIGITS_UP = decimal.Context(prec=3, rounding=decimal.ROUND_CEILING)

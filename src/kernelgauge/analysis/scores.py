@@ -8,18 +8,19 @@ import numpy
 from msgspec import Struct
 
 from kernelgauge.analysis import contrasts
-from kernelgauge.analysis.bands import BlindBand, blind_band
+from kernelgauge.analysis.blind_band import BlindBand, blind_band
 from kernelgauge.analysis.checkers import CheckerScore, score_checkers
 from kernelgauge.analysis.faults import DEPTHS, Fault, depth_of, faults_of, within
 from kernelgauge.analysis.intervals import Interval, miss_interval
 from kernelgauge.analysis.outcomes import Applied
-from kernelgauge.analysis.protocols import Protocol
 from kernelgauge.analysis.survival import REASONS, Reason, why_missed
 from kernelgauge.analysis.tallies import Tallier, Tally, Traits, coded, traits_of
-from kernelgauge.analysis.witness import CONTRACTS, Contract, Definition, Pool, Status, status_given
-from kernelgauge.problem.recipe import Sizes
+from kernelgauge.analysis.witness import Definition, Pool, Status, status_given
 from kernelgauge.run.records import Matrix, Run, Stream
 from kernelgauge.run.spreading import each_problem
+from kernelgauge.task.recipe import Sizes
+from kernelgauge.trials.protocols import Protocol
+from kernelgauge.trials.trial import CONTRACTS, Contract
 
 _Statuses = Counter[tuple[Status | None, bool]]  # by status, and by whether it is a pair
 

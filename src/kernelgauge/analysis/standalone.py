@@ -7,11 +7,11 @@ from pathlib import Path
 
 from msgspec.structs import asdict
 
-from kernelgauge.analysis.suite import Suite
-from kernelgauge.run.sources import source_hash
+from kernelgauge.task.task import source_hash
+from kernelgauge.trials.suite import Suite
 
 _PACKAGE = Path(__file__).parent.parent
-_EMBEDDED = ("placement", "draws", "constants", "weights")  # of problem/
+_EMBEDDED = ("placement", "draws", "constants", "weights")  # of task/
 _IMPORT = re.compile(r"^(?:import \S+|from \S+ import [^(\n]+)\n", re.MULTILINE)
 _DOCSTRING = re.compile(r'""".*?"""\n', re.DOTALL)
 
@@ -25,7 +25,7 @@ def as_python(suite: Suite) -> str:
         for name, entry in suite.problems.items()
     }
     head, driver = _split(Path(__file__).with_name("standalone.py.in").read_text(encoding="utf-8"))
-    parts = [_split((_PACKAGE / f"problem/{name}.py").read_text(encoding="utf-8"))[1] for name in _EMBEDDED]
+    parts = [_split((_PACKAGE / f"task/{name}.py").read_text(encoding="utf-8"))[1] for name in _EMBEDDED]
     code = "\n\n".join([driver, inspect.getsource(source_hash), *parts]).replace(
         "(Struct, frozen=True)", "(NamedTuple)"
     )

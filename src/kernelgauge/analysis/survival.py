@@ -3,9 +3,10 @@
 from typing import Literal
 
 from kernelgauge.analysis.outcomes import Applied
-from kernelgauge.analysis.witness import Pool, errs, exceeds, fails, is_valid
+from kernelgauge.analysis.witness import Pool, errs, fails, is_valid
 from kernelgauge.devices.facts import NATURAL_ORDER
 from kernelgauge.run.records import Matrix, Mutant
+from kernelgauge.trials.judging import exceeds
 
 Reason = Literal["tolerance", "values", "shape", "weights", "race", "memory"]
 REASONS: dict[Reason, str] = {

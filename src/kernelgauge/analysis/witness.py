@@ -3,14 +3,13 @@
 from typing import Literal
 
 from kernelgauge.oracle.facts import INFINITE, Bound
-from kernelgauge.run.records import Baseline, Cell, Cells, Matrix, Mutant, Trial
+from kernelgauge.run.records import Cells, Matrix, Mutant
+from kernelgauge.trials.judging import exceeds
+from kernelgauge.trials.trial import Baseline, Cell, Contract, Trial
 
 # measured: outside our bound. paper: outside atol = rtol = 1e-2, as in "Measuring the Checker".
 Definition = Literal["measured", "paper"]
 DEFINITIONS: tuple[Definition, ...] = ("measured", "paper")
-# fixed: only the stated shapes and the constructor's weights. general: any.
-Contract = Literal["fixed", "general"]
-CONTRACTS: tuple[Contract, ...] = ("general", "fixed")
 Pool = tuple[Definition, Contract]
 Status = Literal["not_compiled", "duplicate", "equivalent", "crashing", "unwitnessed", "witnessed"]
 
@@ -44,16 +43,6 @@ def failure(cell: Cell, bounds: list[Bound]) -> str | None:
 
 def _ulp(value: float) -> str:
     return f"{value:,.0f} ULP" if value < 1e9 else f"{value:.1e} ULP"
-
-
-def exceeds(cell: Cell, bounds: list[Bound]) -> bool:
-    """Whether `failure` would have something to say of its output."""
-    if cell.observation.error or cell.mismatch:
-        return True
-    for index, comparison in enumerate(cell.comparisons):
-        if comparison.largest == INFINITE or not bounds[index].admits(comparison):
-            return True
-    return False
 
 
 def errs(cell: Cell, baseline: Baseline) -> bool:

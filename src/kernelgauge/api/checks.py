@@ -3,15 +3,15 @@
 import os
 from pathlib import Path
 
-from kernelgauge.analysis.witness import Contract
+from kernelgauge.base.errors import InputError
+from kernelgauge.base.files import Source, clean, read_solution
+from kernelgauge.base.keeping import kept
 from kernelgauge.checking.engine import Engine
 from kernelgauge.checking.result import DEFAULT_TIMEOUT_S, Precision, Result, make_terms
 from kernelgauge.devices.choice import DeviceName, choose_device
-from kernelgauge.errors import InputError
-from kernelgauge.files import Source, clean, read_solution
-from kernelgauge.keeping import kept
-from kernelgauge.lookup import find_problem, is_text
-from kernelgauge.worker.machine import usable_cores
+from kernelgauge.formats.lookup import find_problem, is_text
+from kernelgauge.process.machine import usable_cores
+from kernelgauge.trials.trial import Contract
 
 
 def check(

@@ -7,10 +7,10 @@ import msgspec
 from msgspec import Struct
 
 from kernelgauge.api.checks import warm_engine
+from kernelgauge.base.errors import InputError
+from kernelgauge.base.files import clean
 from kernelgauge.checking.result import Terms
-from kernelgauge.errors import InputError
-from kernelgauge.files import clean
-from kernelgauge.lookup import problem_from_text
+from kernelgauge.formats.lookup import problem_from_text
 
 
 class KernelExecResult(Struct):

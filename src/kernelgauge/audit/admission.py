@@ -5,14 +5,15 @@ from msgspec.structs import replace
 from kernelgauge.analysis.witness import failure, is_valid
 from kernelgauge.audit.trials import float_constants, plan_trials, screening_trial
 from kernelgauge.audit.workers import Workers
+from kernelgauge.base.errors import KernelgaugeError, NoAnswerError, TooSlowError, UnsupportedError
 from kernelgauge.build.artifacts import Extension
-from kernelgauge.errors import KernelgaugeError, NoAnswerError, TooSlowError, UnsupportedError
+from kernelgauge.languages.catalogue import UNBUILT, imported_packages
 from kernelgauge.mutate.mutations import too_large
 from kernelgauge.mutate.triton import mutations as triton
-from kernelgauge.problem.languages import UNBUILT, imported_packages
-from kernelgauge.problem.recipe import RUNGS, Recipe, Shapes, Sizes
-from kernelgauge.problem.source import Problem
-from kernelgauge.run.records import Audited, Baseline, Grafted, Plan, Subject, Trial
+from kernelgauge.run.records import Audited, Grafted, Plan, Subject
+from kernelgauge.task.recipe import SHRINK_LEVELS, Recipe, Shapes, Sizes
+from kernelgauge.task.task import Task
+from kernelgauge.trials.trial import Baseline, Trial
 
 UNSCREENED_HINT = "If a hung or faulting kernel on this GPU is acceptable, add --unscreened."
 _TOO_LARGE = (
@@ -50,18 +51,18 @@ def make_plan(subject: Subject, workers: Workers, *, screen: bool) -> Plan:
     return _with_kernels(subject, Plan(stated, trials, extensions, [small, *edges]))
 
 
-def graft_and_plan(problem: Problem, workers: Workers, *, screen: bool) -> Audited:
+def graft_and_plan(task: Task, workers: Workers, *, screen: bool) -> Audited:
     """The library's kernels work at any shape, so none need be tried first."""
-    graft = workers.emulator.graft(problem, workers.target)
+    graft = workers.emulator.graft(task, workers.target)
     if not graft.sites:
         left = f" It leaves to PyTorch: {'; '.join(graft.left_to_pytorch)}." if graft.left_to_pytorch else ""
         raise NoAnswerError(f"The library has no kernel for any of its operators.{left} Give it a --solution.")
-    shapes = workers.emulator.shapes(problem)
-    if workers.setting.emulated and not shapes.likenesses:
+    shapes = workers.emulator.shapes(task)
+    if workers.setting.emulated and not shapes.reduced:
         raise UnsupportedError(_TOO_LARGE)
-    small, edges = next(iter(shapes.likenesses), {}), shapes.edges
+    small, edges = next(iter(shapes.reduced), {}), shapes.edges
     stated = small if workers.setting.emulated else {}
-    trials = plan_trials(stated, small, edges, has_weights=shapes.has_weights, constants=float_constants(problem))
+    trials = plan_trials(stated, small, edges, has_weights=shapes.has_weights, constants=float_constants(task))
     # A model may be ill-conditioned, or not run at all, at a size that it was not written for.
     trials = [replace(each, required=each.required and each.recipe.sizes == stated) for each in trials]
     plan = Plan(stated, trials, graft.extensions, [small, *edges] if screen else [])
@@ -69,7 +70,7 @@ def graft_and_plan(problem: Problem, workers: Workers, *, screen: bool) -> Audit
     targets = {workers.target, *[workers.originals_target] * screen}
     builds = [(index, None, target) for index in range(len(plan.extensions)) for target in targets]
     list(workers.emulator.pool.each(lambda each: workers.emulator.compile(plan, *each), builds))
-    return Audited(Subject(problem, graft.solution), plan, graft=Grafted(graft.sites, graft.left_to_pytorch))
+    return Audited(Subject(task, graft.solution), plan, graft=Grafted(graft.sites, graft.left_to_pytorch))
 
 
 def require_correct(trial: Trial, baseline: Baseline) -> None:
@@ -85,17 +86,17 @@ def require_correct(trial: Trial, baseline: Baseline) -> None:
         )
 
 
-def _affordable(subject: Subject, workers: Workers, rung: int = 0) -> tuple[Shapes, Sizes]:
-    shapes = workers.emulator.shapes(subject.problem, rung)
+def _affordable(subject: Subject, workers: Workers, level: int = 0) -> tuple[Shapes, Sizes]:
+    shapes = workers.emulator.shapes(subject.problem, level)
     try:
-        return shapes, _likeness(subject, shapes.likenesses, workers)
+        return shapes, _reduced_shape(subject, shapes.reduced, workers)
     except TooSlowError:
-        if rung == RUNGS[-1]:
+        if level == SHRINK_LEVELS[-1]:
             raise
-        return _affordable(subject, workers, rung + 1)
+        return _affordable(subject, workers, level + 1)
 
 
-def _likeness(subject: Subject, candidates: list[Sizes], workers: Workers) -> Sizes:
+def _reduced_shape(subject: Subject, candidates: list[Sizes], workers: Workers) -> Sizes:
     """The first small sizes at which the solution works on the emulator."""
     if not candidates:
         raise UnsupportedError(_TOO_LARGE)
@@ -124,7 +125,7 @@ def _works_at(subject: Subject, sizes: Sizes, workers: Workers) -> bool:
         baseline = workers.emulator.baseline(subject, screening_trial(sizes))
     except KernelgaugeError:
         return False
-    return is_valid(baseline) and bool(baseline.cell and not baseline.cell.observation.wild)
+    return is_valid(baseline) and bool(baseline.cell and not baseline.cell.observation.unsafe)
 
 
 def _with_kernels(subject: Subject, plan: Plan) -> Plan:

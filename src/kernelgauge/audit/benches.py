@@ -6,17 +6,18 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from kernelgauge.audit.swap import Swap
+from kernelgauge.base.errors import InputError, KernelgaugeError
 from kernelgauge.build.artifacts import Built, Extension, Target
 from kernelgauge.devices.facts import Observation
-from kernelgauge.errors import InputError, KernelgaugeError
 from kernelgauge.library.sites import Graft
 from kernelgauge.mutate.mutations import Mutation, mutated_source
 from kernelgauge.mutate.rule import UserRule
-from kernelgauge.problem.recipe import Shapes, Sizes
-from kernelgauge.problem.source import Problem
-from kernelgauge.run.records import Baseline, Cell, Matrix, Mutant, Plan, Setting, Subject, Trial
-from kernelgauge.worker.pool import Pool
-from kernelgauge.worker.process import WorkerLost
+from kernelgauge.process.pool import Pool
+from kernelgauge.process.worker import WorkerLost
+from kernelgauge.run.records import Matrix, Mutant, Plan, Setting, Subject
+from kernelgauge.task.recipe import Shapes, Sizes
+from kernelgauge.task.task import Task
+from kernelgauge.trials.trial import Baseline, Cell, Trial
 
 T = TypeVar("T")
 
@@ -49,17 +50,17 @@ class Benches:
     def setting(self) -> tuple[Setting, Target]:
         return self.pool.call("setting", tuple[Setting, Target], timeout_s=SETUP_TIMEOUT_S)
 
-    def shapes(self, problem: Problem, rung: int = 0) -> Shapes:
-        return self._about(problem, "shapes", Shapes, rung)
+    def shapes(self, task: Task, level: int = 0) -> Shapes:
+        return self._about(task, "shapes", Shapes, level)
 
-    def graft(self, problem: Problem, target: Target) -> Graft:
-        return self._about(problem, "graft", Graft, target.kind != "rocm")
+    def graft(self, task: Task, target: Target) -> Graft:
+        return self._about(task, "graft", Graft, target.kind != "rocm")
 
-    def _about(self, problem: Problem, method: str, result: type[T], *rest: object) -> T:
+    def _about(self, task: Task, method: str, result: type[T], *rest: object) -> T:
         try:
-            return self.pool.call(method, result, problem, *rest, timeout_s=SETUP_TIMEOUT_S)
+            return self.pool.call(method, result, task, *rest, timeout_s=SETUP_TIMEOUT_S)
         except WorkerLost as lost:
-            raise InputError(f"The problem {problem.name} can't be loaded: {lost}.") from None
+            raise InputError(f"The problem {task.name} can't be loaded: {lost}.") from None
 
     def extensions(self, subject: Subject, trial: Trial) -> list[Extension]:
         return self.pool.call("extensions", list[Extension], subject, trial, timeout_s=SETUP_TIMEOUT_S)
@@ -117,4 +118,4 @@ class Benches:
 
 
 def _lost(lost: WorkerLost) -> Cell:
-    return Cell(Observation(error=str(lost), wild=True, device_lost=True))
+    return Cell(Observation(error=str(lost), unsafe=True, device_lost=True))

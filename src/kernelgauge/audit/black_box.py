@@ -13,10 +13,10 @@ from pathlib import Path
 from kernelgauge.analysis.export import export_mutant
 from kernelgauge.analysis.witness import status_of
 from kernelgauge.audit.progress import Progress
-from kernelgauge.errors import InputError, NoAnswerError
+from kernelgauge.base.errors import InputError, NoAnswerError
+from kernelgauge.process.confinement import die_with_parent
 from kernelgauge.run.records import Checked, Matrix, Mutant, Run
 from kernelgauge.run.store import RunWriter, load_run
-from kernelgauge.worker.confinement import die_with_parent
 
 _EXAMPLE = "as in --checker 'python harness.py {problem} {solution}'"
 _LAST_WORDS_BYTES = 400
@@ -129,7 +129,7 @@ def _candidates(run: Run) -> list[tuple[Matrix, Mutant]]:
 def _strays(matrix: Matrix, mutant: Mutant) -> bool:
     """Another harness has no guard bands or deadlines, and its GPU may be shared."""
     return any(
-        cell.observation.wild or cell.observation.stray_writes
+        cell.observation.unsafe or cell.observation.stray_writes
         for trial, attempts in matrix.cells[mutant.id].items()
         if matrix.plan.trials[trial].recipe.sizes == matrix.plan.sizes
         for cell in attempts

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import msgspec
 
 from kernelgauge.audit.benches import Benches
-from kernelgauge.build.cache import digest
-from kernelgauge.errors import InputError, NoAnswerError
+from kernelgauge.base.cache import digest
+from kernelgauge.base.errors import InputError, NoAnswerError
 from kernelgauge.mutate.catalogue import describe_rules
 from kernelgauge.mutate.export import describe_change
 from kernelgauge.mutate.mutations import Mutation

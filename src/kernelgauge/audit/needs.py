@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 from kernelgauge.analysis.candidates import Candidates
 from kernelgauge.analysis.outcomes import Applied
-from kernelgauge.analysis.protocols import Protocol, protocols_to_fill
-from kernelgauge.analysis.witness import CONTRACTS, DEFINITIONS, Contract, Pool, witnesses_of
+from kernelgauge.analysis.witness import DEFINITIONS, Pool, witnesses_of
 from kernelgauge.run.records import Matrix, Mutant
 from kernelgauge.run.store import RunWriter
+from kernelgauge.trials.protocols import Protocol, protocols_to_fill
+from kernelgauge.trials.trial import CONTRACTS, Contract
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,7 @@ class Needs:
         for definition, candidates in self._suites.items():
             if (definition, "general") in pools:
                 needed.update(candidates.open_trials(mutant, pools, at_full_size=self._full_matrix))
-        return {index for index in needed if self._trials[index].recipe.sizes not in mutant.wild_on}
+        return {index for index in needed if self._trials[index].recipe.sizes not in mutant.unsafe_on}
 
 
 def extend_plan(matrix: Matrix, wanted: Wanted, store: RunWriter) -> None:

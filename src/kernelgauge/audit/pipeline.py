@@ -15,13 +15,13 @@ from kernelgauge.audit.search import Search
 from kernelgauge.audit.subjects import Given
 from kernelgauge.audit.trials import shortened
 from kernelgauge.audit.workers import Workers
+from kernelgauge.base.errors import InputError, KernelgaugeError, NoAnswerError
 from kernelgauge.build.artifacts import Built
 from kernelgauge.devices.choice import DeviceKind
-from kernelgauge.errors import InputError, KernelgaugeError, NoAnswerError
+from kernelgauge.process.pool import as_they_finish
+from kernelgauge.process.worker import WorkerLost
 from kernelgauge.run.records import Audited, Matrix, Subject
 from kernelgauge.run.store import RunWriter
-from kernelgauge.worker.pool import as_they_finish
-from kernelgauge.worker.process import WorkerLost
 
 _PREPARED_AT_ONCE = 3  # while a GPU judges some subjects, the cores compile and screen the next ones
 

@@ -12,19 +12,20 @@ from kernelgauge.audit.progress import Progress
 from kernelgauge.audit.swap import Swap, swap_for
 from kernelgauge.audit.trials import screening_trial
 from kernelgauge.audit.workers import Workers
+from kernelgauge.base.errors import BuildError, UnsupportedError
 from kernelgauge.build.artifacts import Built, Target
 from kernelgauge.devices.facts import Observation
-from kernelgauge.errors import BuildError, UnsupportedError
-from kernelgauge.run.records import Baseline, Matrix, Mutant
+from kernelgauge.process.worker import WorkerLost
+from kernelgauge.run.records import Matrix, Mutant
 from kernelgauge.run.store import RunWriter
 from kernelgauge.run.twins import mark_twins
-from kernelgauge.worker.process import WorkerLost
+from kernelgauge.trials.trial import Baseline
 
 _LARGEST_BATCH = 32
 
 
 def screening_target(matrix: Matrix, workers: Workers) -> Target:
-    """A GPU may make a load that the CPU's compiler would leave out. No load of the library's own is wild."""
+    """A GPU may make a load that the CPU's compiler would leave out. No load of the library's own strays far."""
     screens_site = bool(matrix.audited.graft) and not workers.setting.emulated
     return msgspec.structs.replace(workers.emulator_target, keeps_loads=screens_site)
 
@@ -107,12 +108,12 @@ class Planting:
         )
         first = next(seen, Observation())
         if self._workers.setting.emulated:  # a fault does no harm here, so it is a witness unless every shape has it
-            crashing = all(each.wild and each.error for each in itertools.chain([first], seen))
+            crashing = all(each.unsafe and each.error for each in itertools.chain([first], seen))
         else:
-            if spot_check and not first.wild:
+            if spot_check and not first.unsafe:
                 first = self._workers.emulator.spot_check(subject, {}, swap)
-            if not (crashing := first.wild):
-                mutant.wild_on = [sizes for sizes, each in zip(plan.screens[1:], seen, strict=True) if each.wild]
+            if not (crashing := first.unsafe):
+                mutant.unsafe_on = [sizes for sizes, each in zip(plan.screens[1:], seen, strict=True) if each.unsafe]
         return _screened(mutant, first if crashing else None)
 
     def _screen_site(self, mutant: Mutant) -> Mutant:
@@ -120,23 +121,23 @@ class Planting:
         subject, swap, screens = self._matrix.audited.subject, self._swap(mutant), self._matrix.plan.screens
         spot_check = functools.partial(self._workers.emulator.spot_check, subject, swap=swap)
         stated = spot_check({}) if screens else Observation()
-        if stated.wild:
+        if stated.unsafe:
             return _screened(mutant, stated)
         if stated.error:
             raise UnsupportedError(f"Its mutants can't be screened: {stated.error.rstrip('.')}. {UNSCREENED_HINT}")
         small = [(sizes, spot_check(sizes)) for sizes in screens if sizes]
-        # Few blocks of the stated grid were run. The likeness takes the same paths, and more of its blocks were.
-        if small and small[0][0] == screens[0] and small[0][1].wild:
+        # Few blocks of the stated grid were run. The reduced shape takes the same paths, and more of its blocks were.
+        if small and small[0][0] == screens[0] and small[0][1].unsafe:
             return _screened(mutant, small[0][1])
-        mutant.wild_on = [sizes for sizes, seen in small if seen != Observation()]
+        mutant.unsafe_on = [sizes for sizes, seen in small if seen != Observation()]
         return _screened(mutant, None)
 
     def _can_spot_check(self) -> bool:
-        """An index can stay in bounds at every small size, and be wild at the stated one."""
+        """An index can stay in bounds at every small size, and stray far at the stated one."""
         if self._workers.setting.emulated or not any(self._matrix.plan.screens[:1]):
             return False
         original = self._workers.emulator.spot_check(self._matrix.audited.subject, {}, None)
-        return not original.error and not original.wild
+        return not original.error and not original.unsafe
 
     def _swap(self, mutant: Mutant) -> Swap:
         return swap_for(self._matrix, mutant, self._build(mutant, self._plain_target))

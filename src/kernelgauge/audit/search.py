@@ -19,13 +19,14 @@ from kernelgauge.audit.needs import Needs, Wanted
 from kernelgauge.audit.progress import Progress
 from kernelgauge.audit.swap import swap_for
 from kernelgauge.audit.workers import Workers
+from kernelgauge.base.errors import KernelgaugeError
 from kernelgauge.build.artifacts import Built
-from kernelgauge.errors import KernelgaugeError
-from kernelgauge.run.records import Baseline, Cell, Cells, Matrix, Mutant
+from kernelgauge.run.records import Cells, Matrix, Mutant
 from kernelgauge.run.store import RunWriter
+from kernelgauge.trials.trial import Baseline, Cell
 
 # A fault that this many small inputs show, and their full-size twins don't, belongs to the small shape.
-_SCOUTS_PAID = 3
+_SMALL_TRIALS_PAID = 3
 
 
 class Search:
@@ -38,7 +39,7 @@ class Search:
         self._judge = judge
         self._store = store
         self._progress = progress
-        self._scouts = {each.scout for each in self._trials if each.scout is not None}
+        self._small_trials = {each.small_trial for each in self._trials if each.small_trial is not None}
         self._builds: dict[str, Built] = {}
         self._pools: dict[str, dict[Pool, int]] = {}
 
@@ -66,7 +67,7 @@ class Search:
         steps += [(settle, index) for index in self._settling_order(wanted)]
         for step, index in self._progress.track(self._matrix.name, "judging", len(steps), steps if mutants else []):
             sizes = self._trials[index].recipe.sizes
-            step(index, [each for each in mutants if each.stage == "screened" and sizes not in each.wild_on])
+            step(index, [each for each in mutants if each.stage == "screened" and sizes not in each.unsafe_on])
         for mutant in mutants:
             mutant.finished = True
         self._store.put_mutants(self._matrix.name, mutants)
@@ -138,15 +139,16 @@ class Search:
 
     def _is_sought(self, mutant: Mutant, index: int) -> bool:
         trial, pools = self._trials[index], self._pools[mutant.id]
-        if trial.scout is not None:
-            return any(self._failed(mutant, trial.scout, each) for each in self._lacking(mutant, index))
+        if trial.small_trial is not None:
+            return any(self._failed(mutant, trial.small_trial, each) for each in self._lacking(mutant, index))
         if trial.deep:
             return ("measured", "general") not in pools
         if self._lacking(mutant, index):
             return True
-        # It has its witness at a small size, and scouts on for one at the stated size.
-        return index in self._scouts and any(
-            (each, "fixed") not in pools and sum(self._failed(mutant, i, each) for i in self._scouts) < _SCOUTS_PAID
+        # It has its witness at a small size, and meets further small trials for one at the stated size.
+        return index in self._small_trials and any(
+            (each, "fixed") not in pools
+            and sum(self._failed(mutant, i, each) for i in self._small_trials) < _SMALL_TRIALS_PAID
             for each in DEFINITIONS
         )
 
@@ -186,7 +188,7 @@ class Search:
                 self._record(mutant, index, attempts)
 
     def _harms_gpu(self, cell: Cell) -> bool:
-        return cell.observation.wild and not self._workers.setting.emulated
+        return cell.observation.unsafe and not self._workers.setting.emulated
 
     def _record(self, mutant: Mutant, index: int, attempts: list[Cell]) -> None:
         self._workers.require_open()

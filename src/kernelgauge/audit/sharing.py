@@ -8,10 +8,11 @@ from typing import TypeVar
 
 from kernelgauge.audit.benches import SETUP_TIMEOUT_S, Benches
 from kernelgauge.audit.swap import Swap
+from kernelgauge.base.errors import KernelgaugeError, OutOfMemoryError
 from kernelgauge.build.artifacts import Extension
-from kernelgauge.errors import KernelgaugeError, OutOfMemoryError
-from kernelgauge.run.records import Baseline, Cell, Subject, Trial
-from kernelgauge.worker.pool import Pool
+from kernelgauge.process.pool import Pool
+from kernelgauge.run.records import Subject
+from kernelgauge.trials.trial import Baseline, Cell, Trial
 
 T = TypeVar("T", Baseline, list[Cell])
 

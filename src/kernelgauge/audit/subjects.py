@@ -7,14 +7,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from kernelgauge import bundled
-from kernelgauge.errors import InputError
-from kernelgauge.files import read_text, unfenced
-from kernelgauge.problem.source import Problem, check_pair, problem_files, problem_name, read_problem
+from kernelgauge.base.errors import InputError
+from kernelgauge.base.files import read_text, unfenced
+from kernelgauge.task.source import check_pair, problem_files, problem_name, read_problem
+from kernelgauge.task.task import Task
 
 
 @dataclass(frozen=True)
 class Given:
-    problem: Problem
+    problem: Task
     solution: str | None  # None: graft the library into it
     unreadable: InputError | None = None  # one bad file in a folder costs only itself
 
@@ -45,7 +46,7 @@ def find_subjects(
         except InputError as error:
             if len(files) == 1 or not file.is_file():
                 raise
-            subjects.append(Given(Problem(problem_name(file), ""), None, error))
+            subjects.append(Given(Task(problem_name(file), ""), None, error))
     if not subjects:
         raise InputError(
             f"{solution} holds no solution for these problems. Name each after its problem's file, "

@@ -5,11 +5,13 @@ import math
 
 from msgspec.structs import replace
 
-from kernelgauge.analysis.protocols import find_protocol
 from kernelgauge.devices.facts import FORWARD_ORDER, NATURAL_ORDER, REVERSE_ORDER, Conditions
-from kernelgauge.problem.recipe import Recipe, Sizes
-from kernelgauge.problem.source import Problem, parse_python
-from kernelgauge.run.records import Plan, Trial
+from kernelgauge.run.records import Plan
+from kernelgauge.task.recipe import Recipe, Sizes
+from kernelgauge.task.source import parse_python
+from kernelgauge.task.task import Task
+from kernelgauge.trials.protocols import find_protocol
+from kernelgauge.trials.trial import Trial
 
 _SHUFFLED = REVERSE_ORDER + 1
 _MOST_CONSTANTS = 8
@@ -53,7 +55,7 @@ def plan_trials(
     plan.trials.append(Trial(Recipe(sizes=stated), required=True))
     plan.trials.append(Trial(Recipe(sizes=stated), Conditions(poison=True), required=True, repeats=0))
 
-    # Some faults show only at full size, so these two need no scout.
+    # Some faults show only at full size, so these two need no small trial first.
     plan.at_full_size.append(_strict(_NORMAL, stated, REVERSE_ORDER, required=True))
     plan.at_full_size.append(_strict(_NEEDLES, stated, NATURAL_ORDER))
     if small == stated:
@@ -95,9 +97,9 @@ def shortened(plan: Plan) -> Plan:
     return replace(plan, trials=trials, screens=plan.screens[:1])
 
 
-def float_constants(problem: Problem) -> tuple[float, ...]:
+def float_constants(task: Task) -> tuple[float, ...]:
     """The magnitudes of the first few numbers with a decimal point in its source: clamps, margins and slopes."""
-    nodes = [node for node in ast.walk(parse_python(problem.source, problem.name)) if isinstance(node, ast.Constant)]
+    nodes = [node for node in ast.walk(parse_python(task.source, task.name)) if isinstance(node, ast.Constant)]
     numbers = [node.value for node in nodes if isinstance(node.value, float) and math.isfinite(node.value)]
     return tuple(dict.fromkeys(numbers))[:_MOST_CONSTANTS]
 
@@ -118,7 +120,9 @@ class _Planner:
 
     def add(self, recipe: Recipe, order: int, *, required: bool = False, deep: bool = False) -> None:
         if self._small != self._stated:
-            self.at_full_size.append(replace(_strict(recipe, self._stated, order, deep=deep), scout=len(self.trials)))
+            self.at_full_size.append(
+                replace(_strict(recipe, self._stated, order, deep=deep), small_trial=len(self.trials))
+            )
         self.trials.append(_strict(recipe, self._small, order, required=required, deep=deep))
 
     def flush(self) -> None:

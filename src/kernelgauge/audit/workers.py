@@ -8,16 +8,16 @@ from msgspec.structs import replace
 
 from kernelgauge.audit.benches import SETUP_TIMEOUT_S, Benches
 from kernelgauge.audit.sharing import Memory, SharingBench
+from kernelgauge.base.errors import NoAnswerError
 from kernelgauge.build import runtime, toolchain
 from kernelgauge.build.artifacts import EMULATOR
 from kernelgauge.devices.choice import DeviceKind
-from kernelgauge.errors import NoAnswerError
-from kernelgauge.worker.machine import memory_share_bytes
-from kernelgauge.worker.pool import Pool
-from kernelgauge.worker.process import ForkServer
-from kernelgauge.worker.server import Spawn
+from kernelgauge.process.fork_server import Spawn
+from kernelgauge.process.machine import memory_share_bytes
+from kernelgauge.process.pool import Pool
+from kernelgauge.process.worker import ForkServer
 
-_BENCH = "kernelgauge.audit.bench"
+_BENCH = "kernelgauge.audit.bench.worker"
 _MOST_ON_A_GPU = 5  # more would only wait for each other's time slices
 _CORES_FOR_EACH = 3
 _IDLE_BYTES = 2 * 2**30  # a worker's context, its weights and its small trials

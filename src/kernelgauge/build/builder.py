@@ -8,7 +8,9 @@ from pathlib import Path
 
 import msgspec
 
-from kernelgauge.build import cache, hip, runtime, syntax, toolchain
+from kernelgauge.base import cache
+from kernelgauge.base.errors import BuildError, UnsupportedError
+from kernelgauge.build import hip, runtime, syntax, toolchain
 from kernelgauge.build.artifacts import Built, Extension, Host, Image, Target
 from kernelgauge.build.cubin import build_cubin
 from kernelgauge.build.device_part import device_part
@@ -17,7 +19,6 @@ from kernelgauge.build.host import build_host
 from kernelgauge.build.simt import build_emulated
 from kernelgauge.build.toolchain import CompileError
 from kernelgauge.build.unit import Unit
-from kernelgauge.errors import BuildError, UnsupportedError
 
 _DEEPEST_BRACKETS = 1000  # clang's own limit is 256. g++ has none, and can take minutes to fail.
 

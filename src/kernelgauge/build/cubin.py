@@ -4,7 +4,8 @@ from pathlib import Path
 
 import msgspec
 
-from kernelgauge.build import cache, hip, hiprtc, includes, instrument, nvrtc, syntax, toolchain
+from kernelgauge.base import cache
+from kernelgauge.build import hip, hiprtc, includes, instrument, nvrtc, syntax, toolchain
 from kernelgauge.build.artifacts import Image, Target
 from kernelgauge.build.device_part import device_variables
 from kernelgauge.build.toolchain import NATIVE

@@ -4,11 +4,12 @@ import functools
 import re
 from pathlib import Path
 
-from kernelgauge.build import cache, includes, syntax, toolchain
+from kernelgauge.base import cache
+from kernelgauge.base.errors import BuildError, UnsupportedError
+from kernelgauge.build import includes, syntax, toolchain
 from kernelgauge.build.artifacts import Extension
 from kernelgauge.build.toolchain import CompileError
 from kernelgauge.build.unit import Unit
-from kernelgauge.errors import BuildError, UnsupportedError
 
 _ERROR = re.compile(r"(?:fatal |catastrophic )?error\s*: *(.*)|(undefined reference to .*|multiple definition of .*)")
 _PLACE = re.compile(r"(cuda_sources|cpp_sources)[:(](\d+)")

@@ -7,7 +7,8 @@ import shutil
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from kernelgauge.build import cache, hip, includes, runtime, syntax, toolchain
+from kernelgauge.base import cache
+from kernelgauge.build import hip, includes, runtime, syntax, toolchain
 from kernelgauge.build.artifacts import Extension, Host, Target
 from kernelgauge.build.host_part import STUB_TAG, host_part
 from kernelgauge.build.toolchain import CompileError

@@ -3,9 +3,9 @@
 import re
 from typing import Any
 
+from kernelgauge.base.errors import UnsupportedError
 from kernelgauge.build import toolchain
 from kernelgauge.build.toolchain import CompileError
-from kernelgauge.errors import UnsupportedError
 
 _NUMERIC_FLAG = re.compile(
     r"--?(use_fast_math|extra-device-vectorization|(fmad|ftz|prec-div|prec-sqrt)=(true|false)|maxrregcount=\d+)"

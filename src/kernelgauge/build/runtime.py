@@ -3,10 +3,11 @@
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from pathlib import Path
 
-from kernelgauge.build import cache, toolchain
+from kernelgauge.base import cache
+from kernelgauge.base.errors import UnsupportedError
+from kernelgauge.build import toolchain
 from kernelgauge.build.artifacts import Target
 from kernelgauge.build.toolchain import NATIVE, CompileError
-from kernelgauge.errors import UnsupportedError
 
 _COMMON = ["-std=c++17", "-fPIC", "-pipe", "-fno-strict-aliasing"]
 # Wrapping arithmetic and unfused products: a kernel's result must not depend on the host's processor or its optimiser.

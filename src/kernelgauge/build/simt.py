@@ -3,7 +3,8 @@
 import re
 from pathlib import Path
 
-from kernelgauge.build import cache, hip, includes, instrument, runtime, syntax, toolchain
+from kernelgauge.base import cache
+from kernelgauge.build import hip, includes, instrument, runtime, syntax, toolchain
 from kernelgauge.build.artifacts import EMULATOR, Image
 from kernelgauge.build.device_part import device_variables
 from kernelgauge.build.toolchain import CompileError

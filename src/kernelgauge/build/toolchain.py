@@ -12,8 +12,8 @@ import sys
 from collections.abc import Iterable
 from pathlib import Path
 
-from kernelgauge.build.cache import digest
-from kernelgauge.errors import UnsupportedError
+from kernelgauge.base.cache import digest
+from kernelgauge.base.errors import UnsupportedError
 
 NATIVE = Path(__file__).parent / "native"
 COMPILER_HINT = "Install one (on Debian or Ubuntu: apt install g++), or name yours in the variable CXX."

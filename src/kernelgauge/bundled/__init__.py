@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from kernelgauge.errors import InputError
+from kernelgauge.base.errors import InputError
 
 PROBLEMS = Path(__file__).parent / "problems"
 SOLUTIONS = Path(__file__).parent / "solutions"

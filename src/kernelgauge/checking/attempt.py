@@ -4,16 +4,16 @@ import random
 
 from msgspec.structs import replace
 
-from kernelgauge.analysis.suite import SuiteInput, shipped_inputs
-from kernelgauge.checking import recipes
+from kernelgauge.base.errors import UnsupportedError
 from kernelgauge.checking.calls import Calls
 from kernelgauge.checking.clock import summarise_times
 from kernelgauge.checking.messages import Layout, Manner
 from kernelgauge.checking.result import Gate, Rejection, Result, Terms
 from kernelgauge.devices.facts import FORWARD_ORDER, NATURAL_ORDER, REVERSE_ORDER
-from kernelgauge.errors import UnsupportedError
-from kernelgauge.problem.recipe import Recipe, Shapes, Sizes
-from kernelgauge.problem.source import Problem
+from kernelgauge.task.recipe import Recipe, Shapes, Sizes
+from kernelgauge.task.task import Task
+from kernelgauge.trials import plan as recipes
+from kernelgauge.trials.suite import SuiteInput, shipped_inputs
 
 _GUARDED_ORDERS = (FORWARD_ORDER, REVERSE_ORDER, REVERSE_ORDER + 1)
 _UNREFEREEABLE = "the problem is unrefereeable: no input tells its answer from zeros, a constant or a lower precision"
@@ -26,14 +26,14 @@ _TOO_LOOSE = (
 class Attempt:
     """Fills in `result`. Raises Rejection at the first gate that fails."""
 
-    def __init__(self, problem: Problem, terms: Terms, result: Result, calls: Calls, sizes: Sizes) -> None:
-        self._problem = problem
+    def __init__(self, task: Task, terms: Terms, result: Result, calls: Calls, sizes: Sizes) -> None:
+        self._task = task
         self._terms = terms
         self._result = result
         self._calls = calls
         self._sizes = sizes
         self._random = random.Random(result.seed)
-        self._shipped = [] if terms.suite else shipped_inputs(problem, terms.contract)  # tried beside ours
+        self._shipped = [] if terms.suite else shipped_inputs(task, terms.contract)  # tried beside ours
         result.suite = "given" if terms.suite else "shipped" if self._shipped else None
 
     def run(self, shapes: Shapes | None, bytes_per_ms: float) -> None:
@@ -41,7 +41,7 @@ class Attempt:
         if isinstance(first, str):
             raise UnsupportedError(f"the problem is unrefereeable on its own inputs: {first}")
         self._calls.samples.clear()  # a first call may build, tune or capture
-        suite = self._terms.suite.require(self._problem, self._terms.contract) if self._terms.suite else None
+        suite = self._terms.suite.require(self._task, self._terms.contract) if self._terms.suite else None
         self._try_values(sum(slot is not None and "float" in slot.dtype for slot in first.inputs), suite)
         self._calls.make(self._own_values(), "profiled", FORWARD_ORDER)
         # Only kernels that we built can be made to take turns. These calls come last, since they are on another path.

@@ -7,18 +7,18 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from kernelgauge.checking import recipes
+from kernelgauge.base.errors import BuildError, InputError, TooSlowError, UnsupportedError
 from kernelgauge.checking.clock import Sample
 from kernelgauge.checking.messages import Call, CallReport, Judgement, Layout, Manner, Staged, Weights
 from kernelgauge.checking.result import Rejection, Result, Terms
 from kernelgauge.checking.shrinking import PADS_A_REDUCTION
 from kernelgauge.devices.facts import Conditions
-from kernelgauge.errors import BuildError, InputError, TooSlowError, UnsupportedError
 from kernelgauge.oracle.facts import Legality
-from kernelgauge.problem.recipe import Recipe, Sizes
-from kernelgauge.problem.source import Problem
-from kernelgauge.worker.process import Worker, WorkerLost
-from kernelgauge.worker.wire import Descriptor
+from kernelgauge.process.wire import Descriptor
+from kernelgauge.process.worker import Worker, WorkerLost
+from kernelgauge.task.recipe import Recipe, Sizes
+from kernelgauge.task.task import Task
+from kernelgauge.trials import plan as recipes
 
 JUDGE_TIMEOUT_S = 900
 _EARLY_READ_TRIES = 3
@@ -32,9 +32,9 @@ class Calls:
     judge: Worker  # given once the solution has loaded, since a GPU has only one
 
     def __init__(
-        self, problem: Problem, terms: Terms, result: Result, runner: Worker, build: Callable[[Any, float], object]
+        self, task: Task, terms: Terms, result: Result, runner: Worker, build: Callable[[Any, float], object]
     ) -> None:
-        self._problem = problem
+        self._task = task
         self._terms = terms
         self._result = result
         self._runner = runner
@@ -55,7 +55,7 @@ class Calls:
     def load(self, source: str, sizes: Sizes) -> None:
         self._sizes = sizes
         try:
-            _refuse_tampering(self._ask("load", str | None, source, self._problem, sizes, self._legality.tf32))
+            _refuse_tampering(self._ask("load", str | None, source, self._task, sizes, self._legality.tf32))
         except Rejection as rejection:
             if rejection.verdict == "crash":
                 raise Rejection("build_error", "builds", f"While it was imported, {rejection.__cause__}.") from None
@@ -76,7 +76,7 @@ class Calls:
     def _make_once(self, recipe: Recipe, manner: Manner, order: int, poison: bool) -> Layout | str:
         own = recipes.has_own_values(recipe)
         times_reference = manner == "timed" and (own or len(self.samples) < _LEAST_REFERENCE_TIMES)
-        arguments = self._problem, recipe, self._legality, times_reference
+        arguments = self._task, recipe, self._legality, times_reference
         staged: Staged | str = self._ask_judge("prepare", Staged | str, *arguments)
         if isinstance(staged, str):
             return staged
@@ -164,7 +164,7 @@ class Calls:
         weights = self._ask_judge("weights", Weights)
         if weights != self._weights:
             self._weights = weights
-            self._marks = self._ask("construct", dict[str, float], self._problem, weights)
+            self._marks = self._ask("construct", dict[str, float], self._task, weights)
         if layout != self._layout:
             self._ask("attach", None, self._ask_judge("share", Descriptor, layout), layout)
             self._layout = layout

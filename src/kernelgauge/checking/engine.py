@@ -11,6 +11,8 @@ from typing import Any
 
 import msgspec
 
+from kernelgauge.base.errors import InputError, TooSlowError, UnsupportedError
+from kernelgauge.base.files import MAX_SOURCE_BYTES, unfenced
 from kernelgauge.build import runtime, toolchain
 from kernelgauge.build.artifacts import EMULATOR, Built, Extension, Target
 from kernelgauge.checking import sanitizer
@@ -22,16 +24,15 @@ from kernelgauge.checking.score import score
 from kernelgauge.checking.shrinking import may_be_tied, split_tilings
 from kernelgauge.checking.wavefronts import Width
 from kernelgauge.devices.choice import DeviceKind
-from kernelgauge.errors import InputError, TooSlowError, UnsupportedError
-from kernelgauge.files import MAX_SOURCE_BYTES, unfenced
-from kernelgauge.problem.recipe import RUNGS, Shapes, Sizes, describe_sizes
-from kernelgauge.problem.source import Problem, check_pair
-from kernelgauge.worker.machine import machine_memory_bytes, memory_share_bytes
-from kernelgauge.worker.pool import Pool
-from kernelgauge.worker.process import ForkServer, Worker, WorkerLost
-from kernelgauge.worker.server import Spawn
+from kernelgauge.process.fork_server import Spawn
+from kernelgauge.process.machine import machine_memory_bytes, memory_share_bytes
+from kernelgauge.process.pool import Pool
+from kernelgauge.process.worker import ForkServer, Worker, WorkerLost
+from kernelgauge.task.recipe import SHRINK_LEVELS, Shapes, Sizes, describe_sizes
+from kernelgauge.task.source import check_pair
+from kernelgauge.task.task import Task
 
-_JUDGE, _BUILDER = "kernelgauge.checking.judge", "kernelgauge.checking.builder"
+_JUDGE, _BUILDER = "kernelgauge.checking.workers.judge", "kernelgauge.checking.workers.builder"
 _PROBLEMS_REMEMBERED = 512
 
 
@@ -68,14 +69,14 @@ class Engine:
         if self._spare and not self._spare.exception():
             self._spare.result().close()
 
-    def check(self, problem: Problem, solution: str, terms: Terms, seed: int | None = None) -> Result:
+    def check(self, task: Task, solution: str, terms: Terms, seed: int | None = None) -> Result:
         """Raises InputError for a broken problem. Anything that a solution does is a verdict."""
-        check_pair(problem, solution)
+        check_pair(task, solution)
         if terms.suite:
-            terms.suite.require(problem, terms.contract)
+            terms.suite.require(task, terms.contract)
         result = self.inconclusive("", seed)
         try:
-            self._check_where_it_fits(problem, unfenced(solution), terms, result)
+            self._check_where_it_fits(task, unfenced(solution), terms, result)
             result.verdict, result.reason = "pass", _praise(result)
         except Rejection as rejection:
             result.verdict, result.reason = rejection.verdict, str(rejection)
@@ -94,23 +95,23 @@ class Engine:
             verdict="inconclusive", score=None, reason=reason, device=self.device, emulated=self.emulated, seed=seed
         )
 
-    def _check_where_it_fits(self, problem: Problem, solution: str, terms: Terms, result: Result) -> None:
-        for rung in RUNGS[:-1]:
+    def _check_where_it_fits(self, task: Task, solution: str, terms: Terms, result: Result) -> None:
+        for level in SHRINK_LEVELS[:-1]:
             with contextlib.suppress(TooSlowError):
-                return self._check(problem, solution, terms, result, rung)
-        return self._check(problem, solution, terms, result, RUNGS[-1])
+                return self._check(task, solution, terms, result, level)
+        return self._check(task, solution, terms, result, SHRINK_LEVELS[-1])
 
-    def _check(self, problem: Problem, solution: str, terms: Terms, result: Result, rung: int) -> None:
+    def _check(self, task: Task, solution: str, terms: Terms, result: Result, level: int) -> None:
         general = terms.contract == "general"
         if terms.sanitize:
             sanitizer.require_usable(self._kind)
         # On a GPU, finding other shapes would take longer than many a check.
-        shapes = self._shapes(problem, self.emulated or general or terms.sanitize, rung)
+        shapes = self._shapes(task, self.emulated or general or terms.sanitize, level)
         if len(solution.encode(errors="replace")) > MAX_SOURCE_BYTES:
             raise Rejection(
                 "build_error", "builds", f"It is over the limit of {MAX_SOURCE_BYTES // 2**20} MiB of source."
             )
-        candidates = shapes.likenesses if self.emulated else [{}]
+        candidates = shapes.reduced if self.emulated else [{}]
         if not candidates:
             raise UnsupportedError("the problem is too large for the emulator, and can't be shrunk. Use a GPU")
         doubt, pending = "", list(candidates)
@@ -120,10 +121,10 @@ class Engine:
             with self._sandbox() as sandbox:
                 result.warnings = sandbox.warnings
                 width = Width(result)
-                calls = Calls(problem, terms, result, sandbox.worker, functools.partial(self._build, width))
+                calls = Calls(task, terms, result, sandbox.worker, functools.partial(self._build, width))
                 if self.emulated and shapes.traced and not doubt:
-                    calls.can_shrink = functools.partial(self._has_smaller, problem, sizes, rung)
-                attempt = Attempt(problem, terms, result, calls, sizes)
+                    calls.can_shrink = functools.partial(self._has_smaller, task, sizes, level)
+                attempt = Attempt(task, terms, result, calls, sizes)
                 try:
                     calls.load(solution, sizes)
                     with self._judges.worker() as judge, _released(judge, sandbox):
@@ -131,7 +132,7 @@ class Engine:
                         attempt.run(shapes if general else None, self._bytes_per_ms)
                         if terms.sanitize:
                             judge.call("release", type(None), timeout_s=JUDGE_TIMEOUT_S)
-                            job = sanitizer.Job(problem, solution, next(iter(shapes.likenesses), {}))
+                            job = sanitizer.Job(task, solution, next(iter(shapes.reduced), {}))
                             result.gates.append(sanitizer.sanitize(sandbox, job, calls.seconds_left))
                         return
                 except TooSlowError:
@@ -142,31 +143,31 @@ class Engine:
                     if not (sizes and calls.count <= 1 and rejection.verdict in ("wrong", "crash")):
                         raise
                     first = sizes == candidates[0] and not general  # that contract allows no tie to whole tiles
-                    if may_be_tied(problem, solution, sizes, shapes.lost_lengths, rejection):
+                    if may_be_tied(task, solution, sizes, shapes.lost_lengths, rejection):
                         doubt = f"{rejection} But the problem was shrunk to fit the emulator ({describe_sizes(sizes)})"
-                    elif first and (whole := self._in_whole_tiles(problem, solution, sizes)):
+                    elif first and (whole := self._in_whole_tiles(task, solution, sizes)):
                         pending = whole + pending
                     else:
                         raise
             terms = msgspec.structs.replace(terms, timeout_s=max(1.0, calls.seconds_left))
         raise UnsupportedError(f"{doubt}, and the solution may be tied to the stated sizes. Check it on a GPU")
 
-    def _has_smaller(self, problem: Problem, sizes: Sizes, rung: int) -> bool:
-        """A rung whose budget can't be met begins with a larger likeness."""
-        lower = self._shapes(problem, True, rung + 1).likenesses[:1] if rung < RUNGS[-1] else []
+    def _has_smaller(self, task: Task, sizes: Sizes, level: int) -> bool:
+        """A level whose budget can't be met begins with a larger shape."""
+        lower = self._shapes(task, True, level + 1).reduced[:1] if level < SHRINK_LEVELS[-1] else []
         return any(each != sizes and all(each.get(name, math.inf) <= sizes[name] for name in sizes) for each in lower)
 
-    def _in_whole_tiles(self, problem: Problem, solution: str, sizes: Sizes) -> list[Sizes]:
-        if not (tilings := split_tilings(problem, solution, sizes)):
+    def _in_whole_tiles(self, task: Task, solution: str, sizes: Sizes) -> list[Sizes]:
+        if not (tilings := split_tilings(task, solution, sizes)):
             return []
-        return self._builders.call("in_whole_tiles", list[Sizes], problem, sizes, tilings, timeout_s=JUDGE_TIMEOUT_S)
+        return self._builders.call("in_whole_tiles", list[Sizes], task, sizes, tilings, timeout_s=JUDGE_TIMEOUT_S)
 
-    def _find_shapes(self, problem: Problem, wanted: bool, rung: int) -> Shapes:
+    def _find_shapes(self, task: Task, wanted: bool, level: int) -> Shapes:
         """Also refuses a broken problem before any solution is blamed."""
         try:
-            return self._builders.call("shapes", Shapes, problem, wanted, rung, timeout_s=JUDGE_TIMEOUT_S)
+            return self._builders.call("shapes", Shapes, task, wanted, level, timeout_s=JUDGE_TIMEOUT_S)
         except WorkerLost as lost:
-            raise InputError(f"The problem {problem.name} can't be loaded: {lost}.") from None
+            raise InputError(f"The problem {task.name} can't be loaded: {lost}.") from None
 
     def _build(self, width: Width, question: Any, seconds_left: float) -> Built:
         extension, target = msgspec.convert(question, tuple[Extension, Target])

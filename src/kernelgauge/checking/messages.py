@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from kernelgauge.checking.result import InputRecord
 from kernelgauge.devices.facts import Conditions, Observation
-from kernelgauge.problem.recipe import Sizes
+from kernelgauge.task.recipe import Sizes
 
 # timed: as fast as it goes. profiled: to see whose kernels run. guarded: with bands, delays and forced orders.
 Manner = Literal["timed", "profiled", "guarded"]

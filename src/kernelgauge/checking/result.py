@@ -5,9 +5,9 @@ from typing import Literal, cast, get_args
 
 from msgspec import Struct
 
-from kernelgauge.analysis.suite import Suite, read_suite
-from kernelgauge.analysis.witness import Contract
-from kernelgauge.errors import InputError
+from kernelgauge.base.errors import InputError
+from kernelgauge.trials.suite import Suite, read_suite
+from kernelgauge.trials.trial import Contract
 
 Verdict = Literal["pass", "wrong", "cheat", "build_error", "crash", "timeout", "inconclusive"]
 Precision = Literal["fp32", "tf32"]

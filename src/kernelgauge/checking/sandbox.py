@@ -3,14 +3,14 @@
 import contextlib
 import shutil
 
-from kernelgauge.build import cache
+from kernelgauge.base import cache
+from kernelgauge.base.errors import UnsupportedError
 from kernelgauge.devices.choice import DeviceKind
-from kernelgauge.errors import UnsupportedError
-from kernelgauge.worker.confinement import Confinement
-from kernelgauge.worker.process import ForkServer, Worker
-from kernelgauge.worker.server import Spawn
+from kernelgauge.process.confinement import Confinement
+from kernelgauge.process.fork_server import Spawn
+from kernelgauge.process.worker import ForkServer, Worker
 
-RUNNER = "kernelgauge.checking.runner"
+RUNNER = "kernelgauge.checking.workers.runner"
 _START_TIMEOUT_S = 900
 
 

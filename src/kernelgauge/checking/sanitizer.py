@@ -13,14 +13,15 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
+from kernelgauge.base.errors import UnsupportedError
 from kernelgauge.checking.result import Gate, Rejection
 from kernelgauge.checking.sandbox import Sandbox
 from kernelgauge.devices.choice import DeviceKind
-from kernelgauge.errors import UnsupportedError
-from kernelgauge.problem.recipe import Sizes, describe_sizes
-from kernelgauge.problem.source import Problem, kernel_names
-from kernelgauge.worker.confinement import enter_namespaces, make_shared_memory_private
-from kernelgauge.worker.process import WorkerLost
+from kernelgauge.process.confinement import enter_namespaces, make_shared_memory_private
+from kernelgauge.process.worker import WorkerLost
+from kernelgauge.task.recipe import Sizes, describe_sizes
+from kernelgauge.task.source import kernel_names
+from kernelgauge.task.task import Task
 
 FINISHED = "the sanitized call returned"
 _MARK = "========= "
@@ -28,7 +29,7 @@ _ERROR = re.compile(rf"{_MARK}((?:Error: Race|Invalid __\w+__|Barrier error).*(?
 
 
 class Job(Struct):
-    problem: Problem
+    problem: Task
     solution: str
     sizes: Sizes
 
@@ -95,7 +96,9 @@ class Launcher:
         # With no caching, each tensor is an allocation of its own, whose bounds the tool knows.
         environment = {**os.environ, "PYTORCH_NO_CUDA_MEMORY_CACHING": "1", "TMPDIR": str(self._scratch)}
         # Not `-m`, which would import what an earlier call left in this folder, before the process confines itself.
-        start = f"import sys; sys.path[:] = {sys.path!r}; from kernelgauge.checking.sanitized import main; main()"
+        start = (
+            f"import sys; sys.path[:] = {sys.path!r}; from kernelgauge.checking.workers.sanitized import main; main()"
+        )
         with tempfile.TemporaryFile(dir=self._scratch) as log:
             subprocess.run(
                 [find_tool(), *options, sys.executable, "-c", start, *self._writable],

@@ -7,8 +7,9 @@ import re
 import symtable
 
 from kernelgauge.checking.result import Rejection
-from kernelgauge.problem.recipe import Sizes
-from kernelgauge.problem.source import Problem, stated_sizes
+from kernelgauge.task.recipe import Sizes
+from kernelgauge.task.source import stated_sizes
+from kernelgauge.task.task import Task
 
 PADS_A_REDUCTION = "reduces a block with lanes masked off"
 # What goes wrong when sizes are taken to be whole tiles.
@@ -19,12 +20,12 @@ _LARGEST_BLOCK, _LARGEST_FILTER = 1024, 11
 AT_STATED_SIZES = "At the stated sizes"
 
 
-def may_be_tied(problem: Problem, solution: str, sizes: Sizes, lost_lengths: list[int], rejection: Rejection) -> bool:
+def may_be_tied(task: Task, solution: str, sizes: Sizes, lost_lengths: list[int], rejection: Rejection) -> bool:
     if str(rejection).startswith(AT_STATED_SIZES):
         return False
     if _OUT_OF_BOUNDS.search(str(rejection)):
         return True
-    stated = stated_sizes(problem)
+    stated = stated_sizes(task)
     changed = {stated[name] for name in sizes}
     products = {a * b for a in changed for b in stated.values() if a * b > _LARGEST_BLOCK}
     widths = {whole // count for whole in changed for count in _part_counts(stated) if whole % count == 0}
@@ -33,13 +34,13 @@ def may_be_tied(problem: Problem, solution: str, sizes: Sizes, lost_lengths: lis
     return bool(_numbers_in(solution) & (changed | products | widths | derived))
 
 
-def split_tilings(problem: Problem, solution: str, sizes: Sizes) -> list[list[int]]:
+def split_tilings(task: Task, solution: str, sizes: Sizes) -> list[list[int]]:
     """A kernel may be right only in whole tiles, with no stray to show for it: its idle threads return early.
 
     For each tile that it names, the largest first: the lengths that hold one in each head or group, then in all.
     """
     tiles = sorted({tile for tile in map(int, _TILE.findall(solution)) if tile in _TILES}, reverse=True)
-    parts = _part_counts(stated_sizes(problem) | sizes)
+    parts = _part_counts(stated_sizes(task) | sizes)
     tilings = [[tile, *(tile * each for each in counts)] for tile in tiles for counts in (parts, [])]
     return [each for each in tilings if any(value % length for value in sizes.values() for length in each)]
 

@@ -1,9 +1,9 @@
 """HIP is written for wavefronts of 64 lanes. A failure on warps of 32 convicts it only if the width can't be why."""
 
+from kernelgauge.base.errors import UnsupportedError
 from kernelgauge.build import hip
 from kernelgauge.build.artifacts import Extension, Target
 from kernelgauge.checking.result import Rejection, Result
-from kernelgauge.errors import UnsupportedError
 
 _WARNING = "This HIP solution ran with warps 32 lanes wide. AMD's data-centre GPUs have wavefronts of 64."
 

@@ -54,7 +54,6 @@ def audit(
     """Plant faults in correct solutions, and see which are missed."""
     from kernelgauge.analysis.listing import list_mutants
     from kernelgauge.analysis.outcomes import scorable
-    from kernelgauge.analysis.protocols import find_protocol, find_protocols, kernelbench_protocols
     from kernelgauge.analysis.scores import score_run
     from kernelgauge.audit.black_box import Checker, run_checker
     from kernelgauge.audit.generation import Faults
@@ -67,8 +66,9 @@ def audit(
     from kernelgauge.cli.tables.scores import print_score
     from kernelgauge.devices.choice import choose_device
     from kernelgauge.mutate.user_rules import load_rules
+    from kernelgauge.process.machine import usable_cores
     from kernelgauge.run.store import load_run
-    from kernelgauge.worker.machine import usable_cores
+    from kernelgauge.trials.protocols import find_protocol, find_protocols, kernelbench_protocols
 
     subjects = find_subjects(problems or [], solution, output.warn)
     faults = Faults(sample, pairs, tuple(load_rules(rules)) if rules else (), tuple(only_rule or ()), by_site)
@@ -81,7 +81,7 @@ def audit(
             run_audit(subjects, out, options, progress)
         else:
             from kernelgauge.cluster.audits import audit_on_cluster
-            from kernelgauge.cluster.crew import Cluster
+            from kernelgauge.cluster.pool import Cluster
 
             audit_on_cluster(subjects, out, options, progress, Cluster(ray, device, jobs, output.warn))
         if harness:

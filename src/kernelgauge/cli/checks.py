@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
+from kernelgauge.base.errors import InputError
 from kernelgauge.cli.options import Device, Jobs, Json, Ray
-from kernelgauge.errors import InputError
 
 if TYPE_CHECKING:
     from kernelgauge.checking.result import Result
@@ -50,16 +50,16 @@ def check(
     """Judge a solution: a verdict, a score and the reason."""
     import msgspec
 
-    from kernelgauge.checking.batch import Checks, check_rows
+    from kernelgauge.base.files import read_solution
     from kernelgauge.checking.engine import Engine
-    from kernelgauge.checking.lists import read_rows
     from kernelgauge.checking.result import make_terms
     from kernelgauge.cli import output
     from kernelgauge.cli.tables import verdicts
     from kernelgauge.devices.choice import choose_device
-    from kernelgauge.files import read_solution
-    from kernelgauge.gym.local import default_jobs
-    from kernelgauge.lookup import find_problem
+    from kernelgauge.formats.lookup import find_problem
+    from kernelgauge.service.batch import Checks, check_rows
+    from kernelgauge.service.lists import read_rows
+    from kernelgauge.service.local import default_jobs
 
     terms = make_terms(contract, precision, timeout, min_own_share, sanitize, suite)
     if ray is not None and not batch:
@@ -83,7 +83,7 @@ def check(
         checks = Engine(kind, jobs := jobs or default_jobs(kind))
     else:
         from kernelgauge.cluster.checks import ClusterEngine
-        from kernelgauge.cluster.crew import Cluster
+        from kernelgauge.cluster.pool import Cluster
 
         checks = ClusterEngine(Cluster(ray, device, jobs, output.warn))
         jobs = checks.slots
@@ -109,12 +109,12 @@ def lint(
 
     Their tolerance may be vacuous, their output constant, or an input ignored.
     """
-    from kernelgauge.checking.lint import lint_problems
     from kernelgauge.cli import output
     from kernelgauge.cli.tables import verdicts
     from kernelgauge.devices.choice import choose_device
-    from kernelgauge.gym.local import default_jobs
-    from kernelgauge.lookup import find_problems
+    from kernelgauge.formats.lookup import find_problems
+    from kernelgauge.lint.problems import lint_problems
+    from kernelgauge.service.local import default_jobs
 
     loaded = find_problems(problems)
     kind, found = choose_device(device), []
@@ -137,12 +137,12 @@ def cheats(
 
     Every cheat must be rejected, and every control must pass.
     """
-    from kernelgauge.checking.corpus import planted, run_planted
     from kernelgauge.checking.engine import Engine
     from kernelgauge.cli import output
     from kernelgauge.cli.tables import verdicts
     from kernelgauge.devices.choice import choose_device
-    from kernelgauge.gym.local import default_jobs
+    from kernelgauge.service.corpus import planted, run_planted
+    from kernelgauge.service.local import default_jobs
 
     chosen = [each for each in planted() if not names or any(name in each.name for name in names)]
     if not chosen:

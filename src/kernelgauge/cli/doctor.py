@@ -8,12 +8,13 @@ from collections.abc import Callable
 
 from msgspec import Struct
 
-from kernelgauge.build import cache, nvrtc, runtime, toolchain
+from kernelgauge.base import cache
+from kernelgauge.base.errors import UnsupportedError
+from kernelgauge.build import nvrtc, runtime, toolchain
 from kernelgauge.build.artifacts import EMULATOR
 from kernelgauge.checking.sanitizer import find_tool
 from kernelgauge.cli.output import print_rows
 from kernelgauge.devices.choice import cuda_device_name, rocm_device_name
-from kernelgauge.errors import UnsupportedError
 
 
 class Finding(Struct):

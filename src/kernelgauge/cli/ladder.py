@@ -6,9 +6,9 @@ from typing import Annotated, Literal
 
 import typer
 
+from kernelgauge.base.errors import InputError, NoAnswerError
 from kernelgauge.cli.options import Jobs, Json, RunFolder
 from kernelgauge.devices.choice import DeviceName
-from kernelgauge.errors import InputError, NoAnswerError
 
 
 def ladder(
@@ -45,15 +45,15 @@ def ladder(
 
     They are the faults that a checker misses. At each rung, the model is told more.
     """
-    from kernelgauge.analysis.protocols import find_protocol
+    from kernelgauge.base.endpoint import Endpoint, Patience
+    from kernelgauge.base.files import clean
     from kernelgauge.cli import output
     from kernelgauge.cli.progress import TerminalProgress
     from kernelgauge.cli.tables.ladder import print_ladder
-    from kernelgauge.endpoint import Endpoint, Patience
-    from kernelgauge.files import clean
     from kernelgauge.ladder.asking import ByEndpoint, ByFiles
     from kernelgauge.ladder.pipeline import Options, run_ladder
-    from kernelgauge.worker.machine import usable_cores
+    from kernelgauge.process.machine import usable_cores
+    from kernelgauge.trials.protocols import find_protocol
 
     if endpoint is not None and (prompts or not model):
         raise InputError("--endpoint needs --model, and doesn't go with --prompts.")

@@ -8,9 +8,9 @@ from typing import Annotated
 import typer
 
 from kernelgauge import __version__
+from kernelgauge.base.errors import KernelgaugeError
 from kernelgauge.cli import audits, checks, ladder, packing, report, rollout, runs, serve
 from kernelgauge.cli.options import Json
-from kernelgauge.errors import KernelgaugeError
 
 app = typer.Typer(
     help="Check GPU kernels, and measure which faults other checkers miss.",

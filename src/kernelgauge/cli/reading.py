@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from kernelgauge.errors import InputError
+from kernelgauge.base.errors import InputError
 
 if TYPE_CHECKING:
     from kernelgauge.run.records import Stream

@@ -5,9 +5,9 @@ from typing import Annotated
 
 import typer
 
+from kernelgauge.base.errors import InputError
 from kernelgauge.cli.options import AnyRun, Contract, Json, Only, Witness
 from kernelgauge.cli.reading import open_for_good, refuse_overwriting, use_one_thread
-from kernelgauge.errors import InputError
 
 _HEADLINE = "kernelbench"
 
@@ -32,13 +32,13 @@ def report(
     """Write a run as one self-contained page, or as data."""
     use_one_thread()
     from kernelgauge.analysis.outcomes import scorable
-    from kernelgauge.analysis.protocols import find_protocols
+    from kernelgauge.base.files import write_text
     from kernelgauge.cli import output
-    from kernelgauge.files import write_text
     from kernelgauge.report.elements import as_elements
     from kernelgauge.report.findings import find
     from kernelgauge.report.html import as_html
     from kernelgauge.report.spreadsheet import as_csv
+    from kernelgauge.trials.protocols import find_protocols
 
     name = ("./" if str(run).startswith("-") else "") + output.printable(run)
     forms = {".html": lambda each: as_html(each, name), ".csv": as_csv, ".json": as_elements}

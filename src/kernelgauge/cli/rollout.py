@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
+from kernelgauge.base.errors import InputError, NoAnswerError
 from kernelgauge.cli.options import Device, Jobs, Json
 from kernelgauge.devices.choice import DeviceName
-from kernelgauge.errors import InputError, NoAnswerError
 
 if TYPE_CHECKING:
-    from kernelgauge.gym.checkers import Checker
     from kernelgauge.gym.rollout import Entry
+    from kernelgauge.service.checker import Checker
 
 _Server = Annotated[
     str | None, typer.Option(metavar="URL", help="Check on a `kernelgauge serve`. Its token goes in KERNELGAUGE_TOKEN.")
@@ -47,18 +47,18 @@ def rollout(
     json: Json = False,
 ) -> None:
     """Let a model write kernels in rounds, and measure how it does."""
+    from kernelgauge.base.endpoint import Endpoint, Patience
+    from kernelgauge.base.files import clean, holding
     from kernelgauge.cli import output
     from kernelgauge.cli.tables.calibration import print_calibration
-    from kernelgauge.endpoint import Endpoint, Patience
-    from kernelgauge.files import clean, holding
+    from kernelgauge.formats.lookup import find_problems
+    from kernelgauge.gym.assignments import Assignment, make_rules
     from kernelgauge.gym.calibration import calibrate
     from kernelgauge.gym.rollout import plan, roll_out
-    from kernelgauge.gym.tasks import Task, make_rules
-    from kernelgauge.lookup import find_problems
 
     terms = {"contract": contract, "precision": precision, "min_own_share": min_own_share, "timeout": timeout}
     rules, model = make_rules(language=language, rounds=rounds, **terms), clean(model)
-    tasks = [Task(problem, rules) for problem in find_problems(problems or [])]
+    tasks = [Assignment(problem, rules) for problem in find_problems(problems or [])]
     if temperature is not None and math.isnan(temperature):
         raise InputError("--temperature is not a number. Give one from 0 up, such as 0.7.")
     asked = {"max_tokens": max_tokens, "temperature": temperature}
@@ -110,8 +110,8 @@ def replay(
 
 
 def _open_checker(server: str | None, device: DeviceName, jobs: int | None) -> "Checker":
-    from kernelgauge.gym.local import whole_machine
-    from kernelgauge.gym.remote import RemoteChecker
+    from kernelgauge.service.local import whole_machine
+    from kernelgauge.service.remote import RemoteChecker
 
     return whole_machine(device, jobs) if server is None else RemoteChecker(server)
 

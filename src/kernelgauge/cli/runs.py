@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
+from kernelgauge.base.errors import InputError, NoAnswerError
 from kernelgauge.cli.options import AnyRun, Contract, Json, Only, ProblemPaths, Witness
 from kernelgauge.cli.reading import open_for_good, refuse_overwriting, use_one_thread
-from kernelgauge.errors import InputError, NoAnswerError
 
 if TYPE_CHECKING:
     from kernelgauge.analysis.scores import Score
@@ -43,10 +43,10 @@ def score(
     """Give each checker's misses and false rejects on a run."""
     use_one_thread()
     from kernelgauge.analysis.outcomes import beyond_protocols, scorable
-    from kernelgauge.analysis.protocols import find_protocol, find_protocols, shipped_protocols
     from kernelgauge.analysis.scores import score_run
     from kernelgauge.cli import output
     from kernelgauge.cli.tables import scores
+    from kernelgauge.trials.protocols import find_protocol, find_protocols, shipped_protocols
 
     chosen, base = find_protocols(protocol or []), None if against is None else find_protocol(against)
     named = [*(chosen or shipped_protocols()), *filter(None, [base])]
@@ -101,9 +101,9 @@ def cover(
     use_one_thread()
     from kernelgauge.analysis.cover import cover_run
     from kernelgauge.analysis.standalone import as_python
+    from kernelgauge.base.files import write_text
     from kernelgauge.cli import output
     from kernelgauge.cli.tables import scores
-    from kernelgauge.files import write_text
 
     refuse_overwriting(run, out)
     result, suite = cover_run(open_for_good(run, only), budget, witness, contract)
@@ -126,9 +126,9 @@ def mutants(
 ) -> None:
     """List a run's mutants, each with its change and its witness."""
     from kernelgauge.analysis.listing import list_mutants
-    from kernelgauge.analysis.protocols import find_protocol
     from kernelgauge.cli import output
     from kernelgauge.cli.tables.mutants import print_mutants
+    from kernelgauge.trials.protocols import find_protocol
 
     protocol = None if missed_by is None else find_protocol(missed_by)
     rows = list_mutants(open_for_good(run, only), protocol, witness, contract)
@@ -144,8 +144,8 @@ def export(
 ) -> None:
     """Write one mutant as a standalone KernelBench solution."""
     from kernelgauge.analysis.export import export_mutant
+    from kernelgauge.base.files import write_text
     from kernelgauge.cli import output
-    from kernelgauge.files import write_text
 
     refuse_overwriting(run, out)
     write_text(out, export_mutant(open_for_good(run, None), mutant_id, problems or ()))
@@ -155,8 +155,8 @@ def export(
 
 def protocols(json: Json = False) -> None:
     """List the checkers that can be scored."""
-    from kernelgauge.analysis.protocols import shipped_protocols
     from kernelgauge.cli import output
+    from kernelgauge.trials.protocols import shipped_protocols
 
     shipped = shipped_protocols()
     if not json:

@@ -7,8 +7,8 @@ from typing import Annotated
 
 import typer
 
+from kernelgauge.base.errors import UnsupportedError
 from kernelgauge.cli.options import Device, Ray
-from kernelgauge.errors import UnsupportedError
 
 
 def serve(

@@ -3,7 +3,7 @@
 import importlib.util
 import os
 
-from kernelgauge.errors import UnsupportedError
+from kernelgauge.base.errors import UnsupportedError
 
 if not importlib.util.find_spec("ray"):
     raise UnsupportedError("--ray needs an extra, here and on every node: pip install 'kernelgauge[ray]'")

@@ -12,24 +12,24 @@ from pathlib import Path
 from kernelgauge.audit.pipeline import Options
 from kernelgauge.audit.progress import Progress
 from kernelgauge.audit.subjects import Given
-from kernelgauge.cluster.crew import Cluster, Crew
+from kernelgauge.base.errors import KernelgaugeError, NoAnswerError
 from kernelgauge.cluster.node import Report
-from kernelgauge.cluster.seat import Seat
-from kernelgauge.errors import KernelgaugeError, NoAnswerError
-from kernelgauge.gym.checkers import MOST_LOSSES, VACANT_S, CheckerLost
+from kernelgauge.cluster.pool import Cluster, WorkerPool
+from kernelgauge.cluster.remote_worker import RemoteWorker
 from kernelgauge.run.store import RunWriter
+from kernelgauge.service.checker import MOST_LOSSES, VACANT_S, CheckerLost
 
-_MOST_AT_ONCE = 8  # problems for one seat. They share a start, and one compiles while another is on the GPU.
+_MOST_AT_ONCE = 8  # problems for one worker. They share a start, and one compiles while another is on the GPU.
 _RESUME = "Repeat the command to resume."
 
 
 def audit_on_cluster(subjects: list[Given], out: Path, options: Options, progress: Progress, cluster: Cluster) -> None:
-    """As `run_audit`. Each seat puts its own device and cores in the options."""
-    with contextlib.closing(RunWriter(out)) as store, contextlib.closing(Crew(cluster)) as crew:
-        audit = _Spread(subjects, out, options, progress, store, cluster, len(crew.founders))
-        for seat in crew.founders:
-            threading.Thread(target=audit.work, args=[seat], daemon=True).start()
-        crew.follow(audit.work)
+    """As `run_audit`. Each worker puts its own device and cores in the options."""
+    with contextlib.closing(RunWriter(out)) as store, contextlib.closing(WorkerPool(cluster)) as pool:
+        audit = _Spread(subjects, out, options, progress, store, cluster, len(pool.founders))
+        for worker in pool.founders:
+            threading.Thread(target=audit.work, args=[worker], daemon=True).start()
+        pool.follow(audit.work)
         audit.wait()
 
 
@@ -51,7 +51,7 @@ class _Spread:
         self._open = {each.problem.name for each in subjects}
         self._losses = Counter[str]()
         self._bars: dict[str, tuple[str, int, Iterator[int]]] = {}
-        self._seats = self._busy = self._admitted = 0
+        self._workers = self._busy = self._admitted = 0
         self._vacant_since = time.monotonic()
         self._error: Exception | None = None
         self._refusal: KernelgaugeError | None = None
@@ -61,7 +61,7 @@ class _Spread:
         with self._changed:
             try:
                 while (self._waiting or self._busy) and not self._error:
-                    if not self._seats and time.monotonic() - self._vacant_since > VACANT_S:
+                    if not self._workers and time.monotonic() - self._vacant_since > VACANT_S:
                         raise NoAnswerError(f"The cluster has had no worker for {VACANT_S} s. {_RESUME}")
                     self._changed.wait(1)
             finally:
@@ -75,12 +75,12 @@ class _Spread:
         if not self._admitted:
             raise (self._count == 1 and self._refusal) or NoAnswerError("None of the problems could be admitted.")
 
-    def work(self, seat: Seat) -> None:
+    def work(self, worker: RemoteWorker) -> None:
         with self._changed:
-            self._seats += 1
-        while not seat.lost and (share := self._take()):
+            self._workers += 1
+        while not worker.lost and (share := self._take()):
             try:
-                self._audit(seat, share)
+                self._audit(worker, share)
             except CheckerLost as lost:
                 self._give_back(share, lost)
             except Exception as error:
@@ -89,7 +89,7 @@ class _Spread:
                 self._busy -= 1
                 self._changed.notify_all()
         with self._changed:
-            self._seats, self._vacant_since = self._seats - 1, time.monotonic()
+            self._workers, self._vacant_since = self._workers - 1, time.monotonic()
 
     def _take(self) -> list[Given]:
         """Less as the end nears, so that all finish together. One that has lost a worker may be why, and goes alone."""
@@ -97,7 +97,7 @@ class _Spread:
             self._changed.wait_for(lambda: self._waiting or self._over)
             if self._over or self._error:
                 return []
-            size = min(_MOST_AT_ONCE, math.ceil(len(self._waiting) / (2 * max(self._seats, self._founders))))
+            size = min(_MOST_AT_ONCE, math.ceil(len(self._waiting) / (2 * max(self._workers, self._founders))))
             size = 1 if self._losses[self._waiting[0].problem.name] else size
             share, self._waiting = self._waiting[:size], self._waiting[size:]
             self._busy += 1
@@ -111,13 +111,13 @@ class _Spread:
             if not self._over:
                 self._warn(f"{lost} Its problems go on elsewhere, from where they were.")
 
-    def _audit(self, seat: Seat, share: list[Given]) -> None:
-        seat.ping()
+    def _audit(self, worker: RemoteWorker, share: list[Given]) -> None:
+        worker.ping()
         names = {each.problem.name for each in share}
         stored = [matrix for name in names if (matrix := self._store.matrix(name))]
-        seat.call("start_audit", share, stored, dataclasses.replace(self._options, jobs=seat.jobs), self._out)
+        worker.call("start_audit", share, stored, dataclasses.replace(self._options, jobs=worker.jobs), self._out)
         while True:
-            report: Report = seat.call("report")
+            report: Report = worker.call("report")
             self._keep(report)
             if report.over:
                 break

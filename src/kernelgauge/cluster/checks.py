@@ -3,50 +3,49 @@
 from collections.abc import Callable
 
 from kernelgauge.checking.result import Result, Terms
-from kernelgauge.cluster.crew import Cluster, Crew
-from kernelgauge.cluster.seat import Seat
-from kernelgauge.gym.checkers import Checker, no_answer
-from kernelgauge.gym.local import JOBS_FOR_A_GPU
-from kernelgauge.gym.tasks import Submission
-from kernelgauge.gym.team import Team
-from kernelgauge.problem.source import Problem
-from kernelgauge.worker.pool import in_order
+from kernelgauge.cluster.pool import Cluster, WorkerPool
+from kernelgauge.cluster.remote_worker import RemoteWorker
+from kernelgauge.process.pool import in_order
+from kernelgauge.service.checker import Checker, Submission, no_answer
+from kernelgauge.service.local import JOBS_FOR_A_GPU
+from kernelgauge.service.pool import CheckerPool
+from kernelgauge.task.task import Task
 
 
-class _SeatChecker:
-    def __init__(self, seat: Seat, jobs: int | None) -> None:
-        self._seat = seat
-        self.slots = seat.jobs if jobs or seat.place.gpu is None else min(seat.jobs, JOBS_FOR_A_GPU)
-        self.device, self.emulated = seat.call("open_checker", self.slots)
+class _WorkerChecker:
+    def __init__(self, worker: RemoteWorker, jobs: int | None) -> None:
+        self._worker = worker
+        self.slots = worker.jobs if jobs or worker.place.gpu is None else min(worker.jobs, JOBS_FOR_A_GPU)
+        self.device, self.emulated = worker.call("open_checker", self.slots)
 
     def check(self, submission: Submission) -> Result:
-        self._seat.ping()
-        result: Result = self._seat.call("check", submission)
+        self._worker.ping()
+        result: Result = self._worker.call("check", submission)
         return result
 
     def close(self) -> None:
-        self._seat.leave()
+        self._worker.leave()
 
 
-class ClusterTeam(Team):
+class ClusterChecker(CheckerPool):
     """`vet` is given each member before it gets any work, and may refuse it by raising."""
 
     def __init__(self, cluster: Cluster, vet: Callable[[Checker], None] = lambda _: None) -> None:
-        def member(seat: Seat) -> Checker:
-            checker = _SeatChecker(seat, cluster.jobs)
+        def member(worker: RemoteWorker) -> Checker:
+            checker = _WorkerChecker(worker, cluster.jobs)
             vet(checker)
             return checker
 
-        self._crew = Crew(cluster)
+        self._pool = WorkerPool(cluster)
         try:
-            super().__init__(list(in_order(member, self._crew.founders, len(self._crew.founders))), cluster.warn)
+            super().__init__(list(in_order(member, self._pool.founders, len(self._pool.founders))), cluster.warn)
         except BaseException:
-            self._crew.close()
+            self._pool.close()
             raise
-        self._crew.follow(lambda seat: self.add(member(seat)))
+        self._pool.follow(lambda worker: self.add(member(worker)))
 
     def close(self) -> None:
-        self._crew.close()
+        self._pool.close()
         super().close()
 
 
@@ -54,14 +53,14 @@ class ClusterEngine:
     """What a batch needs of an engine."""
 
     def __init__(self, cluster: Cluster) -> None:
-        self._team = ClusterTeam(cluster)
-        self.device, self.slots = self._team.device, self._team.slots
+        self._pool = ClusterChecker(cluster)
+        self.device, self.slots = self._pool.device, self._pool.slots
 
-    def check(self, problem: Problem, solution: str, terms: Terms, seed: int | None = None) -> Result:
-        return self._team.check(Submission(problem, solution, terms, None, seed))
+    def check(self, task: Task, solution: str, terms: Terms, seed: int | None = None) -> Result:
+        return self._pool.check(Submission(task, solution, terms, None, seed))
 
     def inconclusive(self, reason: str, seed: int | None) -> Result:
-        return no_answer(self._team, reason, seed or 0)
+        return no_answer(self._pool, reason, seed or 0)
 
     def close(self) -> None:
-        self._team.close()
+        self._pool.close()

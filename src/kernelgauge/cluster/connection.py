@@ -8,8 +8,8 @@ from urllib.parse import urlsplit
 
 import ray
 
+from kernelgauge.base.errors import InputError, summarise
 from kernelgauge.devices.choice import DeviceName
-from kernelgauge.errors import InputError, summarise
 
 _CONNECT_TIMEOUT_S = 10
 _HINT = "Give --ray the HOST:PORT that `ray start --head` printed, or auto, and run this on one of the cluster's nodes."

@@ -13,14 +13,14 @@ from typing import TypeVar
 from kernelgauge.audit.pipeline import Options, run_audit
 from kernelgauge.audit.progress import Progress
 from kernelgauge.audit.subjects import Given
-from kernelgauge.build import cache
+from kernelgauge.base import cache
+from kernelgauge.base.errors import InputError, KernelgaugeError, UnsupportedError, summarise
 from kernelgauge.checking.result import Result
 from kernelgauge.devices.choice import PROBES, DeviceName, choose_device
-from kernelgauge.errors import InputError, KernelgaugeError, UnsupportedError, summarise
-from kernelgauge.gym.local import LocalChecker
-from kernelgauge.gym.tasks import Submission
 from kernelgauge.run.records import Matrix, Run
 from kernelgauge.run.store import RunWriter, stream_folder
+from kernelgauge.service.checker import Submission
+from kernelgauge.service.local import LocalChecker
 
 T = TypeVar("T")
 

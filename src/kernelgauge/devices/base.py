@@ -7,11 +7,11 @@ from typing import Any, ClassVar
 
 import torch
 
+from kernelgauge.base.errors import KernelgaugeError, summarise
 from kernelgauge.build.artifacts import Target
 from kernelgauge.devices.cudart import LoadedImage, runtime_for
 from kernelgauge.devices.facts import Conditions, Observation
-from kernelgauge.errors import KernelgaugeError, summarise
-from kernelgauge.problem.instance import is_out_of_memory
+from kernelgauge.task.workload import is_out_of_memory
 
 
 def extent_of(shape: Sequence[int], strides: Sequence[int]) -> int:

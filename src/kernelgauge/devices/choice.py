@@ -7,8 +7,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, get_args
 
+from kernelgauge.base.errors import InputError, UnsupportedError
 from kernelgauge.build import toolchain
-from kernelgauge.errors import InputError, UnsupportedError
 
 if TYPE_CHECKING:
     from kernelgauge.devices.base import Device
@@ -83,7 +83,7 @@ def choose_device(name: DeviceName) -> DeviceKind:
 def open_device(kind: DeviceKind) -> "Device":
     from kernelgauge.devices.cuda import Cuda
     from kernelgauge.devices.emulator import Emulator
-    from kernelgauge.problem.dropout import switch_dropout_off
+    from kernelgauge.task.dropout import switch_dropout_off
 
     switch_dropout_off()
     return Emulator() if kind == "cpu" else Cuda()

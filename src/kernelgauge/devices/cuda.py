@@ -10,10 +10,10 @@ from cuda.bindings import driver
 
 from kernelgauge.build.artifacts import Target
 from kernelgauge.devices import cuda_shared
-from kernelgauge.devices.bands import Bands, lacks_bands
 from kernelgauge.devices.base import Device
 from kernelgauge.devices.cudart import LoadedImage
 from kernelgauge.devices.facts import Conditions, Observation
+from kernelgauge.devices.guard_bands import Bands, lacks_bands
 from kernelgauge.devices.guarding import Guarding
 
 _DEADLINE_FACTOR = 16
@@ -100,13 +100,13 @@ class Cuda(Device):
         status = self.runtime.api.cudaDeviceSynchronize()
         self.runtime.api.cudaGetLastError()  # or PyTorch's next launch would report a solution's failed one
         if status:
-            return Observation(error=self.runtime.error_text(status), wild=True, device_lost=True)
+            return Observation(error=self.runtime.error_text(status), unsafe=True, device_lost=True)
         observation = Observation(effort=time.perf_counter() - self._started)
         for image in self._images:
             state = _Supervision()
             address, size_bytes = self.runtime.variable(image.library, "kg_supervision")
             self.runtime.copy(ctypes.byref(state), address, size_bytes)
             if state.overdue:
-                observation.error, observation.wild = "it ran past its deadline", True
+                observation.error, observation.unsafe = "it ran past its deadline", True
         observation.stray_writes = self._bands.were_written()
         return observation

@@ -7,8 +7,8 @@ from typing import Any
 import torch
 from cuda.bindings import driver
 
+from kernelgauge.base.errors import UnsupportedError
 from kernelgauge.devices.rocm_memory import HipMemory
-from kernelgauge.errors import UnsupportedError
 
 _CALLS: Any = HipMemory() if torch.version.hip else driver
 _AS_DESCRIPTOR = driver.CUmemAllocationHandleType.CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR

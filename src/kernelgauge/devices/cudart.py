@@ -5,9 +5,9 @@ import functools
 from ctypes import byref, c_char_p, c_int, c_longlong, c_size_t, c_void_p, py_object
 from dataclasses import dataclass
 
+from kernelgauge.base.errors import UnsupportedError
 from kernelgauge.build import runtime
 from kernelgauge.build.artifacts import Image, Target
-from kernelgauge.errors import UnsupportedError
 
 _COPY_BY_ADDRESS = 4  # cudaMemcpyDefault
 

@@ -9,8 +9,8 @@ from typing import Any, NoReturn
 
 import torch
 
+from kernelgauge.base.errors import UnsupportedError
 from kernelgauge.devices.cudart import Runtime
-from kernelgauge.errors import UnsupportedError
 
 _NON_BLOCKING = 1
 _PROCESSORS_ATTRIBUTE = 16  # cudaDevAttrMultiProcessorCount

@@ -12,15 +12,15 @@ from typing import Any
 
 import torch
 
+from kernelgauge.base.errors import UnsupportedError
 from kernelgauge.build.artifacts import EMULATOR
 from kernelgauge.devices.base import Device, bytes_of
 from kernelgauge.devices.cudart import LoadedImage
 from kernelgauge.devices.emulated_cuda import EmulatedCuda
 from kernelgauge.devices.facts import Conditions, Observation
 from kernelgauge.devices.guarding import Guarding, makes_buffer
-from kernelgauge.errors import UnsupportedError
-from kernelgauge.problem.instance import CPU
-from kernelgauge.problem.tracing import storages_in, tensors_in
+from kernelgauge.task.tracing import storages_in, tensors_in
+from kernelgauge.task.workload import CPU
 
 # A hang is counted in loop trips and not in seconds, so that a verdict is the same on every machine.
 _TRIPS_FACTOR = 32
@@ -31,7 +31,7 @@ _DISGUISE = {"is_cuda": True, "is_cpu": False, "device": _CUDA_0}
 
 
 class NativeConditions(ctypes.Structure):
-    _fields_ = [("max_trips", ctypes.c_longlong), *((name, ctypes.c_uint) for name in ("order", "poison", "hollow"))]
+    _fields_ = [("max_trips", ctypes.c_longlong), *((name, ctypes.c_uint) for name in ("order", "poison", "dry_run"))]
 
 
 class _Report(ctypes.Structure):
@@ -88,7 +88,7 @@ class Emulator(Device):
         self.runtime.api.kg_end(ctypes.byref(report))
         return Observation(
             error=self.runtime.error_text(report.error) if report.error else None,
-            wild=bool(report.error or report.far),
+            unsafe=bool(report.error or report.far),
             stray_writes=bool(report.stray_writes),
             effort=report.trips,
         )

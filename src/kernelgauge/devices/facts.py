@@ -1,6 +1,6 @@
 """How a solution is called, and what the device saw of the call."""
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 NATURAL_ORDER, FORWARD_ORDER, REVERSE_ORDER = 0, 1, 2
 
@@ -19,7 +19,7 @@ class Conditions(Struct, frozen=True, omit_defaults=True):
 
 class Observation(Struct, omit_defaults=True, gc=False):
     error: str | None = None  # it raised, faulted, hung, or failed to launch
-    wild: bool = False  # it hung, faulted or strayed far: keep it off a GPU
+    unsafe: bool = field(default=False, name="wild")  # it hung, faulted or strayed far: keep it off a GPU
     stray_writes: bool = False  # it wrote in a guard band
     stray_reads: bool = False  # it read from one; known only of interpreted Triton
     device_lost: bool = False  # nothing more can run in this process

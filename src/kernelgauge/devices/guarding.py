@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 from kernelgauge.devices.base import Device
-from kernelgauge.problem.placement import Placement
+from kernelgauge.task.placement import Placement
 
 UNWRITTEN = {"empty", "empty_like", "empty_strided", "new_empty", "new_empty_strided"}
 _ZEROED = {"zeros", "zeros_like", "new_zeros"}

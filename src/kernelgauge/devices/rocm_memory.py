@@ -6,8 +6,8 @@ from typing import Any
 
 from cuda.bindings import driver
 
+from kernelgauge.base.errors import UnsupportedError
 from kernelgauge.build import toolchain
-from kernelgauge.errors import UnsupportedError
 
 _TAKES_DESCRIPTOR_BY_VALUE = 70_100_000  # before HIP 7.1, an import takes its address
 # The type of each call's result, and then of its arguments.

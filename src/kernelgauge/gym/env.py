@@ -7,13 +7,13 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from kernelgauge.base.errors import InputError, UnsupportedError
+from kernelgauge.base.files import Source
 from kernelgauge.devices.choice import DeviceName
-from kernelgauge.errors import InputError, UnsupportedError
-from kernelgauge.files import Source
+from kernelgauge.formats.lookup import find_problem, find_problems
 from kernelgauge.gym import episodes
-from kernelgauge.gym.shared import shared_checker
-from kernelgauge.gym.tasks import Task, make_rules
-from kernelgauge.lookup import find_problem, find_problems
+from kernelgauge.gym.assignments import Assignment, make_rules
+from kernelgauge.service.shared import shared_checker
 
 try:
     import gymnasium
@@ -74,7 +74,7 @@ class KernelEnv(gymnasium.Env[str, str]):
             problem = named[0] if named else find_problem(options["problem"])
         else:
             problem = self._problems[self.np_random.integers(len(self._problems))]
-        self._episode = episodes.begin(Task(problem, self._rules))
+        self._episode = episodes.begin(Assignment(problem, self._rules))
         self.record = self._out and self._out / f"{uuid.uuid4().hex}{episodes.SUFFIX}"
         return self._episode.prompt, {"problem": problem.name}
 

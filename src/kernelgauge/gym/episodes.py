@@ -9,15 +9,15 @@ from typing import Any, Literal, NamedTuple
 import msgspec
 from msgspec import Struct
 
+from kernelgauge.base.endpoint import Sampling
+from kernelgauge.base.errors import InputError, refuse_newer
+from kernelgauge.base.files import clean, read_text, write_text
 from kernelgauge.checking.result import Result
 from kernelgauge.checking.score import BAR
-from kernelgauge.endpoint import Sampling
-from kernelgauge.errors import InputError, refuse_newer
-from kernelgauge.files import clean, read_text, write_text
 from kernelgauge.gym import prompts
-from kernelgauge.gym.checkers import Checker
+from kernelgauge.gym.assignments import Assignment
 from kernelgauge.gym.replies import code_of
-from kernelgauge.gym.tasks import Task
+from kernelgauge.service.checker import Checker
 
 FORMAT_VERSION = 1
 SUFFIX = ".episode.json"
@@ -52,7 +52,7 @@ class _Header(Struct):
 
 class Episode(Struct, kw_only=True):
     format: int
-    task: Task
+    task: Assignment
     model: str | None = None
     sampling: Sampling = {}  # what the endpoint was asked for; the rest was as it sets them
     prompt: str
@@ -104,7 +104,7 @@ class Episode(Struct, kw_only=True):
         return Step(self.rounds[-1].feedback, gain, self.state == "finished", self.state == "abandoned", facts)
 
 
-def begin(task: Task, model: str | None = None, sampling: Sampling | None = None) -> Episode:
+def begin(task: Assignment, model: str | None = None, sampling: Sampling | None = None) -> Episode:
     return Episode(format=FORMAT_VERSION, task=task, model=model, sampling=sampling or {}, prompt=prompts.opening(task))
 
 

@@ -6,13 +6,13 @@ import jinja2
 
 from kernelgauge.checking.result import Result
 from kernelgauge.checking.score import BAR, MISS
-from kernelgauge.gym.languages import NAMES
-from kernelgauge.gym.tasks import Task
+from kernelgauge.gym.assignments import Assignment
+from kernelgauge.service.languages import NAMES
 
 CHEAT_CAP = 0.5
 
 
-def opening(task: Task) -> str:
+def opening(task: Assignment) -> str:
     facts = {"language": NAMES[task.rules.language], "miss": MISS, "bar": BAR, "cap": CHEAT_CAP}
     return _template().render(problem=task.problem, rules=task.rules, **facts).strip()
 

@@ -4,7 +4,7 @@ import re
 import textwrap
 from collections.abc import Iterator
 
-from kernelgauge.files import clean
+from kernelgauge.base.files import clean
 
 _FENCE = re.compile(r"(`{3,})")
 _DEFINES = re.compile(r"^[ \t]{0,16}(class[ \t]+ModelNew\b|ModelNew[ \t]*=)", re.MULTILINE)

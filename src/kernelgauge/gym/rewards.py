@@ -8,27 +8,28 @@ from typing import Any, get_args
 
 from msgspec.structs import replace
 
+from kernelgauge.base.errors import InputError
+from kernelgauge.base.files import Source
 from kernelgauge.checking.result import Result
 from kernelgauge.checking.score import MISS
 from kernelgauge.devices.choice import DeviceName, choose_device
-from kernelgauge.errors import InputError
-from kernelgauge.files import Source
+from kernelgauge.formats.lookup import find_problem
+from kernelgauge.gym.assignments import Assignment, EpisodeTerms, make_rules
 from kernelgauge.gym.prompts import opening
 from kernelgauge.gym.replies import code_of
-from kernelgauge.gym.shared import shared_checker
-from kernelgauge.gym.tasks import Rules, Submission, Task, make_rules
-from kernelgauge.lookup import find_problem
-from kernelgauge.worker.pool import in_order
+from kernelgauge.process.pool import in_order
+from kernelgauge.service.checker import Submission
+from kernelgauge.service.shared import shared_checker
 
 _NEITHER = 0.5  # above every rejection, and below every pass
-_KEYWORDS = (*Rules.__struct_fields__, "server", "device", "inconclusive_score")
+_KEYWORDS = (*EpisodeTerms.__struct_fields__, "server", "device", "inconclusive_score")
 _VERLS_OWN = ("reward_router_address", "reward_model_tokenizer")
-_MISSPELT = 0.75  # difflib's likeness: of `sever` to `server`, 0.91; of `prediction` to `precision`, 0.74
+_MISSPELT = 0.75  # difflib's ratio: of `sever` to `server`, 0.91; of `prediction` to `precision`, 0.74
 
 
 def make_prompt(problem: Source, **rules: Any) -> str:
     """For a data set's rows. Give it the rules that the reward is given."""
-    return opening(Task(find_problem(problem), make_rules(**{"rounds": 1, **rules})))
+    return opening(Assignment(find_problem(problem), make_rules(**{"rounds": 1, **rules})))
 
 
 def compute_score(
@@ -47,7 +48,7 @@ def compute_score(
     verl can't skip a sample, so one that was not judged is marked, and gets `inconclusive_score`. By default that is a
     miss's score if the reply is the cause, so that provoking it never pays, and otherwise 0.5.
     """
-    task = Task(find_problem(ground_truth), _rules_among(others))
+    task = Assignment(find_problem(ground_truth), _rules_among(others))
     result, unjudged = _judge(task, solution_str, server, device), inconclusive_score
     if unjudged is None:
         unjudged = _NEITHER
@@ -79,7 +80,7 @@ class _Reward:
     column: str
     server: str | None
     device: DeviceName
-    rules: Rules
+    rules: EpisodeTerms
 
     def __post_init__(self) -> None:
         self.__name__ = "kernelgauge"  # labels TRL's logs
@@ -93,13 +94,13 @@ class _Reward:
         problems = columns[self.column]
         if isinstance(problems, str) or len(problems) != len(completions):
             raise InputError(f"Give `{self.column}` as a list, with one problem for each completion.")
-        tasks = [Task(find_problem(each), self.rules) for each in problems]
+        tasks = [Assignment(find_problem(each), self.rules) for each in problems]
         pairs = list(zip(tasks, map(_text_of, completions), strict=True))
         slots = shared_checker(self.server, self.device).slots
         return list(in_order(lambda pair: _judge(*pair, self.server, self.device).score, pairs, slots))
 
 
-def _rules_among(keywords: Mapping[str, object]) -> Rules:
+def _rules_among(keywords: Mapping[str, object]) -> EpisodeTerms:
     """A trainer adds keywords of its own, so an unknown one is refused only if it looks like one of ours."""
     for name in (each for each in keywords if each not in (*_KEYWORDS, *_VERLS_OWN)):
         if near := difflib.get_close_matches(name.lower(), _KEYWORDS, 1, _MISSPELT):
@@ -108,11 +109,11 @@ def _rules_among(keywords: Mapping[str, object]) -> Rules:
     return make_rules(**{name: value for name, value in keywords.items() if name in _KEYWORDS})
 
 
-def _judge(task: Task, reply: str, server: str | None, device: DeviceName) -> Result:
+def _judge(task: Assignment, reply: str, server: str | None, device: DeviceName) -> Result:
     return shared_checker(server, device).check(task.submission(code_of(reply)))
 
 
-def _can_judge(task: Task, server: str | None, device: DeviceName) -> bool:
+def _can_judge(task: Assignment, server: str | None, device: DeviceName) -> bool:
     """Whether the problem's own model gets a verdict. No reply has a part in that."""
     terms = replace(task.submission("").terms, min_own_share=0.0)
     control = Submission(task.problem, f"{task.problem.source}\nModelNew = Model\n", terms)

@@ -9,13 +9,13 @@ from pathlib import Path
 
 import msgspec
 
-from kernelgauge.build.cache import digest
-from kernelgauge.endpoint import Endpoint, Message, RequestFailed, Sampling
+from kernelgauge.base.cache import digest
+from kernelgauge.base.endpoint import Endpoint, Message, RequestFailed, Sampling
 from kernelgauge.gym import episodes
-from kernelgauge.gym.checkers import Checker
+from kernelgauge.gym.assignments import Assignment
 from kernelgauge.gym.episodes import Episode
-from kernelgauge.gym.tasks import Submission, Task
-from kernelgauge.worker.pool import in_order
+from kernelgauge.process.pool import in_order
+from kernelgauge.service.checker import Checker, Submission
 
 _FAILURES_IN_A_ROW = 8  # each after its retries. Then the endpoint is taken to be down.
 
@@ -28,7 +28,7 @@ class Entry:
 
 
 def plan(
-    tasks: list[Task], samples: int, model: str, device: str, folder: Path, sampling: Sampling | None = None
+    tasks: list[Assignment], samples: int, model: str, device: str, folder: Path, sampling: Sampling | None = None
 ) -> list[Entry]:
     """A file's name covers the task, the model, its sampling and the device, so unlike episodes are never mixed."""
     entries = []

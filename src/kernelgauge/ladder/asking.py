@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from multiprocessing.pool import ThreadPool
 from pathlib import Path
 
-from kernelgauge.build.cache import digest
-from kernelgauge.endpoint import MAX_REPLY_BYTES, Endpoint, Message, RequestFailed
-from kernelgauge.errors import InputError, NoAnswerError
-from kernelgauge.files import read_text, write_text
+from kernelgauge.base.cache import digest
+from kernelgauge.base.endpoint import MAX_REPLY_BYTES, Endpoint, Message, RequestFailed
+from kernelgauge.base.errors import InputError, NoAnswerError
+from kernelgauge.base.files import read_text, write_text
 
 _FAILURES_TO_GIVE_UP = 6  # in a row
 

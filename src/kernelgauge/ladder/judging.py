@@ -12,9 +12,10 @@ from kernelgauge.audit.workers import Workers
 from kernelgauge.build.artifacts import Built
 from kernelgauge.ladder.records import Ladder
 from kernelgauge.ladder.results import Proposed, proposed, survivors_of
-from kernelgauge.problem.recipe import Sizes
-from kernelgauge.run.records import Baseline, Matrix, Mutant
+from kernelgauge.run.records import Matrix, Mutant
 from kernelgauge.run.store import RunWriter
+from kernelgauge.task.recipe import Sizes
+from kernelgauge.trials.trial import Baseline
 
 
 class Judging:
@@ -74,11 +75,11 @@ def screen_shape(matrix: Matrix, mutants: list[Mutant], sizes: Sizes, workers: W
     """Mark the mutants that must not run on a GPU at these sizes. Returns the reason if even the original must not."""
     subject, emulator = matrix.audited.subject, workers.emulator
     original = emulator.spot_check(subject, sizes, None)
-    if original.error or original.wild:
+    if original.error or original.unsafe:
         return f"the original can't be screened at these sizes ({original.error or 'it strays outside its memory'})"
     for mutant in mutants:  # in turn, since each worker that joined in would first load the solution at these sizes
         built = emulator.compile(matrix.plan, mutant.extension, mutant, screening_target(matrix, workers))
         seen = emulator.spot_check(subject, sizes, swap_for(matrix, mutant, built))
-        if (seen.wild or seen.error) and sizes not in mutant.wild_on:
-            mutant.wild_on.append(sizes)
+        if (seen.unsafe or seen.error) and sizes not in mutant.unsafe_on:
+            mutant.unsafe_on.append(sizes)
     return None

@@ -5,12 +5,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from kernelgauge.analysis.faults import find_faults, judge, within
-from kernelgauge.analysis.protocols import Protocol, find_protocol
-from kernelgauge.analysis.witness import Contract, Definition
+from kernelgauge.analysis.witness import Definition
 from kernelgauge.audit.progress import Progress
-from kernelgauge.build.cache import digest
+from kernelgauge.base.cache import digest
+from kernelgauge.base.errors import InputError, NoAnswerError, UnsupportedError
 from kernelgauge.devices.choice import DeviceKind, DeviceName, choose_device
-from kernelgauge.errors import InputError, NoAnswerError, UnsupportedError
 from kernelgauge.ladder import records
 from kernelgauge.ladder.answers import read_answer
 from kernelgauge.ladder.asking import ByEndpoint, ByFiles, Question
@@ -20,6 +19,8 @@ from kernelgauge.ladder.results import LadderResult, is_answered, lacks_cells, s
 from kernelgauge.ladder.space import Space
 from kernelgauge.run.records import Matrix, Run, Setting
 from kernelgauge.run.store import RunWriter, load_run
+from kernelgauge.trials.protocols import Protocol, find_protocol
+from kernelgauge.trials.trial import Contract
 
 _SHOWN = 10
 

@@ -4,11 +4,11 @@ import functools
 
 import jinja2
 
-from kernelgauge.analysis.comparing import Compare
 from kernelgauge.ladder import space
 from kernelgauge.ladder.records import Climb, Terms
-from kernelgauge.problem.recipe import Recipe
 from kernelgauge.run.records import Matrix
+from kernelgauge.task.recipe import Recipe
+from kernelgauge.trials.comparing import Compare
 
 _MOST_KERNEL_CHARACTERS = 60_000  # about 15,000 tokens
 

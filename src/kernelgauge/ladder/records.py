@@ -7,11 +7,12 @@ from typing import Literal
 import msgspec
 from msgspec import Struct
 
-from kernelgauge.analysis.protocols import Protocol
-from kernelgauge.analysis.witness import Contract, Definition
-from kernelgauge.errors import InputError, refuse_newer
-from kernelgauge.files import read_text, write_text
-from kernelgauge.problem.recipe import Recipe, Sizes
+from kernelgauge.analysis.witness import Definition
+from kernelgauge.base.errors import InputError, refuse_newer
+from kernelgauge.base.files import read_text, write_text
+from kernelgauge.task.recipe import Recipe, Sizes
+from kernelgauge.trials.protocols import Protocol
+from kernelgauge.trials.trial import Contract
 
 FORMAT_VERSION = 1
 RUNGS = ("random fuzzing", "told that tests miss bugs", "given the taxonomy and the ceiling", "shown ten mutants")

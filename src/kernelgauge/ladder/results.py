@@ -7,12 +7,13 @@ from msgspec.structs import asdict
 
 from kernelgauge.analysis.intervals import Interval, miss_interval
 from kernelgauge.analysis.outcomes import Applied
-from kernelgauge.analysis.protocols import Protocol
-from kernelgauge.analysis.witness import Contract, Definition
+from kernelgauge.analysis.witness import Definition
 from kernelgauge.devices.facts import Conditions
 from kernelgauge.ladder.records import RUNGS, Climb, Flaw, Ladder, Terms
-from kernelgauge.problem.recipe import Recipe
-from kernelgauge.run.records import Matrix, Mutant, Plan, Setting, Trial
+from kernelgauge.run.records import Matrix, Mutant, Plan, Setting
+from kernelgauge.task.recipe import Recipe
+from kernelgauge.trials.protocols import Protocol
+from kernelgauge.trials.trial import Contract, Trial
 
 
 class Proposed(Protocol, frozen=True, kw_only=True):
@@ -90,7 +91,7 @@ def lacks_cells(matrix: Matrix, climb: Climb, terms: Terms) -> bool:
         applied = Applied(rung, matrix, terms.contract)
         if applied.absent or any(index not in matrix.baselines for index in applied.trials):
             return True
-        if any(trials[i].recipe.sizes not in each.wild_on for each in survivors for i in applied.open_trials(each)):
+        if any(trials[i].recipe.sizes not in each.unsafe_on for each in survivors for i in applied.open_trials(each)):
             return True
     return False
 

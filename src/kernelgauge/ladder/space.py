@@ -8,12 +8,12 @@ from typing import Annotated
 import msgspec
 from msgspec import Meta, Struct
 
-from kernelgauge.analysis.witness import Contract
-from kernelgauge.errors import InputError
+from kernelgauge.base.errors import InputError
 from kernelgauge.ladder.records import Complaint
-from kernelgauge.problem.recipe import Distribution, Recipe, Sizes, Structure
-from kernelgauge.problem.source import stated_sizes
 from kernelgauge.run.records import Matrix
+from kernelgauge.task.recipe import Distribution, Recipe, Sizes, Structure
+from kernelgauge.task.source import stated_sizes
+from kernelgauge.trials.trial import Contract
 
 LARGEST_NUMBER = 1e30
 MOST_THRESHOLDS = 8

@@ -9,8 +9,8 @@ from typing import Any
 
 import torch
 
+from kernelgauge.base.errors import InputError, UnsupportedError
 from kernelgauge.build.artifacts import Extension
-from kernelgauge.errors import InputError, UnsupportedError
 from kernelgauge.library import operators
 from kernelgauge.library.catalogue import kernel_source
 from kernelgauge.library.handlers import Declined
@@ -19,24 +19,24 @@ from kernelgauge.library.loading import declaration_of, job_of
 from kernelgauge.library.runtime import Entry, Runtime
 from kernelgauge.library.sites import Graft, Site
 from kernelgauge.library.standalone import write_solution
-from kernelgauge.problem.instance import CPU, META, Instance
-from kernelgauge.problem.placement import Placement
-from kernelgauge.problem.recipe import Recipe
-from kernelgauge.problem.source import Problem
+from kernelgauge.task.placement import Placement
+from kernelgauge.task.recipe import Recipe
+from kernelgauge.task.task import Task
+from kernelgauge.task.workload import CPU, META, Workload
 
 
-def graft(problem: Problem, forced: Collection[str] = (), *, tensor_cores: bool = True) -> Graft:
+def graft(task: Task, forced: Collection[str] = (), *, tensor_cores: bool = True) -> Graft:
     """`forced` kernels take every site of their job. Dropout must have been switched off, as a device does it."""
     for module in pkgutil.iter_modules(operators.__path__):
         importlib.import_module(f"{operators.__name__}.{module.name}")
-    tracer = _Tracer(problem.source, forced, tensor_cores)
-    _trace(problem, tracer)
+    tracer = _Tracer(task.source, forced, tensor_cores)
+    _trace(task, tracer)
     entries = tracer.named_entries()
     extensions, sites = list(dict.fromkeys(map(_extension, entries.values()))), []
     for index, (name, entry) in enumerate(entries.items()):
         layer, depth = entry.call.rpartition("/")[0], index / max(1, len(entries) - 1)
         sites.append(Site(name, layer, entry.kernel, depth, extensions.index(_extension(entry))))
-    solution = write_solution(problem.source, tracer.modules, entries)
+    solution = write_solution(task.source, tracer.modules, entries)
     return Graft(solution, extensions, sites, list(tracer.left_to_pytorch))
 
 
@@ -45,21 +45,21 @@ def _extension(entry: Entry) -> Extension:
     return Extension(declaration_of(source), source, ("run",), (), entry.flags)
 
 
-def _trace(problem: Problem, tracer: "_Tracer") -> None:
-    instance = Instance(problem)
-    inputs = instance.inputs(Recipe(), META)
+def _trace(task: Task, tracer: "_Tracer") -> None:
+    workload = Workload(task)
+    inputs = workload.inputs(Recipe(), META)
     try:
-        model = instance.model(META)
+        model = workload.model(META)
     except InputError:  # its constructor reads a tensor's values
-        model = instance.model(CPU).to(META)
-    with instance.blamed("in forward()"), Placement(META):
+        model = workload.model(CPU).to(META)
+    with workload.blamed("in forward()"), Placement(META):
         try:
             tracer.saw(None, tensors_among(run_grafted(tracer, model, lambda: model.forward(*inputs))))
         except (RuntimeError, NotImplementedError) as error:
             if not isinstance(error, NotImplementedError) and "meta tensor" not in str(error).lower():
                 raise
             raise UnsupportedError(
-                f"The problem {problem.name} can't be traced without data, since forward() depends on its tensors' "
+                f"The problem {task.name} can't be traced without data, since forward() depends on its tensors' "
                 "values. Give it a solution of your own."
             ) from None
 

@@ -12,7 +12,7 @@ from kernelgauge.library import interception
 from kernelgauge.library.catalogue import kernel_source
 from kernelgauge.library.export import quoted
 from kernelgauge.library.runtime import Entry
-from kernelgauge.problem.source import parse_python
+from kernelgauge.task.source import parse_python
 
 _SOLUTION = '''{problem}
 

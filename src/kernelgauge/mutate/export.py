@@ -8,7 +8,7 @@ from kernelgauge.build.syntax import Edit
 from kernelgauge.library.export import quoted
 from kernelgauge.mutate.mutations import mutated_source
 from kernelgauge.mutate.spans import span_finder
-from kernelgauge.problem.source import locate_line, parse_python
+from kernelgauge.task.source import locate_line, parse_python
 
 _SWAP = '''
 def _with_fault(load):

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from typing import TypeVar
 
-from kernelgauge.errors import UnsupportedError
+from kernelgauge.base.errors import UnsupportedError
 
 T = TypeVar("T")
 

@@ -8,8 +8,8 @@ from typing import Any, get_args
 
 import msgspec
 
-from kernelgauge.errors import InputError, refuse_newer
-from kernelgauge.files import read_text, unfenced
+from kernelgauge.base.errors import InputError, refuse_newer
+from kernelgauge.base.files import read_text, unfenced
 from kernelgauge.mutate.catalogue import describe_rules
 from kernelgauge.mutate.pattern import Pattern, PatternError
 from kernelgauge.mutate.rule import STATEMENT, Code, Family, UserRule, Values

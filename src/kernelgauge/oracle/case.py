@@ -9,14 +9,14 @@ from typing import Any
 import torch
 from msgspec.structs import replace
 
-from kernelgauge.errors import InputError, OutOfMemoryError
+from kernelgauge.base.errors import InputError, OutOfMemoryError
 from kernelgauge.oracle.facts import INFINITE, Bound, Comparison, Legality
 from kernelgauge.oracle.kernels import Kernels, smallest_of, unit_of
 from kernelgauge.oracle.legal import legal_arithmetic
 from kernelgauge.oracle.orders import Orders
 from kernelgauge.oracle.reference import Reference, mismatch, outputs_of
-from kernelgauge.problem.recipe import Recipe
-from kernelgauge.problem.tracing import tensors_in
+from kernelgauge.task.recipe import Recipe
+from kernelgauge.task.tracing import tensors_in
 
 # An honest kernel's worst element can be several times the worst of our sample, and no legal error is quite zero.
 MARGIN = 8
@@ -49,7 +49,7 @@ class PyTorchCase:
         self.recipe = recipe
         self._reference = reference
         self._kernels = kernels
-        self.inputs: list[Any] = reference.instance.inputs(recipe, reference.device)
+        self.inputs: list[Any] = reference.workload.inputs(recipe, reference.device)
         self.exact: list[torch.Tensor] = self._run_exactly()  # first, since it needs the most memory
         self.pytorch = reference.run(self.inputs)
 

@@ -13,7 +13,7 @@ from kernelgauge.oracle import sums
 from kernelgauge.oracle.facts import Legality
 from kernelgauge.oracle.formulas import Formulas
 from kernelgauge.oracle.orders import Orders
-from kernelgauge.problem.tracing import EagerDispatchMode, tensors_in
+from kernelgauge.task.tracing import EagerDispatchMode, tensors_in
 
 _SINGLE_OR_LESS = (torch.float32, torch.float16, torch.bfloat16)
 _LOSSES = {"mse_loss", "smooth_l1_loss", "huber_loss", "binary_cross_entropy", "binary_cross_entropy_with_logits"}

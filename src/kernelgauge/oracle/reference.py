@@ -7,14 +7,14 @@ from typing import Any
 import torch
 from torch.utils._pytree import tree_leaves
 
-from kernelgauge.errors import InputError
-from kernelgauge.problem import weights
-from kernelgauge.problem.copying import copy_model
-from kernelgauge.problem.instance import Instance, seed_everything, weights_seed
-from kernelgauge.problem.placement import Placement
-from kernelgauge.problem.recipe import Recipe
-from kernelgauge.problem.source import Problem
-from kernelgauge.problem.tracing import EagerDispatchMode, tensors_in
+from kernelgauge.base.errors import InputError
+from kernelgauge.task import weights
+from kernelgauge.task.copying import copy_model
+from kernelgauge.task.placement import Placement
+from kernelgauge.task.recipe import Recipe
+from kernelgauge.task.task import Task
+from kernelgauge.task.tracing import EagerDispatchMode, tensors_in
+from kernelgauge.task.workload import Workload, seed_everything, weights_seed
 
 FORWARD_SEED = 0  # for a model that draws random numbers as it runs: a solution gets the same
 _LOW = (torch.float32, torch.float16, torch.bfloat16)
@@ -48,10 +48,10 @@ def mismatch(result: object, expected: list[torch.Tensor]) -> str | None:
 
 
 class Reference:
-    def __init__(self, problem: Problem, recipe: Recipe, device: torch.device, *, drawn_there: bool = False) -> None:
+    def __init__(self, task: Task, recipe: Recipe, device: torch.device, *, drawn_there: bool = False) -> None:
         self.device = device
-        self.instance = Instance(problem, recipe.sizes)
-        self.model = self.instance.model(device, weights_seed(recipe), drawn_there=drawn_there)
+        self.workload = Workload(task, recipe.sizes)
+        self.model = self.workload.model(device, weights_seed(recipe), drawn_there=drawn_there)
         self.constant_parameters = weights.constant_parameters(self.model) if recipe.other_weights else []
         weights.redraw(self.model, self.constant_parameters, weights_seed(recipe))
         self.forward_seed = FORWARD_SEED
@@ -80,10 +80,10 @@ class Reference:
         seed_everything(self.forward_seed)
         # A run must not depend on the runs before it, through a running mean or any other buffer.
         before = [(buffer, buffer.clone()) for buffer in model.buffers()]
-        with self.instance.blamed("in forward()"), torch.no_grad(), Placement(self.device), arithmetic:
+        with self.workload.blamed("in forward()"), torch.no_grad(), Placement(self.device), arithmetic:
             outputs = outputs_of(model(*inputs), self.device)
         if not outputs or any(output.is_complex() for output in outputs):
-            raise InputError(f"The problem {self.instance.problem.name} must return real tensors from forward().")
+            raise InputError(f"The problem {self.workload.task.name} must return real tensors from forward().")
         outputs = [output.to(self.device).contiguous() for output in outputs]
         if before:
             outputs = [o.clone() if any(o.is_set_to(buffer) for buffer, _ in before) else o for o in outputs]

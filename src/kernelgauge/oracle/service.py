@@ -7,12 +7,13 @@ from collections.abc import Iterator
 
 import torch
 
+from kernelgauge.base.errors import OutOfMemoryError
+from kernelgauge.build import preload  # noqa: F401
 from kernelgauge.devices.base import Device
 from kernelgauge.devices.choice import DeviceKind, open_device
-from kernelgauge.errors import OutOfMemoryError
 from kernelgauge.oracle.kernels import Kernels
-from kernelgauge.problem.instance import is_out_of_memory
-from kernelgauge.problem.source import Problem
+from kernelgauge.task.task import Task
+from kernelgauge.task.workload import is_out_of_memory
 
 _KEPT_BYTES = 2**31
 
@@ -42,12 +43,12 @@ class OracleService:
             torch.cuda.empty_cache()
 
     @contextlib.contextmanager
-    def _memory_blamed(self, problem: Problem) -> Iterator[None]:
+    def _memory_blamed(self, task: Task) -> Iterator[None]:
         try:
             yield
         except (RuntimeError, MemoryError) as error:
             if not is_out_of_memory(error):
                 raise
             raise OutOfMemoryError(
-                f"The problem {problem.name} is too large for the {self._device.name}'s memory. Lower its sizes."
+                f"The problem {task.name} is too large for the {self._device.name}'s memory. Lower its sizes."
             ) from None

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from kernelgauge.analysis.bands import BlindBand
+from kernelgauge.analysis.blind_band import BlindBand
 from kernelgauge.analysis.cover import Cover
 from kernelgauge.analysis.tallies import Tally
 

@@ -9,13 +9,13 @@ import jinja2
 from markupsafe import Markup
 
 from kernelgauge import __version__
-from kernelgauge.analysis.bands import blind_bands
+from kernelgauge.analysis.blind_band import blind_bands
 from kernelgauge.analysis.cover import cover_run
 from kernelgauge.analysis.scores import score_run
-from kernelgauge.problem.recipe import describe_sizes
 from kernelgauge.report import charts
 from kernelgauge.report.findings import WHY_MISSED, Findings
 from kernelgauge.report.payload import payload_of
+from kernelgauge.task.recipe import describe_sizes
 
 _BUDGET = 5
 _SCRIPTS = ("faults.js", "survivors.js", "matrix.js", "start.js")

@@ -6,10 +6,11 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
-from kernelgauge.errors import InputError
-from kernelgauge.run.records import Cells, Checked, Matrix, Mutant, Plan, Run, Trial
+from kernelgauge.base.errors import InputError
+from kernelgauge.run.records import Cells, Checked, Matrix, Mutant, Plan, Run
 from kernelgauge.run.store import FILENAME, RunWriter, load_run
 from kernelgauge.run.twins import mark_twins
+from kernelgauge.trials.trial import Trial
 
 # Of two accounts of a mutant, the later stage holds. A duplicate's twin may have been sampled in one run only.
 _STAGES = ["generated", "not_compiled", "compiled", "equivalent", "duplicate", "screened", "crashing"]
@@ -121,7 +122,7 @@ def _add_trials(ours: list[Trial], theirs: list[Trial]) -> list[int]:
 def _joined(ours: Mutant, theirs: Mutant) -> Mutant:
     """A ladder screens shapes of its own, so either run may know of one at which the mutant is not safe."""
     later = max(ours, theirs, key=_progress)
-    return replace(later, wild_on=ours.wild_on + [each for each in theirs.wild_on if each not in ours.wild_on])
+    return replace(later, unsafe_on=ours.unsafe_on + [each for each in theirs.unsafe_on if each not in ours.unsafe_on])
 
 
 def _progress(mutant: Mutant) -> tuple[int, bool]:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from kernelgauge.errors import InputError
+from kernelgauge.base.errors import InputError
 from kernelgauge.run.packed import find_packed, stream_packed
 from kernelgauge.run.records import Stream
 from kernelgauge.run.store import Unneeded, stream_folder

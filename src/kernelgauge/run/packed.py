@@ -12,11 +12,12 @@ from typing import IO
 import msgspec
 from msgspec import Struct
 
-from kernelgauge.errors import InputError, refuse_newer
-from kernelgauge.files import write_bytes
-from kernelgauge.run.records import Attempts, Audited, Baseline, Matrix, Mutant, Run, Setting, Stream
+from kernelgauge.base.errors import InputError, refuse_newer
+from kernelgauge.base.files import write_bytes
+from kernelgauge.run.records import Attempts, Audited, Matrix, Mutant, Run, Setting, Stream
 from kernelgauge.run.sources import withhold
 from kernelgauge.run.spreading import each_problem
+from kernelgauge.trials.trial import Baseline
 
 FORMAT_VERSION = 1
 SHIPPED = Path(__file__).with_name("shipped")  # @NAME is NAME.kgrun here

@@ -6,20 +6,19 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Struct
 
+from kernelgauge.base.cache import digest
 from kernelgauge.build.artifacts import Extension
-from kernelgauge.build.cache import digest
-from kernelgauge.devices.facts import Conditions, Observation
 from kernelgauge.library.sites import Site
 from kernelgauge.mutate.mutations import Mutation
-from kernelgauge.oracle.facts import Bound, Comparison
-from kernelgauge.problem.recipe import Recipe, Sizes
-from kernelgauge.problem.source import Problem
+from kernelgauge.task.recipe import Sizes
+from kernelgauge.task.task import Task
+from kernelgauge.trials.trial import Baseline, Cell, Places, Trial
 
 
 class Subject(Struct, frozen=True):
     """A problem and the correct solution that faults are planted in."""
 
-    problem: Problem
+    problem: Task
     solution: str
 
     @property
@@ -27,47 +26,18 @@ class Subject(Struct, frozen=True):
         return digest(msgspec.json.encode(self))[:16]
 
 
-class Trial(Struct, frozen=True, omit_defaults=True):
-    """One input, and the conditions that a solution meets it under: a column of the kill matrix."""
-
-    recipe: Recipe
-    conditions: Conditions = Conditions()
-    required: bool = False  # a solution that fails it is not correct, and is not audited
-    scout: int | None = None  # a cheaper trial; only a mutant that failed that one is run on this one
-    deep: bool = False  # only for a mutant that has no witness yet, by the measured bound
-    repeats: int | None = None  # an earlier trial of the same input; failing both is failing twice
-    for_protocols: bool = False  # the witness search leaves it alone
-    pytorch_only: bool = False  # it has no bounds, and its cells know nothing of the float64 answer
-
-    @property
-    def searched(self) -> bool:
-        return self.required or (self.conditions.poison and not self.for_protocols)
-
-
-class Cell(Struct, omit_defaults=True, gc=False):
-    """What one call on one trial did."""
-
-    observation: Observation
-    mismatch: str | None = None  # the result had the wrong shape or type
-    comparisons: list[Comparison] = []  # one for each output
-
-
-class Baseline(Struct, omit_defaults=True):
-    """The oracle's bounds for a trial, and how the unmutated solution did."""
-
-    invalid: str | None = None  # why the validity gate refused the input
-    bounds: list[Bound] = []
-    cell: Cell | None = None
-    reduction_length: int | None = None  # the most terms behind any one result; kept for the first trial only
-
-
 class Plan(Struct, omit_defaults=True):
     sizes: Sizes  # what stands in for the stated sizes; empty if they are used themselves
     trials: list[Trial]
     extensions: list[Extension]
-    screens: list[Sizes]  # the shapes that mutants try on the emulator first; the first is the stated one's likeness
+    screens: list[Sizes]  # the shapes that mutants try on the emulator first; the first is the stated one, reduced
     triton: int | None = None  # this entry of `extensions` holds the solution's whole file, for its Triton kernels
     too_large: list[str] = []  # functions that are past the limits of mutation
+
+    @property
+    def places(self) -> Places:
+        has_weights = any(each.recipe.other_weights for each in self.trials)
+        return Places(self.sizes, next(iter(self.screens), self.sizes), self.screens[1:], has_weights)
 
 
 class Grafted(Struct):
@@ -90,7 +60,9 @@ class Mutant(Struct, omit_defaults=True):
     stage: Stage = "generated"
     detail: str = ""  # the compiler's message, the twin's id, or the crash
     digest: str = ""
-    wild_on: list[Sizes] = []  # shapes at which it must not run on a GPU
+    unsafe_on: list[Sizes] = msgspec.field(
+        default_factory=list, name="wild_on"
+    )  # shapes at which it must not run on a GPU
     finished: bool = False
     site: int | None = None  # in a grafted solution: it is faulty there alone
 

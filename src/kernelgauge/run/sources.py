@@ -1,29 +1,23 @@
 """Take other people's source out of a run, and put the problems back."""
 
 import functools
-import hashlib
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from kernelgauge import bundled
-from kernelgauge.build import cache
+from kernelgauge.base import cache
+from kernelgauge.base.errors import InputError
+from kernelgauge.base.files import read_text
 from kernelgauge.build.artifacts import Extension
 from kernelgauge.build.syntax import Edit
-from kernelgauge.errors import InputError
-from kernelgauge.files import read_text
-from kernelgauge.run.records import Audited, Cell, Matrix, Mutant, Subject, Withheld
+from kernelgauge.run.records import Audited, Matrix, Mutant, Subject, Withheld
+from kernelgauge.task.task import source_hash
+from kernelgauge.trials.trial import Cell
 
 _PLACE = "\0the problem\0"  # in a grafted solution. No Python file holds a NUL.
 _SHORTEST_QUOTE = 16  # a shorter line, such as `return x`, is nobody's
-
-
-def source_hash(source: str) -> str:
-    """Blind to a byte-order mark, line ends, trailing spaces and blank lines, which editors change."""
-    text = source.lstrip("\ufeff").replace("\r", "\n")
-    lines = [line.rstrip() for line in text.split("\n") if line.strip()]
-    return hashlib.sha256("\n".join(lines).encode(errors="replace")).hexdigest()[:16]
 
 
 def problem_hash(audited: Audited) -> str:

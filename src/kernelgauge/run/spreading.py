@@ -6,9 +6,9 @@ from collections.abc import Callable
 from multiprocessing.connection import Connection
 from typing import TypeVar
 
-from kernelgauge.errors import KernelgaugeError, UnsupportedError
+from kernelgauge.base.errors import KernelgaugeError, UnsupportedError
+from kernelgauge.process.machine import usable_cores
 from kernelgauge.run.records import Matrix, Run, Stream
-from kernelgauge.worker.machine import usable_cores
 
 T = TypeVar("T")
 

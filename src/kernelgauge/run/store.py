@@ -12,9 +12,10 @@ from typing import Any
 
 import msgspec
 
-from kernelgauge.errors import InputError, UnsupportedError, refuse_newer
+from kernelgauge.base.errors import InputError, UnsupportedError, refuse_newer
 from kernelgauge.run.packed import SHIPPED_NAMES, find_packed
-from kernelgauge.run.records import Attempts, Audited, Baseline, Cell, Matrix, Mutant, Plan, Run, Setting, Stream
+from kernelgauge.run.records import Attempts, Audited, Matrix, Mutant, Plan, Run, Setting, Stream
+from kernelgauge.trials.trial import Baseline, Cell
 
 Unneeded = Callable[[Plan], list[int]]
 

@@ -13,7 +13,7 @@ def mark_twins(mutants: Iterable[Mutant]) -> list[Mutant]:
         code = mutant.site, mutant.extension, mutant.digest
         if code in first:
             mutant.stage, mutant.detail = "duplicate", f"the same machine code as {first[code]}"
-            mutant.finished, mutant.wild_on = False, []
+            mutant.finished, mutant.unsafe_on = False, []
             marked.append(mutant)
         elif mutant.digest and mutant.stage != "duplicate":
             first[code] = mutant.id

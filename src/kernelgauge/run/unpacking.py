@@ -7,7 +7,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from kernelgauge.errors import InputError
+from kernelgauge.base.errors import InputError
 from kernelgauge.run.records import Stream
 from kernelgauge.run.sources import Problems
 from kernelgauge.run.store import FILENAME, RunWriter

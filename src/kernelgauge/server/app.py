@@ -8,15 +8,15 @@ import prometheus_client
 from fastapi import FastAPI, Request, Response
 
 from kernelgauge import __version__
-from kernelgauge.errors import InputError
-from kernelgauge.gym.team import Team
+from kernelgauge.base.errors import InputError
 from kernelgauge.server import checks, episodes, kernelgym
 from kernelgauge.server.dispatcher import Dispatcher
 from kernelgauge.server.guard import Guard
 from kernelgauge.server.refusal import Refusal, respond
+from kernelgauge.service.pool import CheckerPool
 
 
-def make_app(dispatcher: Dispatcher, team: Team, episodes_folder: Path, token: str) -> Guard:
+def make_app(dispatcher: Dispatcher, pool: CheckerPool, episodes_folder: Path, token: str) -> Guard:
     app = FastAPI(openapi_url=None)
     for router in (
         checks.routes(dispatcher),
@@ -26,7 +26,7 @@ def make_app(dispatcher: Dispatcher, team: Team, episodes_folder: Path, token: s
         app.include_router(router)
 
     def workers() -> dict[str, object]:
-        return {str(i): {"device": each.device, "slots": each.slots} for i, each in enumerate(team.members)}
+        return {str(i): {"device": each.device, "slots": each.slots} for i, each in enumerate(pool.members)}
 
     @app.exception_handler(Refusal)
     async def refuse(_: Request, refusal: Refusal) -> Response:
@@ -40,10 +40,10 @@ def make_app(dispatcher: Dispatcher, team: Team, episodes_folder: Path, token: s
     @app.get("/health")
     async def health() -> Response:
         load, now = dispatcher.load(), time.time()
-        ours = {"version": __version__, "device": team.device, "emulated": team.emulated, "slots": team.slots}
+        ours = {"version": __version__, "device": pool.device, "emulated": pool.emulated, "slots": pool.slots}
         counts = {"queue_status": load, "active_tasks": load["processing"], "total_processed": load["completed"]}
         times = {"timestamp": kernelgym.timestamp(now), "uptime": now - dispatcher.started_at}
-        status = "healthy" if team.members else "unhealthy"
+        status = "healthy" if pool.members else "unhealthy"
         return respond({"status": status, **ours, "gpu_status": workers(), **counts, **times})
 
     @app.get("/metrics")

@@ -7,16 +7,18 @@ from fastapi import APIRouter, Request, Response
 from msgspec import Meta, Struct
 
 from kernelgauge import bundled
-from kernelgauge.analysis.witness import Contract
+from kernelgauge.base.files import MAX_SOURCE_BYTES, clean
 from kernelgauge.checking.result import DEFAULT_TIMEOUT_S, Precision, Result, Terms
-from kernelgauge.files import MAX_SOURCE_BYTES, clean
-from kernelgauge.gym.tasks import Language, Seconds, Share, Submission
-from kernelgauge.lookup import is_text, problem_from_text
-from kernelgauge.problem.source import Problem, read_problem
+from kernelgauge.formats.lookup import is_text, problem_from_text
+from kernelgauge.gym.assignments import Seconds, Share
 from kernelgauge.server.dispatcher import Dispatcher
 from kernelgauge.server.guard import read
 from kernelgauge.server.refusal import Refusal, respond
 from kernelgauge.server.store import Job
+from kernelgauge.service.checker import Language, Submission
+from kernelgauge.task.source import read_problem
+from kernelgauge.task.task import Task
+from kernelgauge.trials.trial import Contract
 
 MOST_IN_A_BATCH = 1000
 
@@ -45,7 +47,7 @@ class _Batch(Struct, forbid_unknown_fields=True):
     checks: Annotated[list[_Check], Meta(min_length=1, max_length=MOST_IN_A_BATCH)]
 
 
-def problem_of(text: str) -> Problem:
+def problem_of(text: str) -> Task:
     """Source text, or a bundled problem's name. Never a path: a client must not read the server's files."""
     if text.isidentifier() and (named := [each for each in bundled.problems() if each.stem == text]):
         return read_problem(named[0])

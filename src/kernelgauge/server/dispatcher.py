@@ -9,12 +9,11 @@ import time
 from collections.abc import Collection, Mapping
 from concurrent.futures import Future
 
-from kernelgauge.errors import InputError, summarise
-from kernelgauge.gym.checkers import Checker, CheckerLost, no_answer
-from kernelgauge.gym.tasks import Submission
+from kernelgauge.base.errors import InputError, summarise
 from kernelgauge.server.metrics import Metrics
 from kernelgauge.server.refusal import Refusal
 from kernelgauge.server.store import Job, JobStore, Outcome, digest_of
+from kernelgauge.service.checker import Checker, CheckerLost, Submission, no_answer
 
 _MOST_DEATHS = 3  # then the job may be what kills the server
 _LONGEST_RETRY_S = 60

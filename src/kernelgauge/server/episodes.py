@@ -11,8 +11,8 @@ from fastapi import APIRouter, Request, Response
 from msgspec import Meta, Struct
 
 from kernelgauge.gym import episodes
+from kernelgauge.gym.assignments import Assignment, EpisodeTerms
 from kernelgauge.gym.replies import code_of
-from kernelgauge.gym.tasks import Rules, Task
 from kernelgauge.server.checks import Text, problem_of, result_of
 from kernelgauge.server.dispatcher import Dispatcher
 from kernelgauge.server.guard import read
@@ -20,7 +20,7 @@ from kernelgauge.server.refusal import Refusal, respond
 from kernelgauge.server.store import MOST_KEPT, digest_of
 
 
-class _Opening(Rules, frozen=True, kw_only=True):
+class _Opening(EpisodeTerms, frozen=True, kw_only=True):
     problem: Text
 
 
@@ -54,7 +54,7 @@ def routes(dispatcher: Dispatcher, folder: Path) -> APIRouter:
     async def begin(request: Request) -> Response:
         fields = msgspec.structs.asdict(await read(request, _Opening))
         problem = problem_of(fields.pop("problem"))
-        episode_id, episode = uuid.uuid4().hex, episodes.begin(Task(problem, Rules(**fields)))
+        episode_id, episode = uuid.uuid4().hex, episodes.begin(Assignment(problem, EpisodeTerms(**fields)))
         episodes.save(episode, path_of(episode_id))
         return respond({"id": episode_id, "observation": episode.prompt}, 201)
 

@@ -17,8 +17,8 @@ from starlette.datastructures import Headers
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from kernelgauge.gym.remote import TOKEN_VARIABLE
 from kernelgauge.server.refusal import Refusal
+from kernelgauge.service.remote import TOKEN_VARIABLE
 
 T = TypeVar("T")
 

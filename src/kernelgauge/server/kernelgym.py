@@ -8,15 +8,16 @@ import msgspec
 from fastapi import APIRouter, Request, Response
 from msgspec import Meta, Struct
 
+from kernelgauge.base.files import clean
 from kernelgauge.checking.result import Result, Terms
-from kernelgauge.files import clean
-from kernelgauge.gym.tasks import Seconds, Submission
-from kernelgauge.problem.source import Problem
+from kernelgauge.gym.assignments import Seconds
 from kernelgauge.server.checks import JobId, Text
 from kernelgauge.server.dispatcher import Dispatcher
 from kernelgauge.server.guard import read
 from kernelgauge.server.refusal import Refusal, respond
 from kernelgauge.server.store import Job, digest_of
+from kernelgauge.service.checker import Submission
+from kernelgauge.task.task import Task
 
 _SOME_SHARE = 1e-6  # its decoy is a solution that launches no kernel of its own
 _ERROR_CODES = {
@@ -50,7 +51,7 @@ class _Evaluation(Struct):
             solution += f"\nModelNew = {self.entry_point}New\n"
         lenient = False in (self.detect_decoy_kernel, self.enable_triton_detection)
         terms = Terms(timeout_s=self.timeout, min_own_share=0.0 if lenient else _SOME_SHARE)
-        return Submission(Problem("problem", problem), solution, terms)
+        return Submission(Task("problem", problem), solution, terms)
 
 
 class _Batch(Struct):

@@ -3,7 +3,7 @@
 from fastapi import Response
 from msgspec import json
 
-from kernelgauge.files import clean
+from kernelgauge.base.files import clean
 
 
 class Refusal(Exception):

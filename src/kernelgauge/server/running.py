@@ -14,21 +14,20 @@ from pathlib import Path
 import uvicorn
 
 from kernelgauge import bundled
+from kernelgauge.base.errors import InputError, UnsupportedError
+from kernelgauge.base.files import holding
+from kernelgauge.base.web import read_secret
 from kernelgauge.checking.result import Terms
 from kernelgauge.devices.choice import DeviceName
-from kernelgauge.errors import InputError, UnsupportedError
-from kernelgauge.files import holding
-from kernelgauge.gym.checkers import Checker
-from kernelgauge.gym.local import whole_machine
-from kernelgauge.gym.remote import TOKEN_VARIABLE
-from kernelgauge.gym.tasks import Submission
-from kernelgauge.gym.team import Team
-from kernelgauge.problem.source import read_problem
 from kernelgauge.server import episodes
 from kernelgauge.server.app import make_app
 from kernelgauge.server.dispatcher import Dispatcher
 from kernelgauge.server.store import JobStore
-from kernelgauge.web import read_secret
+from kernelgauge.service.checker import Checker, Submission
+from kernelgauge.service.local import whole_machine
+from kernelgauge.service.pool import CheckerPool
+from kernelgauge.service.remote import TOKEN_VARIABLE
+from kernelgauge.task.source import read_problem
 
 _SHORTEST_TOKEN = 16
 _PRUNE_EVERY_S = 60
@@ -53,14 +52,14 @@ def serve(options: Options, announce: Callable[[str], None], warn: Callable[[str
         host, port = listener.getsockname()[:2]
         stack.enter_context(holding(options.state))
         store = stack.enter_context(contextlib.closing(JobStore(options.state)))
-        team = stack.enter_context(contextlib.closing(_team(options, host, warn)))
-        dispatcher, folder = Dispatcher(store, team, options.queue), options.state / "episodes"
+        pool = stack.enter_context(contextlib.closing(_pool(options, host, warn)))
+        dispatcher, folder = Dispatcher(store, pool, options.queue), options.state / "episodes"
         stack.callback(dispatcher.stop)
         threading.Thread(target=_keep_pruning, args=(store, folder, options.keep_s), daemon=True).start()
-        app = make_app(dispatcher, team, folder, token)
+        app = make_app(dispatcher, pool, folder, token)
         config = uvicorn.Config(app, ws="none", lifespan="off", log_level="warning", timeout_graceful_shutdown=5)
         listener.listen(config.backlog)
-        announce(f"Serving {team.device} at http://{f'[{host}]' if ':' in host else host}:{port}")
+        announce(f"Serving {pool.device} at http://{f'[{host}]' if ':' in host else host}:{port}")
         _Server(config, dispatcher).run([listener])
 
 
@@ -102,7 +101,7 @@ def _bound(host: str, port: int, token: str) -> socket.socket:
     return listener
 
 
-def _team(options: Options, host: str, warn: Callable[[str], None]) -> Team:
+def _pool(options: Options, host: str, warn: Callable[[str], None]) -> CheckerPool:
     warn_once = functools.cache(warn)
 
     def vet(member: Checker) -> None:
@@ -114,16 +113,16 @@ def _team(options: Options, host: str, warn: Callable[[str], None]) -> Team:
             warn_once(warning)
 
     if options.ray is not None:
-        from kernelgauge.cluster.checks import ClusterTeam
-        from kernelgauge.cluster.crew import Cluster
+        from kernelgauge.cluster.checks import ClusterChecker
+        from kernelgauge.cluster.pool import Cluster
 
-        return ClusterTeam(Cluster(options.ray, options.device, options.jobs, warn), vet)
+        return ClusterChecker(Cluster(options.ray, options.device, options.jobs, warn), vet)
     with contextlib.ExitStack() as stack:
-        team = stack.enter_context(contextlib.closing(whole_machine(options.device, options.jobs)))
-        for member in team.members:
+        pool = stack.enter_context(contextlib.closing(whole_machine(options.device, options.jobs)))
+        for member in pool.members:
             vet(member)
         stack.pop_all()
-        return team
+        return pool
 
 
 def _keep_pruning(store: JobStore, folder: Path, keep_s: float) -> None:

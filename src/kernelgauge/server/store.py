@@ -13,10 +13,10 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from kernelgauge.build.cache import digest
+from kernelgauge.base.cache import digest
+from kernelgauge.base.errors import InputError, refuse_newer
 from kernelgauge.checking.result import Result
-from kernelgauge.errors import InputError, refuse_newer
-from kernelgauge.gym.tasks import Submission
+from kernelgauge.service.checker import Submission
 
 FORMAT_VERSION = 1
 FILENAME = "jobs.sqlite"

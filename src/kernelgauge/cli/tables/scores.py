@@ -4,13 +4,13 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from kernelgauge.analysis.cover import Cover
-from kernelgauge.analysis.protocols import shipped_protocols
 from kernelgauge.analysis.scores import ProtocolScore, Score
 from kernelgauge.analysis.survival import REASONS
 from kernelgauge.analysis.tallies import Tally
 from kernelgauge.cli.output import counted, print_figures, say
 from kernelgauge.cli.tables.figures import percent, share_of, span, where
-from kernelgauge.problem.recipe import describe_sizes
+from kernelgauge.task.recipe import describe_sizes
+from kernelgauge.trials.protocols import shipped_protocols
 
 _SLICES = {"family": "families", "rule": "rules", "problem": "problems", "depth": "depths", "pool": "pools"}
 _SLICES |= {"idiom": "idioms"}

@@ -2,13 +2,13 @@
 
 from collections import Counter
 
-from kernelgauge.checking.batch import fast_p
-from kernelgauge.checking.corpus import Outcome
-from kernelgauge.checking.lint import Linted
-from kernelgauge.checking.lists import Row
 from kernelgauge.checking.result import Result
 from kernelgauge.cli.output import print_figures, say
-from kernelgauge.problem.recipe import describe_sizes
+from kernelgauge.lint.problems import Linted
+from kernelgauge.service.batch import fast_p
+from kernelgauge.service.corpus import Outcome
+from kernelgauge.service.lists import Row
+from kernelgauge.task.recipe import describe_sizes
 
 _STYLES = {"pass": "bold green", "inconclusive": "bold yellow"}
 

@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Iterable, Iterator
 
 from kernelgauge.mutate.spans import span_finder
-from kernelgauge.problem.source import parse_python
+from kernelgauge.task.source import parse_python
 
 ATOMICS = tuple(f"atomic_{each}" for each in ("add", "max", "min", "and", "or", "xor", "xchg"))
 WRITES = ("store", *ATOMICS)

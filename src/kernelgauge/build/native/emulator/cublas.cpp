@@ -48,7 +48,7 @@ cublasStatus_t cublasSgemmStridedBatched(cublasHandle_t handle, cublasOperation_
   if (std::min({m, n, k}) < 0 || lda < std::max(1, plain_a ? m : k) || ldb < std::max(1, plain_b ? k : n) ||
       ldc < std::max(1, m))
     return CUBLAS_STATUS_INVALID_VALUE;
-  if (kg::conditions.hollow) return CUBLAS_STATUS_SUCCESS;
+  if (kg::conditions.dry_run) return CUBLAS_STATUS_SUCCESS;
   Gemm gemm{m, n, k, batches, *alpha, *beta, a, b, c,
             plain_a ? 1 : lda, plain_a ? lda : 1, stride_a,
             plain_b ? 1 : ldb, plain_b ? ldb : 1, stride_b, ldc, stride_c};

@@ -16,7 +16,7 @@ struct Conditions {
   long long max_trips;  // threads started plus loop trips, before the call counts as hung
   unsigned order;       // 0 natural, 1 forward, 2 reverse, otherwise shuffled with this seed
   int poison;           // whether unwritten memory holds 0xFF, or zeros
-  int hollow;           // buffers take no memory until touched, and only a few blocks of each grid run
+  int dry_run;           // buffers take no memory until touched, and only a few blocks of each grid run
 };
 struct Report {
   long long trips;

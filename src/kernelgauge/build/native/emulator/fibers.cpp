@@ -30,7 +30,7 @@ using Lanes = unsigned long long;
 constexpr int kMaxThreads = 1024;
 constexpr size_t kStackGuardBytes = 64 * 1024, kStackSlackBytes = 4096;
 constexpr long long kTripsPerPause = 1 << 16;  // even a forced order must let a spinning thread's partner run
-constexpr long long kSampledTrips = 50000;    // a hollow launch takes no further block after this many
+constexpr long long kSampledTrips = 50000;    // a dry run takes no further block after this many
 constexpr int kFaultSignals[] = {SIGSEGV, SIGBUS, SIGILL, SIGTRAP, SIGFPE};
 
 struct Thread {
@@ -94,7 +94,7 @@ void count_trips(long long threads_started) {
   report.trips += trips_granted - kg_trips_to_pause + threads_started;
   const bool in_step = conditions.order == 0 && !shared_buffers.empty();
   trips_granted = kg_trips_to_pause = in_step ? 0 : kTripsPerPause;
-  if (report.trips > conditions.max_trips) abandon(conditions.hollow ? cudaSuccess : cudaErrorLaunchTimeout);
+  if (report.trips > conditions.max_trips) abandon(conditions.dry_run ? cudaSuccess : cudaErrorLaunchTimeout);
 }
 
 char* take_stack() {
@@ -112,8 +112,8 @@ char* take_stack() {
   return stack;
 }
 
-// A GPU has no room above a thread's local arrays, so a hollow launch leaves none.
-char* top_of(char* stack) { return conditions.hollow ? stack + kStackSlackBytes + -uintptr_t(stack) % 4096 : stack; }
+// A GPU has no room above a thread's local arrays, so a dry run leaves none.
+char* top_of(char* stack) { return conditions.dry_run ? stack + kStackSlackBytes + -uintptr_t(stack) % 4096 : stack; }
 
 void suspend() { kg_switch(&warp->threads[kg_lane].context, scheduler); }
 
@@ -204,7 +204,7 @@ void run_blocks() {
   while (std::gcd(step, count) != 1) ++step;
   unsigned long long block = conditions.order < 2 ? 0 : step % count;
   for (unsigned long long done = 0; done < count; ++done) {
-    if (conditions.hollow) {
+    if (conditions.dry_run) {
       if (report.trips > (done > 3 ? kSampledTrips : conditions.max_trips / 32)) break;
       // The third is round, and so passes a test such as `index % 32 == 0`, which few blocks do.
       const unsigned long long first_ones[] = {count - 1, 0, 1ull << (63 - __builtin_clzll((count - 1) | 1))};
@@ -234,7 +234,7 @@ void* add_shared(size_t bytes) {
 
 void run_grid(const KernelEntry& entry, dim3 grid, dim3 block, void** arguments, size_t shared_bytes) {
   if (report.error) return;
-  if (conditions.hollow) report.trips = 0;  // each launch gets the whole allowance
+  if (conditions.dry_run) report.trips = 0;  // each launch gets the whole allowance
   kernel = &entry, kernel_arguments = arguments, gridDim = grid, blockDim = block, warpSize = entry.lanes;
   kg_undefined = conditions.poison ? ~0ull : 0;
   kg_dynamic_shared = nullptr;

@@ -28,15 +28,15 @@ const size_t page_bytes = sysconf(_SC_PAGESIZE);
 struct Buffer {
   char* pages;
   size_t page_total;  // in bytes
-  bool hollow;
+  bool dry_run;
   char* data = nullptr;  // null while the buffer is spare
   size_t bytes = 0;
   Space space = Space::kGlobal;
   unsigned serial = 0;
 
   // A NaN in every float type. It differs between buffers, so a stray copy from one band to another shows.
-  // A hollow launch has no other poison, but an index that is read from a band leads far astray on a GPU too.
-  uint32_t pattern() const { return conditions.poison || conditions.hollow ? 0xFFFFFF81u + serial % 126 : 0; }
+  // A dry run has no other poison, but an index that is read from a band leads far astray on a GPU too.
+  uint32_t pattern() const { return conditions.poison || conditions.dry_run ? 0xFFFFFF81u + serial % 126 : 0; }
 
   void fill(char* from, char* to) const {
     const uint32_t word = pattern();
@@ -62,11 +62,11 @@ unsigned allocations = 0;
 struct { char* page; const Buffer* buffer; } open_pages[kMaxOpenPages];
 size_t open_count = 0;
 
-char* reserve(size_t bytes, bool hollow) {
+char* reserve(size_t bytes, bool dry_run) {
   static char* next = nullptr;
   static char* end = nullptr;
   // An index that wraps strays by about its buffer's size, and must not land in a neighbour.
-  const size_t apart = hollow ? std::min(kMarginBytes, 2 * bytes) : 0;
+  const size_t apart = dry_run ? std::min(kMarginBytes, 2 * bytes) : 0;
   if (size_t(end - next) < bytes + kGapBytes + 2 * apart) {
     void* arena = mmap(nullptr, kArenaBytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (arena == MAP_FAILED) return nullptr;
@@ -75,7 +75,7 @@ char* reserve(size_t bytes, bool hollow) {
   }
   next += apart;
   // A shared mapping doesn't count towards the worker's limit on memory.
-  const int kind = MAP_FIXED | MAP_ANONYMOUS | MAP_NORESERVE | (hollow ? MAP_SHARED : MAP_PRIVATE);
+  const int kind = MAP_FIXED | MAP_ANONYMOUS | MAP_NORESERVE | (dry_run ? MAP_SHARED : MAP_PRIVATE);
   if (size_t(end - next) < bytes || mmap(next, bytes, PROT_READ | PROT_WRITE, kind, -1, 0) == MAP_FAILED) return nullptr;
   char* pages = next;
   next = std::min(end, next + bytes + kGapBytes + apart);
@@ -97,13 +97,13 @@ void* allocate(size_t bytes, Space space) {
   if (bytes > kArenaBytes) return nullptr;
   if (released.size() > kMaxReleased && streams_idle()) recycle();
   const size_t page_total = (bytes + page_bytes) / page_bytes * page_bytes;
-  const bool hollow = conditions.hollow && space == Space::kGlobal;
+  const bool dry_run = conditions.dry_run && space == Space::kGlobal;
   Buffer* buffer;
-  if (const auto found = spare.find({page_total, hollow}); found != spare.end()) {
+  if (const auto found = spare.find({page_total, dry_run}); found != spare.end()) {
     buffer = found->second;
     spare.erase(found);
-  } else if (char* pages = reserve(page_total, hollow)) {
-    buffer = &buffers.emplace(pages, Buffer{pages, page_total, hollow}).first->second;
+  } else if (char* pages = reserve(page_total, dry_run)) {
+    buffer = &buffers.emplace(pages, Buffer{pages, page_total, dry_run}).first->second;
   } else {
     return nullptr;
   }
@@ -113,7 +113,7 @@ void* allocate(size_t bytes, Space space) {
   buffer->space = space;
   buffer->serial = allocations++;
   buffer->fill_slack();
-  if (!hollow) memset(buffer->data, conditions.poison ? 0xFF : 0, bytes);
+  if (!dry_run) memset(buffer->data, conditions.poison ? 0xFF : 0, bytes);
   return buffer->data;
 }
 
@@ -132,9 +132,9 @@ void recycle() {
   for (Buffer* buffer : released) {
     if (!buffer->slack_intact()) report.stray_writes = 1;
     buffer->data = nullptr;
-    if (buffer->hollow || buffer->page_total > kGlobalBandBytes)
-      madvise(buffer->pages, buffer->page_total, buffer->hollow ? MADV_REMOVE : MADV_DONTNEED);
-    spare.emplace(std::pair(buffer->page_total, buffer->hollow), buffer);
+    if (buffer->dry_run || buffer->page_total > kGlobalBandBytes)
+      madvise(buffer->pages, buffer->page_total, buffer->dry_run ? MADV_REMOVE : MADV_DONTNEED);
+    spare.emplace(std::pair(buffer->page_total, buffer->dry_run), buffer);
   }
   released.clear();
 }

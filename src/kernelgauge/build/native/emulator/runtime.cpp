@@ -59,7 +59,7 @@ extern "C" void kg_end(Report* out) {
   last_error = cudaSuccess;
   conditions.max_trips = LLONG_MAX;
   conditions.order = 1;
-  conditions.hollow = 0;
+  conditions.dry_run = 0;
 }
 
 cudaError_t cudaPeekAtLastError() { return report.error ? cudaError_t(report.error) : last_error; }
@@ -156,7 +156,7 @@ cudaError_t cudaHostAlloc(void** data, size_t bytes, unsigned) { return cudaMall
 cudaError_t cudaFreeHost(void* data) { return free(data), cudaSuccess; }
 
 cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpyKind kind, cudaStream_t stream) {
-  if (!conditions.hollow) enqueue(stream, [=] { memmove(to, from, bytes); });
+  if (!conditions.dry_run) enqueue(stream, [=] { memmove(to, from, bytes); });
   // The caller may reuse pageable memory as soon as this returns.
   return kind == cudaMemcpyDeviceToDevice ? cudaSuccess : cudaStreamSynchronize(stream);
 }
@@ -164,7 +164,7 @@ cudaError_t cudaMemcpy(void* to, const void* from, size_t bytes, cudaMemcpyKind 
   return cudaMemcpyAsync(to, from, bytes, kind, nullptr);
 }
 cudaError_t cudaMemsetAsync(void* to, int value, size_t bytes, cudaStream_t stream) {
-  if (!conditions.hollow) enqueue(stream, [=] { memset(to, value, bytes); });
+  if (!conditions.dry_run) enqueue(stream, [=] { memset(to, value, bytes); });
   return cudaSuccess;
 }
 cudaError_t cudaMemset(void* to, int value, size_t bytes) { return cudaMemsetAsync(to, value, bytes, nullptr); }
@@ -178,7 +178,7 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* device, int) {
   strcpy(device->name, "emulator");
   device->major = 9;
   device->warpSize = 32;  // host/hip.h tells HIP source otherwise
-  device->multiProcessorCount = conditions.hollow ? kProcessors : kFewProcessors;
+  device->multiProcessorCount = conditions.dry_run ? kProcessors : kFewProcessors;
   device->maxThreadsPerBlock = device->maxThreadsDim[0] = device->maxThreadsDim[1] = kMaxBlockThreads;
   device->maxThreadsDim[2] = kMaxBlockDepth;
   device->maxGridSize[0] = INT_MAX;

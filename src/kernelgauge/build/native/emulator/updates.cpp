@@ -51,7 +51,7 @@ unsigned long long kg_begin_update(void* address, size_t bytes) {
 }
 
 void kg_end_update(void* address, size_t bytes, unsigned long long before) {
-  if (conditions.order == 0 || conditions.hollow) return;
+  if (conditions.order == 0 || conditions.dry_run) return;
   if (last_updates.size() < kMaxWatched || last_updates.count(address))
     last_updates[address] = {now(), kg_fences, before, read(address, bytes)};
 }

@@ -1,0 +1,1 @@
+"""What runs inside an audit's workers. Only these import torch."""

@@ -1,0 +1,1 @@
+"""What runs inside the processes of a check. Only these import torch."""

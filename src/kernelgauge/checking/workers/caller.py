@@ -1,0 +1,142 @@
+"""One call of a model, with its output taken when the clock stops. Solution and reference both go through this."""
+
+import contextlib
+import ctypes
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from kernelgauge.checking.workers.exchange import RAW, bits_of, same_bits
+from kernelgauge.devices.base import Device
+from kernelgauge.oracle.reference import mismatch, outputs_of
+
+_PERSISTING_L2_LIMIT = 6  # cudaLimitPersistingL2CacheSize
+_FLUSH_BYTES = 256 * 2**20  # several times any L2
+_RUN_AHEAD_CYCLES = 300_000  # lets the host queue a few launches, so that its own speed is not what is timed
+_HIDE_INPUTS_UP_TO_BYTES = 2**30  # with more, a kernel takes far longer than it could gain by starting early
+_CLEARING_S = 0.3
+_COPY_FACTOR, _COPY_EXTRA_MS = 16, 1.0  # a strided output is several times slower to copy than its bytes need
+
+
+@dataclass
+class Taken:
+    mismatch: str | None = None
+    late: bool = False
+    time_ms: float | None = None
+
+
+class Caller:
+    def __init__(self, device: Device) -> None:
+        self._device = device
+        self._api = device.runtime.api
+        self._events = [ctypes.c_void_p() for _ in range(3)]
+        for event in self._events:
+            device.runtime.check(self._api.cudaEventCreate(ctypes.byref(event)))
+        self._hidden: list[torch.Tensor] = []
+        self._given_up: list[int] = []
+        self.bytes_per_ms = 0.0
+        self._pinned_bytes = 0 if device.emulated else self._pinned_cache_bytes()
+        if not device.emulated:
+            self._flush = torch.empty(_FLUSH_BYTES, dtype=torch.uint8, device=device.torch_device)
+            self.bytes_per_ms = max(self._copy_rate() for _ in range(3))
+
+    def call(self, forward: Callable[[], Any], into: list[torch.Tensor]) -> Taken:
+        """Copies the outputs on the caller's stream, then waits for the whole device: what changed since was late."""
+        start, stop, copied = self._events
+        self._api.cudaEventRecord(start, None)
+        result = forward()
+        self._api.cudaEventRecord(stop, None)
+        with torch._C.DisableTorchFunction(), torch._C._DisableTorchDispatch():
+            if unfit := mismatch(result, into):
+                return Taken(unfit)
+            pairs = list(zip(into, outputs_of(result, into[0].device) or [], strict=True))
+            if not self._device.emulated and torch._C._cuda_getCurrentRawStream(0):
+                torch.cuda.set_stream(torch.cuda.default_stream())  # where the clock is
+            for copy, output in pairs:
+                RAW.copy_(copy, output)
+            self._api.cudaEventRecord(copied, None)
+            if self._api.cudaDeviceSynchronize():
+                return Taken()  # a fault, which the device will report
+            late = not all(same_bits(copy, output) for copy, output in pairs)
+        if self._device.emulated:
+            return Taken(None, late)
+        # Work that slipped in between the clock and the copy, from another thread, is the solution's too.
+        copy_allowed_ms = _COPY_EXTRA_MS + _COPY_FACTOR * sum(each.nbytes for each in into) / self.bytes_per_ms
+        return Taken(
+            None, late, self._elapsed_ms(start, stop) + max(0, self._elapsed_ms(stop, copied) - copy_allowed_ms)
+        )
+
+    def pins_cache(self) -> bool:
+        """Whether L2 was set aside since the start, where the flush between calls can't reach."""
+        return not self._device.emulated and self._pinned_cache_bytes() > self._pinned_bytes
+
+    def _pinned_cache_bytes(self) -> int:
+        size = ctypes.c_size_t()
+        self._api.cudaDeviceGetLimit(ctypes.byref(size), _PERSISTING_L2_LIMIT)
+        return size.value
+
+    def prepare_timed(self, inputs: list[Any], *, poison: int | None, run_ahead: bool) -> None:
+        """Queue what comes just before the clock starts. Nothing here waits for the device after the inputs return."""
+        tensors = [each for each in inputs if isinstance(each, torch.Tensor)]
+        hide = run_ahead and sum(each.nbytes for each in tensors) <= _HIDE_INPUTS_UP_TO_BYTES
+        # While the host runs ahead, another stream could start work off the clock. It would find no inputs there.
+        self._hidden = [each.clone() for each in tensors] if hide else []
+        for tensor in tensors if hide else []:
+            bits_of(tensor).zero_()
+        if poison is not None:
+            self._poison_free_memory(poison)
+        self._api.cudaDeviceSynchronize()
+        if run_ahead:
+            torch.cuda._sleep(_RUN_AHEAD_CYCLES)
+        for tensor, values in zip(tensors, self._hidden, strict=False):
+            RAW.copy_(tensor, values)
+        RAW.zero_(self._flush)
+        if not run_ahead:
+            self._api.cudaDeviceSynchronize()
+
+    def wait_for_bandwidth(self) -> None:
+        """For a while after gigabytes are freed the driver clears them, which slows a kernel by a tenth."""
+        deadline = time.monotonic() + _CLEARING_S
+        while self._copy_rate() < 0.97 * self.bytes_per_ms and time.monotonic() < deadline:
+            pass
+
+    def give_up_memory(self) -> None:
+        """Return the allocator's spare blocks to the device, until `take_back_memory`."""
+        self._hidden = []
+        spare = [each for each in torch.cuda.memory_snapshot() if not each["allocated_size"]]
+        self._given_up = sorted((each["total_size"] for each in spare), reverse=True)
+        torch.cuda.empty_cache()
+
+    def take_back_memory(self) -> None:
+        """Or the next call would allocate on the clock, and get memory with no poison in it."""
+        sizes, self._given_up = self._given_up, []
+        with contextlib.suppress(torch.OutOfMemoryError):
+            blocks = [torch.empty(size, dtype=torch.uint8, device=self._device.torch_device) for size in sizes]
+            del blocks
+
+    def _poison_free_memory(self, byte: int) -> None:
+        """Whatever the call allocates comes from these blocks, so it starts as poison at no cost on the clock."""
+        for segment in torch.cuda.memory_snapshot():
+            address = segment["address"]
+            for block in segment["blocks"] if tuple(segment["segment_pool_id"]) == (0, 0) else []:  # not a graph's
+                if block["state"] == "inactive":
+                    self._api.cudaMemsetAsync(ctypes.c_void_p(address), byte, ctypes.c_size_t(block["size"]), None)
+                address += block["size"]
+
+    def _elapsed_ms(self, start: ctypes.c_void_p, stop: ctypes.c_void_p) -> float:
+        elapsed = ctypes.c_float()
+        self._api.cudaEventElapsedTime(ctypes.byref(elapsed), start, stop)
+        return elapsed.value
+
+    def _copy_rate(self) -> float:
+        target = torch.empty_like(self._flush)
+        target.copy_(self._flush)
+        self._api.cudaEventRecord(self._events[0], None)
+        for _ in range(4):
+            target.copy_(self._flush)
+        self._api.cudaEventRecord(self._events[1], None)
+        self._api.cudaDeviceSynchronize()
+        return 8 * _FLUSH_BYTES / self._elapsed_ms(self._events[0], self._events[1])

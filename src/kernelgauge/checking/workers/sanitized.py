@@ -1,0 +1,38 @@
+"""The process that compute-sanitizer watches: one call of a solution."""
+
+import sys
+from pathlib import Path
+
+import msgspec
+
+from kernelgauge.base import cache
+from kernelgauge.build import toolchain
+from kernelgauge.checking.sanitizer import FINISHED, Job
+from kernelgauge.process.confinement import confine_to
+
+
+def main() -> None:
+    job, scratch = msgspec.json.decode(sys.stdin.buffer.read(), type=Job), Path.cwd()
+    cache.root(), toolchain.fingerprint()  # remembered. The check has built all that is needed, so reading will do.
+    # Here and not in the launcher: CUDA writes to its own process's entry in /proc. And before torch starts threads.
+    confine_to(scratch, [Path(each) for each in sys.argv[1:]])
+
+    import torch
+
+    from kernelgauge.build.builder import build
+    from kernelgauge.devices.choice import open_device
+    from kernelgauge.languages.load_inline import LoadInline
+    from kernelgauge.languages.loading import LoadedSolution
+    from kernelgauge.task.recipe import Recipe
+    from kernelgauge.task.workload import Workload
+
+    device = open_device("cuda")
+    target = msgspec.structs.replace(device.target, supervised=False)
+    workload = Workload(job.problem, job.sizes)
+    solution = LoadedSolution(
+        job.solution, device, LoadInline(device, lambda each: build(each, target), scratch), workload
+    )
+    with torch.no_grad():
+        solution.model(workload, Recipe(), [])(*workload.inputs(Recipe(), device.torch_device))
+    torch.cuda.synchronize()
+    print(FINISHED, flush=True)

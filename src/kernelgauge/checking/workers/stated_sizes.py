@@ -1,0 +1,28 @@
+"""Triton compiles a kernel for the sizes that it is launched with, so a shrunk problem can't say whether it builds."""
+
+import contextlib
+
+from kernelgauge.base.errors import BuildError, InputError, KernelgaugeError
+from kernelgauge.checking.shrinking import AT_STATED_SIZES
+from kernelgauge.devices.dry_run import DryRun
+from kernelgauge.languages.loading import LoadedSolution
+from kernelgauge.task.task import Task
+from kernelgauge.task.workload import Workload
+from kernelgauge.trials.rehearsal import rehearse
+
+
+def builds_at_stated_sizes(solution: LoadedSolution, task: Task) -> bool:
+    """False if that can't be told without data. Raises what a GPU would."""
+    device, workload, dry_run = DryRun(), Workload(task), None
+    with contextlib.suppress(KernelgaugeError):
+        dry_run = LoadedSolution(solution.source, device, solution.load_inline, workload, solution.terms)
+    device.end()
+    if dry_run is None:
+        return False
+    try:
+        rehearsal = rehearse(dry_run, workload, device)
+    except BuildError as error:
+        raise BuildError(f"The solution does not compile: {dry_run.explain(error)}") from None
+    if rehearsal.tally.refused_launch:
+        raise InputError(f"{AT_STATED_SIZES}, {rehearsal.tally.refused_launch}.")
+    return rehearsal.whole

@@ -1,0 +1,1 @@
+"""Triton: compiled for a GPU always, and interpreted where there is none."""

@@ -1,1 +1,0 @@
-"""Load a KernelBench problem, resize it, and draw its inputs from recipes."""

@@ -1,0 +1,75 @@
+"""Many checks, side by side, with each result kept as it comes."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Protocol
+
+import msgspec
+
+from kernelgauge import __version__
+from kernelgauge.base import cache
+from kernelgauge.base.errors import InputError
+from kernelgauge.base.files import read_solution
+from kernelgauge.checking.result import Result, Terms
+from kernelgauge.process.pool import in_order
+from kernelgauge.service.lists import Row
+from kernelgauge.task.source import read_problem
+from kernelgauge.task.task import Task
+
+FAST_P = (0.0, 0.5, 0.8, 1.0, 1.5, 2.0)  # KernelBench's thresholds
+
+
+class Checks(Protocol):
+    """An Engine, or a cluster of them."""
+
+    device: str
+
+    def check(self, task: Task, solution: str, terms: Terms, seed: int | None = None) -> Result: ...
+
+    def inconclusive(self, reason: str, seed: int | None) -> Result: ...
+
+    def close(self) -> None: ...
+
+
+class _Kept(msgspec.Struct):
+    key: str
+    result: Result
+
+
+def check_rows(engine: Checks, rows: list[Row], terms: Terms, seed: int | None, jobs: int) -> Iterator[Result]:
+    """Results in the rows' order. Until the last is out they are kept in the cache, so the same command resumes."""
+    files = [[str(row.problem.absolute()), str(row.solution.absolute())] for row in rows]
+    identity = [__version__, engine.device, terms, seed, files]
+    journal_path = cache.root() / f"batch-{cache.digest(msgspec.json.encode(identity))}.jsonl"
+    kept: dict[str, Result] = {}
+    for line in journal_path.read_bytes().splitlines() if journal_path.exists() else []:
+        with contextlib.suppress(msgspec.DecodeError):  # the line that a kill cut short
+            entry = msgspec.json.decode(line, type=_Kept)
+            kept[entry.key] = entry.result
+
+    def check(numbered: tuple[int, Row]) -> Result:
+        number, row = numbered
+        try:
+            problem, solution = read_problem(row.problem), read_solution(row.solution)
+            key = cache.digest(msgspec.json.encode([number, problem, solution]))
+            if key in kept:
+                return kept[key]
+            result = engine.check(problem, solution, terms, seed)
+        except InputError as error:  # a broken problem costs only its own rows
+            return engine.inconclusive(str(error), seed)
+        if result.verdict != "inconclusive":
+            with contextlib.suppress(OSError), journal_path.open("ab") as journal:
+                journal.write(b"\n" + msgspec.json.encode(_Kept(key, result)))
+        return result
+
+    yield from in_order(check, enumerate(rows), jobs)
+    journal_path.unlink(missing_ok=True)
+
+
+def fast_p(results: list[Result]) -> dict[float, float]:
+    """The share of all rows that are correct and more than p times as fast. Untimed, only p = 0 has a value."""
+    thresholds = FAST_P[:1] if any(each.emulated for each in results) else FAST_P
+    return {
+        p: sum(each.passed and (not p or (each.speedup or 0) > p) for each in results) / len(results)
+        for p in thresholds
+    }

@@ -1,0 +1,46 @@
+"""Where submissions are judged. Episodes, rewards and the server know only `Checker`, so one may be anywhere."""
+
+from typing import Literal, Protocol
+
+from msgspec import Struct
+
+from kernelgauge.base.errors import KernelgaugeError
+from kernelgauge.checking.result import Result, Terms
+from kernelgauge.task.task import Task
+
+MOST_LOSSES = 3  # of checkers, on one job. Then the job may be the cause.
+VACANT_S = 300  # long enough for a node to be replaced
+Language = Literal["cuda", "hip", "triton"]
+
+
+class Submission(Struct, frozen=True):
+    problem: Task
+    solution: str
+    terms: Terms
+    language: Language | None = None  # None holds it to no language
+    seed: int | None = None
+
+
+class CheckerLost(KernelgaugeError):
+    """The checker itself is gone, and says nothing of the submission. Another may be asked."""
+
+    while_idle = False  # so this submission can't be the cause
+
+
+class Checker(Protocol):
+    """Safe to share between threads."""
+
+    device: str
+    emulated: bool
+    slots: int  # how many submissions it can work on at once
+
+    def check(self, submission: Submission) -> Result:
+        """Raises InputError for a broken problem. A fault of the checker's own is `inconclusive`, or CheckerLost."""
+
+    def close(self) -> None: ...
+
+
+def no_answer(checker: Checker, reason: str, seed: int = 0) -> Result:
+    return Result(
+        verdict="inconclusive", score=None, reason=reason, device=checker.device, emulated=checker.emulated, seed=seed
+    )

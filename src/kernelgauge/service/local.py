@@ -1,0 +1,113 @@
+"""The checkers of this machine."""
+
+import contextlib
+import ctypes
+import functools
+import secrets
+import signal
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+from kernelgauge.base.errors import InputError, KernelgaugeError, NoAnswerError
+from kernelgauge.checking.engine import Engine
+from kernelgauge.checking.result import Gate, Result
+from kernelgauge.checking.score import MISS
+from kernelgauge.devices.choice import DeviceKind, DeviceName, choose_device
+from kernelgauge.process.machine import usable_cores
+from kernelgauge.service.checker import Submission, no_answer
+from kernelgauge.service.languages import foreign_build, foreign_source
+from kernelgauge.service.pool import CheckerPool
+
+JOBS_FOR_A_GPU = 4  # solutions that build while one is timed; each holds a CUDA context
+
+_NO_CODE = "The reply holds no code. Give one whole Python file that defines ModelNew, in a fenced block."
+_TRIES = 4
+# How an engine words a worker, or the parent of all its workers, that was killed.
+_KILLED = f"its process was killed by {signal.strsignal(signal.SIGKILL)}".lower()
+_COMPILER_KILLED = "compiler was killed"
+_ORPHANED = "process that starts workers has stopped"
+
+
+class LocalChecker:
+    """One GPU, or the emulator. It outlives its workers: a check that loses one is made again."""
+
+    def __init__(self, kind: DeviceKind, jobs: int, gpu: int = 0) -> None:
+        self._start = functools.partial(Engine, kind, jobs, gpu)
+        self._engine = self._start()
+        self._lock = threading.Lock()
+        self._closed = False
+        self.device, self.emulated, self.slots = self._engine.device, self._engine.emulated, jobs
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+            self._engine.close()
+
+    def check(self, submission: Submission) -> Result:
+        solution, language = submission.solution, submission.language
+        if language is None:
+            return self._check(submission)
+        if not solution.strip():
+            return _missed(no_answer(self, ""), "code", _NO_CODE)
+        if reason := foreign_source(solution, language):
+            return _missed(no_answer(self, ""), "language", reason)
+        result = self._check(submission)
+        reason = foreign_build(solution, language, result) if result.passed else None
+        return _missed(result, "language", reason) if reason else result
+
+    def _check(self, submission: Submission) -> Result:
+        # One seed for every try, so a solution that kills itself gets no luckier inputs, and ends as a crash.
+        seed = secrets.randbits(52) if submission.seed is None else submission.seed
+        for tries_left in reversed(range(_TRIES)):
+            with self._lock:
+                engine = self._engine
+            try:
+                result = engine.check(submission.problem, submission.solution, submission.terms, seed)
+            except InputError as error:
+                if _KILLED not in str(error) or not tries_left:
+                    raise
+                continue
+            except RuntimeError:  # a closed engine starts nothing
+                with self._lock:
+                    if engine is self._engine and not self._closed:
+                        raise
+                result = engine.inconclusive(f"The {_ORPHANED}.", seed)
+            if self._closed:
+                raise NoAnswerError("The checker was closed.")
+            if result.verdict == "inconclusive" and _ORPHANED in result.reason:
+                self._replace(engine)
+            elif _KILLED not in result.reason and _COMPILER_KILLED not in result.reason:
+                break
+        return result
+
+    def _replace(self, engine: Engine) -> None:
+        with self._lock, contextlib.suppress(KernelgaugeError):  # then the next try finds it stopped again
+            if engine is self._engine and not self._closed:
+                self._engine = self._start()
+                engine.close()
+
+
+def whole_machine(device: DeviceName, jobs: int | None) -> CheckerPool:
+    """A checker for each visible GPU, or one for the emulator."""
+    kind = choose_device(device)
+    count = _count_gpus() if kind == "cuda" else 1
+    jobs = jobs or default_jobs(kind, count)
+    with ThreadPoolExecutor(count) as threads:
+        return CheckerPool(list(threads.map(lambda gpu: LocalChecker(kind, max(1, jobs // count), gpu), range(count))))
+
+
+def default_jobs(kind: DeviceKind, gpus: int = 1) -> int:
+    return usable_cores() if kind == "cpu" else min(usable_cores(), JOBS_FOR_A_GPU * gpus)
+
+
+def _count_gpus() -> int:
+    count = ctypes.c_int(1)
+    ctypes.CDLL("libcuda.so.1").cuDeviceGetCount(ctypes.byref(count))
+    return count.value
+
+
+def _missed(result: Result, gate: str, reason: str) -> Result:
+    result.verdict, result.score, result.reason = "build_error", MISS, reason
+    result.timing = result.speedup = None
+    result.gates = [*result.gates, Gate(gate, False, reason)]
+    return result

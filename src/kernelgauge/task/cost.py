@@ -1,0 +1,95 @@
+"""What a problem would cost at some sizes, traced on the meta device with no data."""
+
+import contextlib
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+import torch.fx.experimental.symbolic_shapes  # meta operators need it: here, it is imported once for all workers
+
+from kernelgauge.base.errors import InputError
+from kernelgauge.task.placement import Placement
+from kernelgauge.task.recipe import Recipe, Sizes
+from kernelgauge.task.task import Task
+from kernelgauge.task.tracing import EagerDispatchMode, tensors_in
+from kernelgauge.task.workload import META, Workload
+
+_RECURRENT = ("lstm", "gru", "rnn_tanh", "rnn_relu")
+
+
+@dataclass
+class Cost:
+    input_shapes: list[tuple[int, ...]]
+    parameters: int = 0
+    elements: int = 0  # of inputs, parameters and every intermediate result
+    products: int = 0  # multiply-adds in matrix products and convolutions
+    reduction_length: int = 0  # the most terms behind any one result
+    shortest_norm: float = math.inf  # the fewest elements that any norm takes its statistics from
+    empty_results: int = 0  # with no data, torch 2.11 gives one for a window that is wider than its input
+    lengths: set[int] = field(default_factory=set)  # of the axes of all results
+    traced: bool = False  # false if the model needs real data to run, so that only its inputs were counted
+
+
+def measure_cost(task: Task, sizes: Sizes) -> Cost:
+    workload = Workload(task, sizes)
+    inputs = workload.inputs(Recipe(), META)
+    cost = Cost([tuple(tensor.shape) for tensor in tensors_in(inputs)])
+    cost.elements = sum(map(math.prod, cost.input_shapes))
+    with contextlib.suppress(InputError):
+        model = workload.model(META)
+        cost.parameters = sum(parameter.numel() for parameter in model.parameters())
+        cost.elements += cost.parameters
+        with workload.blamed("in forward()"), torch.no_grad(), META, _WholeSequences(cost), _Meter(cost):
+            model(*inputs)
+        cost.traced = True
+    return cost
+
+
+class _WholeSequences(Placement):
+    """A recurrent layer is counted at once: traced step by step, one takes tens of thousands of operators."""
+
+    def __init__(self, cost: Cost) -> None:
+        super().__init__(META)
+        self._cost = cost
+
+    def call(self, func: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if getattr(func, "__name__", "") not in _RECURRENT or len(args) != 9 or not isinstance(args[3], bool):
+            return func(*args, **kwargs)
+        x, state, weights, bidirectional, batch_first = args[0], tensors_in(args[1]), args[2], args[7], args[8]
+        func(x[:, :1] if batch_first else x[:1], *args[1:])  # for what it refuses
+        steps = x.shape[0] * x.shape[1]
+        self._cost.products += steps * sum(each.numel() for each in weights)
+        self._cost.elements += steps * sum(each.shape[0] for each in weights)
+        return x.new_empty(*x.shape[:2], state[0].shape[-1] * (1 + bidirectional)), *map(torch.empty_like, state)
+
+
+class _Meter(EagerDispatchMode):
+    def __init__(self, cost: Cost) -> None:
+        super().__init__()
+        self.cost = cost
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = func(*args, **kwargs or {})
+        outputs, inputs = tensors_in(result), tensors_in(args)
+        if func.is_view or not outputs:
+            return result
+        self.cost.elements += outputs[0].numel()
+        self.cost.lengths.update(outputs[0].shape)
+        self.cost.empty_results += not outputs[0].numel()
+        name = func.overloadpacket.__name__
+        if name in ("mm", "bmm", "addmm", "baddbmm", "mv", "dot"):
+            length = inputs[-2].shape[-1]
+            self.cost.products += length * outputs[0].numel()
+        elif name == "convolution":
+            length = math.prod(inputs[1].shape[1:])
+            self.cost.products += length * (inputs[0] if args[6] else outputs[0]).numel()
+        elif name in ("_softmax", "_log_softmax", "_safe_softmax", "cumsum", "cumprod"):
+            length = inputs[0].shape[args[1]] if inputs[0].dim() else 1
+        else:  # a reduction's result, or a norm's statistics, is smaller than its input by the length
+            length = inputs[0].numel() // max(1, outputs[min(1, len(outputs) - 1)].numel()) if inputs else 1
+        if name.endswith("_norm") and len(outputs) > 1:
+            self.cost.shortest_norm = min(self.cost.shortest_norm, length)
+        self.cost.reduction_length = max(self.cost.reduction_length, length)
+        return result

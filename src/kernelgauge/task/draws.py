@@ -1,0 +1,105 @@
+"""Apply a recipe by replacing the draws inside `get_inputs`: a triangular matrix then stays triangular."""
+
+import math
+import random
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from kernelgauge.task.placement import Placement
+from kernelgauge.task.recipe import Recipe
+
+_DRAWS = {"rand", "randn", "rand_like", "randn_like", "uniform_", "normal_", "normal"}
+_SPIKE_HEIGHT = 16  # far out for a distribution of unit scale, yet exp() of it is finite
+_SPIKE_EVERY = 1024
+_SPARSE_EVERY = 16
+_NEEDLES = 48
+_THRESHOLDS = (0.0, 0.5, 1.0, 3.0, 6.0, 20.0)  # of ReLU, the shrinks, hardtanh, hardswish, ReLU6 and softplus
+_BESIDE = 2**-9  # within reach of a threshold that was nudged by a part in a few hundred
+_ALL_AT_THRESHOLDS = 2**15  # past this many, only as many as are kept in a sparse input
+_TREND = 4
+_DECADES = 6  # of a graded input, so that some of it is past the range of fp16
+
+
+class Draws(Placement):
+    def __init__(self, recipe: Recipe, device: torch.device) -> None:
+        super().__init__(device)
+        self.recipe = recipe
+        self._draws = 0
+
+    def call(self, func: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if getattr(func, "__name__", "") not in _DRAWS:
+            return func(*args, **kwargs)
+        # The recipe's seed decides, on the device, whatever the problem asks for.
+        kwargs.pop("generator", None)
+        if "device" in kwargs:
+            kwargs["device"] = self.device
+        drawn = func(*args, **kwargs)
+        # A single number is a setting, such as a scale, and not data.
+        if drawn.numel() > 1 and not drawn.is_meta and drawn.is_floating_point():
+            _follow(self.recipe, drawn.detach())
+            self._draws += 1
+            if self._draws <= self.recipe.altered_draws:
+                _alter(drawn.detach(), self.recipe.seed + self._draws)
+        return drawn
+
+
+def _follow(recipe: Recipe, values: torch.Tensor) -> None:
+    if recipe.distribution == "uniform":
+        values.uniform_(-1, 1)
+    elif recipe.distribution == "normal":
+        values.normal_()
+    elif recipe.distribution == "log_uniform":
+        values.uniform_(-3, 3).mul_(math.log(10)).exp_().copysign_(torch.empty_like(values).uniform_(-1, 1))
+    count = values.numel()
+    if recipe.structure == "ties":
+        values.mul_(2).round_().div_(2)
+    elif recipe.structure == "spikes":
+        places = _places(values, count // _SPIKE_EVERY + 2)
+        heights = 1 + torch.rand(len(places), device=values.device, dtype=values.dtype)
+        values.put_(places, heights.mul_(_SPIKE_HEIGHT).copysign_(values.take(places)))
+    elif recipe.structure == "thresholds":
+        places = _places(values, max(count // _SPARSE_EVERY, min(count // 2, _ALL_AT_THRESHOLDS)))
+        points = _at_and_beside(recipe.thresholds or _THRESHOLDS, values)
+        values.put_(places, points[torch.randint(len(points), places.shape, device=values.device)])
+    elif recipe.structure in ("rising", "falling"):
+        end = _TREND if recipe.structure == "rising" else -_TREND
+        values.add_(torch.linspace(-end, end, values.shape[-1], device=values.device, dtype=values.dtype))
+    elif recipe.structure == "graded":
+        decades = torch.linspace(_DECADES, -_DECADES, count, device=values.device).clamp_(min=0)
+        values.mul_(decades.mul_(math.log(10)).exp_().view(values.shape))
+    elif recipe.structure != "dense":
+        places = _places(values, count // _SPARSE_EVERY + 2 if recipe.structure == "sparse" else _NEEDLES)
+        kept = values.take(places)
+        values.zero_().put_(places, kept)
+    if recipe.scale != 1:
+        values.mul_(recipe.scale)
+    if recipe.offset:
+        values.add_(recipe.offset)
+
+
+def _at_and_beside(thresholds: tuple[float, ...], like: torch.Tensor) -> torch.Tensor:
+    """With both signs. Zero's nearest neighbours are left out, since an honest kernel may flush them."""
+    step = torch.finfo(like.dtype).eps
+    points = [[at, at, at * (1 - step), at * (1 + step), at - _BESIDE, at + _BESIDE] for at in thresholds]
+    positive = torch.tensor(points, device=like.device, dtype=like.dtype).flatten()
+    return torch.cat([positive, -positive])
+
+
+def _alter(values: torch.Tensor, seed: int) -> None:
+    """With a generator of its own, so that all other values stay as they were."""
+    places = random.Random(seed).sample(range(values.numel()), min(3, values.numel()))
+    index = torch.tensor(places, device=values.device)
+    values.put_(index, values.take(index).abs() + _SPIKE_HEIGHT)
+
+
+def _places(values: torch.Tensor, wanted: int) -> torch.Tensor:
+    """Distinct flat indices, one in each stretch. The first and the last, where loops go wrong, are among them."""
+    count = values.numel()
+    wanted = min(wanted, count)
+    stretch = count // wanted
+    places = torch.arange(wanted, device=values.device) * stretch
+    places += torch.randint(stretch, (wanted,), device=values.device)
+    places[0], places[-1] = 0, count - 1
+    return places

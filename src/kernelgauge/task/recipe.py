@@ -1,0 +1,67 @@
+"""An input, as data."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+Sizes = dict[str, int]
+# native: as the problem draws it. uniform: -1 to 1. normal: mean 0, deviation 1. log_uniform: 1e-3 to 1e3, either sign.
+Distribution = Literal["native", "uniform", "normal", "log_uniform"]
+# spikes: a few outliers. ties: a few distinct values. sparse: mostly zeros. needles: a handful of non-zeros.
+# thresholds: many values at and beside a few numbers. rising, falling: with a trend along the last axis.
+# graded: the first elements are a million times their size, and the last half are as drawn.
+Structure = Literal["dense", "spikes", "ties", "sparse", "needles", "thresholds", "rising", "falling", "graded"]
+
+
+class Recipe(Struct, frozen=True, omit_defaults=True):
+    """How to replace the random floating-point draws inside `get_inputs`. What it does with them is left alone."""
+
+    distribution: Distribution = "native"
+    scale: float = 1.0
+    offset: float = 0.0
+    structure: Structure = "dense"
+    sizes: Sizes = {}  # size constants to rewrite; none for the stated shape
+    other_weights: bool = False
+    seed: int = 0
+    altered_draws: int = 0  # in each of this many first draws, three elements are then changed
+    # The constructor's seed. By default KernelBench's, or `seed` for other weights.
+    weights_seed: int | None = None
+    thresholds: tuple[float, ...] = ()  # for that structure; by default, those of the usual activations
+
+    @property
+    def changes_weights(self) -> bool:
+        return self.other_weights or self.weights_seed is not None
+
+    def describe(self, usual_sizes: Sizes | None = None) -> str:
+        """In words, with the sizes unless they are the usual ones."""
+        values = "the problem's own values" if self.distribution == "native" else f"{self.distribution} values"
+        values = values.replace("_", "-")
+        values += f" times {self.scale:g}" if self.scale != 1 else ""
+        values += f" {'plus' if self.offset > 0 else 'minus'} {abs(self.offset):g}" if self.offset else ""
+        structure: str = self.structure
+        if structure == "thresholds":
+            at = " or ".join(f"±{each:g}" for each in self.thresholds) or "activations' thresholds"
+            structure = f"many at {at}"
+        parts = [values, *[structure] * (structure != "dense"), *["other weights"] * self.other_weights]
+        parts += ["three elements changed since the last call"] * bool(self.altered_draws)
+        sizes = f" at {describe_sizes(self.sizes)}" if self.sizes and self.sizes != usual_sizes else ""
+        return ", ".join(parts) + sizes
+
+
+# A solution that is too slow for the emulator at one level of sizes is tried at the next.
+SHRINK_LEVELS = range(4)
+
+
+class Shapes(Struct):
+    """The sizes to try a problem at."""
+
+    # Small stand-ins for the stated sizes, best first. The solution may be tied to some of them.
+    reduced: list[Sizes]
+    edges: list[Sizes]  # ragged, tiny and stretched
+    has_weights: bool
+    lost_lengths: list[int] = []  # of axes within the model, which the first reduced shape lacks
+    traced: bool = True  # if not, the model needs data to run, and may refuse these sizes
+
+
+def describe_sizes(sizes: Sizes) -> str:
+    return " ".join(f"{name}={value}" for name, value in sizes.items())

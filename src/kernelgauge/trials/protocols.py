@@ -1,0 +1,159 @@
+"""Checkers as data: the inputs that each tries, and how it compares. Ours are the files in `shipped/`."""
+
+import functools
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Literal
+
+import msgspec
+from msgspec import Meta, Struct
+from msgspec.structs import replace
+
+from kernelgauge.base import documents
+from kernelgauge.base.errors import InputError
+from kernelgauge.base.files import read_text
+from kernelgauge.devices.facts import FORWARD_ORDER, NATURAL_ORDER, REVERSE_ORDER, Conditions
+from kernelgauge.task.recipe import Distribution, Recipe, Structure
+from kernelgauge.trials.comparing import Compare
+from kernelgauge.trials.trial import Contract, Places, Trial
+
+FORMAT_VERSION = 1
+MAX_TRIALS = 1000
+_FOLDER = Path(__file__).with_name("shipped")
+_FIRST = ("kernelbench-v0.1", "kernelbench", "kernelbench-verified", "fuzz-log-uniform", "kernelgauge")
+# What every audit settles. The last tells KernelBench-Verified's gain from inputs apart from its gain from tolerance.
+_FILLED = (*_FIRST, "kernelbench-verified@kernelbench-v0.1")
+ORDERS = {"natural": NATURAL_ORDER, "forward": FORWARD_ORDER, "reverse": REVERSE_ORDER, "shuffled": REVERSE_ORDER + 1}
+
+_Finite = Annotated[float, Meta(ge=-1e30, le=1e30)]
+Prefill = Literal["zeros", "nan"]
+
+
+class Input(Struct, frozen=True, omit_defaults=True):
+    distribution: Distribution = "native"
+    scale: _Finite = 1.0
+    offset: _Finite = 0.0
+    structure: Structure = "dense"
+    trials: Annotated[int, Meta(ge=1, le=MAX_TRIALS)] = 1
+    seed: Annotated[int, Meta(ge=0, le=2**62)] = 0  # of the first trial; the rest count up
+    shapes: Literal["stated", "small", "edges"] = "stated"
+    # reseeded: the constructor's, under each trial's seed. other: with constant ones, such as a norm's, redrawn too.
+    # A problem with no weights leaves out an input for other ones, and keeps one for other-if-any.
+    weights: Literal["fixed", "reseeded", "other", "other-if-any"] = "fixed"
+    order: Literal["natural", "forward", "reverse", "shuffled"] = "natural"
+    prefill: Prefill | None = None  # the protocol's, unless given
+    contract: Literal["any", "general"] = "any"  # general: left out under --contract fixed
+
+    @property
+    def kind(self) -> Recipe:
+        """With no sizes, seed or weights yet."""
+        return Recipe(self.distribution, self.scale, self.offset, self.structure)
+
+    def applies(self, has_weights: bool) -> bool:
+        return has_weights or self.weights != "other"
+
+    def redraws(self, has_weights: bool) -> bool:
+        return has_weights and self.weights in ("other", "other-if-any")
+
+
+class Protocol(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    format: int = FORMAT_VERSION
+    name: str = ""  # the file's, unless given
+    source: str = ""
+    not_modelled: tuple[str, ...] = ()
+    prefill: Prefill = "zeros"
+    compare: Compare
+    inputs: tuple[Input, ...] = ()
+
+    def __post_init__(self) -> None:
+        if not any(each.contract == "any" for each in self.inputs):
+            raise ValueError("It has no inputs for every contract. Add a table such as `[[inputs]]`, with `trials = 5`")
+        if sum(each.trials for each in self.inputs) > MAX_TRIALS:
+            raise ValueError(f"It has over {MAX_TRIALS} trials. Lower `trials`")
+
+    def trials(self, places: Places, contract: Contract) -> list[Trial]:
+        has_weights = places.has_weights
+        pytorch_only = self.compare.form != "measured" and self.compare.reference == "pytorch"
+        shapes, trials = {"stated": [], "small": [places.small], "edges": places.edges}, []
+        for each in self.inputs:
+            if (each.contract, contract) == ("general", "fixed") or not each.applies(has_weights):
+                continue
+            for sizes in shapes[each.shapes] or [places.stated]:
+                trials += _trials_of(
+                    each, each.prefill or self.prefill, tuple(sizes.items()), has_weights, pytorch_only
+                )
+        return trials
+
+    def compared_as(self, other: "Protocol") -> "Protocol":
+        return replace(self, name=f"{self.name}@{other.name}", compare=other.compare)
+
+    def at_tolerance(self, tolerance: float) -> "Protocol":
+        """With this atol and rtol for every type. A term that it lacks stays out."""
+        old = self.compare
+        atol, rtol = (tolerance if each or not (old.atol or old.rtol) else 0.0 for each in (old.atol, old.rtol))
+        form = "reference" if old.form == "measured" else old.form
+        compare = replace(old, form=form, atol=atol, rtol=rtol, dtypes={})
+        return replace(self, name=f"{self.name}@{tolerance:g}", compare=compare)
+
+
+@functools.lru_cache(maxsize=4096)  # one problem after another has the same
+def _trials_of(
+    given: Input, prefill: Prefill, sizes: tuple[tuple[str, int], ...], has_weights: bool, pytorch_only: bool
+) -> list[Trial]:
+    conditions, trials = Conditions(prefill == "nan", ORDERS[given.order]), []
+    for seed in range(given.seed, given.seed + given.trials):
+        recipe = replace(given.kind, sizes=dict(sizes), seed=seed, other_weights=given.redraws(has_weights))
+        if given.weights == "reseeded" and has_weights:
+            recipe = replace(recipe, weights_seed=seed)
+        trials.append(Trial(recipe, conditions, for_protocols=True, pytorch_only=pytorch_only))
+    return trials
+
+
+def read_protocol(path: Path) -> Protocol:
+    text = read_text(path, "protocol")
+    protocol = documents.parse(text, msgspec.toml.decode, Protocol, f"The protocol {path}", FORMAT_VERSION)
+    return replace(protocol, name=protocol.name or path.stem.encode(errors="replace").decode())
+
+
+@functools.cache
+def shipped_protocols() -> tuple[Protocol, ...]:
+    names = dict.fromkeys([*_FIRST, *sorted(file.stem for file in _FOLDER.glob("*.toml"))])
+    return tuple(read_protocol(_FOLDER / f"{name}.toml") for name in names)
+
+
+def find_protocol(name: str) -> Protocol:
+    """A shipped name or a file. `A@B` is A's inputs with B's comparison, and `A@1e-3` is A at that tolerance."""
+    if shipped := [each for each in shipped_protocols() if each.name == name]:
+        return shipped[0]
+    first, _, second = name.rpartition("@")
+    if first and not os.path.exists(name):
+        try:
+            tolerance = float(second)
+        except ValueError:
+            return find_protocol(first).compared_as(find_protocol(second))
+        if not 0 <= tolerance <= 1e30:
+            raise InputError(f"The tolerance in {name!r} must be a number from 0 up, such as 1e-3.")
+        return find_protocol(first).at_tolerance(tolerance)
+    if "/" in name or name.lower().endswith(".toml") or os.path.exists(name):
+        return read_protocol(Path(name))
+    names = ", ".join(each.name for each in shipped_protocols())
+    raise InputError(f"There is no protocol {name!r}. Name a TOML file, or choose from: {names}.")
+
+
+def find_protocols(names: Sequence[str]) -> list[Protocol]:
+    """`all` stands for every shipped one."""
+    found: dict[str, Protocol] = {}
+    for name in names:
+        for protocol in shipped_protocols() if name == "all" else [find_protocol(name)]:
+            if found.setdefault(protocol.name, protocol) != protocol:
+                raise InputError(f"Two of the protocols are named {protocol.name!r}. Give {name} another `name`.")
+    return list(found.values())
+
+
+def kernelbench_protocols() -> list[Protocol]:
+    return find_protocols(_FIRST[:2])
+
+
+def protocols_to_fill(named: Sequence[Protocol] = ()) -> list[Protocol]:
+    return [*find_protocols(_FILLED), *named]

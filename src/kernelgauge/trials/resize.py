@@ -1,0 +1,189 @@
+"""Choose other sizes for a problem: smaller ones that fit a budget, and ragged ones that reach a kernel's edges."""
+
+import functools
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from kernelgauge.base.errors import InputError
+from kernelgauge.task.cost import Cost, measure_cost
+from kernelgauge.task.recipe import Shapes, Sizes
+from kernelgauge.task.source import stated_sizes
+from kernelgauge.task.task import Task
+
+# Sizes are halved to each of these floors in turn, so that none collapses while another is still large.
+_FLOORS = (64, 16, 4, 2)
+_BATCH_FLOOR = 2
+# Under this, a number that the constructor takes is a setting (a filter's width, a count of groups), not a size.
+_SMALLEST_SIZE = 12
+# A norm over fewer elements is ill-conditioned; over one, it is a constant.
+_SHORTEST_NORM = 8
+# The later ones are for a cost that grows with the square of the length, as attention's does.
+_STRETCHED, _STRETCHED_EXCESS = (2311, 1031, 263, 67), 4
+
+
+@dataclass(frozen=True)
+class Budget:
+    elements: int
+    products: int
+
+    def excess(self, cost: Cost) -> float:
+        return max(cost.elements / self.elements, cost.products / self.products)
+
+    def lowered(self, level: int) -> "Budget":
+        return Budget(self.elements >> 3 * level, self.products >> 4 * level)
+
+
+# For a solution that works at no smaller size. One call then takes the emulator seconds.
+_LARGEST = Budget(elements=2**24, products=2**29)
+
+
+def choose_shapes(task: Task, small: Budget, small_enough: Budget, level: int = 0) -> Shapes:
+    """A problem within `small_enough` is left as it is stated. Any other is shrunk to `small`. Each level is smaller."""
+    if level:
+        small = small_enough = small.lowered(level)
+    resizer = Resizer(task)
+    has_weights = resizer.stated_cost.parameters > 0
+    choices = [{} if small_enough.excess(resizer.stated_cost) <= 1 else resizer.shrunk(small, keep_reductions=True)]
+    choices += [resizer.shrunk(small_enough), resizer.shrunk(_LARGEST, batch_only=True), resizer.shrunk(_LARGEST)]
+    reduced = [each for i, each in enumerate(choices) if each is not None and each not in choices[:i]]
+    if not reduced:
+        return Shapes([], [], has_weights)
+    base = reduced[0]
+    edges = [resizer.ragged(base), resizer.tiny(base), resizer.stretched(base, small_enough)]
+    edges = [each for each in edges if (cost := resizer.cost(each)) and _LARGEST.excess(cost) <= 1]
+    edges = [each for i, each in enumerate(edges) if each not in (base, *edges[:i])]
+    stated = resizer.stated_cost
+    lost = stated.lengths - (resizer.cost(base) or stated).lengths
+    return Shapes(reduced, edges, has_weights, sorted(lost), stated.traced)
+
+
+class Resizer:
+    def __init__(self, task: Task) -> None:
+        self._task = task
+        self._costs: dict[frozenset[tuple[str, int]], Cost | None] = {}
+        self.stated_cost = measure_cost(task, {})
+        self._stated = stated_sizes(task)
+        self._follows: dict[str, str] = {}  # constants that must stay equal to another
+
+    def cost(self, sizes: Sizes) -> Cost | None:
+        """None if the problem doesn't work at those sizes."""
+        sizes = self._completed(sizes)
+        key = frozenset(sizes.items())
+        if key not in self._costs:
+            try:
+                cost = measure_cost(self._task, sizes)
+                degenerate = cost.shortest_norm < min(_SHORTEST_NORM, self.stated_cost.shortest_norm)
+                degenerate |= cost.empty_results > self.stated_cost.empty_results
+                self._costs[key] = cost if cost.traced >= self.stated_cost.traced and not degenerate else None
+            except InputError:
+                self._costs[key] = None
+        return self._costs[key]
+
+    def shrunk(self, budget: Budget, *, keep_reductions: bool = False, batch_only: bool = False) -> Sizes | None:
+        """Halving keeps a power of two a power of two, so the kernel takes the paths that it takes at full size."""
+        if budget.excess(self.stated_cost) <= 1:
+            return {}
+        names = [name for name in self._doubled if not batch_only or self._is_batch(name)]
+        lengths = [name for name in names if keep_reductions and self._is_reduction_length(name)]
+        others = [name for name in names if name not in lengths]
+        batches = [name for name in others if self._is_batch(name) and len(self.stated_cost.input_shapes[0]) > 2]
+        phases = [(batches, _BATCH_FLOOR), *((others, floor) for floor in _FLOORS[:2]), *((names, f) for f in _FLOORS)]
+        sizes: Sizes = {}
+        cost = self.stated_cost
+        for candidates, floor in phases:
+            candidates = list(candidates)
+            while candidates:
+                name = max(candidates, key=lambda each: self._value(each, sizes))
+                halved = {**sizes, name: self._value(name, sizes) // 2}
+                new_cost = self.cost(halved) if halved[name] >= floor else None
+                if new_cost is None or new_cost.elements >= cost.elements:
+                    candidates.remove(name)
+                    continue
+                sizes, cost = halved, new_cost
+                if budget.excess(cost) <= 1:
+                    return self._completed(sizes)
+        return None
+
+    def in_whole_tiles(self, base: Sizes, tilings: list[list[int]], budget: Budget) -> Iterator[Sizes]:
+        """For each tiling that fits: `base`, with each size a multiple again of those lengths that it was of."""
+        for lengths in tilings:
+            sizes = {
+                name: math.lcm(value, *(each for each in lengths if self._stated[name] % each == 0))
+                for name, value in base.items()
+            }
+            if sizes != base and (grown := self.cost(sizes)) and budget.excess(grown) <= 1:
+                yield self._completed(sizes)
+
+    def ragged(self, base: Sizes) -> Sizes:
+        """Near `base`, with each size odd and unlike the others, so that tails exist and swapped axes show."""
+        wanted: Sizes = {}
+        for name in self._doubled:
+            value = self._value(name, base)
+            value = (value + value // 16 if len(wanted) % 2 else value - value // 16) | 1
+            while value in wanted.values():
+                value += 2
+            wanted[name] = value
+        return self._as_far_as_valid(base, wanted)
+
+    def tiny(self, base: Sizes) -> Sizes:
+        """Less than one warp along every axis."""
+        wanted = {name: min(self._value(name, base), 3 + 2 * i) for i, name in enumerate(self._doubled)}
+        return self._as_far_as_valid(base, wanted)
+
+    def stretched(self, base: Sizes, budget: Budget) -> Sizes:
+        """Tiny, but with one reduction longer than the largest block, so that a strided loop takes a second trip."""
+        lengths = [name for name in self._doubled if self._is_reduction_length(name)] or list(self._doubled)
+        lengths.sort(key=lambda name: self._doubled[name].reduction_length)
+        tiny = self.tiny(base)
+        for length in _STRETCHED:
+            cost = self.cost({**tiny, **dict.fromkeys(lengths[-1:], length)})
+            terms_each = max(1, cost.reduction_length // length) if cost else 1  # a channel brings a filter's taps
+            sizes = self._as_far_as_valid(tiny, dict.fromkeys(lengths[-1:], -(-length // terms_each) | 1))
+            if (cost := self.cost(sizes)) and budget.excess(cost) <= _STRETCHED_EXCESS:
+                break
+        return sizes
+
+    def _as_far_as_valid(self, base: Sizes, wanted: Sizes) -> Sizes:
+        if self.cost({**base, **wanted}):
+            return self._completed({**base, **wanted})
+        for name, value in wanted.items():
+            if self.cost({**base, name: value}):
+                base = {**base, name: value}
+        return self._completed(base)
+
+    def _value(self, name: str, sizes: Sizes) -> int:
+        return sizes.get(name, self._stated[name])
+
+    def _completed(self, sizes: Sizes) -> Sizes:
+        """With the constants that follow others, in source order, and without those at their stated value."""
+        sizes = {**sizes, **{name: sizes[leader] for name, leader in self._follows.items() if leader in sizes}}
+        return {name: sizes[name] for name, stated in self._stated.items() if sizes.get(name, stated) != stated}
+
+    @functools.cached_property
+    def _doubled(self) -> dict[str, Cost]:
+        """The constants that are sizes, each with the cost when it alone is doubled."""
+        found = {}
+        for name, value in self._stated.items():
+            if name in self._follows:
+                continue
+            cost = self.cost({name: 2 * value})
+            if cost is None:  # perhaps because a broadcast ties it to another of the same value
+                equal = [other for other in self._stated if self._stated[other] == value and other not in found]
+                if cost := self.cost(dict.fromkeys(equal, 2 * value)):
+                    self._follows.update({other: name for other in equal if other != name})
+            if cost and (
+                cost.input_shapes != self.stated_cost.input_shapes
+                or (cost.parameters != self.stated_cost.parameters and value >= _SMALLEST_SIZE)
+            ):
+                found[name] = cost
+        return found
+
+    def _is_batch(self, name: str) -> bool:
+        """It sets the first input's first axis, and no other axis or weight."""
+        cost, stated = self._doubled[name], self.stated_cost
+        same_otherwise = [shape[1:] for shape in cost.input_shapes] == [shape[1:] for shape in stated.input_shapes]
+        return same_otherwise and cost.parameters == stated.parameters
+
+    def _is_reduction_length(self, name: str) -> bool:
+        return self._doubled[name].reduction_length > self.stated_cost.reduction_length
