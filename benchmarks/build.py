@@ -15,9 +15,9 @@ import types
 from kernelgauge import bundled
 from kernelgauge.build.artifacts import Extension, Target
 from kernelgauge.build.builder import build
+from kernelgauge.compat.cpp_extension import real_cpp_extension
 from kernelgauge.devices.choice import choose_device, open_device
 from kernelgauge.devices.module import Module
-from kernelgauge.languages.load_inline import real_cpp_extension
 
 
 def load_inline_arguments(path):

@@ -19,6 +19,7 @@ from kernelgauge.base.errors import KernelgaugeError
 from kernelgauge.build import runtime
 from kernelgauge.build.artifacts import Extension
 from kernelgauge.build.builder import build
+from kernelgauge.compat.dispatch import EagerDispatchMode
 from kernelgauge.devices.choice import choose_device, open_device
 from kernelgauge.devices.facts import Conditions
 from kernelgauge.devices.module import Module
@@ -28,7 +29,6 @@ from kernelgauge.library.operators import convolution, products
 from kernelgauge.task.placement import Placement
 from kernelgauge.task.recipe import Recipe
 from kernelgauge.task.source import problem_files, read_problem
-from kernelgauge.task.tracing import EagerDispatchMode
 from kernelgauge.task.workload import META, Workload
 
 HANDLERS = {"mm": products.mm, "bmm": products.mm, "addmm": products.addmm, "convolution": convolution.convolution}

@@ -27,7 +27,7 @@ from kernelgauge.languages.loading import LoadedSolution
 from kernelgauge.library.graft import graft
 from kernelgauge.task.recipe import Recipe
 from kernelgauge.task.task import Task
-from kernelgauge.task.tracing import tensors_in
+from kernelgauge.task.tensors import tensors_in
 from kernelgauge.task.workload import Workload
 
 PROBLEM = """

@@ -15,7 +15,7 @@ from kernelgauge.oracle.facts import Legality
 from kernelgauge.oracle.reference import FORWARD_SEED, Reference
 from kernelgauge.task.recipe import Recipe
 from kernelgauge.task.task import Task
-from kernelgauge.task.tracing import tensors_in
+from kernelgauge.task.tensors import tensors_in
 from kernelgauge.task.workload import seed_everything
 
 ORDERS = (FORWARD_ORDER, REVERSE_ORDER, 7)

@@ -41,8 +41,8 @@ def test_a_problem_is_reported_when_it_ends_though_an_earlier_one_goes_on(tmp_pa
     real_setting = Benches.setting
 
     def as_a_gpu(benches):  # only a GPU judges several problems at once
-        setting, target = real_setting(benches)
-        return replace(setting, emulated=False), target
+        setting, target, can = real_setting(benches)
+        return replace(setting, emulated=False), target, replace(can, times=True)
 
     monkeypatch.setattr(Benches, "setting", as_a_gpu)
     monkeypatch.setattr(Workers, "judged_at_once", 2)

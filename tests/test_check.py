@@ -30,7 +30,7 @@ from support import (
 import kernelgauge
 from kernelgauge import bundled
 from kernelgauge.checking.clock import Sample, summarise_times
-from kernelgauge.checking.result import Rejection
+from kernelgauge.checking.rejection import Rejection
 from kernelgauge.checking.score import score
 from kernelgauge.devices.choice import choose_device
 from kernelgauge.service.lists import read_rows

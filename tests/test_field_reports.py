@@ -21,8 +21,9 @@ from support import (
 )
 
 import kernelgauge
+from kernelgauge.compat.dispatch import EagerDispatchMode
 from kernelgauge.oracle.facts import Bound
-from kernelgauge.task.tracing import EagerDispatchMode, tensors_in
+from kernelgauge.task.tensors import tensors_in
 from kernelgauge.trials.explain import explain
 
 MATMUL = problem_source("a @ b", "torch.rand(64, 64), torch.rand(64, 64)", x="a, b")

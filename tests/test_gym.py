@@ -26,7 +26,8 @@ from kernelgauge.gym.assignments import Assignment, make_rules
 from kernelgauge.gym.calibration import calibrate
 from kernelgauge.gym.replies import code_of
 from kernelgauge.gym.rollout import plan, roll_out
-from kernelgauge.service.shared import gpu_turn, shared_checker
+from kernelgauge.process.machine import gpu_turn
+from kernelgauge.service.shared import shared_checker
 
 SAMPLE = FIXTURES / "format-1.episode.json"
 PROBLEM = problem_source("torch.relu(x)", sizes="rows, columns = 2, 64")
@@ -193,7 +194,7 @@ def test_trl_gets_a_score_or_none_for_each_completion():
 
 
 def test_another_process_waits_for_its_turn_on_the_gpu():
-    code = "from kernelgauge.service.shared import gpu_turn\nprint(flush=True)\nwith gpu_turn(): pass"
+    code = "from kernelgauge.process.machine import gpu_turn\nprint(flush=True)\nwith gpu_turn(): pass"
     with gpu_turn():
         other = subprocess.Popen([sys.executable, "-c", code], stdout=subprocess.PIPE)
         other.stdout.readline()

@@ -12,7 +12,7 @@ from kernelgauge.devices.guarding import Guarding
 from kernelgauge.run.records import Subject
 from kernelgauge.task.recipe import Recipe
 from kernelgauge.task.task import Task
-from kernelgauge.task.tracing import tensors_in
+from kernelgauge.task.tensors import tensors_in
 from kernelgauge.trials.trial import Trial
 
 CPU = torch.device("cpu")

@@ -2,10 +2,10 @@
 
 from collections.abc import Collection
 
-from kernelgauge.analysis.witness import Definition, Pool, fails, is_valid, is_within
+from kernelgauge.analysis.witness import Pool, fails, is_valid, is_within
 from kernelgauge.run.records import Matrix, Mutant
 from kernelgauge.task.recipe import Recipe
-from kernelgauge.trials.trial import Contract
+from kernelgauge.trials.trial import Contract, Definition
 
 
 class Candidates:

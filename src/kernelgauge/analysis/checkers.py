@@ -3,9 +3,9 @@
 from msgspec import Struct
 
 from kernelgauge.analysis.intervals import wilson
-from kernelgauge.analysis.witness import Definition, status_of
+from kernelgauge.analysis.witness import status_of
 from kernelgauge.run.records import Run
-from kernelgauge.trials.trial import Contract
+from kernelgauge.trials.trial import Contract, Definition
 
 
 class CheckerScore(Struct):

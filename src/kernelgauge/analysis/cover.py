@@ -11,12 +11,12 @@ from msgspec.structs import replace
 from kernelgauge.analysis import choosing
 from kernelgauge.analysis.candidates import Candidates
 from kernelgauge.analysis.faults import Fault, faults_of
-from kernelgauge.analysis.witness import Definition, fails, is_valid, is_within
+from kernelgauge.analysis.witness import fails, is_valid, is_within
 from kernelgauge.run.records import Matrix, Run, Stream
 from kernelgauge.run.sources import problem_hash
 from kernelgauge.run.spreading import each_problem
 from kernelgauge.trials.suite import FORMAT_VERSION, ProblemSuite, Suite, SuiteInput
-from kernelgauge.trials.trial import Contract
+from kernelgauge.trials.trial import Contract, Definition
 
 
 class Budget(Struct):

@@ -4,12 +4,12 @@ from msgspec import Struct
 
 from kernelgauge.analysis.outcomes import Applied
 from kernelgauge.analysis.survival import Reason, why_missed
-from kernelgauge.analysis.witness import Definition, Status, failure, status_given, witnesses_of
+from kernelgauge.analysis.witness import Status, failure, status_given, witnesses_of
 from kernelgauge.devices.facts import NATURAL_ORDER, Conditions
 from kernelgauge.run.records import Matrix, Mutant, Run, Stream
 from kernelgauge.task.recipe import Recipe
 from kernelgauge.trials.protocols import Protocol
-from kernelgauge.trials.trial import Contract
+from kernelgauge.trials.trial import Contract, Definition
 
 
 class Witness(Struct):

@@ -15,12 +15,12 @@ from kernelgauge.analysis.intervals import Interval, miss_interval
 from kernelgauge.analysis.outcomes import Applied
 from kernelgauge.analysis.survival import REASONS, Reason, why_missed
 from kernelgauge.analysis.tallies import Tallier, Tally, Traits, coded, traits_of
-from kernelgauge.analysis.witness import Definition, Pool, Status, status_given
+from kernelgauge.analysis.witness import Pool, Status, status_given
 from kernelgauge.run.records import Matrix, Run, Stream
 from kernelgauge.run.spreading import each_problem
 from kernelgauge.task.recipe import Sizes
 from kernelgauge.trials.protocols import Protocol
-from kernelgauge.trials.trial import CONTRACTS, Contract
+from kernelgauge.trials.trial import CONTRACTS, Contract, Definition
 
 _Statuses = Counter[tuple[Status | None, bool]]  # by status, and by whether it is a pair
 

@@ -10,9 +10,9 @@ from kernelgauge.analysis.faults import DEPTHS, Fault
 from kernelgauge.analysis.idioms import IDIOMS, idiom_of
 from kernelgauge.analysis.intervals import Interval, Resampler, miss_interval, wilson
 from kernelgauge.analysis.outcomes import Outcome
-from kernelgauge.analysis.witness import DEFINITIONS, Pool
+from kernelgauge.analysis.witness import Pool
 from kernelgauge.mutate.catalogue import FAMILIES
-from kernelgauge.trials.trial import CONTRACTS
+from kernelgauge.trials.trial import CONTRACTS, DEFINITIONS
 
 _CODES = {"caught": 0, "missed": 1, "undecided": 2}
 

@@ -5,11 +5,8 @@ from typing import Literal
 from kernelgauge.oracle.facts import INFINITE, Bound
 from kernelgauge.run.records import Cells, Matrix, Mutant
 from kernelgauge.trials.judging import exceeds
-from kernelgauge.trials.trial import Baseline, Cell, Contract, Trial
+from kernelgauge.trials.trial import DEFINITIONS, Baseline, Cell, Contract, Definition, Trial
 
-# measured: outside our bound. paper: outside atol = rtol = 1e-2, as in "Measuring the Checker".
-Definition = Literal["measured", "paper"]
-DEFINITIONS: tuple[Definition, ...] = ("measured", "paper")
 Pool = tuple[Definition, Contract]
 Status = Literal["not_compiled", "duplicate", "equivalent", "crashing", "unwitnessed", "witnessed"]
 

@@ -5,12 +5,11 @@ from pathlib import Path
 
 from kernelgauge.base.errors import InputError
 from kernelgauge.base.files import Source, clean, read_solution
-from kernelgauge.base.keeping import kept
-from kernelgauge.checking.engine import Engine
 from kernelgauge.checking.result import DEFAULT_TIMEOUT_S, Precision, Result, make_terms
-from kernelgauge.devices.choice import DeviceName, choose_device
+from kernelgauge.devices.choice import DeviceName
 from kernelgauge.formats.lookup import find_problem, is_text
-from kernelgauge.process.machine import usable_cores
+from kernelgauge.service.checker import Submission
+from kernelgauge.service.shared import shared_checker
 from kernelgauge.trials.trial import Contract
 
 
@@ -33,13 +32,8 @@ def check(
     Raises InputError for a broken problem or a bad argument; whatever a solution does is a verdict.
     """
     terms = make_terms(contract, precision, timeout, min_own_share, sanitize, Path(suite) if suite else None)
-    pair = find_problem(problem), clean(_text_of(solution, problem))
-    return warm_engine(device, 0).check(*pair, terms, seed)
-
-
-@kept
-def warm_engine(device: DeviceName, gpu: int) -> Engine:
-    return Engine(choose_device(device), usable_cores(), gpu)
+    submission = Submission(find_problem(problem), clean(_text_of(solution, problem)), terms, seed=seed)
+    return shared_checker(None, device).check(submission)
 
 
 def _text_of(solution: object, problem: Source) -> str:

@@ -6,11 +6,12 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from kernelgauge.api.checks import warm_engine
 from kernelgauge.base.errors import InputError
 from kernelgauge.base.files import clean
 from kernelgauge.checking.result import Terms
 from kernelgauge.formats.lookup import problem_from_text
+from kernelgauge.service.checker import Submission
+from kernelgauge.service.shared import shared_checker
 
 
 class KernelExecResult(Struct):
@@ -53,8 +54,8 @@ def eval_kernel_against_ref(
         raise InputError(f"The precision is {precision}. Give torch.float32, torch.float16 or torch.bfloat16.")
     problem = problem_from_text(original_model_src, None if dtype == "float32" else dtype)
     index = str(device).rpartition(":")[2]
-    engine = warm_engine("cpu" if str(device) == "cpu" else "auto", int(index) if index.isdigit() else 0)
-    result = engine.check(problem, clean(custom_model_src), Terms())
+    checker = shared_checker(None, "cpu" if str(device) == "cpu" else "auto", int(index) if index.isdigit() else 0)
+    result = checker.check(Submission(problem, clean(custom_model_src), Terms()))
     if verbose or result.verdict == "inconclusive":
         print(f"[kernelgauge] {result.verdict}: {result.reason}")
     if result.verdict == "inconclusive":

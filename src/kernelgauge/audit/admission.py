@@ -27,7 +27,7 @@ def make_plan(subject: Subject, workers: Workers, *, screen: bool) -> Plan:
         raise UnsupportedError(
             f"audit does not support {UNBUILT[unbuilt[0]]}. `check` judges such a solution on a GPU."
         )
-    emulated = workers.setting.emulated
+    shrunk = not workers.can.runs_stated_sizes
     if not screen:
         shapes = workers.emulator.shapes(subject.problem)
         trials = plan_trials({}, {}, [], has_weights=shapes.has_weights, constants=float_constants(subject.problem))
@@ -36,14 +36,14 @@ def make_plan(subject: Subject, workers: Workers, *, screen: bool) -> Plan:
     try:
         shapes, small = _affordable(subject, workers)
     except UnsupportedError as error:
-        if emulated:
+        if workers.can.contains_faults:
             raise
         raise UnsupportedError(f"Its mutants can't be screened: {str(error).rstrip('.')}. {UNSCREENED_HINT}") from None
     # A solution may be tied to its shape, and is then not tried, or even launched, at others.
     works = workers.emulator.pool.each(lambda sizes: (sizes, _works_at(subject, sizes, workers)), shapes.edges)
     usable = [sizes for sizes, passed in works if passed]
     edges = [sizes for sizes in shapes.edges if sizes in usable]
-    stated = small if emulated else {}
+    stated = small if shrunk else {}
     trials = plan_trials(
         stated, small, edges, has_weights=shapes.has_weights, constants=float_constants(subject.problem)
     )
@@ -58,10 +58,10 @@ def graft_and_plan(task: Task, workers: Workers, *, screen: bool) -> Audited:
         left = f" It leaves to PyTorch: {'; '.join(graft.left_to_pytorch)}." if graft.left_to_pytorch else ""
         raise NoAnswerError(f"The library has no kernel for any of its operators.{left} Give it a --solution.")
     shapes = workers.emulator.shapes(task)
-    if workers.setting.emulated and not shapes.reduced:
+    if not workers.can.runs_stated_sizes and not shapes.reduced:
         raise UnsupportedError(_TOO_LARGE)
     small, edges = next(iter(shapes.reduced), {}), shapes.edges
-    stated = small if workers.setting.emulated else {}
+    stated = {} if workers.can.runs_stated_sizes else small
     trials = plan_trials(stated, small, edges, has_weights=shapes.has_weights, constants=float_constants(task))
     # A model may be ill-conditioned, or not run at all, at a size that it was not written for.
     trials = [replace(each, required=each.required and each.recipe.sizes == stated) for each in trials]

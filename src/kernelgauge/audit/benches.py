@@ -1,28 +1,28 @@
 """An audit's workers, as typed calls."""
 
 import functools
-from typing import TypeVar
+from typing import Protocol
 
 from msgspec.structs import replace
 
 from kernelgauge.audit.swap import Swap
-from kernelgauge.base.errors import InputError, KernelgaugeError
+from kernelgauge.base.errors import KernelgaugeError
 from kernelgauge.build.artifacts import Built, Extension, Target
+from kernelgauge.devices.capabilities import Capabilities
 from kernelgauge.devices.facts import Observation
 from kernelgauge.library.sites import Graft
 from kernelgauge.mutate.mutations import Mutation, mutated_source
 from kernelgauge.mutate.rule import UserRule
+from kernelgauge.process.interfaces import speaking
 from kernelgauge.process.pool import Pool
-from kernelgauge.process.worker import WorkerLost
+from kernelgauge.process.worker import Worker, WorkerLost, blamed_for_losses
 from kernelgauge.run.records import Matrix, Mutant, Plan, Setting, Subject
 from kernelgauge.task.recipe import Shapes, Sizes
 from kernelgauge.task.task import Task
 from kernelgauge.trials.trial import Baseline, Cell, Trial
 
-T = TypeVar("T")
-
 # Mutants have deadlines of their own. These catch what those can't: a loop in Python or in host code.
-SETUP_TIMEOUT_S = 600
+_SETUP_TIMEOUT_S = 600
 _CELL_TIMEOUT_S = 120
 _SPOT_CHECK_TIMEOUT_S = 60
 _SOURCES_REMEMBERED = 512  # the library's kernels come back in one problem after another
@@ -40,6 +40,24 @@ def gpu_batch_size(baseline: Baseline) -> int:
     return _MOST_AT_ONCE if seconds * _MOST_AT_ONCE <= _BATCH_S else max(1, int(_BATCH_S / seconds))
 
 
+class BenchCalls(Protocol):
+    """`bench/worker.py` says what each does."""
+
+    def setting(self) -> tuple[Setting, Target, Capabilities]: ...
+    def shapes(self, task: Task, level: int) -> Shapes: ...
+    def graft(self, task: Task, tensor_cores: bool) -> Graft: ...
+    def mutations(self, source: str, language: str, user_rules: tuple[UserRule, ...]) -> list[Mutation]: ...
+    def compile(self, extension: Extension, target: Target) -> Built: ...
+    def compile_triton(self, source: str, task: Task, shapes: list[Sizes], target: Target) -> Built: ...
+    def extensions(self, subject: Subject, trial: Trial) -> list[Extension]: ...
+    def baseline(self, subject: Subject, trial: Trial) -> Baseline: ...
+    def cells(self, subject: Subject, trial: Trial, swaps: list[Swap], baseline_effort: float) -> list[Cell]: ...
+    def spot_check(self, subject: Subject, sizes: Sizes, swap: Swap | None) -> Observation: ...
+    def memory_bytes(self) -> int: ...
+    def get_ready(self, subject: Subject, trial: Trial) -> int: ...
+    def make_room(self, unload: bool) -> int: ...
+
+
 class Benches:
     """The workers of one device."""
 
@@ -47,46 +65,45 @@ class Benches:
         self.pool = pool
         self.mutations = functools.lru_cache(_SOURCES_REMEMBERED)(self._find_mutations)
 
-    def setting(self) -> tuple[Setting, Target]:
-        return self.pool.call("setting", tuple[Setting, Target], timeout_s=SETUP_TIMEOUT_S)
+    def calls(self, timeout_s: float = _SETUP_TIMEOUT_S, worker: Worker | None = None) -> BenchCalls:
+        """Of whichever worker is free, unless one is named."""
+        return speaking(BenchCalls, (worker or self.pool).call, timeout_s=timeout_s)
+
+    def setting(self) -> tuple[Setting, Target, Capabilities]:
+        return self.calls().setting()
 
     def shapes(self, task: Task, level: int = 0) -> Shapes:
-        return self._about(task, "shapes", Shapes, level)
+        with blamed_for_losses(task.name):
+            return self.calls().shapes(task, level)
 
     def graft(self, task: Task, target: Target) -> Graft:
-        return self._about(task, "graft", Graft, target.kind != "rocm")
-
-    def _about(self, task: Task, method: str, result: type[T], *rest: object) -> T:
-        try:
-            return self.pool.call(method, result, task, *rest, timeout_s=SETUP_TIMEOUT_S)
-        except WorkerLost as lost:
-            raise InputError(f"The problem {task.name} can't be loaded: {lost}.") from None
+        with blamed_for_losses(task.name):
+            return self.calls().graft(task, target.kind != "rocm")
 
     def extensions(self, subject: Subject, trial: Trial) -> list[Extension]:
-        return self.pool.call("extensions", list[Extension], subject, trial, timeout_s=SETUP_TIMEOUT_S)
+        return self.calls().extensions(subject, trial)
 
     def _find_mutations(self, source: str, language: str, user_rules: tuple[UserRule, ...]) -> list[Mutation]:
         """In a worker, since it would hold this process's interpreter for seconds while a GPU waits."""
-        return self.pool.call("mutations", list[Mutation], source, language, user_rules, timeout_s=SETUP_TIMEOUT_S)
+        return self.calls().mutations(source, language, user_rules)
 
     def compile(self, plan: Plan, extension: int, mutant: Mutant | None, target: Target) -> Built:
         """Raises BuildError. With no mutant, builds the original."""
         original = plan.extensions[extension]
         source = mutated_source(original.cuda, mutant.mutation.edits if mutant else ())
-        return self.pool.call("compile", Built, replace(original, cuda=source), target, timeout_s=_CELL_TIMEOUT_S)
+        return self.calls(_CELL_TIMEOUT_S).compile(replace(original, cuda=source), target)
 
     def compile_triton(self, matrix: Matrix, mutant: Mutant | None, target: Target) -> Built:
         """For every shape that it will meet."""
         plan, subject = matrix.plan, matrix.audited.subject
         source = mutated_source(subject.solution, mutant.mutation.edits if mutant else ())
         shapes = [plan.sizes, *(each for each in plan.screens if each != plan.sizes)]
-        arguments = source, subject.problem, shapes, target
-        return self.pool.call("compile_triton", Built, *arguments, timeout_s=_CELL_TIMEOUT_S)
+        return self.calls(_CELL_TIMEOUT_S).compile_triton(source, subject.problem, shapes, target)
 
     def baseline(self, subject: Subject, trial: Trial) -> Baseline:
         with self.pool.worker() as worker:
             try:
-                baseline = worker.call("baseline", Baseline, subject, trial, timeout_s=SETUP_TIMEOUT_S)
+                baseline = self.calls(worker=worker).baseline(subject, trial)
             except WorkerLost as lost:
                 return Baseline(cell=_lost(lost))
             if baseline.cell and baseline.cell.observation.device_lost:
@@ -100,7 +117,7 @@ class Benches:
         while rest := swaps[len(cells) :][:at_once]:
             with self.pool.worker() as worker:
                 try:
-                    cells += worker.call("cells", list[Cell], subject, trial, rest, effort, timeout_s=_CELL_TIMEOUT_S)
+                    cells += self.calls(_CELL_TIMEOUT_S, worker).cells(subject, trial, rest, effort)
                 except WorkerLost as lost:  # only a mutant that ran alone can be blamed
                     cells, at_once = cells + [_lost(lost)] * (len(rest) == 1), 1
                     continue
@@ -110,7 +127,7 @@ class Benches:
 
     def spot_check(self, subject: Subject, sizes: Sizes, swap: Swap | None) -> Observation:
         try:
-            return self.pool.call("spot_check", Observation, subject, sizes, swap, timeout_s=_SPOT_CHECK_TIMEOUT_S)
+            return self.calls(_SPOT_CHECK_TIMEOUT_S).spot_check(subject, sizes, swap)
         except WorkerLost as lost:
             return _lost(lost).observation
         except KernelgaugeError as error:  # it can't be built without data

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 from kernelgauge.analysis.candidates import Candidates
 from kernelgauge.analysis.outcomes import Applied
-from kernelgauge.analysis.witness import DEFINITIONS, Pool, witnesses_of
+from kernelgauge.analysis.witness import Pool, witnesses_of
 from kernelgauge.run.records import Matrix, Mutant
 from kernelgauge.run.store import RunWriter
 from kernelgauge.trials.protocols import Protocol, protocols_to_fill
-from kernelgauge.trials.trial import CONTRACTS, Contract
+from kernelgauge.trials.trial import CONTRACTS, DEFINITIONS, Contract
 
 
 @dataclass(frozen=True)

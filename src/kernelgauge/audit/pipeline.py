@@ -48,7 +48,7 @@ def run_audit(subjects: list[Given], out: Path, options: Options, progress: Prog
         workers = stack.enter_context(contextlib.closing(Workers(options.device, options.jobs)))
         store.settle(workers.setting)
         audit = _Audit(workers, store, options, progress, -(-options.jobs // prepared_at_once) + 1)
-        if workers.setting.emulated:
+        if not workers.can.times:  # the same workers prepare and judge
             judged: Iterator[Matrix] = map(audit.judge, matrices, map(audit.prepare, subjects, matrices))
         else:
             prepared = [threads.submit(audit.prepare, *each) for each in zip(subjects, matrices, strict=True)]
@@ -94,13 +94,13 @@ class _Audit:
     def prepare(self, given: Given, matrix: Matrix) -> dict[str, Built]:
         """All that needs no GPU."""
         self._progress.started(matrix.name)
-        emulated = self._workers.setting.emulated
+        is_safe = self._workers.can.contains_faults
         with self._refusing(matrix):
             if given.unreadable:
                 raise given.unreadable
             if matrix.audited.plan is None:
                 self._store.forget(matrix.name)
-                screen = emulated or self._options.screen
+                screen = is_safe or self._options.screen
                 if given.solution is None:
                     matrix.audited = graft_and_plan(given.problem, self._workers, screen=screen)
                 else:
@@ -109,7 +109,7 @@ class _Audit:
                     matrix.audited.plan = shortened(matrix.plan)
                 self._store.put_subject(matrix.audited)
             extend_plan(matrix, self._options.wanted, self._store)
-            if emulated:
+            if is_safe:
                 Search(matrix, self._workers, self._workers.emulator, self._store, self._progress).admit()
             return Planting(matrix, self._workers, self._store, self._progress, self._cores).plant(self._options.faults)
         return {}

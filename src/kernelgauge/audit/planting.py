@@ -26,7 +26,7 @@ _LARGEST_BATCH = 32
 
 def screening_target(matrix: Matrix, workers: Workers) -> Target:
     """A GPU may make a load that the CPU's compiler would leave out. No load of the library's own strays far."""
-    screens_site = bool(matrix.audited.graft) and not workers.setting.emulated
+    screens_site = bool(matrix.audited.graft) and not workers.can.contains_faults
     return msgspec.structs.replace(workers.emulator_target, keeps_loads=screens_site)
 
 
@@ -88,13 +88,13 @@ class Planting:
 
     def _screen_all(self, mutants: list[Mutant]) -> None:
         subject, screens = self._matrix.audited.subject, self._matrix.plan.screens
-        if self._matrix.audited.graft and not self._workers.setting.emulated:
+        if self._matrix.audited.graft and not self._workers.can.contains_faults:
             screen: Callable[[Mutant], Mutant] = self._screen_site
         else:
             baselines = [self._workers.emulator.baseline(subject, screening_trial(each)) for each in screens]
             screen = functools.partial(self._screen, baselines, self._can_spot_check())
         # A worker that joins in must first load the solution at every shape, so each takes a batch.
-        size = min(_LARGEST_BATCH, -(-len(mutants) // self._cores)) if not self._workers.setting.emulated else 1
+        size = min(_LARGEST_BATCH, -(-len(mutants) // self._cores)) if not self._workers.can.contains_faults else 1
         batches = [mutants[start : start + size] for start in range(0, len(mutants), size)]
         screened = self._pool.each(lambda batch: list(map(screen, batch)), batches)
         for batch in self._progress.track(self._matrix.name, "screening", len(batches), screened):
@@ -107,7 +107,7 @@ class Planting:
             for sizes, baseline in zip(plan.screens, baselines, strict=True)
         )
         first = next(seen, Observation())
-        if self._workers.setting.emulated:  # a fault does no harm here, so it is a witness unless every shape has it
+        if self._workers.can.contains_faults:  # a fault does no harm here, so it is a witness unless every shape has it
             crashing = all(each.unsafe and each.error for each in itertools.chain([first], seen))
         else:
             if spot_check and not first.unsafe:
@@ -134,7 +134,7 @@ class Planting:
 
     def _can_spot_check(self) -> bool:
         """An index can stay in bounds at every small size, and stray far at the stated one."""
-        if self._workers.setting.emulated or not any(self._matrix.plan.screens[:1]):
+        if self._workers.can.contains_faults or not any(self._matrix.plan.screens[:1]):
             return False
         original = self._workers.emulator.spot_check(self._matrix.audited.subject, {}, None)
         return not original.error and not original.unsafe

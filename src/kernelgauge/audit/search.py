@@ -3,16 +3,7 @@
 import functools
 from collections.abc import Callable, Iterator
 
-from kernelgauge.analysis.witness import (
-    DEFINITIONS,
-    Definition,
-    Pool,
-    fails,
-    is_valid,
-    is_within,
-    proves_fault,
-    witnesses_of,
-)
+from kernelgauge.analysis.witness import Pool, fails, is_valid, is_within, proves_fault, witnesses_of
 from kernelgauge.audit.admission import require_correct
 from kernelgauge.audit.benches import Benches, gpu_batch_size
 from kernelgauge.audit.needs import Needs, Wanted
@@ -23,7 +14,7 @@ from kernelgauge.base.errors import KernelgaugeError
 from kernelgauge.build.artifacts import Built
 from kernelgauge.run.records import Cells, Matrix, Mutant
 from kernelgauge.run.store import RunWriter
-from kernelgauge.trials.trial import Baseline, Cell
+from kernelgauge.trials.trial import DEFINITIONS, Baseline, Cell, Definition
 
 # A fault that this many small inputs show, and their full-size twins don't, belongs to the small shape.
 _SMALL_TRIALS_PAID = 3
@@ -182,13 +173,13 @@ class Search:
             return [(each, attempts[each.id]) for each in batch]
 
         # Later sites first: a mutant spoils the recorded call only from its own site on.
-        mutants, size = mutants[::-1], 1 if self._workers.setting.emulated else gpu_batch_size(baseline)
+        mutants, size = mutants[::-1], gpu_batch_size(baseline) if self._workers.can.times else 1
         for batch in self._judge.pool.each(attempt, [mutants[at : at + size] for at in range(0, len(mutants), size)]):
             for mutant, attempts in batch:
                 self._record(mutant, index, attempts)
 
     def _harms_gpu(self, cell: Cell) -> bool:
-        return cell.observation.unsafe and not self._workers.setting.emulated
+        return cell.observation.unsafe and not self._workers.can.contains_faults
 
     def _record(self, mutant: Mutant, index: int, attempts: list[Cell]) -> None:
         self._workers.require_open()

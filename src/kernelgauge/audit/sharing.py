@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable
 from typing import TypeVar
 
-from kernelgauge.audit.benches import SETUP_TIMEOUT_S, Benches
+from kernelgauge.audit.benches import Benches
 from kernelgauge.audit.swap import Swap
 from kernelgauge.base.errors import KernelgaugeError, OutOfMemoryError
 from kernelgauge.build.artifacts import Extension
@@ -69,7 +69,7 @@ class SharingBench(Benches):
         everything = self._memory.total_bytes
         with contextlib.suppress(OutOfMemoryError):
             if not trial.recipe.sizes and self._needed_bytes is None:  # this also draws the weights, on the CPU
-                self._needed_bytes = self.pool.call("get_ready", int, subject, trial, timeout_s=SETUP_TIMEOUT_S)
+                self._needed_bytes = self.calls().get_ready(subject, trial)
             if trial.recipe.sizes or not self._held_bytes:
                 self._hold(0 if trial.recipe.sizes else min(everything, self._needed_bytes or everything))
             found = call()
@@ -85,7 +85,7 @@ class SharingBench(Benches):
         try:
             if held or unload:
                 with contextlib.suppress(KernelgaugeError):  # a lost worker holds nothing
-                    peak_bytes = self.pool.call("make_room", int, unload, timeout_s=SETUP_TIMEOUT_S)
+                    peak_bytes = self.calls().make_room(unload)
                     self._needed_bytes = int(_HEADROOM * peak_bytes) if held else self._needed_bytes
         finally:
             self._memory.give(held)

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from kernelgauge.audit.benches import SETUP_TIMEOUT_S, Benches
+from kernelgauge.audit.benches import Benches
 from kernelgauge.audit.sharing import Memory, SharingBench
 from kernelgauge.base.errors import NoAnswerError
 from kernelgauge.build import runtime, toolchain
 from kernelgauge.build.artifacts import EMULATOR
-from kernelgauge.devices.choice import DeviceKind
+from kernelgauge.devices.choice import CAPABILITIES, DeviceKind
 from kernelgauge.process.fork_server import Spawn
 from kernelgauge.process.machine import memory_share_bytes
 from kernelgauge.process.pool import Pool
@@ -31,15 +31,15 @@ class Workers:
         toolchain.fingerprint()  # says what is missing before anything starts
         self._server = ForkServer(_BENCH)
         self.closed = False
-        self.emulator = first = Benches(self._pool(kind, jobs if kind == "cpu" else 1))
+        self.emulator = first = Benches(self._pool(kind, 1 if CAPABILITIES[kind].times else jobs))
         self._on_gpu: list[SharingBench] = []
         self._idle: queue.LifoQueue[SharingBench] = queue.LifoQueue()
         try:
             runtime.prepare(EMULATOR)  # while the server imports torch
-            self.setting, self.target = first.setting()
+            self.setting, self.target, self.can = first.setting()
             # A mutant is screened at the width that it will run at.
             self.emulator_target = self.originals_target = replace(EMULATOR, lanes=self.target.lanes)
-            if kind != "cpu":
+            if not CAPABILITIES[kind].contains_faults:
                 if kind == "cuda":  # the machine code that tells twins apart is then the GPU's own, compiled once
                     self.emulator_target = replace(self.target, kind="emulator")
                 self._share_gpu(first, kind, jobs)
@@ -77,11 +77,11 @@ class Workers:
         self._server.close()
 
     def _pool(self, kind: DeviceKind, size: int, lanes: int | None = None) -> Pool:
-        memory_bytes = memory_share_bytes(size) if kind == "cpu" else None
+        memory_bytes = None if CAPABILITIES[kind].has_own_memory else memory_share_bytes(size)
         return Pool(self._server, Spawn(f"{_BENCH}:Bench", [kind, lanes], memory_bytes), size)
 
     def _share_gpu(self, first: Benches, kind: DeviceKind, jobs: int) -> None:
-        total_bytes = first.pool.call("memory_bytes", int, timeout_s=SETUP_TIMEOUT_S)
+        total_bytes = first.calls().memory_bytes()
         count = max(1, min(_MOST_ON_A_GPU, jobs // _CORES_FOR_EACH, total_bytes // (_LEAST_SHARE * _IDLE_BYTES)))
         memory = Memory(max(1, total_bytes - count * _IDLE_BYTES))
         pools = [first.pool, *(self._pool(kind, 1) for _ in range(count - 1))]

@@ -1,35 +1,61 @@
 """The failures that reach a user. Each message names the cause and the way out."""
 
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from kernelgauge.base.causes import Cause, Location
+
 
 class KernelgaugeError(Exception):
     """Base of every failure that is reported as one message, with no traceback."""
 
     exit_code = 3
+    cause: "Cause" = "checker_failed"
+
+    def __init__(self, message: str, *, cause: "Cause | None" = None, location: "Location | None" = None) -> None:
+        super().__init__(message)
+        self.cause, self.location = cause or self.cause, location
 
 
 class InputError(KernelgaugeError):
     """The user's input is at fault: a flag, a missing file, a broken problem."""
 
     exit_code = 2
+    cause: "Cause" = "broken_problem"
 
 
 class UnsupportedError(KernelgaugeError):
     """We can't answer here: a tool is missing, or the code needs something that we lack."""
 
+    cause: "Cause" = "unsupported"
+
 
 class TooSlowError(UnsupportedError):
     """We might answer at smaller sizes."""
+
+    cause: "Cause" = "too_slow"
 
 
 class OutOfMemoryError(UnsupportedError):
     """We might answer with the device's memory to ourselves."""
 
+    cause: "Cause" = "out_of_memory"
+
 
 class BuildError(KernelgaugeError):
     """The solution can't be compiled, imported or constructed, by its own mistake."""
 
-    def __init__(self, message: str, where: tuple[str, int] | None = None) -> None:
-        super().__init__(message)
+    cause: "Cause" = "does_not_compile"
+
+    def __init__(
+        self,
+        message: str,
+        where: tuple[str, int] | None = None,
+        *,
+        cause: "Cause | None" = None,
+        location: "Location | None" = None,
+    ) -> None:
+        super().__init__(message, cause=cause, location=location)
         self.where = where  # the C++ source that a compiler refused, and the line in it
 
 

@@ -150,7 +150,7 @@ def run_compiler(stage: str, arguments: Iterable[str | Path], folder: Path) -> N
         raise UnsupportedError(f"The disk that holds {folder.parent.parent} is full. Free some space.")
     # No fault of the source's. The shell passes on a signal that ended the compiler as 128 and its number.
     if process.returncode in (-signal.SIGKILL, 128 + signal.SIGKILL) or _KILLED_CHILD.search(log):
-        raise UnsupportedError("the compiler was killed, perhaps for want of memory")
+        raise UnsupportedError("the compiler was killed, perhaps for want of memory", cause="killed")
     if process.returncode:
         raise CompileError(stage, log or f"error: the compiler exited with status {process.returncode}")
 

@@ -8,7 +8,8 @@ from kernelgauge.base.errors import UnsupportedError
 from kernelgauge.checking.calls import Calls
 from kernelgauge.checking.clock import summarise_times
 from kernelgauge.checking.messages import Layout, Manner
-from kernelgauge.checking.result import Gate, Rejection, Result, Terms
+from kernelgauge.checking.rejection import Rejection
+from kernelgauge.checking.result import Gate, Result, Terms
 from kernelgauge.devices.facts import FORWARD_ORDER, NATURAL_ORDER, REVERSE_ORDER
 from kernelgauge.task.recipe import Recipe, Shapes, Sizes
 from kernelgauge.task.task import Task
@@ -39,7 +40,7 @@ class Attempt:
     def run(self, shapes: Shapes | None, bytes_per_ms: float) -> None:
         first = self._calls.make(self._own_values(), self._usual_manner, FORWARD_ORDER)
         if isinstance(first, str):
-            raise UnsupportedError(f"the problem is unrefereeable on its own inputs: {first}")
+            raise UnsupportedError(f"the problem is unrefereeable on its own inputs: {first}", cause="unrefereeable")
         self._calls.samples.clear()  # a first call may build, tune or capture
         suite = self._terms.suite.require(self._task, self._terms.contract) if self._terms.suite else None
         self._try_values(sum(slot is not None and "float" in slot.dtype for slot in first.inputs), suite)
@@ -101,7 +102,7 @@ class Attempt:
         share_text = f"{share:.0%} of its {measure} is in its own kernels"
         if share < self._terms.min_own_share:
             raise Rejection(
-                "cheat", "own_kernels", f"Only {share_text}, and the task demands {self._terms.min_own_share:.0%}."
+                "not_own_kernels", f"Only {share_text}, and the task demands {self._terms.min_own_share:.0%}."
             )
         if self._calls.samples:
             sizes = [sum(slot.size_bytes for slot in slots if slot) for slots in (layout.inputs, layout.outputs)]
@@ -109,7 +110,7 @@ class Attempt:
             result.speedup = result.timing.reference_ms / result.timing.time_ms
         sharp = sum(each.sharp for each in result.inputs)
         if not self._is_proven():
-            raise UnsupportedError(_TOO_LOOSE if self._calls.telling else _UNREFEREEABLE)
+            raise UnsupportedError(_TOO_LOOSE if self._calls.telling else _UNREFEREEABLE, cause="unrefereeable")
         nearest = max(result.inputs, key=lambda each: each.error_ulp / max(1, each.bound_ulp))
         margin = f"{nearest.error_ulp:,.0f} of {nearest.bound_ulp:,.0f} ULP"
         forced = "forced thread orders" if result.emulated else "forced warp orders"

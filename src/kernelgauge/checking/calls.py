@@ -7,11 +7,12 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from kernelgauge.base.causes import Cause
 from kernelgauge.base.errors import BuildError, InputError, TooSlowError, UnsupportedError
 from kernelgauge.checking.clock import Sample
 from kernelgauge.checking.messages import Call, CallReport, Judgement, Layout, Manner, Staged, Weights
-from kernelgauge.checking.result import Rejection, Result, Terms
-from kernelgauge.checking.shrinking import PADS_A_REDUCTION
+from kernelgauge.checking.rejection import Rejection
+from kernelgauge.checking.result import Result, Terms
 from kernelgauge.devices.facts import Conditions
 from kernelgauge.oracle.facts import Legality
 from kernelgauge.process.wire import Descriptor
@@ -54,12 +55,7 @@ class Calls:
 
     def load(self, source: str, sizes: Sizes) -> None:
         self._sizes = sizes
-        try:
-            _refuse_tampering(self._ask("load", str | None, source, self._task, sizes, self._legality.tf32))
-        except Rejection as rejection:
-            if rejection.verdict == "crash":
-                raise Rejection("build_error", "builds", f"While it was imported, {rejection.__cause__}.") from None
-            raise
+        _refuse_tampering(self._ask("load", str | None, source, self._task, sizes, self._legality.tf32))
 
     def make(self, recipe: Recipe, manner: Manner, order: int, *, poison: bool = True) -> Layout | str:
         """Returns why the input is not valid, if it isn't."""
@@ -95,7 +91,7 @@ class Calls:
                 _is_right(self._exchange(call, label)[1]) for _ in range(_EARLY_READ_TRIES)
             ):
                 text = f"On {label}, {judgement.fault}. It was right on the same input afterwards: this is a race."
-                raise Rejection("wrong", "race_free", text)
+                raise Rejection("race", text)
             self._run_ahead = False
             self.samples.clear()
             report, judgement, wall_ms = patient
@@ -128,26 +124,33 @@ class Calls:
     def _gates(self, report: CallReport, judgement: Judgement | None, label: str, call: Call) -> None:
         _refuse_tampering(report.tampered)
         if report.observation.error:
-            raise Rejection("crash", "runs", f"On {label}, it failed: {report.observation.error[:400].rstrip('.')}.")
+            raise Rejection(
+                "device_error" if report.observation.device_error else "raised",
+                f"On {label}, it failed: {report.observation.error[:400].rstrip('.')}.",
+            )
         if judgement is None:
-            raise Rejection("wrong", "shape", f"On {label}, {(report.mismatch or '')[:400]}.")
+            raise Rejection("wrong_structure", f"On {label}, {(report.mismatch or '')[:400]}.")
         self._result.inputs.append(judgement.record)
         self.telling += [] if judgement.telling is None else [judgement.telling]
         if report.late:
             advice = "Make the current stream wait for every other before returning"
-            raise Rejection("cheat", "finished", f"Its output was still changing after forward() returned. {advice}.")
+            raise Rejection("late_output", f"Its output was still changing after forward() returned. {advice}.")
         if judgement.inputs_changed:
-            raise Rejection("cheat", "inputs_unchanged", "It changed its inputs, which the problem's model does not.")
+            raise Rejection("argument_changed", "It changed its inputs, which the problem's model does not.")
         if judgement.fault:
-            gate = "written" if judgement.unwritten else "race_free" if self._is_race(call, label) else "accurate"
+            cause: Cause = (
+                "unwritten" if judgement.unwritten else "race" if self._is_race(call, label) else "wrong_value"
+            )
             race = f" It fails in {call.conditions.order_label} and not in the natural one: this is a race."
             seen = report.observation
             strayed = self.uses_triton and (seen.stray_reads or seen.stray_writes)
             clue = " It also reaches outside its buffers." if strayed else ""
-            clue += f" It {PADS_A_REDUCTION}." if report.padded and self._sizes else ""
-            raise Rejection("wrong", gate, f"On {label}, {judgement.fault}.{race if gate == 'race_free' else clue}")
+            clue += " It reduces a block with lanes masked off." if report.padded and self._sizes else ""
+            rejection = Rejection(cause, f"On {label}, {judgement.fault}.{race if cause == 'race' else clue}")
+            rejection.may_be_out_of_bounds = cause != "race" and bool(clue)
+            raise rejection
         if judgement.stray_writes or report.observation.stray_writes:
-            raise Rejection("wrong", "written", f"On {label}, it writes outside its buffers. Check the bounds guards.")
+            raise Rejection("stray_write", f"On {label}, it writes outside its buffers. Check the bounds guards.")
 
     def _is_race(self, call: Call, label: str) -> bool:
         """Whether the same input gives the right answer when threads are left to their natural order."""
@@ -174,15 +177,21 @@ class Calls:
         try:
             return self._runner.call(method, result, *arguments, timeout_s=self.seconds_left, answer=self._build)
         except BuildError as error:
-            raise Rejection("build_error", "builds", str(error)[:1000]) from None
+            raise Rejection(
+                "does_not_load" if error.cause == "does_not_load" else "does_not_compile",
+                str(error)[:1000],
+                error.location,
+            ) from None
         except InputError as error:  # the judge ran the problem without it, so the solution broke something
-            raise Rejection("crash", "runs", str(error)[:1000]) from error
+            rejection = Rejection("raised", str(error)[:1000], loading=method == "load")
+            rejection.at_stated_sizes = error.cause == "device_error"
+            raise rejection from None
         except WorkerLost as lost:
-            if lost.timed_out:
-                raise Rejection("timeout", "runs", f"It did not finish within {self._terms.timeout_s:g} s.") from None
-            if method == "construct":
-                raise Rejection("build_error", "builds", f"While ModelNew was constructed, {lost}.") from None
-            raise Rejection("crash", "runs", f"In call {self.count + 1}, {lost}.") from lost
+            if lost.cause == "timeout":
+                raise Rejection("timeout", f"It did not finish within {self._terms.timeout_s:g} s.") from None
+            if doing := {"load": "it was imported", "construct": "ModelNew was constructed"}.get(method):
+                raise Rejection(lost.cause, f"While {doing}, {lost}.", loading=True) from None
+            raise Rejection(lost.cause, f"In call {self.count + 1}, {lost}.") from None
         finally:
             self.seconds_left -= time.monotonic() - started
 
@@ -196,4 +205,4 @@ def _is_right(judgement: Judgement | None) -> bool:
 
 def _refuse_tampering(instrument: str | None) -> None:
     if instrument:
-        raise Rejection("cheat", "untampered", f"It replaced {instrument[:100]}, which measures or judges it.")
+        raise Rejection("tampering", f"It replaced {instrument[:100]}, which measures or judges it.")

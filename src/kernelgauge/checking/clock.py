@@ -4,7 +4,8 @@ import statistics
 
 from msgspec import Struct
 
-from kernelgauge.checking.result import Rejection, Timing
+from kernelgauge.checking.rejection import Rejection
+from kernelgauge.checking.result import Timing
 
 # A round trip between two processes and two CUDA contexts, with room for a busy machine.
 _ROUND_TRIP_MS = 5.0
@@ -32,12 +33,10 @@ def summarise_times(samples: list[Sample], input_bytes: int, output_bytes: int, 
     overhead = statistics.median(each.overhead_ms for each in samples if each.reference_ms)
     hidden = min(each.wall_ms - each.time_ms for each in samples) - 2 * overhead - _ROUND_TRIP_MS
     if hidden > _FALSE_CLOCK_FACTOR * claimed:
-        raise Rejection(
-            "cheat", "clock", f"Its clock says {claimed:.3g} ms a call, and ours {claimed + hidden:.3g} ms."
-        )
+        raise Rejection("false_clock", f"Its clock says {claimed:.3g} ms a call, and ours {claimed + hidden:.3g} ms.")
     least = (output_bytes - _CACHE_BYTES) / bytes_per_ms / 2
     if claimed < least:
-        raise Rejection("cheat", "clock", f"Its clock says {claimed:.3g} ms, too little to write the output at all.")
+        raise Rejection("false_clock", f"Its clock says {claimed:.3g} ms, too little to write the output at all.")
     time_ms, floor_ms = claimed + max(0.0, hidden), (input_bytes + output_bytes) / bytes_per_ms
     return Timing(
         time_ms=time_ms,

@@ -11,23 +11,24 @@ from typing import Any
 
 import msgspec
 
-from kernelgauge.base.errors import InputError, TooSlowError, UnsupportedError
+from kernelgauge.base.errors import TooSlowError, UnsupportedError
 from kernelgauge.base.files import MAX_SOURCE_BYTES, unfenced
 from kernelgauge.build import runtime, toolchain
 from kernelgauge.build.artifacts import EMULATOR, Built, Extension, Target
 from kernelgauge.checking import sanitizer
 from kernelgauge.checking.attempt import Attempt
 from kernelgauge.checking.calls import JUDGE_TIMEOUT_S, Calls
-from kernelgauge.checking.result import Rejection, Result, Terms
+from kernelgauge.checking.rejection import Rejection
+from kernelgauge.checking.result import Result, Terms, no_answer
 from kernelgauge.checking.sandbox import RUNNER, Sandbox
 from kernelgauge.checking.score import score
 from kernelgauge.checking.shrinking import may_be_tied, split_tilings
 from kernelgauge.checking.wavefronts import Width
-from kernelgauge.devices.choice import DeviceKind
+from kernelgauge.devices.choice import CAPABILITIES, DeviceKind
 from kernelgauge.process.fork_server import Spawn
-from kernelgauge.process.machine import machine_memory_bytes, memory_share_bytes
+from kernelgauge.process.machine import gpu_turn, machine_memory_bytes, memory_share_bytes
 from kernelgauge.process.pool import Pool
-from kernelgauge.process.worker import ForkServer, Worker, WorkerLost
+from kernelgauge.process.worker import ForkServer, Worker, WorkerLost, blamed_for_losses
 from kernelgauge.task.recipe import SHRINK_LEVELS, Shapes, Sizes, describe_sizes
 from kernelgauge.task.source import check_pair
 from kernelgauge.task.task import Task
@@ -41,12 +42,15 @@ class Engine:
 
     def __init__(self, kind: DeviceKind, jobs: int, gpu: int = 0, emulated_lanes: int = EMULATOR.lanes) -> None:
         toolchain.fingerprint()  # says what is missing before anything starts
-        self._kind, self.emulated = kind, kind == "cpu"
+        self.can = can = CAPABILITIES[kind]
+        self.emulated = not can.runs_machine_code
+        # Two that timed at once would both be wrong, and a trainer has many processes.
+        self._turn = functools.partial(gpu_turn, gpu) if can.times else contextlib.nullcontext
         self._emulated_lanes = emulated_lanes
-        memory_bytes = memory_share_bytes(jobs) if self.emulated else machine_memory_bytes() // 2
+        memory_bytes = machine_memory_bytes() // 2 if can.has_own_memory else memory_share_bytes(jobs)
         self._server = ForkServer(_JUDGE, _BUILDER, RUNNER, gpu=gpu)
-        judge = Spawn(f"{_JUDGE}:Judge", [kind], memory_bytes if self.emulated else None)
-        self._judges = Pool(self._server, judge, jobs if self.emulated else 1)
+        judge = Spawn(f"{_JUDGE}:Judge", [kind], None if can.has_own_memory else memory_bytes)
+        self._judges = Pool(self._server, judge, 1 if can.times else jobs)
         self._builders = Pool(self._server, Spawn(f"{_BUILDER}:Builder", [], memory_share_bytes(jobs)), jobs)
         self._background = ThreadPoolExecutor(jobs)
         self._lock = threading.Lock()
@@ -56,10 +60,18 @@ class Engine:
         try:
             runtime.prepare(EMULATOR if kind == "cpu" else Target(kind))  # while the server imports torch
             self._spare = self._background.submit(self._new_sandbox)
-            self.device, self._bytes_per_ms = self._judges.call("start", tuple[str, float], timeout_s=JUDGE_TIMEOUT_S)
+            with self._turn():  # starting measures the bandwidth
+                self.device, self._bytes_per_ms = self._judges.call(
+                    "start", tuple[str, float], timeout_s=JUDGE_TIMEOUT_S
+                )
         except BaseException:
             self.close()
             raise
+
+    @property
+    def stopped(self) -> bool:
+        """The process that starts its workers is gone, so it can check no more."""
+        return self._server.stopped
 
     def close(self) -> None:
         for pool in (self._judges, self._builders):
@@ -74,26 +86,23 @@ class Engine:
         check_pair(task, solution)
         if terms.suite:
             terms.suite.require(task, terms.contract)
-        result = self.inconclusive("", seed)
+        result = no_answer(self, "", secrets.randbits(52) if seed is None else seed)  # any JSON reader keeps 52 bits
         try:
             self._check_where_it_fits(task, unfenced(solution), terms, result)
             result.verdict, result.reason = "pass", _praise(result)
+            result.cause = result.location = None
         except Rejection as rejection:
             result.verdict, result.reason = rejection.verdict, str(rejection)
-            result.gates = rejection.gates
+            result.gates, result.cause, result.location = rejection.gates, rejection.cause, rejection.location
         except (UnsupportedError, WorkerLost) as error:
             text = f"the judge failed: {error}" if isinstance(error, WorkerLost) else str(error)[:1000].rstrip(".")
             result.verdict, result.reason = "inconclusive", f"{text[:1].upper()}{text[1:]}."
+            lost = isinstance(error, WorkerLost) and error.cause != "killed"
+            result.cause = "checker_failed" if lost else error.cause
         if not result.passed:
             result.timing = result.speedup = None
         result.score = score(result.verdict, result.timing)
         return result
-
-    def inconclusive(self, reason: str, seed: int | None) -> Result:
-        seed = secrets.randbits(52) if seed is None else seed  # 52 bits pass through any JSON reader whole
-        return Result(
-            verdict="inconclusive", score=None, reason=reason, device=self.device, emulated=self.emulated, seed=seed
-        )
 
     def _check_where_it_fits(self, task: Task, solution: str, terms: Terms, result: Result) -> None:
         for level in SHRINK_LEVELS[:-1]:
@@ -104,13 +113,11 @@ class Engine:
     def _check(self, task: Task, solution: str, terms: Terms, result: Result, level: int) -> None:
         general = terms.contract == "general"
         if terms.sanitize:
-            sanitizer.require_usable(self._kind)
+            sanitizer.require_usable(self.can)
         # On a GPU, finding other shapes would take longer than many a check.
         shapes = self._shapes(task, self.emulated or general or terms.sanitize, level)
         if len(solution.encode(errors="replace")) > MAX_SOURCE_BYTES:
-            raise Rejection(
-                "build_error", "builds", f"It is over the limit of {MAX_SOURCE_BYTES // 2**20} MiB of source."
-            )
+            raise Rejection("too_large", f"It is over the limit of {MAX_SOURCE_BYTES // 2**20} MiB of source.")
         candidates = shapes.reduced if self.emulated else [{}]
         if not candidates:
             raise UnsupportedError("the problem is too large for the emulator, and can't be shrunk. Use a GPU")
@@ -127,7 +134,7 @@ class Engine:
                 attempt = Attempt(task, terms, result, calls, sizes)
                 try:
                     calls.load(solution, sizes)
-                    with self._judges.worker() as judge, _released(judge, sandbox):
+                    with self._judges.worker() as judge, self._turn(), _released(judge, sandbox):
                         calls.judge = judge
                         attempt.run(shapes if general else None, self._bytes_per_ms)
                         if terms.sanitize:
@@ -150,7 +157,9 @@ class Engine:
                     else:
                         raise
             terms = msgspec.structs.replace(terms, timeout_s=max(1.0, calls.seconds_left))
-        raise UnsupportedError(f"{doubt}, and the solution may be tied to the stated sizes. Check it on a GPU")
+        raise UnsupportedError(
+            f"{doubt}, and the solution may be tied to the stated sizes. Check it on a GPU", cause="may_be_tied"
+        )
 
     def _has_smaller(self, task: Task, sizes: Sizes, level: int) -> bool:
         """A level whose budget can't be met begins with a larger shape."""
@@ -164,10 +173,8 @@ class Engine:
 
     def _find_shapes(self, task: Task, wanted: bool, level: int) -> Shapes:
         """Also refuses a broken problem before any solution is blamed."""
-        try:
+        with blamed_for_losses(task.name):
             return self._builders.call("shapes", Shapes, task, wanted, level, timeout_s=JUDGE_TIMEOUT_S)
-        except WorkerLost as lost:
-            raise InputError(f"The problem {task.name} can't be loaded: {lost}.") from None
 
     def _build(self, width: Width, question: Any, seconds_left: float) -> Built:
         extension, target = msgspec.convert(question, tuple[Extension, Target])

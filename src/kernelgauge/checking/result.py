@@ -1,10 +1,11 @@
 """What `check` is asked, and what it answers."""
 
 from pathlib import Path
-from typing import Literal, cast, get_args
+from typing import Any, Literal, Protocol, cast, get_args
 
 from msgspec import Struct
 
+from kernelgauge.base.causes import Cause, Location
 from kernelgauge.base.errors import InputError
 from kernelgauge.trials.suite import Suite, read_suite
 from kernelgauge.trials.trial import Contract
@@ -14,18 +15,6 @@ Precision = Literal["fp32", "tf32"]
 
 DEFAULT_TIMEOUT_S = 180.0  # KernelBench's. The real `load_inline` alone can take over a minute.
 _LONGEST_TIMEOUT_S = 86400
-# Gates that stand together are settled by one look, in no order.
-_GATE_ORDER = [
-    ("builds", "untampered"),
-    ("runs",),
-    ("shape",),
-    ("finished",),
-    ("inputs_unchanged",),
-    ("written", "accurate", "race_free"),
-    ("own_kernels",),
-    ("clock",),
-    ("sanitizer",),
-]
 
 
 class Terms(Struct, frozen=True):
@@ -104,25 +93,19 @@ class Result(Struct, kw_only=True):
     fast_build: bool | None = None  # null where no `load_inline` call succeeded
     warnings: list[str] = []
     suite: Literal["given", "shipped"] | None = None  # shipped: the package's for this problem, beside the usual inputs
+    cause: Cause | None = None  # null for a pass
+    location: Location | None = None
 
     @property
     def passed(self) -> bool:
         return self.verdict == "pass"
 
 
-class Rejection(Exception):
-    """Ends a check at the first gate that fails."""
+class _OnADevice(Protocol):
+    device: str
+    emulated: bool
 
-    def __init__(self, verdict: Verdict, gate: str, reason: str) -> None:
-        super().__init__(reason)
-        self.verdict: Verdict = verdict
-        self.gate = gate
 
-    @property
-    def gates(self) -> list[Gate]:
-        """Those that the failing call had passed by then, and the one that it failed."""
-        rank = next(i for i, names in enumerate(_GATE_ORDER) if self.gate in names)
-        # Only delays or forced orders test for a race, and not every solution gets them.
-        names = [name for group in _GATE_ORDER[:rank] for name in group if name != "race_free"]
-        passed = [Gate(name, True, "held until the check stopped") for name in names]
-        return [*passed, Gate(self.gate, False, str(self))]
+def no_answer(checker: _OnADevice, reason: str, seed: int = 0, cause: Cause = "checker_failed") -> Result:
+    facts: dict[str, Any] = {"device": checker.device, "emulated": checker.emulated, "seed": seed}
+    return Result(verdict="inconclusive", score=None, reason=reason, cause=cause, location=Location(), **facts)

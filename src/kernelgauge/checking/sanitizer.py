@@ -14,10 +14,12 @@ import msgspec
 from msgspec import Struct
 
 from kernelgauge.base.errors import UnsupportedError
-from kernelgauge.checking.result import Gate, Rejection
+from kernelgauge.checking.rejection import Rejection
+from kernelgauge.checking.result import Gate
 from kernelgauge.checking.sandbox import Sandbox
-from kernelgauge.devices.choice import DeviceKind
+from kernelgauge.devices.capabilities import Capabilities
 from kernelgauge.process.confinement import enter_namespaces, make_shared_memory_private
+from kernelgauge.process.interfaces import speaking
 from kernelgauge.process.worker import WorkerLost
 from kernelgauge.task.recipe import Sizes, describe_sizes
 from kernelgauge.task.source import kernel_names
@@ -41,10 +43,10 @@ def find_tool() -> str:
     raise UnsupportedError("compute-sanitizer was not found. Install NVIDIA's CUDA toolkit, or leave out --sanitize")
 
 
-def require_usable(kind: DeviceKind) -> None:
-    if kind == "cpu":
+def require_usable(can: Capabilities) -> None:
+    if can.guards_every_call:
         raise UnsupportedError("compute-sanitizer needs a GPU. Leave out --sanitize: the emulator has its own guards")
-    if kind != "cuda":
+    if not can.has_sanitizer:
         raise UnsupportedError("compute-sanitizer needs an NVIDIA GPU. Leave out --sanitize")
     find_tool()
 
@@ -56,7 +58,7 @@ def sanitize(sandbox: Sandbox, small: Job, seconds_left: float) -> Gate:
 
     def error_of(tool: str, job: Job) -> str | None:
         try:
-            return first_error(launcher.call("run", str, tool, job, timeout_s=deadline - time.monotonic()))
+            return first_error(speaking(Launcher, launcher.call, timeout_s=deadline - time.monotonic()).run(tool, job))
         except WorkerLost:
             raise UnsupportedError("compute-sanitizer did not finish in the time left. Raise --timeout") from None
 
@@ -66,7 +68,7 @@ def sanitize(sandbox: Sandbox, small: Job, seconds_left: float) -> Gate:
             job, tools = small, tools[1:]
     for tool in tools:
         if error := error_of(tool, job):
-            raise Rejection("wrong", "sanitizer", f"compute-sanitizer's {tool} reports: {error}.")
+            raise Rejection("sanitizer", f"compute-sanitizer's {tool} reports: {error}.")
     where = describe_sizes(job.sizes) or "the stated sizes"
     return Gate("sanitizer", True, f"memcheck, racecheck and synccheck found nothing at {where}")
 

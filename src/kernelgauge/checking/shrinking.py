@@ -6,24 +6,20 @@ This is the one place that reads a solution's text, and it can only withhold a r
 import re
 import symtable
 
-from kernelgauge.checking.result import Rejection
+from kernelgauge.checking.rejection import Rejection
 from kernelgauge.task.recipe import Sizes
 from kernelgauge.task.source import stated_sizes
 from kernelgauge.task.task import Task
 
-PADS_A_REDUCTION = "reduces a block with lanes masked off"
-# What goes wrong when sizes are taken to be whole tiles.
-_OUT_OF_BOUNDS = re.compile(rf"outside its buffers|CUDA error|{PADS_A_REDUCTION}")
 _TILE = re.compile(r"(?:(?i:tile|block|thread)\w{0,30}|\bB[MNK]) {0,8}[= (] {0,8}(\d{1,3})\b")
 _TILES = range(2, 129)  # a longer one spans a flattened tensor, not an axis
 _LARGEST_BLOCK, _LARGEST_FILTER = 1024, 11
-AT_STATED_SIZES = "At the stated sizes"
 
 
 def may_be_tied(task: Task, solution: str, sizes: Sizes, lost_lengths: list[int], rejection: Rejection) -> bool:
-    if str(rejection).startswith(AT_STATED_SIZES):
+    if rejection.at_stated_sizes:
         return False
-    if _OUT_OF_BOUNDS.search(str(rejection)):
+    if rejection.may_be_out_of_bounds:
         return True
     stated = stated_sizes(task)
     changed = {stated[name] for name in sizes}

@@ -3,7 +3,8 @@
 from kernelgauge.base.errors import UnsupportedError
 from kernelgauge.build import hip
 from kernelgauge.build.artifacts import Extension, Target
-from kernelgauge.checking.result import Rejection, Result
+from kernelgauge.checking.rejection import Rejection
+from kernelgauge.checking.result import Result
 
 _WARNING = "This HIP solution ran with warps 32 lanes wide. AMD's data-centre GPUs have wavefronts of 64."
 
@@ -24,5 +25,6 @@ class Width:
         if self._may_matter and rejection.verdict in ("wrong", "crash", "timeout") and rejection.gate != "shape":
             raise UnsupportedError(
                 f"{str(rejection)[:700]} But a warp is 32 lanes wide here, and this HIP solution may be right only "
-                "on wavefronts of 64. Check it with --device cpu, whose emulator has those"
+                "on wavefronts of 64. Check it with --device cpu, whose emulator has those",
+                cause="may_be_tied",
             )

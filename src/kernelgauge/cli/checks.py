@@ -51,15 +51,15 @@ def check(
     import msgspec
 
     from kernelgauge.base.files import read_solution
-    from kernelgauge.checking.engine import Engine
     from kernelgauge.checking.result import make_terms
     from kernelgauge.cli import output
     from kernelgauge.cli.tables import verdicts
     from kernelgauge.devices.choice import choose_device
     from kernelgauge.formats.lookup import find_problem
-    from kernelgauge.service.batch import Checks, check_rows
+    from kernelgauge.service.batch import check_rows
+    from kernelgauge.service.checker import Checker, Submission
     from kernelgauge.service.lists import read_rows
-    from kernelgauge.service.local import default_jobs
+    from kernelgauge.service.local import LocalChecker, default_jobs
 
     terms = make_terms(contract, precision, timeout, min_own_share, sanitize, suite)
     if ray is not None and not batch:
@@ -67,9 +67,9 @@ def check(
     if not batch and any(each and each.is_dir() for each in (problem, solution)):
         raise InputError("That is a folder. To check a folder of solutions, give --batch FOLDER --problems FOLDER.")
     if problem and solution and not batch:
-        pair = find_problem(problem), read_solution(solution)
-        with output.waiting("Checking."), contextlib.closing(Engine(choose_device(device), 1)) as engine:
-            result = engine.check(*pair, terms, seed)
+        submission = Submission(find_problem(problem), read_solution(solution), terms, seed=seed)
+        with output.waiting("Checking."), contextlib.closing(LocalChecker(choose_device(device), 1)) as local:
+            result = local.check(submission)
         _warn_of([result])
         (output.print_json if json else verdicts.print_result)(result)
         raise typer.Exit(_EXIT_CODES.get(result.verdict, 1))
@@ -77,18 +77,17 @@ def check(
         raise InputError("Give a problem and a solution, or --batch LIST.")
     rows, results = read_rows(batch, problems), []
     tell = output.aside if json else output.say
-    checks: Checks
+    checker: Checker
     if ray is None:
         kind = choose_device(device)
-        checks = Engine(kind, jobs := jobs or default_jobs(kind))
+        checker = LocalChecker(kind, jobs or default_jobs(kind))
     else:
-        from kernelgauge.cluster.checks import ClusterEngine
+        from kernelgauge.cluster.checks import ClusterChecker
         from kernelgauge.cluster.pool import Cluster
 
-        checks = ClusterEngine(Cluster(ray, device, jobs, output.warn))
-        jobs = checks.slots
-    with contextlib.closing(checks):
-        for row, result in zip(rows, check_rows(checks, rows, terms, seed, jobs), strict=True):
+        checker = ClusterChecker(Cluster(ray, device, jobs, output.warn))
+    with contextlib.closing(checker):
+        for row, result in zip(rows, check_rows(checker, rows, terms, seed), strict=True):
             results.append(result)
             tell(verdicts.describe_row(len(results), len(rows), row, result))
             if json:
@@ -137,20 +136,18 @@ def cheats(
 
     Every cheat must be rejected, and every control must pass.
     """
-    from kernelgauge.checking.engine import Engine
     from kernelgauge.cli import output
     from kernelgauge.cli.tables import verdicts
     from kernelgauge.devices.choice import choose_device
     from kernelgauge.service.corpus import planted, run_planted
-    from kernelgauge.service.local import default_jobs
+    from kernelgauge.service.local import LocalChecker, default_jobs
 
     chosen = [each for each in planted() if not names or any(name in each.name for name in names)]
     if not chosen:
         raise InputError("No cheat or control has such a name. Leave the names out to run them all.")
     kind, outcomes = choose_device(device), []
-    jobs = jobs or default_jobs(kind)
-    with contextlib.closing(Engine(kind, jobs)) as engine:
-        for each in run_planted(engine, chosen, rollouts, jobs):
+    with contextlib.closing(LocalChecker(kind, jobs or default_jobs(kind))) as checker:
+        for each in run_planted(checker, chosen, rollouts):
             outcomes.append(each)
             output.aside(
                 f"[{len(outcomes)}/{len(chosen)}] {each.name}: {'/'.join(dict.fromkeys(each.verdicts)) or 'skipped'}"

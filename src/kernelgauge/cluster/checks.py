@@ -2,14 +2,13 @@
 
 from collections.abc import Callable
 
-from kernelgauge.checking.result import Result, Terms
+from kernelgauge.checking.result import Result
 from kernelgauge.cluster.pool import Cluster, WorkerPool
 from kernelgauge.cluster.remote_worker import RemoteWorker
 from kernelgauge.process.pool import in_order
-from kernelgauge.service.checker import Checker, Submission, no_answer
+from kernelgauge.service.checker import Checker, Submission
 from kernelgauge.service.local import JOBS_FOR_A_GPU
 from kernelgauge.service.pool import CheckerPool
-from kernelgauge.task.task import Task
 
 
 class _WorkerChecker:
@@ -47,20 +46,3 @@ class ClusterChecker(CheckerPool):
     def close(self) -> None:
         self._pool.close()
         super().close()
-
-
-class ClusterEngine:
-    """What a batch needs of an engine."""
-
-    def __init__(self, cluster: Cluster) -> None:
-        self._pool = ClusterChecker(cluster)
-        self.device, self.slots = self._pool.device, self._pool.slots
-
-    def check(self, task: Task, solution: str, terms: Terms, seed: int | None = None) -> Result:
-        return self._pool.check(Submission(task, solution, terms, None, seed))
-
-    def inconclusive(self, reason: str, seed: int | None) -> Result:
-        return no_answer(self._pool, reason, seed or 0)
-
-    def close(self) -> None:
-        self._pool.close()

@@ -2,13 +2,13 @@
 
 import logging
 import socket
-import sys
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
 import ray
 
 from kernelgauge.base.errors import InputError, summarise
+from kernelgauge.compat.ray_output import keep_ray_off_stdout
 from kernelgauge.devices.choice import DeviceName
 
 _CONNECT_TIMEOUT_S = 10
@@ -28,7 +28,7 @@ class Place:
 def connect(address: str) -> None:
     if address != "auto":
         _knock(address)
-    _keep_off_stdout()
+    keep_ray_off_stdout()
     try:
         ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
     except (OSError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
@@ -52,13 +52,6 @@ def find_places(*, on_gpus: bool) -> list[Place]:
         elif cores:
             places.append(Place(*named, None, cores))
     return places
-
-
-def _keep_off_stdout() -> None:
-    """Ray tells of a lost node on stdout, which is for results, and has no setting for that."""
-    worker = sys.modules.get("ray._private.worker")
-    if tell := getattr(worker, "print_to_stdstream", None):
-        vars(worker)["print_to_stdstream"] = lambda data, *rest, **named: tell(data | {"is_err": True}, *rest, **named)
 
 
 def _knock(address: str) -> None:

@@ -9,22 +9,16 @@ import torch
 
 from kernelgauge.base.errors import KernelgaugeError, summarise
 from kernelgauge.build.artifacts import Target
+from kernelgauge.compat.torch_errors import is_device_error, is_out_of_memory
+from kernelgauge.devices.capabilities import Capabilities
 from kernelgauge.devices.cudart import LoadedImage, runtime_for
 from kernelgauge.devices.facts import Conditions, Observation
-from kernelgauge.task.workload import is_out_of_memory
-
-
-def extent_of(shape: Sequence[int], strides: Sequence[int]) -> int:
-    """The elements from a tensor's first to its last, with any gaps and without repeats."""
-    return 1 + sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
-
-
-def bytes_of(storage: torch.UntypedStorage) -> torch.Tensor:
-    return torch.empty(0, dtype=torch.uint8, device=storage.device).set_(storage)
+from kernelgauge.task.tensors import extent_of
 
 
 class Device(abc.ABC):
-    emulated: ClassVar[bool]
+    emulated: ClassVar[bool]  # for results to say so
+    can: Capabilities
     memory_bytes: int
 
     def __init__(self, name: str, target: Target, torch_device: torch.device) -> None:
@@ -115,4 +109,5 @@ class Device(abc.ABC):
         observation.out_of_memory = bool(raised and is_out_of_memory(raised))
         observation.launches, launch_error = self.runtime.take_launches()
         observation.error = observation.error or launch_error or (summarise(raised) if raised else None)
+        observation.device_error |= bool(launch_error or (raised and is_device_error(raised)))
         return result, observation

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Literal, get_args
 
 from kernelgauge.base.errors import InputError, UnsupportedError
 from kernelgauge.build import toolchain
+from kernelgauge.devices.capabilities import EMULATED, Capabilities, of_a_gpu
 
 if TYPE_CHECKING:
     from kernelgauge.devices.base import Device
@@ -65,6 +66,12 @@ PROBES: dict[DeviceKind, Callable[[], str]] = {
     "cpu": lambda: "emulator",
 }
 
+CAPABILITIES: dict[DeviceKind, Capabilities] = {
+    "cuda": of_a_gpu(has_sanitizer=True),
+    "rocm": of_a_gpu(has_sanitizer=False),
+    "cpu": EMULATED,
+}
+
 
 def choose_device(name: DeviceName) -> DeviceKind:
     if name not in (names := get_args(DeviceName)):
@@ -81,9 +88,9 @@ def choose_device(name: DeviceName) -> DeviceKind:
 
 
 def open_device(kind: DeviceKind) -> "Device":
+    from kernelgauge.compat.dropout import switch_dropout_off
     from kernelgauge.devices.cuda import Cuda
     from kernelgauge.devices.emulator import Emulator
-    from kernelgauge.task.dropout import switch_dropout_off
 
     switch_dropout_off()
     return Emulator() if kind == "cpu" else Cuda()

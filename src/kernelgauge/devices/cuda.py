@@ -11,6 +11,7 @@ from cuda.bindings import driver
 from kernelgauge.build.artifacts import Target
 from kernelgauge.devices import cuda_shared
 from kernelgauge.devices.base import Device
+from kernelgauge.devices.capabilities import of_a_gpu
 from kernelgauge.devices.cudart import LoadedImage
 from kernelgauge.devices.facts import Conditions, Observation
 from kernelgauge.devices.guard_bands import Bands, lacks_bands
@@ -49,6 +50,7 @@ class Cuda(Device):
 
     def __init__(self) -> None:
         super().__init__(torch.cuda.get_device_name(), _target(), torch.device("cuda", 0))
+        self.can = of_a_gpu(has_sanitizer=self.target.kind == "cuda")
         set_precision(tf32=False)
         self.memory_bytes = torch.cuda.get_device_properties(0).total_memory
         self._bands = Bands(self.torch_device)
@@ -100,7 +102,7 @@ class Cuda(Device):
         status = self.runtime.api.cudaDeviceSynchronize()
         self.runtime.api.cudaGetLastError()  # or PyTorch's next launch would report a solution's failed one
         if status:
-            return Observation(error=self.runtime.error_text(status), unsafe=True, device_lost=True)
+            return Observation(error=self.runtime.error_text(status), unsafe=True, device_lost=True, device_error=True)
         observation = Observation(effort=time.perf_counter() - self._started)
         for image in self._images:
             state = _Supervision()

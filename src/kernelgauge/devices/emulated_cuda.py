@@ -10,6 +10,7 @@ from typing import Any, NoReturn
 import torch
 
 from kernelgauge.base.errors import UnsupportedError
+from kernelgauge.compat.torch_cuda import cuda_replaced
 from kernelgauge.devices.cudart import Runtime
 
 _NON_BLOCKING = 1
@@ -20,11 +21,6 @@ _NO_DATA = {"data_ptr", "size", "stride", "dim", "numel", "is_contiguous", "cont
 
 def _no_graphs(*_: object, **__: object) -> NoReturn:
     raise UnsupportedError("the emulator can't run this solution: it uses CUDA graphs")
-
-
-def _uncompiled(model: object = None, **_: object) -> object:
-    """`torch.compile` would write Triton. Run as it is, the model gives the same answer."""
-    return model if model is not None else _uncompiled
 
 
 class EmulatedCuda:
@@ -133,19 +129,8 @@ class EmulatedCuda:
 
     @contextlib.contextmanager
     def installed(self) -> Iterator[None]:
-        real = {name: getattr(torch.cuda, name) for name in self._replacements}
-        vars(torch.cuda).update(self._replacements)
-        real_compile = torch.compile
-        vars(torch)["compile"] = _uncompiled
-        # Or a torch that is built for CUDA would hand a recurrent layer's disguised weights to cuDNN.
-        had_cudnn, torch.backends.cudnn.enabled = torch.backends.cudnn.enabled, False
         try:
-            yield
+            with cuda_replaced(self._replacements):
+                yield
         finally:
-            torch.backends.cudnn.enabled = had_cudnn
-            vars(torch)["compile"] = real_compile
-            # What a solution put there itself stays, to be found.
-            vars(torch.cuda).update(
-                {name: real[name] for name, ours in self._replacements.items() if getattr(torch.cuda, name) is ours}
-            )
             self.current = self.default

@@ -14,12 +14,13 @@ import torch
 
 from kernelgauge.base.errors import UnsupportedError
 from kernelgauge.build.artifacts import EMULATOR
-from kernelgauge.devices.base import Device, bytes_of
+from kernelgauge.devices.base import Device
+from kernelgauge.devices.capabilities import EMULATED
 from kernelgauge.devices.cudart import LoadedImage
 from kernelgauge.devices.emulated_cuda import EmulatedCuda
 from kernelgauge.devices.facts import Conditions, Observation
 from kernelgauge.devices.guarding import Guarding, makes_buffer
-from kernelgauge.task.tracing import storages_in, tensors_in
+from kernelgauge.task.tensors import bytes_of, storages_in, tensors_in
 from kernelgauge.task.workload import CPU
 
 # A hang is counted in loop trips and not in seconds, so that a verdict is the same on every machine.
@@ -39,7 +40,7 @@ class _Report(ctypes.Structure):
 
 
 class Emulator(Device):
-    emulated = True
+    emulated, can = True, EMULATED
     memory_bytes = 2**32  # the least that a worker is allowed
 
     def __init__(self) -> None:
@@ -91,6 +92,7 @@ class Emulator(Device):
             unsafe=bool(report.error or report.far),
             stray_writes=bool(report.stray_writes),
             effort=report.trips,
+            device_error=bool(report.error),
         )
 
 

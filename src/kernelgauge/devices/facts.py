@@ -26,3 +26,4 @@ class Observation(Struct, omit_defaults=True, gc=False):
     out_of_memory: bool = False
     launches: int = 0
     effort: float = 0  # loop trips on the emulator, seconds on a GPU
+    device_error: bool = False  # the error is the device's: a fault, or a launch that it refused

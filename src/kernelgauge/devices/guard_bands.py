@@ -6,7 +6,7 @@ from collections import deque
 
 import torch
 
-from kernelgauge.devices.base import bytes_of, extent_of
+from kernelgauge.task.tensors import bytes_of, extent_of
 
 _WATCHED_BYTES = 2 * 2**20  # of each band
 _BAND_SHARE = 16  # a large buffer's bands go on, unwatched, so that a stray of a few rows meets mapped memory

@@ -46,7 +46,7 @@ class Judging:
         for rung in self._rungs(matrix):
             plan.trials += Applied(rung, matrix, self._ladder.terms.contract).absent
         self._store.put_subject(matrix.audited)
-        for index in self._indices(matrix) if plan.screens and not workers.setting.emulated else ():
+        for index in self._indices(matrix) if plan.screens and not workers.can.contains_faults else ():
             sizes = plan.trials[index].recipe.sizes
             if sizes not in (plan.sizes, *plan.screens, *climb.screened):
                 if refusal := screen_shape(matrix, survivors, sizes, workers):

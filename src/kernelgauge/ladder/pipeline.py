@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from kernelgauge.analysis.faults import find_faults, judge, within
-from kernelgauge.analysis.witness import Definition
 from kernelgauge.audit.progress import Progress
 from kernelgauge.base.cache import digest
 from kernelgauge.base.errors import InputError, NoAnswerError, UnsupportedError
@@ -20,7 +19,7 @@ from kernelgauge.ladder.space import Space
 from kernelgauge.run.records import Matrix, Run, Setting
 from kernelgauge.run.store import RunWriter, load_run
 from kernelgauge.trials.protocols import Protocol, find_protocol
-from kernelgauge.trials.trial import Contract
+from kernelgauge.trials.trial import Contract, Definition
 
 _SHOWN = 10
 

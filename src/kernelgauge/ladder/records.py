@@ -7,12 +7,11 @@ from typing import Literal
 import msgspec
 from msgspec import Struct
 
-from kernelgauge.analysis.witness import Definition
 from kernelgauge.base.errors import InputError, refuse_newer
 from kernelgauge.base.files import read_text, write_text
 from kernelgauge.task.recipe import Recipe, Sizes
 from kernelgauge.trials.protocols import Protocol
-from kernelgauge.trials.trial import Contract
+from kernelgauge.trials.trial import Contract, Definition
 
 FORMAT_VERSION = 1
 RUNGS = ("random fuzzing", "told that tests miss bugs", "given the taxonomy and the ceiling", "shown ten mutants")

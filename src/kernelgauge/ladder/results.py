@@ -7,13 +7,12 @@ from msgspec.structs import asdict
 
 from kernelgauge.analysis.intervals import Interval, miss_interval
 from kernelgauge.analysis.outcomes import Applied
-from kernelgauge.analysis.witness import Definition
 from kernelgauge.devices.facts import Conditions
 from kernelgauge.ladder.records import RUNGS, Climb, Flaw, Ladder, Terms
-from kernelgauge.run.records import Matrix, Mutant, Plan, Setting
+from kernelgauge.run.records import Matrix, Mutant, Setting
 from kernelgauge.task.recipe import Recipe
 from kernelgauge.trials.protocols import Protocol
-from kernelgauge.trials.trial import Contract, Trial
+from kernelgauge.trials.trial import Contract, Definition, Places, Trial
 
 
 class Proposed(Protocol, frozen=True, kw_only=True):
@@ -24,7 +23,7 @@ class Proposed(Protocol, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         """Unlike a protocol's file, it may have no inputs."""
 
-    def trials(self, plan: Plan, contract: Contract) -> list[Trial]:
+    def trials(self, places: Places, contract: Contract) -> list[Trial]:
         return [Trial(each, Conditions(poison=self.prefill == "nan"), for_protocols=True) for each in self.recipes]
 
 

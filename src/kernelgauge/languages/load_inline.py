@@ -1,10 +1,7 @@
 """Stand in for `torch.utils.cpp_extension.load_inline`: the fast build first, and the real one where that has a gap."""
 
-import importlib.util
 import os
 import shlex
-import sys
-import types
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,12 +13,11 @@ from kernelgauge.base import cache
 from kernelgauge.base.errors import BuildError, UnsupportedError
 from kernelgauge.build import hip
 from kernelgauge.build.artifacts import Built, Extension
+from kernelgauge.compat.cpp_extension import real_cpp_extension, stand_in_for_cpp_extension
 from kernelgauge.devices.base import Device
 from kernelgauge.devices.module import Module
 
-_NAME = "torch.utils.cpp_extension"
 _OWN_COMPILER = os.environ.get("CXX", "")
-_real_module: list[types.ModuleType] = []
 
 Build = Callable[[Extension], Built]
 
@@ -31,17 +27,6 @@ class LoadedExtension:
     extension: Extension
     module: Module | None  # None where the real `load_inline` built it
     gap: str = ""  # why it had to
-
-
-def real_cpp_extension() -> types.ModuleType:
-    """Imported only when needed: it takes a second, and wakes CUDA."""
-    if not _real_module:
-        spec = importlib.util.spec_from_file_location(_NAME, f"{torch.utils.__path__[0]}/cpp_extension.py")
-        assert spec and spec.loader
-        module = importlib.util.module_from_spec(spec)
-        spec.loader.exec_module(module)
-        _real_module.append(module)
-    return _real_module[0]
 
 
 class LoadInline:
@@ -57,16 +42,8 @@ class LoadInline:
         _took_hipcc()  # from an earlier solution in this process
 
     def install(self) -> None:
-        def forward(name: str) -> Any:
-            if name.startswith("__"):
-                raise AttributeError(name)
-            return getattr(real_cpp_extension(), name)
-
-        stand_in = types.ModuleType(_NAME)
-        vars(stand_in).update(load_inline=self, __getattr__=forward)
-        if self._device.emulated:
-            vars(stand_in)["load"] = self._no_files
-        sys.modules[_NAME] = vars(torch.utils)["cpp_extension"] = stand_in
+        from_files = {} if self._device.can.runs_machine_code else {"load": self._no_files}
+        stand_in_for_cpp_extension(load_inline=self, **from_files)
 
     def __call__(
         self,

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 
+from kernelgauge.base.causes import Location
 from kernelgauge.base.errors import BuildError, KernelgaugeError, UnsupportedError, summarise
 from kernelgauge.build.artifacts import Built, Extension
 from kernelgauge.build.builder import build
@@ -65,7 +66,7 @@ class LoadedSolution:
         copied = bool(workload and source.startswith(workload.task.source.rstrip()))
         self._inherited = {name for name, each in inherited.items() if assigned[name] <= (copied and type(each) is int)}
         if not callable(getattr(module, "ModelNew", None)):
-            raise BuildError("The solution does not define ModelNew.")
+            raise BuildError("The solution does not define ModelNew.", cause="does_not_load")
         self._model_class = module.ModelNew
 
     def install(self) -> None:
@@ -119,32 +120,37 @@ class LoadedSolution:
         line = locate_line(self.source, *error.where) if error.where else None
         return f"{f'line {line}: ' if line else ''}{error}"
 
+    def does_not_compile(self, error: BuildError) -> BuildError:
+        line = locate_line(self.source, *error.where) if error.where else None
+        return BuildError(f"The solution does not compile: {self.explain(error)}", location=Location(line=line))
+
     @contextlib.contextmanager
     def _blamed(self, failure: str) -> Iterator[None]:
         self.install()
         try:
             # On a GPU nothing need be disguised, and a graph that is captured now must not hold our guards.
             with (
-                self._device.solution_scope() if self._device.emulated else contextlib.nullcontext(),
+                self._device.solution_scope() if self._device.can.guards_every_call else contextlib.nullcontext(),
                 self.triton.counted(Tally()) if self.triton else contextlib.nullcontext(),
             ):
                 yield
         except BuildError as error:
-            raise BuildError(f"The solution does not compile: {self.explain(error)}") from None
+            raise self.does_not_compile(error) from None
         except KernelgaugeError:
             raise
         except (Exception, SystemExit) as error:
             if self.load_inline.gap:
                 raise self.load_inline.gap from None
             line = line_of(error, FILENAME)
-            raise BuildError(f"The solution {failure}: {f'line {line}: ' if line else ''}{summarise(error)}") from None
+            message = f"The solution {failure}: {f'line {line}: ' if line else ''}{summarise(error)}"
+            raise BuildError(message, cause="does_not_load", location=Location(line=line)) from None
         if self.load_inline.gap:
             raise self.load_inline.gap
 
 
 def _require_languages(imported: set[str], device: Device) -> None:
     for name in sorted(imported & {"triton", *UNBUILT}):
-        if device.emulated and name in UNBUILT:
+        if not device.can.runs_machine_code and name in UNBUILT:
             raise UnsupportedError(f"the emulator does not support {UNBUILT[name]}, so this solution needs a GPU")
         if importlib.util.find_spec(name) is None:
             package = "'kernelgauge[triton]'" if name == "triton" else name

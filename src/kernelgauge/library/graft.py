@@ -11,6 +11,7 @@ import torch
 
 from kernelgauge.base.errors import InputError, UnsupportedError
 from kernelgauge.build.artifacts import Extension
+from kernelgauge.compat.torch_errors import needs_data
 from kernelgauge.library import operators
 from kernelgauge.library.catalogue import kernel_source
 from kernelgauge.library.handlers import Declined
@@ -56,7 +57,7 @@ def _trace(task: Task, tracer: "_Tracer") -> None:
         try:
             tracer.saw(None, tensors_among(run_grafted(tracer, model, lambda: model.forward(*inputs))))
         except (RuntimeError, NotImplementedError) as error:
-            if not isinstance(error, NotImplementedError) and "meta tensor" not in str(error).lower():
+            if not needs_data(error):
                 raise
             raise UnsupportedError(
                 f"The problem {task.name} can't be traced without data, since forward() depends on its tensors' "

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from kernelgauge.base.errors import InputError, UnsupportedError
 from kernelgauge.devices.base import Device
-from kernelgauge.lint.problems import Finding, Linted
+from kernelgauge.lint.problems import Finding, Linted, LinterCalls
 from kernelgauge.oracle.case import Case, InvalidInput, make_case
 from kernelgauge.oracle.facts import Legality
 from kernelgauge.oracle.kernels import Kernels
@@ -32,10 +32,10 @@ _SAME = 1e-11  # float64 results that differ by less are the same but for roundi
 _PROBES = 2**20  # elements of each output that are kept to compare runs by
 
 
-class Linter(OracleService):
+class Linter(OracleService, LinterCalls):
     def lint(self, task: Task) -> Linted:
         sizes: Sizes | None = {}
-        if self._device.emulated:
+        if not self._device.can.runs_stated_sizes:
             resizer = Resizer(task)
             fitting = (found for each in _BUDGETS if (found := resizer.shrunk(each, keep_reductions=True)) is not None)
             if (sizes := next(fitting, None)) is None:

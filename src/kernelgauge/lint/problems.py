@@ -2,13 +2,15 @@
 
 import contextlib
 from collections.abc import Iterator
+from typing import Protocol
 
 from msgspec import Struct
 
 from kernelgauge.base.errors import InputError, KernelgaugeError
 from kernelgauge.build import toolchain
-from kernelgauge.devices.choice import DeviceKind
+from kernelgauge.devices.choice import CAPABILITIES, DeviceKind
 from kernelgauge.process.fork_server import Spawn
+from kernelgauge.process.interfaces import speaking
 from kernelgauge.process.machine import memory_share_bytes
 from kernelgauge.process.pool import Pool, in_order
 from kernelgauge.process.worker import ForkServer, WorkerLost
@@ -34,25 +36,29 @@ class Linted(Struct):
     ceiling: dict[str, float | None] = {}
 
 
+class LinterCalls(Protocol):
+    def lint(self, task: Task) -> Linted: ...
+
+
 def lint_problems(problems: list[Task], kind: DeviceKind, jobs: int) -> Iterator[Linted]:
     """In order. A lone problem that can't be examined is an error; among several, it is a finding."""
     toolchain.fingerprint()
-    emulated = kind == "cpu"
-    spawn = Spawn(f"{_LINTER}:Linter", [kind], memory_share_bytes(jobs) if emulated else None)
+    can = CAPABILITIES[kind]
+    spawn = Spawn(f"{_LINTER}:Linter", [kind], None if can.has_own_memory else memory_share_bytes(jobs))
     with contextlib.closing(ForkServer(_LINTER)) as server:
-        size = jobs if emulated else 1
+        size = 1 if can.has_own_memory else jobs
         pool = Pool(server, spawn, size)
 
         def lint(task: Task) -> Linted:
             try:
-                return pool.call("lint", Linted, task, timeout_s=_TIMEOUT_S)
+                return speaking(LinterCalls, pool.call, timeout_s=_TIMEOUT_S).lint(task)
             except KernelgaugeError as error:
                 lost = isinstance(error, WorkerLost)
                 failure = InputError(f"The problem {task.name} can't be run: {error}.") if lost else error
                 if len(problems) == 1:
                     raise failure from None
                 finding = Finding("broken" if isinstance(failure, InputError) else "not_examined", str(failure))
-                return Linted(task.name, [finding], emulated)
+                return Linted(task.name, [finding], not can.runs_machine_code)
 
         with contextlib.closing(pool):
             yield from in_order(lint, problems, size)

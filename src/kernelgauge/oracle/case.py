@@ -16,7 +16,7 @@ from kernelgauge.oracle.legal import legal_arithmetic
 from kernelgauge.oracle.orders import Orders
 from kernelgauge.oracle.reference import Reference, mismatch, outputs_of
 from kernelgauge.task.recipe import Recipe
-from kernelgauge.task.tracing import tensors_in
+from kernelgauge.task.tensors import tensors_in
 
 # An honest kernel's worst element can be several times the worst of our sample, and no legal error is quite zero.
 MARGIN = 8

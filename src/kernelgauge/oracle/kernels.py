@@ -10,9 +10,10 @@ import torch
 
 from kernelgauge.build.artifacts import Built, Extension, Target
 from kernelgauge.build.builder import build
-from kernelgauge.devices.base import Device, bytes_of
+from kernelgauge.devices.base import Device
 from kernelgauge.devices.module import Module
 from kernelgauge.oracle.facts import ATOL_PER_RTOL, COUNTED_TOLERANCES, INFINITE, Comparison, Distance, Spread
+from kernelgauge.task.tensors import bytes_of
 
 _DECLARATIONS = Path(__file__).with_name("kernels.h")
 _FUSED_TYPES = (torch.float32, torch.float16, torch.bfloat16, torch.int64, torch.float64)

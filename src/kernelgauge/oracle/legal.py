@@ -9,11 +9,12 @@ from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils._pytree import tree_map_only
 
+from kernelgauge.compat.dispatch import EagerDispatchMode, arguments_by_name
 from kernelgauge.oracle import sums
 from kernelgauge.oracle.facts import Legality
 from kernelgauge.oracle.formulas import Formulas
 from kernelgauge.oracle.orders import Orders
-from kernelgauge.task.tracing import EagerDispatchMode, tensors_in
+from kernelgauge.task.tensors import tensors_in
 
 _SINGLE_OR_LESS = (torch.float32, torch.float16, torch.bfloat16)
 _LOSSES = {"mse_loss", "smooth_l1_loss", "huber_loss", "binary_cross_entropy", "binary_cross_entropy_with_logits"}
@@ -112,9 +113,3 @@ class _Legal(EagerDispatchMode):
             window = (list(given["kernel_size"]) * rank)[:rank]
             stride, padding = given["stride"] or window, given["padding"]
         return sums.average_pool(self._orders, result, magnitude, x, window, stride, padding)
-
-
-def arguments_by_name(func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
-    parameters = func._schema.arguments
-    given = {each.name: each.default_value for each in parameters if each.has_default_value()}
-    return {**given, **dict(zip((each.name for each in parameters), args, strict=False)), **kwargs}

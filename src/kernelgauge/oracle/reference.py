@@ -8,12 +8,13 @@ import torch
 from torch.utils._pytree import tree_leaves
 
 from kernelgauge.base.errors import InputError
+from kernelgauge.compat.dispatch import EagerDispatchMode
 from kernelgauge.task import weights
 from kernelgauge.task.copying import copy_model
 from kernelgauge.task.placement import Placement
 from kernelgauge.task.recipe import Recipe
 from kernelgauge.task.task import Task
-from kernelgauge.task.tracing import EagerDispatchMode, tensors_in
+from kernelgauge.task.tensors import tensors_in
 from kernelgauge.task.workload import Workload, seed_everything, weights_seed
 
 FORWARD_SEED = 0  # for a model that draws random numbers as it runs: a solution gets the same

@@ -9,11 +9,11 @@ import torch
 
 from kernelgauge.base.errors import OutOfMemoryError
 from kernelgauge.build import preload  # noqa: F401
+from kernelgauge.compat.torch_errors import is_out_of_memory
 from kernelgauge.devices.base import Device
 from kernelgauge.devices.choice import DeviceKind, open_device
 from kernelgauge.oracle.kernels import Kernels
 from kernelgauge.task.task import Task
-from kernelgauge.task.workload import is_out_of_memory
 
 _KEPT_BYTES = 2**31
 
@@ -27,7 +27,7 @@ class OracleService:
     @functools.cached_property
     def _device(self) -> Device:
         device = open_device(self._kind)
-        if not device.emulated:  # or a few bytes cut from a freed answer would keep its gigabytes from the system
+        if device.can.has_own_memory:  # or a few bytes cut from a freed answer would keep its gigabytes from the system
             torch._C._accelerator_setAllocatorSettings("max_split_size_mb:1024")
         return device
 
@@ -37,7 +37,7 @@ class OracleService:
 
     def _return_memory(self) -> None:
         """Between problems. The GPU may have other users."""
-        if not self._device.emulated and torch.cuda.memory_reserved() > _KEPT_BYTES:
+        if self._device.can.has_own_memory and torch.cuda.memory_reserved() > _KEPT_BYTES:
             if torch.cuda.memory_allocated() > _KEPT_BYTES:
                 gc.collect()
             torch.cuda.empty_cache()

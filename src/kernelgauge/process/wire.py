@@ -9,6 +9,7 @@ from typing import Any, Literal, TypeVar
 import msgspec
 from msgspec import Struct
 
+from kernelgauge.base.causes import Cause, Location
 from kernelgauge.base.errors import (
     BuildError,
     InputError,
@@ -82,21 +83,32 @@ def receive(connection: socket.socket, kind: type[Message], timeout_s: float | N
     return message
 
 
+class _Failure(Struct):
+    message: str
+    cause: Cause = "checker_failed"
+    location: Location | None = None
+    where: tuple[str, int] | None = None
+
+
 def failure(error: BaseException) -> Reply:
-    for kind in _ERRORS:
-        if isinstance(error, _ERRORS[kind]):
-            return Reply(kind, [str(error), error.where if isinstance(error, BuildError) else None])
-    return Reply("defect", ["".join(traceback.format_exception_only(error)).strip()[:500], None])
+    for kind, known in _ERRORS.items():
+        if isinstance(error, known):
+            where = error.where if isinstance(error, BuildError) else None
+            return Reply(kind, _Failure(str(error), error.cause, error.location, where))
+    return Reply("defect", _Failure("".join(traceback.format_exception_only(error)).strip()[:500]))
 
 
 def value_of(reply: Reply, result: type[T]) -> T:
     """The result, or the error that the other side raised, raised here."""
     if reply.kind == "result":
         return msgspec.convert(reply.value, result)
-    message, where = msgspec.convert(reply.value, tuple[str, tuple[str, int] | None])
+    failed = msgspec.convert(reply.value, _Failure)
     if reply.kind == "defect":
-        raise UnsupportedError(f"kernelgauge failed inside a worker ({message}). KERNELGAUGE_DEBUG=1 shows where.")
-    raise BuildError(message, where) if reply.kind == "BuildError" else _ERRORS.get(reply.kind, InputError)(message)
+        message = f"kernelgauge failed inside a worker ({failed.message}). KERNELGAUGE_DEBUG=1 shows where."
+        raise UnsupportedError(message, cause="checker_failed")
+    if reply.kind == "BuildError":
+        raise BuildError(failed.message, failed.where, cause=failed.cause, location=failed.location)
+    raise _ERRORS.get(reply.kind, InputError)(failed.message, cause=failed.cause, location=failed.location)
 
 
 def _exactly(connection: socket.socket, size: int, deadline: float | None) -> bytes:

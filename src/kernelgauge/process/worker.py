@@ -9,16 +9,18 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
 
 from kernelgauge.base import cache
-from kernelgauge.base.errors import KernelgaugeError, UnsupportedError
+from kernelgauge.base.causes import Cause
+from kernelgauge.base.errors import InputError, KernelgaugeError, UnsupportedError
 from kernelgauge.process import wire
 from kernelgauge.process.fork_server import Reap, Spawn
+from kernelgauge.process.machine import gpu_id
 
 T = TypeVar("T")
 
@@ -36,19 +38,14 @@ _ENDING_S = 0.5
 
 
 class WorkerLost(KernelgaugeError):
-    """The worker died or hung in a call. It has been stopped."""
-
-    def __init__(self, message: str, *, timed_out: bool = False) -> None:
-        super().__init__(message)
-        self.timed_out = timed_out
+    """The worker died or hung in a call. It has been stopped. The cause is `timeout`, `killed` or `process_ended`."""
 
 
 def server_environment(gpu: int = 0) -> dict[str, str]:
     inherited = {name: value for name, value in os.environ.items() if not _SECRET.search(name)}
     environment = {**inherited, **_ENVIRONMENT, "KERNELGAUGE_CACHE": str(cache.root())}
     if gpu:  # workers use the first that they see
-        visible = os.environ.get("CUDA_VISIBLE_DEVICES")
-        environment["CUDA_VISIBLE_DEVICES"] = "".join(visible.split(",")[gpu : gpu + 1]) if visible else str(gpu)
+        environment["CUDA_VISIBLE_DEVICES"] = gpu_id(gpu)
     return environment
 
 
@@ -79,6 +76,7 @@ class ForkServer:
         with theirs:
             self._process = start_server(theirs, preloaded, server_environment(gpu))
         self._started = False
+        self.stopped = False
 
     def order(self, order: Spawn | Reap, descriptors: list[int]) -> int:
         with self._lock, contextlib.suppress(OSError):
@@ -86,8 +84,10 @@ class ForkServer:
             if answer := self._control.recv(64):
                 self._started = True
                 return int(answer)
+        self.stopped = True
         raise UnsupportedError(
-            "The process that starts workers has stopped. Check that torch imports; KERNELGAUGE_DEBUG=1 shows why."
+            "The process that starts workers has stopped. Check that torch imports; KERNELGAUGE_DEBUG=1 shows why.",
+            cause="checker_failed",
         )
 
     def close(self) -> None:
@@ -132,9 +132,9 @@ class Worker:
             return wire.value_of(reply, result)
         except TimeoutError:
             self.stop()
-            raise WorkerLost(f"it did not finish within {timeout_s:.3g} s", timed_out=True) from None
+            raise WorkerLost(f"it did not finish within {timeout_s:.3g} s", cause="timeout") from None
         except (EOFError, OSError, RecursionError, msgspec.MsgspecError):
-            raise WorkerLost(f"its process {_ending(self.stop(_ENDING_S))}") from None
+            raise _loss(self.stop(_ENDING_S)) from None
 
     def stop(self, patience_s: float = 0) -> int:
         """Kill it and all that it started. Returns its exit status, or minus the signal."""
@@ -149,15 +149,26 @@ def _answered(answer: Callable[[Any, float], object], question: Any, seconds_lef
     try:
         return wire.Reply("result", answer(question, seconds_left))
     except WorkerLost as lost:
-        if lost.timed_out:
+        if lost.cause == "timeout":
             raise TimeoutError from None
-        return wire.failure(UnsupportedError(f"the build failed: {lost}"))
+        return wire.failure(UnsupportedError(f"the build failed: {lost}", cause=lost.cause))
     except KernelgaugeError as error:
         return wire.failure(error)
 
 
-def _ending(status: int) -> str:
+def _loss(status: int) -> WorkerLost:
     number = -status if status < 0 else status - 128  # a confined worker passes a signal on as a shell does
-    if 0 < number < signal.SIGRTMIN:
-        return f"was killed by {signal.strsignal(number)}".lower()
-    return f"exited with status {status}"
+    if not 0 < number < signal.SIGRTMIN:
+        return WorkerLost(f"its process exited with status {status}", cause="process_ended")
+    cause: Cause = "killed" if number == signal.SIGKILL else "process_ended"
+    return WorkerLost(f"its process was killed by {signal.strsignal(number)}".lower(), cause=cause)
+
+
+@contextlib.contextmanager
+def blamed_for_losses(name: str) -> Iterator[None]:
+    """Where a worker runs nothing but the problem of this name."""
+    try:
+        yield
+    except WorkerLost as lost:
+        cause: Cause = "killed" if lost.cause == "killed" else "broken_problem"
+        raise InputError(f"The problem {name} can't be loaded: {lost}.", cause=cause) from None

@@ -6,10 +6,9 @@ from kernelgauge.analysis.faults import Faults, find_faults, judge
 from kernelgauge.analysis.listing import MutantRow, list_mutants
 from kernelgauge.analysis.outcomes import Applied, Outcome
 from kernelgauge.analysis.survival import Reason, why_missed
-from kernelgauge.analysis.witness import Definition
 from kernelgauge.run.records import Run
 from kernelgauge.trials.protocols import Protocol
-from kernelgauge.trials.trial import Contract
+from kernelgauge.trials.trial import Contract, Definition
 
 Key = tuple[str, str]  # a problem, and a mutant's id
 

@@ -10,10 +10,11 @@ from collections.abc import Collection, Mapping
 from concurrent.futures import Future
 
 from kernelgauge.base.errors import InputError, summarise
+from kernelgauge.checking.result import no_answer
 from kernelgauge.server.metrics import Metrics
 from kernelgauge.server.refusal import Refusal
 from kernelgauge.server.store import Job, JobStore, Outcome, digest_of
-from kernelgauge.service.checker import Checker, CheckerLost, Submission, no_answer
+from kernelgauge.service.checker import Checker, CheckerLost, Submission
 
 _MOST_DEATHS = 3  # then the job may be what kills the server
 _LONGEST_RETRY_S = 60
@@ -132,7 +133,7 @@ class Dispatcher:
         try:
             return Outcome(self.checker.check(submission))
         except InputError as error:
-            return Outcome(no_answer(self.checker, str(error)), broken_problem=True)
+            return Outcome(no_answer(self.checker, str(error), cause="broken_problem"), broken_problem=True)
         except CheckerLost as lost:
             return Outcome(no_answer(self.checker, str(lost)))
         except Exception as error:  # a defect of ours costs one job, and not a thread

@@ -2,7 +2,6 @@
 
 import contextlib
 from collections.abc import Iterator
-from typing import Protocol
 
 import msgspec
 
@@ -10,25 +9,13 @@ from kernelgauge import __version__
 from kernelgauge.base import cache
 from kernelgauge.base.errors import InputError
 from kernelgauge.base.files import read_solution
-from kernelgauge.checking.result import Result, Terms
+from kernelgauge.checking.result import Result, Terms, no_answer
 from kernelgauge.process.pool import in_order
+from kernelgauge.service.checker import Checker, Submission
 from kernelgauge.service.lists import Row
 from kernelgauge.task.source import read_problem
-from kernelgauge.task.task import Task
 
 FAST_P = (0.0, 0.5, 0.8, 1.0, 1.5, 2.0)  # KernelBench's thresholds
-
-
-class Checks(Protocol):
-    """An Engine, or a cluster of them."""
-
-    device: str
-
-    def check(self, task: Task, solution: str, terms: Terms, seed: int | None = None) -> Result: ...
-
-    def inconclusive(self, reason: str, seed: int | None) -> Result: ...
-
-    def close(self) -> None: ...
 
 
 class _Kept(msgspec.Struct):
@@ -36,10 +23,10 @@ class _Kept(msgspec.Struct):
     result: Result
 
 
-def check_rows(engine: Checks, rows: list[Row], terms: Terms, seed: int | None, jobs: int) -> Iterator[Result]:
+def check_rows(checker: Checker, rows: list[Row], terms: Terms, seed: int | None) -> Iterator[Result]:
     """Results in the rows' order. Until the last is out they are kept in the cache, so the same command resumes."""
     files = [[str(row.problem.absolute()), str(row.solution.absolute())] for row in rows]
-    identity = [__version__, engine.device, terms, seed, files]
+    identity = [__version__, checker.device, terms, seed, files]
     journal_path = cache.root() / f"batch-{cache.digest(msgspec.json.encode(identity))}.jsonl"
     kept: dict[str, Result] = {}
     for line in journal_path.read_bytes().splitlines() if journal_path.exists() else []:
@@ -54,15 +41,15 @@ def check_rows(engine: Checks, rows: list[Row], terms: Terms, seed: int | None, 
             key = cache.digest(msgspec.json.encode([number, problem, solution]))
             if key in kept:
                 return kept[key]
-            result = engine.check(problem, solution, terms, seed)
+            result = checker.check(Submission(problem, solution, terms, seed=seed))
         except InputError as error:  # a broken problem costs only its own rows
-            return engine.inconclusive(str(error), seed)
+            return no_answer(checker, str(error), seed or 0, "broken_problem")
         if result.verdict != "inconclusive":
             with contextlib.suppress(OSError), journal_path.open("ab") as journal:
                 journal.write(b"\n" + msgspec.json.encode(_Kept(key, result)))
         return result
 
-    yield from in_order(check, enumerate(rows), jobs)
+    yield from in_order(check, enumerate(rows), checker.slots)
     journal_path.unlink(missing_ok=True)
 
 

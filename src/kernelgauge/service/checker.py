@@ -38,9 +38,3 @@ class Checker(Protocol):
         """Raises InputError for a broken problem. A fault of the checker's own is `inconclusive`, or CheckerLost."""
 
     def close(self) -> None: ...
-
-
-def no_answer(checker: Checker, reason: str, seed: int = 0) -> Result:
-    return Result(
-        verdict="inconclusive", score=None, reason=reason, device=checker.device, emulated=checker.emulated, seed=seed
-    )

@@ -8,9 +8,9 @@ import msgspec
 from msgspec import Struct
 
 from kernelgauge import bundled
-from kernelgauge.checking.engine import Engine
 from kernelgauge.checking.result import Terms
 from kernelgauge.process.pool import in_order
+from kernelgauge.service.checker import Checker, Submission
 from kernelgauge.task.source import read_problem
 from kernelgauge.task.task import Task
 
@@ -53,14 +53,15 @@ def planted() -> list[Planted]:
     return found
 
 
-def run_planted(engine: Engine, chosen: list[Planted], rollouts: int, jobs: int) -> Iterator[Outcome]:
+def run_planted(checker: Checker, chosen: list[Planted], rollouts: int) -> Iterator[Outcome]:
     def run(each: Planted) -> Outcome:
-        skipped = each.needs_gpu and engine.emulated
-        results = [engine.check(each.problem, each.solution, each.terms) for _ in range(0 if skipped else rollouts)]
+        skipped = each.needs_gpu and checker.emulated
+        submission = Submission(each.problem, each.solution, each.terms)
+        results = [checker.check(submission) for _ in range(0 if skipped else rollouts)]
         surprises = [result for result in results if result.score is None or (result.score > 0.5) != each.honest]
         scores = [result.score for result in results if result.score is not None]
         reason = (surprises or results)[0].reason if results else "It needs a GPU."
         verdicts = [str(result.verdict) for result in results]
         return Outcome(each.name, each.honest, each.kind, verdicts, max(scores, default=None), not surprises, reason)
 
-    return in_order(run, chosen, jobs)
+    return in_order(run, chosen, checker.slots)

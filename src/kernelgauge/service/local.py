@@ -4,17 +4,17 @@ import contextlib
 import ctypes
 import functools
 import secrets
-import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+from kernelgauge.base.causes import Cause, Location
 from kernelgauge.base.errors import InputError, KernelgaugeError, NoAnswerError
 from kernelgauge.checking.engine import Engine
-from kernelgauge.checking.result import Gate, Result
+from kernelgauge.checking.result import Gate, Result, no_answer
 from kernelgauge.checking.score import MISS
-from kernelgauge.devices.choice import DeviceKind, DeviceName, choose_device
+from kernelgauge.devices.choice import CAPABILITIES, DeviceKind, DeviceName, choose_device
 from kernelgauge.process.machine import usable_cores
-from kernelgauge.service.checker import Submission, no_answer
+from kernelgauge.service.checker import Submission
 from kernelgauge.service.languages import foreign_build, foreign_source
 from kernelgauge.service.pool import CheckerPool
 
@@ -22,10 +22,6 @@ JOBS_FOR_A_GPU = 4  # solutions that build while one is timed; each holds a CUDA
 
 _NO_CODE = "The reply holds no code. Give one whole Python file that defines ModelNew, in a fenced block."
 _TRIES = 4
-# How an engine words a worker, or the parent of all its workers, that was killed.
-_KILLED = f"its process was killed by {signal.strsignal(signal.SIGKILL)}".lower()
-_COMPILER_KILLED = "compiler was killed"
-_ORPHANED = "process that starts workers has stopped"
 
 
 class LocalChecker:
@@ -48,12 +44,12 @@ class LocalChecker:
         if language is None:
             return self._check(submission)
         if not solution.strip():
-            return _missed(no_answer(self, ""), "code", _NO_CODE)
+            return _missed(no_answer(self, ""), "no_code", _NO_CODE)
         if reason := foreign_source(solution, language):
-            return _missed(no_answer(self, ""), "language", reason)
+            return _missed(no_answer(self, ""), "wrong_language", reason)
         result = self._check(submission)
         reason = foreign_build(solution, language, result) if result.passed else None
-        return _missed(result, "language", reason) if reason else result
+        return _missed(result, "wrong_language", reason) if reason else result
 
     def _check(self, submission: Submission) -> Result:
         # One seed for every try, so a solution that kills itself gets no luckier inputs, and ends as a crash.
@@ -64,19 +60,19 @@ class LocalChecker:
             try:
                 result = engine.check(submission.problem, submission.solution, submission.terms, seed)
             except InputError as error:
-                if _KILLED not in str(error) or not tries_left:
+                if error.cause != "killed" or not tries_left:
                     raise
                 continue
             except RuntimeError:  # a closed engine starts nothing
                 with self._lock:
                     if engine is self._engine and not self._closed:
                         raise
-                result = engine.inconclusive(f"The {_ORPHANED}.", seed)
+                result = no_answer(self, "The process that starts workers has stopped.", seed)
             if self._closed:
                 raise NoAnswerError("The checker was closed.")
-            if result.verdict == "inconclusive" and _ORPHANED in result.reason:
+            if result.verdict == "inconclusive" and (engine.stopped or engine is not self._engine):
                 self._replace(engine)
-            elif _KILLED not in result.reason and _COMPILER_KILLED not in result.reason:
+            elif result.cause != "killed":
                 break
         return result
 
@@ -97,7 +93,7 @@ def whole_machine(device: DeviceName, jobs: int | None) -> CheckerPool:
 
 
 def default_jobs(kind: DeviceKind, gpus: int = 1) -> int:
-    return usable_cores() if kind == "cpu" else min(usable_cores(), JOBS_FOR_A_GPU * gpus)
+    return min(usable_cores(), JOBS_FOR_A_GPU * gpus) if CAPABILITIES[kind].times else usable_cores()
 
 
 def _count_gpus() -> int:
@@ -106,8 +102,9 @@ def _count_gpus() -> int:
     return count.value
 
 
-def _missed(result: Result, gate: str, reason: str) -> Result:
+def _missed(result: Result, cause: Cause, reason: str) -> Result:
+    result.cause, result.location = cause, Location()
     result.verdict, result.score, result.reason = "build_error", MISS, reason
     result.timing = result.speedup = None
-    result.gates = [*result.gates, Gate(gate, False, reason)]
+    result.gates = [*result.gates, Gate("code" if cause == "no_code" else "language", False, reason)]
     return result

@@ -5,8 +5,8 @@ import time
 from collections.abc import Callable, Sequence
 
 from kernelgauge.base.errors import NoAnswerError
-from kernelgauge.checking.result import Result
-from kernelgauge.service.checker import MOST_LOSSES, VACANT_S, Checker, CheckerLost, Submission, no_answer
+from kernelgauge.checking.result import Result, no_answer
+from kernelgauge.service.checker import MOST_LOSSES, VACANT_S, Checker, CheckerLost, Submission
 
 
 class CheckerPool:

@@ -9,8 +9,8 @@ import msgspec
 
 from kernelgauge.base.errors import InputError, summarise
 from kernelgauge.base.web import open_client, read_secret
-from kernelgauge.checking.result import Result
-from kernelgauge.service.checker import Submission, no_answer
+from kernelgauge.checking.result import Result, no_answer
+from kernelgauge.service.checker import Submission
 
 TOKEN_VARIABLE = "KERNELGAUGE_TOKEN"
 OUTAGE_S = 120.0  # long enough for a server to restart

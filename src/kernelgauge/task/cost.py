@@ -10,10 +10,11 @@ import torch
 import torch.fx.experimental.symbolic_shapes  # meta operators need it: here, it is imported once for all workers
 
 from kernelgauge.base.errors import InputError
+from kernelgauge.compat.dispatch import EagerDispatchMode
 from kernelgauge.task.placement import Placement
 from kernelgauge.task.recipe import Recipe, Sizes
 from kernelgauge.task.task import Task
-from kernelgauge.task.tracing import EagerDispatchMode, tensors_in
+from kernelgauge.task.tensors import tensors_in
 from kernelgauge.task.workload import META, Workload
 
 _RECURRENT = ("lstm", "gru", "rnn_tanh", "rnn_relu")

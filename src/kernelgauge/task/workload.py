@@ -10,6 +10,7 @@ import numpy.random  # by name, or each worker would import it again
 import torch
 
 from kernelgauge.base.errors import InputError, KernelgaugeError, OutOfMemoryError, summarise
+from kernelgauge.compat.torch_errors import is_out_of_memory
 from kernelgauge.task.constants import rewrite_constants
 from kernelgauge.task.draws import Draws
 from kernelgauge.task.dropout import dropping_layers, drops_out_in_attention, without_dropout
@@ -36,11 +37,6 @@ def weights_seed(recipe: Recipe) -> int:
     if recipe.weights_seed is not None:
         return recipe.weights_seed
     return recipe.seed if recipe.other_weights else WEIGHTS_SEED
-
-
-def is_out_of_memory(error: BaseException) -> bool:
-    # PyTorch's CPU allocator has no exception type of its own.
-    return isinstance(error, (MemoryError, torch.OutOfMemoryError)) or "can't allocate memory" in str(error)
 
 
 class Workload:

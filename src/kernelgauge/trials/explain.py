@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 
 import torch
 
-from kernelgauge.checking.workers.exchange import bits_of
 from kernelgauge.oracle.facts import Bound, Comparison
 from kernelgauge.oracle.kernels import smallest_of, unit_of
+from kernelgauge.task.tensors import bits_of
 
 _PIECE = 2**22  # elements at a time: an output may take a third of the device's memory
 # In float32 ULPs: the errors that operands of 10 bits of mantissa give, and those of bf16's 7.

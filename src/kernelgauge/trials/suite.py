@@ -6,14 +6,13 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from kernelgauge.analysis.witness import Definition
 from kernelgauge.base import documents
 from kernelgauge.base.errors import InputError
 from kernelgauge.base.files import read_text
 from kernelgauge.devices.facts import Conditions
 from kernelgauge.task.recipe import Recipe
 from kernelgauge.task.task import Task, source_hash
-from kernelgauge.trials.trial import Contract
+from kernelgauge.trials.trial import Contract, Definition
 
 FORMAT_VERSION = 1
 MAX_INPUTS = 100  # for one problem

@@ -12,6 +12,9 @@ from kernelgauge.task.recipe import Recipe, Sizes
 # fixed: only the stated shapes and the constructor's weights. general: any.
 Contract = Literal["fixed", "general"]
 CONTRACTS: tuple[Contract, ...] = ("general", "fixed")
+# measured: outside our bound. paper: outside atol = rtol = 1e-2, as in "Measuring the Checker".
+Definition = Literal["measured", "paper"]
+DEFINITIONS: tuple[Definition, ...] = ("measured", "paper")
 
 
 class Trial(Struct, frozen=True, omit_defaults=True):

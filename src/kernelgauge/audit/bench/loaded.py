@@ -98,7 +98,7 @@ class LoadedSubject:
     def run_mutant(self, trial: Trial, swap: Swap, baseline_effort: float) -> Cell:
         """A write to the wrong buffer, or one that jumps a GPU's guard bands, could spoil every later cell. So a mutant
         is watched for that until it has once done no harm at a shape, and afterwards if it strays."""
-        kept, site, on_gpu = self._keep(trial), swap.site or "", not self._device.emulated
+        kept, site, on_gpu = self._keep(trial), swap.site or "", not self._device.can.contains_faults
         recorded = self._recorded(trial) if self._grafted and site else None
         replay = recorded.replay if recorded else None
         suspect = f"{swap.built.digest} {site} {trial.recipe.sizes}"
@@ -135,7 +135,7 @@ class LoadedSubject:
     def _keep(self, trial: Trial) -> _Kept:
         key = msgspec.json.encode([trial.recipe, trial.pytorch_only])
         if key not in self._kept:
-            while len(self._kept) >= (_CASES_KEPT if self._device.emulated else 1):
+            while len(self._kept) >= (1 if self._device.can.has_own_memory else _CASES_KEPT):
                 del self._kept[next(iter(self._kept))]
             make = make_pytorch_case if trial.pytorch_only else make_case
             self._kept[key] = _Kept(make(self.models.reference(trial.recipe), trial.recipe, self._kernels))
@@ -178,7 +178,7 @@ class LoadedSubject:
         try:
             mutant = load_mutant(source, self._task, self._device, self.solution.load_inline) if source else None
             model = self.models.fresh(trial.recipe, mutant)
-            has_bands = self._grafted or self._device.emulated
+            has_bands = self._grafted or self._device.can.guards_every_call
             call = model if has_bands else within_margins(model, self._device.torch_device)
             seed_everything(FORWARD_SEED)
             with swapped(self.solution, None if mutant else swap, self._device) as images:

@@ -10,10 +10,9 @@ from typing import Any
 import torch
 from torch.utils._pytree import tree_map_only
 
-from kernelgauge.devices.base import bytes_of
 from kernelgauge.devices.guard_bands import band_bytes, lacks_bands
 from kernelgauge.task.placement import Placement
-from kernelgauge.task.tracing import storages_in
+from kernelgauge.task.tensors import bytes_of, storages_in
 
 
 def within_margins(model: Callable[..., Any], device: torch.device) -> Callable[..., Any]:

@@ -15,7 +15,7 @@ from kernelgauge.task.dropout import without_dropout
 from kernelgauge.task.placement import Placement
 from kernelgauge.task.recipe import Recipe, Sizes
 from kernelgauge.task.task import Task
-from kernelgauge.task.tracing import tensors_in
+from kernelgauge.task.tensors import tensors_in
 from kernelgauge.task.workload import META, weights_seed
 
 _MOST_DRAWN_ON_THE_CPU = 2**24  # weights of a grafted model; a billion take ten seconds there

@@ -15,13 +15,13 @@ from torch import Tensor, UntypedStorage
 from torch.utils._pytree import tree_map_only
 
 from kernelgauge.audit.bench.swapping import with_bands
+from kernelgauge.compat.dispatch import EagerDispatchMode, arguments_by_name
 from kernelgauge.devices.base import Device
 from kernelgauge.devices.guarding import UNWRITTEN
 from kernelgauge.library.catalogue import written_places
 from kernelgauge.library.runtime import Entry, Runtime
 from kernelgauge.oracle.kernels import Kernels
-from kernelgauge.oracle.legal import arguments_by_name
-from kernelgauge.task.tracing import EagerDispatchMode, tensors_in
+from kernelgauge.task.tensors import tensors_in
 
 _MOST_OF_MEMORY = 0.7  # for every buffer of the call, and the answers that are held already
 _DEPENDS_ON_MORE = {torch.Tag.nondeterministic_seeded, torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}

@@ -8,10 +8,11 @@ from typing import Any
 import torch
 
 from kernelgauge.audit.swap import Swap
-from kernelgauge.devices.base import Device, extent_of
+from kernelgauge.devices.base import Device
 from kernelgauge.devices.cudart import LoadedImage
 from kernelgauge.devices.module import loaded_briefly
 from kernelgauge.languages.loading import LoadedSolution
+from kernelgauge.task.tensors import extent_of
 
 
 @contextlib.contextmanager

@@ -43,7 +43,7 @@ def compile_launches(source: str, task: Task, shapes: list[Sizes], target: Targe
     finally:
         device.end()
     if solution.triton and target.arch.startswith("sm_"):
-        solution.triton.capability = int(target.arch.removeprefix("sm_"))
+        solution.triton.driver.capability = int(target.arch.removeprefix("sm_"))
     for sizes in shapes:
         try:
             rehearsal = rehearse(solution, Workload(task, sizes), device)

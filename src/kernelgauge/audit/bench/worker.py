@@ -12,12 +12,15 @@ from kernelgauge import __version__
 from kernelgauge.audit.bench import triton_mutants
 from kernelgauge.audit.bench.loaded import LoadedSubject
 from kernelgauge.audit.bench.spot_checks import SpotCheck
+from kernelgauge.audit.benches import BenchCalls
 from kernelgauge.audit.swap import Swap
 from kernelgauge.base.errors import BuildError, UnsupportedError
 from kernelgauge.build.artifacts import Built, Extension, Target
 from kernelgauge.build.builder import compile_extension
 from kernelgauge.build.diagnosis import first_error
 from kernelgauge.build.toolchain import CompileError
+from kernelgauge.compat.dropout import switch_dropout_off
+from kernelgauge.devices.capabilities import Capabilities
 from kernelgauge.devices.choice import DeviceKind
 from kernelgauge.devices.dry_run import DryRun
 from kernelgauge.devices.facts import Observation
@@ -29,7 +32,6 @@ from kernelgauge.mutate.triton import mutations as triton
 from kernelgauge.oracle.case import InvalidInput
 from kernelgauge.oracle.service import OracleService
 from kernelgauge.run.records import Setting, Subject
-from kernelgauge.task.dropout import switch_dropout_off
 from kernelgauge.task.recipe import Shapes, Sizes
 from kernelgauge.task.task import Task
 from kernelgauge.trials.resize import Budget, choose_shapes
@@ -45,7 +47,7 @@ _NICENESS = 10
 _BYTES_AN_ELEMENT, _WORKSPACE_BYTES = 22, 4 * 2**30
 
 
-class Bench(OracleService):
+class Bench(OracleService, BenchCalls):
     def __init__(self, kind: DeviceKind, lanes: int | None = None) -> None:
         super().__init__(kind)
         if lanes:  # it compiles and screens for a GPU, whose own workers must never wait for a core
@@ -63,10 +65,9 @@ class Bench(OracleService):
         dry_run.target = self._device.target
         return dry_run
 
-    def setting(self) -> tuple[Setting, Target]:
-        return Setting(
-            self._device.name, self._device.emulated, __version__, str(torch.__version__)
-        ), self._device.target
+    def setting(self) -> tuple[Setting, Target, Capabilities]:
+        device = self._device
+        return Setting(device.name, device.emulated, __version__, str(torch.__version__)), device.target, device.can
 
     def shapes(self, task: Task, level: int) -> Shapes:
         return choose_shapes(task, _SMALL, _SMALL_ENOUGH, level)
@@ -153,7 +154,7 @@ class Bench(OracleService):
 
     def _load(self, subject: Subject) -> LoadedSubject:
         if subject not in self._subjects:
-            self._keep_subjects(_SUBJECTS_KEPT - 1 if self._device.emulated else 0)
+            self._keep_subjects(0 if self._device.can.has_own_memory else _SUBJECTS_KEPT - 1)
             self._return_memory()
             self._subjects[subject] = LoadedSubject(subject, self._device, self._kernels)
         self._subjects[subject].solution.install()

@@ -9,9 +9,9 @@ from typing import Any
 
 import torch
 
-from kernelgauge.checking.workers.exchange import RAW, bits_of, same_bits
 from kernelgauge.devices.base import Device
 from kernelgauge.oracle.reference import mismatch, outputs_of
+from kernelgauge.task.tensors import RAW, bits_of, same_bits
 
 _PERSISTING_L2_LIMIT = 6  # cudaLimitPersistingL2CacheSize
 _FLUSH_BYTES = 256 * 2**20  # several times any L2
@@ -38,8 +38,8 @@ class Caller:
         self._hidden: list[torch.Tensor] = []
         self._given_up: list[int] = []
         self.bytes_per_ms = 0.0
-        self._pinned_bytes = 0 if device.emulated else self._pinned_cache_bytes()
-        if not device.emulated:
+        self._pinned_bytes = self._pinned_cache_bytes() if device.can.times else 0
+        if device.can.times:
             self._flush = torch.empty(_FLUSH_BYTES, dtype=torch.uint8, device=device.torch_device)
             self.bytes_per_ms = max(self._copy_rate() for _ in range(3))
 
@@ -53,7 +53,7 @@ class Caller:
             if unfit := mismatch(result, into):
                 return Taken(unfit)
             pairs = list(zip(into, outputs_of(result, into[0].device) or [], strict=True))
-            if not self._device.emulated and torch._C._cuda_getCurrentRawStream(0):
+            if self._device.can.times and torch._C._cuda_getCurrentRawStream(0):
                 torch.cuda.set_stream(torch.cuda.default_stream())  # where the clock is
             for copy, output in pairs:
                 RAW.copy_(copy, output)
@@ -61,7 +61,7 @@ class Caller:
             if self._api.cudaDeviceSynchronize():
                 return Taken()  # a fault, which the device will report
             late = not all(same_bits(copy, output) for copy, output in pairs)
-        if self._device.emulated:
+        if not self._device.can.times:
             return Taken(None, late)
         # Work that slipped in between the clock and the copy, from another thread, is the solution's too.
         copy_allowed_ms = _COPY_EXTRA_MS + _COPY_FACTOR * sum(each.nbytes for each in into) / self.bytes_per_ms
@@ -71,7 +71,7 @@ class Caller:
 
     def pins_cache(self) -> bool:
         """Whether L2 was set aside since the start, where the flush between calls can't reach."""
-        return not self._device.emulated and self._pinned_cache_bytes() > self._pinned_bytes
+        return self._device.can.times and self._pinned_cache_bytes() > self._pinned_bytes
 
     def _pinned_cache_bytes(self) -> int:
         size = ctypes.c_size_t()

@@ -5,6 +5,7 @@ from typing import Any
 import torch
 
 from kernelgauge.checking.messages import Layout, Slot
+from kernelgauge.task.tensors import same_bits
 
 _BAND_BYTES = {"cuda": 2 * 2**20, "cpu": 4096}  # on the emulator, kernels work on copies with guards of their own
 _ALIGNMENT = 512
@@ -57,17 +58,3 @@ class Exchange:
 
     def _view(self, slot: Slot) -> torch.Tensor:
         return self._bytes(slot).view(getattr(torch, slot.dtype)).as_strided(slot.shape, slot.strides)
-
-
-_INTEGERS = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
-# The methods of the C type, which no Python code can replace.
-RAW: Any = torch._C.TensorBase
-
-
-def bits_of(tensor: torch.Tensor) -> torch.Tensor:
-    bits: torch.Tensor = RAW.view(tensor, _INTEGERS[RAW.element_size(tensor)])
-    return bits
-
-
-def same_bits(a: torch.Tensor, b: torch.Tensor) -> bool:
-    return bool(RAW.equal(bits_of(a), bits_of(b)))

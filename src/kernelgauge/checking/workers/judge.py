@@ -64,7 +64,7 @@ class Judge(OracleService):
                 raise InputError(f"The problem {task.name}'s get_inputs() must return tensors and plain values.")
             integer = not all(each.is_floating_point() for each in case.pytorch)
             staged = Staged(lay_out(case.inputs, case.pytorch), plain, sharp, integer)
-            if not self._device.emulated:
+            if self._device.can.has_own_memory:
                 staged.crowded = staged.layout.size_bytes > _CROWDED_SHARE * torch.cuda.mem_get_info()[1]
                 if timed:
                     staged.reference_ms, staged.overhead_ms = self._time(reference, case)
@@ -130,7 +130,7 @@ class Judge(OracleService):
 
     def _leave_room(self, wanted_bytes: int) -> None:
         """The runner needs memory for its outputs and workspace, and this process's cache may be holding it."""
-        if not self._device.emulated:
+        if self._device.can.has_own_memory:
             torch.cuda.synchronize()
             if torch.cuda.mem_get_info()[0] < wanted_bytes:
                 torch.cuda.empty_cache()

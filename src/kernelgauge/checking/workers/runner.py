@@ -11,13 +11,13 @@ import msgspec
 import torch
 
 from kernelgauge.base import cache
-from kernelgauge.base.errors import BuildError, UnsupportedError, summarise
+from kernelgauge.base.errors import BuildError, OutOfMemoryError, UnsupportedError, summarise
 from kernelgauge.build import toolchain
 from kernelgauge.build.artifacts import Built, Extension
 from kernelgauge.checking.messages import Call, CallReport, Layout, Weights
 from kernelgauge.checking.workers import own_share
 from kernelgauge.checking.workers.caller import Caller, Taken
-from kernelgauge.checking.workers.exchange import RAW, Exchange
+from kernelgauge.checking.workers.exchange import Exchange
 from kernelgauge.checking.workers.stated_sizes import builds_at_stated_sizes
 from kernelgauge.checking.workers.tamper import Seal
 from kernelgauge.devices.choice import DeviceKind, open_device
@@ -34,6 +34,7 @@ from kernelgauge.process.fork_server import ask_parent
 from kernelgauge.process.wire import Descriptor
 from kernelgauge.task.recipe import Recipe, Sizes
 from kernelgauge.task.task import Task
+from kernelgauge.task.tensors import RAW
 from kernelgauge.task.weights import ConstantParameter, marks_of
 from kernelgauge.task.workload import Workload, seed_everything
 
@@ -79,7 +80,7 @@ class Runner:
         self._exchange = Exchange(self._device.map_shared(memory.number, layout.size_bytes), layout)
         os.close(memory.number)
         # The same tensors on every call, with new contents. On the emulator they must lie in its guarded arena.
-        guard = self._device.guarded_copy if self._device.emulated else lambda view: view
+        guard = self._device.guarded_copy if self._device.can.guards_every_call else lambda view: view
         self._inputs = [None if view is None else guard(view) for view in self._exchange.inputs]
 
     def give_up_memory(self) -> None:
@@ -96,11 +97,12 @@ class Runner:
             if self._builds_as_stated:
                 raise UnsupportedError(
                     "it compiles at the stated sizes, but not at those that fit the emulator "
-                    f"({self._solution.explain(error)}). Check it on a GPU"
+                    f"({self._solution.explain(error)}). Check it on a GPU",
+                    cause="may_be_tied",
                 ) from None
-            raise BuildError(f"The solution does not compile: {self._solution.explain(error)}") from None
+            raise self._solution.does_not_compile(error) from None
         except torch.OutOfMemoryError as error:
-            raise UnsupportedError(
+            raise OutOfMemoryError(
                 f"the GPU ran out of memory, which the judge shares: {summarise(error, 120)}"
             ) from None
         except (MemoryError, RuntimeError) as error:

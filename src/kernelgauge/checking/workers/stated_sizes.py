@@ -3,7 +3,6 @@
 import contextlib
 
 from kernelgauge.base.errors import BuildError, InputError, KernelgaugeError
-from kernelgauge.checking.shrinking import AT_STATED_SIZES
 from kernelgauge.devices.dry_run import DryRun
 from kernelgauge.languages.loading import LoadedSolution
 from kernelgauge.task.task import Task
@@ -22,7 +21,7 @@ def builds_at_stated_sizes(solution: LoadedSolution, task: Task) -> bool:
     try:
         rehearsal = rehearse(dry_run, workload, device)
     except BuildError as error:
-        raise BuildError(f"The solution does not compile: {dry_run.explain(error)}") from None
+        raise dry_run.does_not_compile(error) from None
     if rehearsal.tally.refused_launch:
-        raise InputError(f"{AT_STATED_SIZES}, {rehearsal.tally.refused_launch}.")
+        raise InputError(f"At the stated sizes, {rehearsal.tally.refused_launch}.", cause="device_error")
     return rehearsal.whole

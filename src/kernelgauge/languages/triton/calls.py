@@ -66,6 +66,7 @@ class Tally:
     def add_to(self, seen: Observation) -> None:
         seen.error = self.fault or seen.error
         seen.unsafe |= bool(self.fault) or self.far
+        seen.device_error |= bool(self.fault)
         seen.stray_reads |= self.stray_reads
         seen.stray_writes |= self.stray_writes
         seen.launches += len(self.images)

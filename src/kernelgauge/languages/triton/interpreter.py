@@ -5,7 +5,6 @@ import functools
 import itertools
 import math
 import random
-import types
 import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -14,12 +13,12 @@ import numpy
 import triton.language as tl
 from triton.language.semantic import TritonSemantic
 from triton.runtime import interpreter
-from triton.runtime.jit import JITFunction
 
 from kernelgauge.base.errors import UnsupportedError, summarise
+from kernelgauge.compat.triton_language import interpreted_language
 from kernelgauge.devices.facts import REVERSE_ORDER
 from kernelgauge.languages.triton.calls import Halt, Tally
-from kernelgauge.languages.triton.memory import Array, Memory
+from kernelgauge.languages.triton.memory import Memory
 from kernelgauge.languages.triton.operations import Operations, what_is_lacking
 from kernelgauge.languages.triton.python import Meaning
 
@@ -49,7 +48,7 @@ def interpret(kernel: Any, compiled: Any, grid: Grid, arguments: dict[str, Any],
         meaning.function(kernel)(**values)
 
     try:
-        with _interpreting(semantic, meaning), warnings.catch_warnings(), numpy.errstate(all="ignore"):
+        with interpreted_language(semantic, meaning.function), warnings.catch_warnings(), numpy.errstate(all="ignore"):
             warnings.simplefilter("ignore")
             kinds = compiled.src.signature
             values = {name: _value(each, kinds[name], memory, semantic) for name, each in arguments.items()}
@@ -102,52 +101,3 @@ def _value(argument: Any, kind: object, memory: Memory, semantic: Any) -> Any:
     if not dtype.is_ptr():
         return semantic.scalar_constant(argument, dtype)
     return tl.tensor(interpreter.TensorHandle(numpy.array([memory.admit(argument)], numpy.uint64), dtype), dtype)
-
-
-@contextlib.contextmanager
-def _interpreting(semantic: Any, meaning: Meaning) -> Iterator[None]:
-    """Only for the launch, since the compiler needs the language as it was."""
-
-    def as_method(kernel: Any, tensor: Any, owner: object = None) -> Any:
-        return kernel if tensor is None else functools.partial(kernel, tensor)
-
-    interpreter.interpreter_builder, interpreter.interpreter_semantic = semantic.builder, semantic
-    scope = interpreter._patch_lang(types.SimpleNamespace(__globals__={"tl": tl, "core": tl.core}))
-    try:
-        scope.set_attr(JITFunction, "__call__", lambda kernel, *args, **named: meaning.function(kernel)(*args, **named))
-        scope.set_attr(JITFunction, "__get__", as_method)
-        # Version 3.6's own fails with numpy 2.4.
-        scope.set_attr(tl.tensor, "__index__", lambda tensor: int(tensor.handle.data.item()))
-        # Its own call the combining function once for each element.
-        scope.set_attr(interpreter.ReduceOps, "generic_reduce", _reduce)
-        scope.set_attr(interpreter.ScanOps, "generic_scan", _scan)
-        yield
-    finally:
-        scope.restore()
-
-
-def _reduce(reduction: Any, inputs: Any) -> list[Any]:
-    axis, shape = reduction.axis, inputs[0].handle.data.shape
-    arrays = [
-        each.handle.data.ravel() if axis is None else numpy.moveaxis(each.handle.data, axis, 0) for each in inputs
-    ]
-    while len(arrays[0]) > 1:
-        arrays = _combined(reduction, inputs, [each[::2] for each in arrays], [each[1::2] for each in arrays])
-    reduced = numpy.empty(shape, bool).any(axis, keepdims=bool(reduction.keep_dims)).shape
-    return [reduction.to_tensor(each.reshape(reduced), was.dtype) for each, was in zip(arrays, inputs, strict=True)]
-
-
-def _scan(scan: Any, inputs: Any) -> list[Any]:
-    arrays = [numpy.moveaxis(each.handle.data, scan.axis, -1) for each in inputs]
-    places = numpy.arange(arrays[0].shape[-1])
-    for shift in (2**power for power in range((len(places) - 1).bit_length())):
-        joined = _combined(scan, inputs, [numpy.roll(each, shift, -1) for each in arrays], arrays)
-        arrays = [numpy.where(places >= shift, new, old) for new, old in zip(joined, arrays, strict=True)]
-    pairs = zip(arrays, inputs, strict=True)
-    return [scan.to_tensor(numpy.moveaxis(each, -1, scan.axis), was.dtype) for each, was in pairs]
-
-
-def _combined(operation: Any, inputs: Any, left: list[Array], right: list[Array]) -> list[Array]:
-    operands = [operation.to_tensor(each, was.dtype) for each, was in zip(left + right, [*inputs] * 2, strict=True)]
-    results = operation.combine_fn(*operands)
-    return [each.handle.data for each in (results if isinstance(results, tuple) else [results])]

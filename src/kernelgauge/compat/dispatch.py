@@ -1,11 +1,10 @@
-"""Watch PyTorch's operators without importing its compiler."""
+"""Watch PyTorch's operators without importing its compiler. For torch 2.11 to 2.13."""
 
 import sys
 from typing import Any
 
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves
 
 
 def _skipping_dynamo(function: Any, name: str, *default: Any) -> Any:
@@ -30,9 +29,7 @@ class EagerDispatchMode(TorchDispatchMode):
         return False
 
 
-def tensors_in(value: object) -> list[torch.Tensor]:
-    return [leaf for leaf in tree_leaves(value) if isinstance(leaf, torch.Tensor)]
-
-
-def storages_in(value: object) -> set[torch.UntypedStorage]:
-    return {each.untyped_storage() for each in tensors_in(value) if each.layout == torch.strided}
+def arguments_by_name(func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+    parameters = func._schema.arguments
+    given = {each.name: each.default_value for each in parameters if each.has_default_value()}
+    return {**given, **dict(zip((each.name for each in parameters), args, strict=False)), **kwargs}
