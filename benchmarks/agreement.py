@@ -17,6 +17,7 @@ import harness
 
 from kernelgauge.analysis.export import export_mutant
 from kernelgauge.analysis.listing import list_mutants
+from kernelgauge.formats.opening import open_workload
 from kernelgauge.run.store import load_run
 from kernelgauge.task.cost import measure_cost
 from kernelgauge.trials.protocols import find_protocol
@@ -75,7 +76,10 @@ def main():
     missed = {row.id for row in list_mutants(run, find_protocol("kernelbench"), "measured", "general")}
     chosen = spread([row for row in rows if row.id in missed], math.ceil(arguments.count / 2))
     chosen += spread([row for row in rows if row.id not in missed], arguments.count // 2)
-    needs = {name: 2e9 + BYTES_PER_ELEMENT * measure_cost(problem, {}).elements for name, problem in problems.items()}
+    needs = {
+        name: 2e9 + BYTES_PER_ELEMENT * measure_cost(open_workload(problem)).elements
+        for name, problem in problems.items()
+    }
     memory, cores = GpuMemory(arguments.gpu_gb * 1e9), threading.Semaphore(os.cpu_count() * 3 // 4)
 
     def judge(row):

@@ -18,6 +18,7 @@ import harness
 
 import kernelgauge
 from kernelgauge import bundled
+from kernelgauge.formats.opening import open_workload
 from kernelgauge.service.lists import read_rows
 
 
@@ -27,15 +28,14 @@ def do_bench_ms(problem_path, solution_path):
     from msgspec.structs import replace
 
     from kernelgauge.devices.choice import open_device
+    from kernelgauge.formats.files import read_problem
     from kernelgauge.languages.loading import LoadedSolution
     from kernelgauge.task.recipe import Recipe
-    from kernelgauge.task.source import read_problem
-    from kernelgauge.task.workload import Workload
 
-    device, workload = open_device("cuda"), Workload(read_problem(problem_path))
+    device, workload = open_device("cuda"), open_workload(read_problem(problem_path))
     device.target = replace(device.target, supervised=False)
     model = LoadedSolution(solution_path.read_text(), device, workload=workload).model(workload, Recipe(), [])
-    inputs = workload.inputs(Recipe(), device.torch_device)
+    inputs = workload.inputs(Recipe(), device.torch_device).args
     with torch.no_grad():
         return triton.testing.do_bench(lambda: model(*inputs), return_mode="median")
 

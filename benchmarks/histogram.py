@@ -44,7 +44,7 @@ def main():
     device = open_device(choose_device("auto"))
     reference = Reference(Task("histogram", PROBLEM), Recipe(), device.torch_device)
     case = make_case(reference, Recipe(), Kernels(device))
-    weights, bins = (each.cpu().numpy() for each in case.inputs)
+    weights, bins = (each.cpu().numpy() for each in case.call.inputs.args)
     exact, bound = case.exact[0].cpu().numpy(), case.bounds[0].error_ulp
 
     def ulp(counts):

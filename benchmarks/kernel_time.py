@@ -16,19 +16,19 @@ from kernelgauge.audit.bench.swapping import swapped
 from kernelgauge.base.cache import digest
 from kernelgauge.devices.choice import choose_device, open_device
 from kernelgauge.devices.facts import Conditions
+from kernelgauge.formats.opening import open_workload
 from kernelgauge.languages.loading import LoadedSolution
 from kernelgauge.run.opening import open_run
 from kernelgauge.task.recipe import Recipe
-from kernelgauge.task.workload import Workload
 
 RECIPE = Recipe(weights_seed=0)  # these weights are drawn on the GPU
 
 
 def time_launches(subject, device):
     """(site, seconds) in order, for the second of two calls."""
-    solution = LoadedSolution(subject.solution, device, workload=Workload(subject.problem))
+    solution = LoadedSolution(subject.solution, device, workload=open_workload(subject.problem))
     models, runtime = Models(subject.problem, solution, device, grafted=True), solution.namespace["_RUNTIME"]
-    inputs = models.reference(RECIPE).workload.inputs(RECIPE, device.torch_device)
+    inputs = models.reference(RECIPE).workload.inputs(RECIPE, device.torch_device).args
     launch, events = runtime.launch, []
 
     def timed(entry, arguments):
@@ -43,7 +43,7 @@ def time_launches(subject, device):
     for _ in range(2):
         events.clear()
         with swapped(solution, None, device) as images:
-            seen = solution.observe(models.fresh(RECIPE), inputs, Conditions(), None, images)[1]
+            seen = device.observe(models.fresh(RECIPE), inputs, Conditions(), None, images)[1]
         assert not seen.error, seen.error
     return [(site, start.elapsed_time(end) / 1000) for site, start, end in events]
 

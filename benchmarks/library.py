@@ -23,13 +23,14 @@ from kernelgauge.compat.dispatch import EagerDispatchMode
 from kernelgauge.devices.choice import choose_device, open_device
 from kernelgauge.devices.facts import Conditions
 from kernelgauge.devices.module import Module
+from kernelgauge.formats.files import problem_files, read_problem
+from kernelgauge.formats.opening import open_workload
 from kernelgauge.library.catalogue import kernel_source
 from kernelgauge.library.loading import declaration_of
 from kernelgauge.library.operators import convolution, products
 from kernelgauge.task.placement import Placement
 from kernelgauge.task.recipe import Recipe
-from kernelgauge.task.source import problem_files, read_problem
-from kernelgauge.task.workload import META, Workload
+from kernelgauge.task.workload import META
 
 HANDLERS = {"mm": products.mm, "bmm": products.mm, "addmm": products.addmm, "convolution": convolution.convolution}
 TARGET_TFLOPS, TARGET_SHARE = 10, 0.25
@@ -90,8 +91,8 @@ def layout_of(value):
 def trace(path):
     recorder = Recorder(f"{path.parent.name}/{path.name.partition('_')[0]}")
     try:
-        workload = Workload(read_problem(path))
-        model, inputs = workload.model(META), workload.inputs(Recipe(), META)
+        workload = open_workload(read_problem(path))
+        model, inputs = workload.model(META), workload.inputs(Recipe(), META).args
         with workload.blamed("in forward()"), torch.no_grad(), Placement(META), recorder:
             model(*inputs)
     except KernelgaugeError as error:

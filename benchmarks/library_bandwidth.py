@@ -23,12 +23,12 @@ from msgspec.structs import replace
 
 from kernelgauge.build.builder import build
 from kernelgauge.devices.choice import choose_device, open_device
+from kernelgauge.formats.opening import open_workload
 from kernelgauge.languages.loading import LoadedSolution
 from kernelgauge.library.graft import graft
 from kernelgauge.task.recipe import Recipe
 from kernelgauge.task.task import Task
 from kernelgauge.task.tensors import tensors_in
-from kernelgauge.task.workload import Workload
 
 PROBLEM = """
 import torch
@@ -135,9 +135,9 @@ def seconds(work, rounds):
 
 def measure(problem, grafted, device, rounds):
     """Bytes a second for ours and for PyTorch. The launches are recorded and replayed, to leave out the grafting."""
-    workload = Workload(problem)
+    workload = open_workload(problem)
     solution, module, launches = LoadedSolution(grafted.solution, device), sys.modules["solution"], []
-    inputs, model = workload.inputs(Recipe(), device.torch_device), workload.model(device.torch_device)
+    inputs, model = workload.inputs(Recipe(), device.torch_device).args, workload.model(device.torch_device)
     with torch.no_grad(), device.solution_scope() if device.emulated else contextlib.nullcontext():
         for site in grafted.sites:
             extension = grafted.extensions[site.extension]

@@ -18,6 +18,7 @@ from pathlib import Path
 import kernelgauge
 from kernelgauge import bundled
 from kernelgauge.base.errors import KernelgaugeError
+from kernelgauge.formats.opening import open_workload
 from kernelgauge.service.lists import read_rows
 
 TARGET_S = 2
@@ -30,25 +31,25 @@ def compile_seconds(problem_path, solution_path, kind, wait_for_turn):
     """None if it doesn't run. With no GPU, it is only compiled."""
     from kernelgauge.devices.choice import open_device
     from kernelgauge.devices.facts import Conditions
+    from kernelgauge.formats.files import read_problem
     from kernelgauge.languages.loading import LoadedSolution
     from kernelgauge.languages.triton.calls import Tally
     from kernelgauge.task.recipe import Recipe
-    from kernelgauge.task.source import read_problem
-    from kernelgauge.task.workload import Workload
 
     with tempfile.TemporaryDirectory() as cache:
         os.environ["TRITON_CACHE_DIR"] = cache
-        device, workload = open_device(kind), Workload(read_problem(problem_path))
+        device, workload = open_device(kind), open_workload(read_problem(problem_path))
         seconds = []
         try:
             solution = LoadedSolution(solution_path.read_text(), device, workload=workload)
-            model = solution.counted(solution.model(workload, Recipe(), []), Tally(compile_only=True))
-            inputs = workload.inputs(Recipe(), device.torch_device)
+            model = solution.model(workload, Recipe(), [])
+            inputs = workload.inputs(Recipe(), device.torch_device).args
             wait_for_turn()
             for _ in range(2):
                 started = time.perf_counter()
-                if device.observe(model, inputs, Conditions())[1].error:
-                    return None
+                with solution.running(Tally(compile_only=True)):
+                    if device.observe(model, inputs, Conditions())[1].error:
+                        return None
                 seconds.append(time.perf_counter() - started)
         except KernelgaugeError:
             return None

@@ -23,6 +23,7 @@ from kernelgauge.build.artifacts import Extension
 from kernelgauge.build.device_part import device_part, device_variables
 from kernelgauge.build.host_part import host_part
 from kernelgauge.build.unit import Unit
+from kernelgauge.formats.files import check_pair, read_problem
 from kernelgauge.gym import episodes
 from kernelgauge.ladder.records import load_ladder
 from kernelgauge.library.catalogue import kernel_files, kernel_source
@@ -31,7 +32,8 @@ from kernelgauge.mutate.triton import mutations as triton
 from kernelgauge.mutate.user_rules import load_rules
 from kernelgauge.run.store import FILENAME, load_run
 from kernelgauge.service.lists import read_rows
-from kernelgauge.task.source import check_pair, kernel_names, parse_python, read_problem, stated_sizes
+from kernelgauge.task.arguments import read_arguments
+from kernelgauge.task.source import kernel_names, parse_python, stated_sizes
 from kernelgauge.trials.protocols import read_protocol, shipped_protocols
 from kernelgauge.trials.suite import read_suite
 
@@ -132,6 +134,7 @@ def targets(more=()):
         "protocol": (read_protocol, damaged, stored("format-1.protocol.toml")),
         "suite": (read_suite, damaged, stored("format-1.suite.json")),
         "rules": (try_rules, damaged, stored("format-1.rules.toml")),
+        "arguments": (read_arguments, damaged, stored("format-1.arguments.toml")),
         "episode": (episodes.load, damaged, stored("format-1.episode.json")),
         "ladder": (load_ladder, damaged, stored("format-1.ladder.json")),
         "run": (try_run, overwritten, [gzip.decompress(*stored("run-format-1.sqlite.gz"))]),

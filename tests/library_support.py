@@ -1,5 +1,6 @@
 """Hold a grafted model to the oracle's bound."""
 
+import functools
 import itertools
 import sys
 
@@ -10,9 +11,9 @@ from kernelgauge.devices.facts import FORWARD_ORDER, REVERSE_ORDER, Conditions
 from kernelgauge.languages.loading import LoadedSolution
 from kernelgauge.library.catalogue import written_places
 from kernelgauge.library.graft import graft
-from kernelgauge.oracle.case import InvalidInput, make_case
+from kernelgauge.oracle.case import make_case
 from kernelgauge.oracle.facts import Legality
-from kernelgauge.oracle.reference import FORWARD_SEED, Reference
+from kernelgauge.oracle.reference import FORWARD_SEED, InvalidInput, Reference
 from kernelgauge.task.recipe import Recipe
 from kernelgauge.task.task import Task
 from kernelgauge.task.tensors import tensors_in
@@ -73,12 +74,18 @@ def assert_kernels_are_right(device, kernels, source, forced=(), sizes=(), recip
                 continue
             model = solution.model(reference.workload, recipe, reference.constant_parameters)
             seed_everything(FORWARD_SEED)
-            result, seen = device.observe(model, case.inputs, Conditions(True, order))
+            left, seen = device.watch(functools.partial(_call, device, model, case.call), Conditions(True, order))
             where = f"{[site.kernel for site in grafted.sites]} on {recipe.describe()}, order {order}"
-            assert not (seen.error or seen.stray_writes or case.mismatch(result)), (where, seen, case.mismatch(result))
+            assert not (seen.error or seen.stray_writes), (where, seen)
             assert seen.launches >= len(grafted.sites) and not module._RUNTIME.left_to_pytorch, where
-            for index, (bound, found) in enumerate(zip(bounds, case.compare(result), strict=True)):
+            for index, (bound, found) in enumerate(zip(bounds, case.compare(case.arrange(left)), strict=True)):
                 assert bound.admits(found), f"output {index} of {where}: {found} is past {bound}"
             judged += 1
         assert judged, f"no input is valid at {each}"
     return grafted
+
+
+def _call(device, model, call):
+    on_copies = call.on(lambda inputs: inputs.copied(device.guarded_copy))
+    with device.solution_scope():
+        return on_copies.make(model)

@@ -93,7 +93,7 @@ def evaluate(device, problem, solution):
     if device.emulated and "import triton" in Path(solution).read_text():
         from kernelgauge.languages.triton.launches import Launches
 
-        Launches("", device, TritonTerms(tf32=True)).install()  # Triton's own default
+        Launches("", device, TritonTerms(tf32=True), bool).install()  # Triton's own default
     exec(compile(Path(solution).read_text(), solution, "exec"), namespace)
     model = construct(namespace, "ModelNew")
     torch.manual_seed(SEED)

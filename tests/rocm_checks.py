@@ -20,11 +20,11 @@ from kernelgauge.build.host import build_host
 from kernelgauge.build.unit import Unit
 from kernelgauge.devices.cudart import runtime_for
 from kernelgauge.devices.rocm_memory import HipMemory
+from kernelgauge.formats.files import read_problem
 from kernelgauge.library.catalogue import kernel_files, kernel_source
 from kernelgauge.library.graft import graft
 from kernelgauge.library.loading import declaration_of, job_of
 from kernelgauge.oracle.kernels import build_kernels
-from kernelgauge.task.source import read_problem
 
 GFX942 = Target("rocm", "gfx942:sramecc+:xnack-", supervised=True, lanes=64)
 NEED_TENSOR_CORES = {"gemm_wmma", "half_gemm_wmma"}

@@ -12,6 +12,7 @@ from pathlib import Path
 import torch
 import warm
 
+import kernelgauge
 from kernelgauge import bundled
 from kernelgauge.base import cache
 from kernelgauge.build import runtime
@@ -139,3 +140,21 @@ def call(device, module, x, order=1, poison=True, baseline_effort=None):
         module.run, [x.to(device.torch_device)], conditions, baseline_effort, [module.kg_image]
     )
     return (result.cpu() if isinstance(result, torch.Tensor) else result), seen
+
+
+def write_files(folder, **sources):
+    """Python files by their stems, where `a__b` is `a/b.py`."""
+    for stem, source in sources.items():
+        path = folder / f"{stem.replace('__', '/', 1)}.py"
+        path.parent.mkdir(exist_ok=True)
+        path.write_text(textwrap.dedent(source))
+    return folder
+
+
+def check_function(folder, signature, inputs, reference, solution, top="", **options):
+    """Two functions with these bodies. `top` comes before each."""
+    head = f"import dataclasses, types\nimport torch\nimport torch.nn.functional as F\n{textwrap.dedent(top)}\n"
+    getter = f"rows, columns = 6, 40\ndef get_inputs():\n    x = torch.randn(rows, columns)\n    return {inputs}\n"
+    bodies = [f"def f({signature}):\n{textwrap.indent(each, '    ')}\n" for each in (reference, solution)]
+    write_files(folder, ref=head + bodies[0] + getter, kernel=head + bodies[1])
+    return kernelgauge.check(f"{folder}/ref.py:f", f"{folder}/kernel.py:f", **{"contract": "fixed", **options})

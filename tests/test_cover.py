@@ -20,12 +20,12 @@ from kernelgauge.analysis.standalone import as_python
 from kernelgauge.audit.trials import plan_trials
 from kernelgauge.base.errors import InputError
 from kernelgauge.devices.facts import Conditions
+from kernelgauge.formats.files import read_problem
 from kernelgauge.library.sites import Site
 from kernelgauge.oracle.reference import Reference
 from kernelgauge.run.records import Grafted
 from kernelgauge.run.store import RunWriter
 from kernelgauge.task.recipe import Recipe
-from kernelgauge.task.source import read_problem
 from kernelgauge.task.task import Task, source_hash
 from kernelgauge.task.workload import CPU
 from kernelgauge.trials.suite import ProblemSuite, Suite, SuiteInput, read_suite
@@ -109,7 +109,7 @@ def test_an_exported_suite_needs_only_torch_and_draws_what_we_draw(tmp_path):
         runpy.run_path(tmp_path / "suite.py")["cases"](tmp_path / "problem.py"), recipes, strict=True
     ):
         ours = Reference(subject, recipe, CPU)
-        torch.testing.assert_close(case.inputs(), ours.workload.inputs(recipe, CPU), rtol=0, atol=0)
+        torch.testing.assert_close(case.inputs(), ours.workload.inputs(recipe, CPU).args, rtol=0, atol=0)
         torch.testing.assert_close(case.build(case.problem.Model).state_dict(), ours.model.state_dict(), rtol=0, atol=0)
 
 

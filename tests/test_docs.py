@@ -3,6 +3,7 @@ import re
 import shlex
 import shutil
 from pathlib import Path
+from typing import get_args
 
 import pytest
 import rules_page
@@ -11,12 +12,15 @@ from support import cli, cli_json
 
 import kernelgauge
 from kernelgauge import bundled, gym
+from kernelgauge.base.causes import Cause
+from kernelgauge.checking.result import Verdict
 from kernelgauge.cli.main import app
 from kernelgauge.gym import episodes
 from kernelgauge.ladder import records
 from kernelgauge.mutate import user_rules
 from kernelgauge.run import packed, store
 from kernelgauge.server import store as jobs
+from kernelgauge.task import arguments
 from kernelgauge.trials import protocols, suite
 
 ROOT = Path(__file__).parent.parent
@@ -56,8 +60,8 @@ def test_the_rules_page_is_the_catalogue():
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_every_command_and_flag_exists(page):
-    for name, *arguments in command_lines(page):
-        COMMANDS[name].make_context(name, arguments)
+    for name, *words in command_lines(page):
+        COMMANDS[name].make_context(name, words)
     for span in re.findall(r"`([^`]+)`", prose(page)):
         name = span.removeprefix("kernelgauge ").partition(" ")[0]
         flags = set(re.findall(FLAG, span)) - {"--help", "--offload-arch"}  # the second is hipcc's
@@ -98,11 +102,16 @@ def test_the_api_page_has_the_public_names_and_their_arguments():
     documented = dict(re.findall(r"`(\w+)(\(.*?\))?`", "".join(row for row in rows if not row.startswith(" In "))))
     public = {name: getattr(module, name) for module in (kernelgauge, gym) for name in module.__all__}
     assert documented.keys() == public.keys()
-    for name, arguments in documented.items():
-        if arguments:
+    for name, listed in documented.items():
+        if listed:
             parameters = inspect.signature(public[name]).parameters.values()
-            assert re.findall(r"\w+", arguments) == [each.name for each in parameters if each.kind != each.VAR_KEYWORD]
+            assert re.findall(r"\w+", listed) == [each.name for each in parameters if each.kind != each.VAR_KEYWORD]
     assert all(f"`{field}`" in prose(DOCS / "api.md") for field in kernelgauge.Result.__struct_fields__)
+
+
+def test_every_cause_is_listed():
+    listed = prose(DOCS / "check.md").partition("## Causes")[2].partition("##")[0]
+    assert set(re.findall(r"`(\w+)`", listed)) - {"cause"} == {*get_args(Cause), *get_args(Verdict)} - {"pass"}
 
 
 def test_the_reference_names_the_bundled_problems():
@@ -114,7 +123,7 @@ def test_the_reference_names_the_bundled_problems():
 
 def test_the_formats_page_has_todays_versions():
     modules = {"Protocol": protocols, "Suite": suite, "Run": store, "Packed run": packed, "Episode": episodes}
-    modules |= {"Ladder": records, "Jobs": jobs, "Rules": user_rules}
+    modules |= {"Ladder": records, "Jobs": jobs, "Rules": user_rules, "Arguments": arguments}
     versions = {name: module.FORMAT_VERSION for name, module in modules.items()}
     rows = re.findall(r"^\| \[(.+?)\].*? \| (\d+) \|", prose(DOCS / "formats.md"), re.MULTILINE)
     assert {name: int(version) for name, version in rows} == versions
@@ -131,6 +140,9 @@ def folder(tmp_path_factory, small_run):
         shutil.copy(source / "relu.py", folder / name)
     (folder / "list.csv").write_text(blocks(DOCS / "check.md", "csv")[0])
     (folder / "checker.toml").write_text(blocks(DOCS / "scoring.md", "toml")[0])
+    for name, source in zip(("reference", "kernel"), blocks(DOCS / "functions.md", "python"), strict=False):
+        (folder / f"{name}.py").write_text(source)
+    (folder / "arguments.toml").write_text(blocks(DOCS / "functions.md", "toml")[0])
     (folder / "harness").write_text('#!/bin/sh\ntest -s "$1" -a -s "$2"\n')
     (folder / "harness").chmod(0o755)
     return folder

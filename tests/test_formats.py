@@ -5,6 +5,7 @@ The packed run, the episode and the job store are also opened in test_packed, te
 
 import contextlib
 import gzip
+import pickle
 
 import fuzzing
 import pytest
@@ -26,6 +27,7 @@ from kernelgauge.analysis.outcomes import Applied
 from kernelgauge.audit import generation
 from kernelgauge.audit.workers import Workers
 from kernelgauge.base.errors import InputError, NoAnswerError, UnsupportedError
+from kernelgauge.formats.files import read_problem
 from kernelgauge.gym import episodes
 from kernelgauge.ladder import records
 from kernelgauge.ladder.records import load_ladder
@@ -36,12 +38,15 @@ from kernelgauge.mutate.triton import mutations as triton
 from kernelgauge.mutate.user_rules import load_rules
 from kernelgauge.run import packed, store
 from kernelgauge.run.opening import open_run
+from kernelgauge.run.records import Subject
 from kernelgauge.run.sources import Problems
 from kernelgauge.run.store import load_run
 from kernelgauge.server import store as jobs
 from kernelgauge.service.lists import read_rows
+from kernelgauge.task import arguments
+from kernelgauge.task.arguments import Declared, read_arguments
 from kernelgauge.task.recipe import Recipe
-from kernelgauge.task.source import kernel_names, read_problem
+from kernelgauge.task.source import kernel_names
 from kernelgauge.trials import protocols, suite
 from kernelgauge.trials.protocols import read_protocol
 from kernelgauge.trials.suite import read_suite
@@ -50,6 +55,7 @@ SAMPLES = {
     "format-{}.protocol.toml": protocols.FORMAT_VERSION,
     "format-{}.suite.json": suite.FORMAT_VERSION,
     "format-{}.rules.toml": user_rules.FORMAT_VERSION,
+    "format-{}.arguments.toml": arguments.FORMAT_VERSION,
     "format-{}.episode.json": episodes.FORMAT_VERSION,
     "format-{}.ladder.json": records.FORMAT_VERSION,
     "run-format-{}.sqlite.gz": store.FORMAT_VERSION,
@@ -101,6 +107,11 @@ def test_rules_of_format_1_open_and_plant_their_fault():
     assert "max-to-first" in [each.rule for each in find_mutations(KERNEL.format("*x = fmaxf(a, b);"), rules)]
 
 
+def test_arguments_of_format_1_open():
+    declared = Declared("logits", "scratch"), Declared("gate", high=0), Declared("weights.frozen", gradient=False)
+    assert read_arguments(FIXTURES / "format-1.arguments.toml") == declared
+
+
 def test_a_ladder_of_format_1_opens():
     ladder = load_ladder(FIXTURES / "format-1.ladder.json")
     answers = ladder.climbs["relu"].answers
@@ -117,6 +128,7 @@ def test_a_ladder_of_format_1_opens():
         (read_protocol, FIXTURES / "format-1.protocol.toml"),
         (read_suite, FIXTURES / "format-1.suite.json"),
         (load_rules, FIXTURES / "format-1.rules.toml"),
+        (read_arguments, FIXTURES / "format-1.arguments.toml"),
         (lambda path: read_problem(path).source.strip(), RELU_FILE),
     ],
 )
@@ -148,21 +160,22 @@ def test_what_a_longer_fuzz_once_found(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "arguments",
+    "words",
     [
         ["check", "{}", "{}"],
         ["check", "--batch", "{}"],
         ["check", "relu", "{}", "--suite", "{}"],
         ["audit", "relu", "--solution", "{}", "--out", "{}.run"],
         ["audit", "relu", "--protocol", "{}", "--out", "{}.run"],
+        ["check", "relu", "{}", "--arguments", "{}"],
         ["rules", "--rules", "{}"],
     ],
     ids=" ".join,
 )
-def test_a_file_past_its_limit_is_refused_without_being_read(tmp_path, arguments):
+def test_a_file_past_its_limit_is_refused_without_being_read(tmp_path, words):
     with (huge := tmp_path / "huge").open("wb") as file:
         file.truncate(2**40)  # sparse, and more than any memory
-    assert "over the limit" in cli(*(each.format(huge) for each in arguments), code=2).stderr
+    assert "over the limit" in cli(*(each.format(huge) for each in words), code=2).stderr
 
 
 def test_a_function_past_the_limits_is_left_alone_and_a_source_past_them_is_refused():
@@ -188,3 +201,8 @@ def test_a_run_from_before_check_gained_an_input_still_scores_it():
     run = open_run(FIXTURES / "run-format-1.kgrun").whole()
     assert Applied(protocols.find_protocol("kernelgauge"), run.matrices[0], "general").absent
     assert cli_json("score", FIXTURES / "run-format-1.kgrun")["protocols"]["kernelgauge"]["witnessed"]
+
+
+def test_a_mutants_id_is_the_same_after_its_subject_has_been_to_another_node():
+    subject = Subject(read_problem(RELU_FILE), GOOD)
+    assert pickle.loads(pickle.dumps(subject)).key == subject.key

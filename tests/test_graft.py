@@ -13,13 +13,13 @@ from kernelgauge import bundled, library
 from kernelgauge.base.errors import InputError, UnsupportedError
 from kernelgauge.devices.dry_run import DryRun
 from kernelgauge.devices.facts import Conditions
+from kernelgauge.formats.files import read_problem
+from kernelgauge.formats.opening import open_workload
 from kernelgauge.library.export import export_at_site
 from kernelgauge.library.graft import graft
 from kernelgauge.library.standalone import defined_names
 from kernelgauge.task.recipe import Recipe
-from kernelgauge.task.source import read_problem
 from kernelgauge.task.task import Task
-from kernelgauge.task.workload import Workload
 
 TWO_RELUS = problem("self.first(x), self.second(x)", init="self.first, self.second = nn.ReLU(), nn.ReLU()")
 
@@ -27,8 +27,8 @@ TWO_RELUS = problem("self.first(x), self.second(x)", init="self.first, self.seco
 def call_solution(device, source, of, prepare=lambda module: None, sizes=None):
     solution, module = load_solution(source, device)
     prepare(module)
-    workload = Workload(of, sizes)
-    inputs = workload.inputs(Recipe(), device.torch_device)
+    workload = open_workload(of, sizes)
+    inputs = workload.inputs(Recipe(), device.torch_device).args
     return device.observe(solution.model(workload, Recipe(), []), inputs, Conditions(poison=True))
 
 
@@ -113,9 +113,9 @@ def test_what_we_lack_or_decline_is_named_and_run_by_pytorch(device):
         "avg_pool2d: it overrides the divisor",
     ]
     result, seen = call_solution(device, grafted.solution, stated)
-    workload = Workload(stated)
+    workload = open_workload(stated)
     assert seen.launches == 1
-    assert torch.equal(result, workload.model(result.device)(*workload.inputs(Recipe(), result.device)))
+    assert torch.equal(result, workload.model(result.device)(*workload.inputs(Recipe(), result.device).args))
 
 
 @pytest.mark.parametrize(

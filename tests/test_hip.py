@@ -18,11 +18,11 @@ from kernelgauge.cli.doctor import examine
 from kernelgauge.devices.choice import choose_device
 from kernelgauge.devices.facts import Conditions
 from kernelgauge.devices.module import Module
+from kernelgauge.formats.files import read_problem
 from kernelgauge.languages.loading import LoadedSolution
 from kernelgauge.library.catalogue import kernel_source
 from kernelgauge.library.loading import declaration_of
 from kernelgauge.mutate.mutations import find_mutations, mutated_source
-from kernelgauge.task.source import read_problem
 
 ROW_SUM_FILE = bundled.SOLUTIONS / "hip/row_sum.py"
 ROW_SUM = ROW_SUM_FILE.read_text()

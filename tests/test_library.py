@@ -8,10 +8,10 @@ from library_support import USUAL, assert_kernels_are_right, load_solution
 from support import problem, problem_source
 
 from kernelgauge.devices.facts import Conditions
+from kernelgauge.formats.opening import open_workload
 from kernelgauge.library.catalogue import kernel_files
 from kernelgauge.library.graft import graft
 from kernelgauge.task.recipe import Recipe
-from kernelgauge.task.workload import Workload
 from kernelgauge.trials.plan import sharpening_recipes
 
 EVERY_KIND = [USUAL[0], *(each for each in sharpening_recipes({}) if each != Recipe("normal", scale=4))]
@@ -113,7 +113,7 @@ def test_every_kernel_has_a_case():
 def outputs_on(device, forward, forced, x):
     """Those of the grafted model and of PyTorch, on an input that the oracle would refuse."""
     stated = problem(forward, f"torch.rand{tuple(x.shape)}")
-    workload = Workload(stated)
+    workload = open_workload(stated)
     solution, _ = load_solution(graft(stated, forced).solution, device)
     model = solution.model(workload, Recipe(), [])
     result, seen = device.observe(model, [x.to(device.torch_device)], Conditions(poison=True))

@@ -5,7 +5,7 @@ import torch
 from support import problem_source
 
 from kernelgauge.audit.bench.loaded import LoadedSubject
-from kernelgauge.audit.bench.margins import within_margins
+from kernelgauge.audit.bench.margins import Margins
 from kernelgauge.devices.facts import Conditions
 from kernelgauge.devices.guard_bands import Bands, lacks_bands
 from kernelgauge.devices.guarding import Guarding
@@ -34,6 +34,11 @@ class ModelNew(torch.nn.Module):
 """
 
 
+def within_margins(function, x):
+    with Margins(CPU):
+        return function(x)
+
+
 @pytest.fixture
 def x():
     return torch.arange(-10.0, 10.0).view(4, 5)
@@ -41,7 +46,7 @@ def x():
 
 @pytest.mark.parametrize("name", OPERATORS)
 def test_a_result_keeps_its_values_and_strides_between_zeros(name, x):
-    plain, moved = OPERATORS[name](x), within_margins(OPERATORS[name], CPU)(x)
+    plain, moved = OPERATORS[name](x), within_margins(OPERATORS[name], x)
     assert type(moved) is type(plain)
     for before, after in zip(tensors_in(plain), tensors_in(moved), strict=True):
         assert (after.tolist(), after.stride(), after.dtype) == (before.tolist(), before.stride(), before.dtype)
@@ -59,7 +64,7 @@ def test_views_and_updates_in_place_still_share_their_memory(x):
         torch.add(x, 100, out=x)
         return y.relu_(), y, x.detach()
 
-    updated, y, detached = within_margins(model, CPU)(x)
+    updated, y, detached = within_margins(model, x)
     assert updated is y
     assert (y[:, 0].tolist(), y[0, 1], x[0, 0]) == ([0, 0, 0, 0], 7, 90)
     assert detached.data_ptr() == x.data_ptr()
@@ -69,7 +74,7 @@ def test_only_a_solutions_own_buffers_are_watched(x, emulator, monkeypatch):
     bands = Bands(CPU)
     monkeypatch.setattr(emulator, "guarded_bytes", bands.allocate)
     with Guarding(emulator):
-        made, own = within_margins(lambda x: (x.exp(), torch.empty_like(x)), CPU)(x)
+        made, own = within_margins(lambda x: (x.exp(), torch.empty_like(x)), x)
     made.as_strided([21], [1]).fill_(1)
     assert not bands.were_written()
     bands.make_unwritten(own.untyped_storage())

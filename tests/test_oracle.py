@@ -11,10 +11,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import problem
 
-from kernelgauge.oracle.case import InvalidInput, make_case
+from kernelgauge.oracle.case import make_case
 from kernelgauge.oracle.facts import INFINITE, Legality
-from kernelgauge.oracle.reference import Reference
+from kernelgauge.oracle.reference import InvalidInput, Reference
 from kernelgauge.task.recipe import Recipe
+from kernelgauge.task.results import Left
 
 RECIPES = [{}, {"distribution": "normal"}, {"distribution": "normal", "structure": "spikes"}]
 RECIPES += [{"distribution": "normal", "scale": 1e-3}, {"distribution": "normal", "structure": "needles"}]
@@ -30,9 +31,8 @@ def case_of(device, kernels):
 
 
 def admits(case, candidate):
-    result = candidate(*(each.cpu() for each in case.inputs)).to(case.exact[0].device)
-    assert case.mismatch(result) is None
-    return case.bounds[0].admits(case.compare(result)[0])
+    result = candidate(*(each.cpu() for each in case.call.inputs.args)).to(case.exact[0].device)
+    return case.bounds[0].admits(case.compare(case.arrange(Left(result, {})))[0])
 
 
 def serial(terms):
@@ -197,15 +197,16 @@ def test_a_bound_that_one_near_tie_made_tight_by_luck_rejects_no_honest_sum(case
     subject = problem("(x @ w).softmax(1)", "torch.rand(2048, 48), torch.rand(48, 8)", x="x, w")
     for seed in range(40):  # on the emulator, the first bound alone rejects 0 and 39
         case = case_of(subject, distribution="normal", scale=100, seed=seed)
-        x, w = (each.cpu() for each in case.inputs)
-        comparisons = case.compare(serial((x[:, None] * w.T).flip(2)).softmax(1).to(case.exact[0].device))
+        x, w = (each.cpu() for each in case.call.inputs.args)
+        result = serial((x[:, None] * w.T).flip(2)).softmax(1).to(case.exact[0].device)
         with contextlib.suppress(InvalidInput):
-            assert case.bounds_for(comparisons)[0].admits(comparisons[0]), seed
+            (comparison,), (bound,) = case.assess([result])
+            assert bound.admits(comparison), seed
 
 
 def test_a_near_miss_of_a_well_conditioned_sum_is_held_to_the_first_bound(case_of):
     case = case_of(problem("x @ w", "torch.rand(512, 48), torch.rand(48, 64)", x="x, w"))
     (bound,) = case.bounds
     near = (case.exact[0] * (1 + 1.5 * bound.error_ulp * 2**-24)).float()
-    assert case.bounds_for(case.compare(near)) == [bound]
-    assert not bound.admits(case.compare(near)[0])
+    assert case.assess([near])[1] == [bound]
+    assert not bound.admits(case.compare([near])[0])

@@ -9,16 +9,17 @@ from library_support import USUAL, assert_kernels_are_right
 from support import problem
 
 from kernelgauge.base.files import decode
+from kernelgauge.formats.opening import open_workload
 from kernelgauge.task.constants import find_constants
 from kernelgauge.task.recipe import Recipe
-from kernelgauge.task.workload import CPU, Workload
+from kernelgauge.task.workload import CPU
 from kernelgauge.trials.resize import Budget, Resizer
 
 BUDGET = Budget(elements=2**16, products=2**20)
 
 
 def draw(inputs, **recipe):
-    return Workload(problem("x", inputs)).inputs(Recipe(**recipe), CPU)
+    return open_workload(problem("x", inputs)).inputs(Recipe(**recipe), CPU).args
 
 
 def test_constants_are_found_however_they_are_written():
@@ -34,8 +35,8 @@ def test_a_tower_of_powers_is_no_constant_and_takes_no_time():
 
 def test_attention_with_a_rate_of_dropout_is_not_random_and_is_still_grafted(device, kernels):
     attending = problem("F.scaled_dot_product_attention(x, x, x, dropout_p=0.5)", "torch.rand(1, 2, 5, 8)")
-    workload = Workload(attending)
-    model, inputs = workload.model(CPU), workload.inputs(Recipe(), CPU)
+    workload = open_workload(attending)
+    model, inputs = workload.model(CPU), workload.inputs(Recipe(), CPU).args
     assert workload.drops_out and torch.equal(model(*inputs), model(*inputs))
     assert_kernels_are_right(device, kernels, attending.source, ["attention_fused"], recipes=USUAL[1:2])
 

@@ -16,13 +16,14 @@ from kernelgauge.analysis.outcomes import Applied
 from kernelgauge.audit.trials import plan_trials
 from kernelgauge.base.errors import InputError
 from kernelgauge.devices.facts import Conditions, Observation
+from kernelgauge.formats.opening import open_workload
 from kernelgauge.languages.loading import LoadedSolution
 from kernelgauge.run.records import Plan
 from kernelgauge.run.store import load_run
-from kernelgauge.task.recipe import Recipe, Shapes
-from kernelgauge.task.workload import CPU, Workload
+from kernelgauge.task.recipe import Recipe
+from kernelgauge.task.workload import CPU
 from kernelgauge.trials.comparing import Compare
-from kernelgauge.trials.plan import general_recipes
+from kernelgauge.trials.plan import CheckPlan
 from kernelgauge.trials.protocols import find_protocol, find_protocols, shipped_protocols
 from kernelgauge.trials.trial import Baseline, Cell
 
@@ -105,13 +106,13 @@ def test_a_new_tolerance_scores_as_running_the_exported_mutants_does(small_run, 
     run = load_run(small_run)
     relu, faults = find_faults(run)[0]
     applied = Applied(find_protocol("kernelbench@2e-4"), relu, "general")
-    workload = Workload(relu.audited.subject.problem)
+    workload = open_workload(relu.audited.subject.problem)
     chosen = {applied.outcome(each.mutant) + each.mutant.mutation.family: each.mutant for each in faults}.values()
 
     def really(mutant):
         model = LoadedSolution(export_mutant(run, mutant.id), emulator).model(workload, Recipe(), [])
         for seed in range(5):
-            inputs = workload.inputs(Recipe(seed=seed), CPU)
+            inputs = workload.inputs(Recipe(seed=seed), CPU).args
             got, seen = emulator.observe(model, inputs, Conditions(), 1e6)
             if seen.error or not torch.allclose(workload.model(CPU)(*inputs), got, 2e-4, 2e-4):
                 return "caught"
@@ -190,7 +191,7 @@ def test_on_a_gpu_check_tries_the_shapes_and_weights_that_it_is_scored_by(has_we
     small, edges = {"rows": 8}, [{"rows": 7}, {"rows": 3}]
     plan = Plan({}, plan_trials({}, small, edges, has_weights=has_weights, constants=[]), [], [small, *edges])
     fixed, general = (find_protocol("kernelgauge").trials(plan.places, each) for each in ("fixed", "general"))
-    tried = general_recipes(random.Random(0), {}, Shapes([small], edges, has_weights))
+    tried = [each.recipe for each in CheckPlan(plan.places, "general", 1, random.Random(0)).elsewhere()]
     assert unseeded(tried) == unseeded(each.recipe for each in general if each not in fixed)
     assert all(any(each.sizes == sizes for each in tried) for sizes in plan.screens)
     assert any(each.other_weights for each in tried) == has_weights

@@ -80,7 +80,7 @@ def test_a_replayed_mutant_gives_what_a_whole_call_gives_whatever_ran_before(mod
     original = loaded.run_original(TRIAL)
     swaps = [swap_at(site, fault, device) for site in [*sites, sites[0]] for fault in FAULTS]
     replayed = [facts(loaded.run_mutant(TRIAL, each, 1e6)) for each in swaps]
-    assert (loaded._recorded(TRIAL).replay is None) == (model == "a model that keeps state")
+    assert (loaded._recorded(TRIAL).replay is None) == (model in ("a model that keeps state", "in place"))
     assert replayed == [facts(loaded._run_whole(TRIAL, each, 1e6)) for each in swaps]
     assert replayed[1] == facts(original) != replayed[0]
     assert replayed[3][-1]

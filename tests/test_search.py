@@ -10,10 +10,11 @@ from kernelgauge.analysis.outcomes import beyond_protocols
 from kernelgauge.analysis.scores import score_run
 from kernelgauge.analysis.witness import fails, witnesses_of
 from kernelgauge.audit.trials import float_constants, plan_trials
+from kernelgauge.formats.opening import open_workload
 from kernelgauge.run.records import Audited, Plan
 from kernelgauge.run.store import RunWriter, load_run
 from kernelgauge.task.recipe import Recipe
-from kernelgauge.task.workload import CPU, Workload
+from kernelgauge.task.workload import CPU
 from kernelgauge.trials.protocols import shipped_protocols
 
 SMALL, EDGE = {"rows": 2, "columns": 256}, {"rows": 3, "columns": 5}
@@ -83,12 +84,12 @@ def test_scores_need_none_of_the_cells_that_are_left_unread_for_them(with_small_
 def test_values_fall_on_a_problems_own_constants_and_on_both_sides():
     clamp = problem("x.clamp(-0.25, 7.5)")
     recipe = Recipe("normal", structure="thresholds", thresholds=float_constants(clamp))
-    (x,) = Workload(clamp).inputs(recipe, CPU)
+    (x,) = open_workload(clamp).inputs(recipe, CPU).args
     for constant in (-0.25, 7.5):
         assert set((x[(x - constant).abs() < 1e-5] - constant).sign().tolist()) == {-1, 0, 1}
 
 
 def test_log_uniform_values_fill_six_decades_evenly_with_both_signs():
-    (x,) = Workload(problem("x")).inputs(Recipe("log_uniform"), CPU)
+    (x,) = open_workload(problem("x")).inputs(Recipe("log_uniform"), CPU).args
     for side in (x[x > 0], -x[x < 0]):
         assert torch.histc(side.log10(), 6, -3, 3).tolist() == pytest.approx([x.numel() / 12] * 6, rel=0.2)

@@ -16,10 +16,10 @@ from kernelgauge.checking.engine import Engine
 from kernelgauge.checking.result import Terms
 from kernelgauge.devices.dry_run import DryRun
 from kernelgauge.devices.facts import FORWARD_ORDER, REVERSE_ORDER, Conditions
+from kernelgauge.formats.files import read_problem
 from kernelgauge.languages.loading import LoadedSolution
 from kernelgauge.languages.triton.calls import Tally, TritonTerms
 from kernelgauge.run.records import Subject
-from kernelgauge.task.source import read_problem
 
 pytest.importorskip("triton")
 pytestmark = pytest.mark.filterwarnings("ignore:.*deprecated:UserWarning")
@@ -66,9 +66,8 @@ def engine():
 def call(device, text, x=X, order=FORWARD_ORDER, baseline_steps=None, tf32=False):
     solution = text if isinstance(text, LoadedSolution) else LoadedSolution(text, device, terms=TritonTerms(tf32))
     tally = Tally(Conditions(True, order), baseline_steps)
-    model = solution.counted(solution.namespace["ModelNew"](), tally)
-    result, seen = device.observe(model, [x.to(device.torch_device)], tally.conditions)
-    tally.add_to(seen)
+    model = solution.called()
+    result, seen = solution.watch(lambda: model(device.guarded_copy(x.to(device.torch_device))), tally, scoped=True)
     return (None if result is None else result.cpu()), seen
 
 

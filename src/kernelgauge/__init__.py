@@ -5,10 +5,18 @@ from typing import TYPE_CHECKING, Any
 from kernelgauge.base.errors import InputError, KernelgaugeError
 
 if TYPE_CHECKING:
-    from kernelgauge.api import KernelExecResult, Result, check, eval_kernel_against_ref
+    from kernelgauge.api import KernelExecResult, Result, assert_matches, check, eval_kernel_against_ref
 
 __version__ = "0.1.0"
-__all__ = ["InputError", "KernelExecResult", "KernelgaugeError", "Result", "check", "eval_kernel_against_ref"]
+__all__ = [
+    "InputError",
+    "KernelExecResult",
+    "KernelgaugeError",
+    "Result",
+    "assert_matches",
+    "check",
+    "eval_kernel_against_ref",
+]
 
 
 def __getattr__(name: str) -> Any:

@@ -7,14 +7,15 @@ from msgspec.structs import replace
 
 from kernelgauge.base.errors import InputError
 from kernelgauge.library.export import export_at_site
-from kernelgauge.mutate.export import export_solution
+from kernelgauge.mutate.export import export_solution, with_module_replaced
 from kernelgauge.mutate.mutations import mutated_source
 from kernelgauge.run.records import Matrix, Mutant, Run, Stream
 from kernelgauge.run.sources import Problems
+from kernelgauge.task.code import Solution
 
 
 def export_mutant(run: Run | Stream, mutant_id: str, problems: Sequence[Path] = ()) -> str:
-    """A KernelBench solution file that differs from the audited one by this fault alone.
+    """A solution file that differs from the audited one by this fault alone.
 
     A packed run needs the problem's file to be among `problems`, or in a folder there.
     """
@@ -28,9 +29,15 @@ def export_mutant(run: Run | Stream, mutant_id: str, problems: Sequence[Path] = 
     raise InputError(f"This run has no mutant {mutant_id!r}. `kernelgauge mutants` lists their ids.")
 
 
+def as_file(code: Solution) -> str:
+    return f"from {code.module} import {code.entry.partition('.')[0]}\n" if code.module else code.source
+
+
 def _faulty_solution(matrix: Matrix, mutant: Mutant) -> str:
-    solution, extensions, edits = matrix.audited.subject.solution, matrix.plan.extensions, mutant.mutation.edits
-    if site := matrix.site_of(mutant):
-        extension = extensions[mutant.extension]
-        return export_at_site(solution, site.name, replace(extension, cuda=mutated_source(extension.cuda, edits)))
-    return export_solution(solution, [each.cuda for each in extensions], mutant.extension, edits)
+    code, sources, edits = matrix.audited.subject.code, matrix.plan.sources, mutant.mutation.edits
+    source, solution = sources[mutant.extension], as_file(code)
+    if (site := matrix.site_of(mutant)) and source.extension:
+        return export_at_site(solution, site.name, replace(source.extension, cuda=mutated_source(source.text, edits)))
+    if source.module:
+        return with_module_replaced(solution, source.module, mutated_source(source.text, edits))
+    return export_solution(solution, [each.text for each in sources], mutant.extension, edits)

@@ -33,6 +33,7 @@ class MutantRow(Struct):
     kernel: str | None = None
     second_rule: str | None = None  # of a fault at two places
     survived: Reason | None = None  # why, if a protocol that missed it was named
+    module: str | None = None  # if the line is in one that the solution imports
 
 
 def list_mutants(
@@ -41,6 +42,7 @@ def list_mutants(
     rows = []
     for matrix in (each for each in run.matrices if each.audited.admitted):
         applied = Applied(missed_by, matrix, contract) if missed_by else None
+        modules = {index: each.module for index, each in enumerate(matrix.plan.sources) if each.module}
         for mutant in matrix.mutants:
             witnesses = witnesses_of(matrix, mutant)
             index = witnesses.get((definition, contract))
@@ -62,6 +64,7 @@ def list_mutants(
                 kernel=site.kernel if site else None,
                 second_rule=mutation.second_rule,
                 survived=why_missed(matrix, mutant, applied, witnesses) if applied else None,
+                module=modules.get(mutant.extension),
             )
             rows.append(row)
     return rows

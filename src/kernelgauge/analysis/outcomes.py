@@ -17,6 +17,7 @@ class Applied:
 
     def __init__(self, protocol: Protocol, matrix: Matrix, contract: Contract) -> None:
         self._rejects = protocol.compare.rejects
+        self.compares_all = protocol.compare.parts == "all" or protocol.compare.form == "measured"
         self._matrix = matrix
         self.trials, self.absent = _locate(protocol, matrix.plan, contract)
         self.fair: list[int] = []  # it passes the original there. Only these earn kills.
@@ -72,11 +73,12 @@ def scorable(run: Run | Stream, contract: Contract) -> list[Protocol]:
 
 
 def beyond_protocols(protocols: Iterable[Protocol], plan: Plan) -> list[int]:
-    """Trials that these need no cells of: the search's further thread orders, and the small trials that they don't name."""
-    at_small = [each for each in protocols if any(given.shapes == "small" for given in each.inputs)]
+    """Trials that these need no cells of: the search's further thread orders, and small trials that they don't name."""
+    at_small = [each for each in protocols if each.forces_orders or any(one.shapes == "small" for one in each.inputs)]
     named = {index for each in at_small for index in _locate(each, plan, "general")[0]}
-    small_trials = {each.small_trial for each in plan.trials} - named
-    return [i for i, each in enumerate(plan.trials) if i in small_trials or each.conditions.order > ORDERS["shuffled"]]
+    further = {i for i, each in enumerate(plan.trials) if each.conditions.order > ORDERS["shuffled"]}
+    small_trials = {each.small_trial for each in plan.trials if each.small_trial is not None}
+    return sorted((further | small_trials) - named)
 
 
 def _was_planned(protocol: Protocol, plan: Plan, contract: Contract) -> bool:

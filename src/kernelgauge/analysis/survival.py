@@ -2,13 +2,16 @@
 
 from typing import Literal
 
+from msgspec.structs import replace
+
 from kernelgauge.analysis.outcomes import Applied
 from kernelgauge.analysis.witness import Pool, errs, fails, is_valid
 from kernelgauge.devices.facts import NATURAL_ORDER
 from kernelgauge.run.records import Matrix, Mutant
 from kernelgauge.trials.judging import exceeds
+from kernelgauge.trials.trial import Cell
 
-Reason = Literal["tolerance", "values", "shape", "weights", "race", "memory"]
+Reason = Literal["tolerance", "values", "shape", "weights", "race", "memory", "uncompared"]
 REASONS: dict[Reason, str] = {
     "tolerance": "its error is there, under the tolerance",
     "values": "these values never reach it",
@@ -16,6 +19,7 @@ REASONS: dict[Reason, str] = {
     "weights": "these weights never reach it",
     "race": "its race was not lost",
     "memory": "only poison or a guard band shows it",
+    "uncompared": "it is in a gradient or an argument, and only outputs are compared",
 }
 
 
@@ -25,6 +29,9 @@ def why_missed(matrix: Matrix, mutant: Mutant, applied: Applied, witnesses: dict
     strayed = False
     for each in applied.fair:
         cell = cells[each][0]
+        is_beyond = cell.returned is not None and not applied.compares_all
+        if cell.changed or (is_beyond and not errs(_outputs_of(cell), baselines[each]) and errs(cell, baselines[each])):
+            return "uncompared"
         if errs(cell, baselines[each]) and (trials[each].pytorch_only or is_valid(baselines[each])):
             return "tolerance"
         strayed |= cell.observation.stray_writes
@@ -44,3 +51,7 @@ def why_missed(matrix: Matrix, mutant: Mutant, applied: Applied, witnesses: dict
     if witness.conditions.order != NATURAL_ORDER and (True in passed or mutant.mutation.family == "synchronization"):
         return "race"
     return "memory" if False in passed or not exceeds(cells[index][0], baselines[index].bounds) else "values"
+
+
+def _outputs_of(cell: Cell) -> Cell:
+    return replace(cell, comparisons=cell.comparisons[: cell.returned])

@@ -26,7 +26,9 @@ def failure(cell: Cell, bounds: list[Bound]) -> str | None:
     """How the cell falls outside our bounds, in words; None if it doesn't."""
     if broken := cell.observation.error or cell.mismatch:
         return broken
-    for comparison, bound in zip(cell.comparisons, bounds, strict=True):
+    if cell.changed:
+        return f"it changes its input {cell.changed}"
+    for comparison, bound in zip(cell.comparisons, cell.bounds or bounds, strict=True):
         if comparison.largest == INFINITE:
             return "its output holds NaN or infinity, or was left unwritten"
         if bound.error_ulp == 0 < comparison.error_ulp:

@@ -4,12 +4,14 @@ import os
 from pathlib import Path
 
 from kernelgauge.base.errors import InputError
-from kernelgauge.base.files import Source, clean, read_solution
+from kernelgauge.base.files import Source, clean
 from kernelgauge.checking.result import DEFAULT_TIMEOUT_S, Precision, Result, make_terms
 from kernelgauge.devices.choice import DeviceName
-from kernelgauge.formats.lookup import find_problem, is_text
+from kernelgauge.formats.lookup import Reading, find_problem, find_solution, is_text
 from kernelgauge.service.checker import Submission
 from kernelgauge.service.shared import shared_checker
+from kernelgauge.task.code import Solution
+from kernelgauge.task.task import Task
 from kernelgauge.trials.trial import Contract
 
 
@@ -18,29 +20,34 @@ def check(
     solution: Source,
     *,
     device: DeviceName = "auto",
-    contract: Contract = "fixed",
+    contract: Contract | None = None,
     precision: Precision = "fp32",
     timeout: float = DEFAULT_TIMEOUT_S,
     min_own_share: float = 0.0,
     sanitize: bool = False,
     suite: Source | None = None,
     seed: int | None = None,
+    format: str | None = None,
+    inputs: Source | None = None,
+    arguments: Source | None = None,
+    backward: bool = False,
 ) -> Result:
-    """Judge one solution. Each is source text or a path, and the problem may be a bundled one's name.
+    """Judge one solution. Each is source text, a path or `FILE.py:FUNCTION`. The problem may be a bundled name.
 
     The first call starts the workers, and later ones find them warm. It is safe to call from many threads.
     Raises InputError for a broken problem or a bad argument; whatever a solution does is a verdict.
     """
+    task = find_problem(problem, Reading(inputs, arguments, backward, format))
     terms = make_terms(contract, precision, timeout, min_own_share, sanitize, Path(suite) if suite else None)
-    submission = Submission(find_problem(problem), clean(_text_of(solution, problem)), terms, seed=seed)
+    submission = Submission(task, _solution_of(solution, problem, task), terms(task), seed=seed)
     return shared_checker(None, device).check(submission)
 
 
-def _text_of(solution: object, problem: Source) -> str:
+def _solution_of(solution: object, problem: Source, task: Task) -> str | Solution:
     """One line may be all that a model said. So a str is a path only if the problem is a str of one line too."""
     if not isinstance(solution, str | os.PathLike):
         raise InputError(f"The solution is {solution!r:.60}. Give its source, or its path.")
     is_named = isinstance(problem, str) and not is_text(problem)
     if isinstance(solution, str) and not (is_named and solution and not is_text(solution)):
-        return solution
-    return read_solution(Path(solution))
+        return clean(solution)
+    return find_solution(solution, task)

@@ -5,15 +5,15 @@ from msgspec.structs import replace
 from kernelgauge.analysis.witness import failure, is_valid
 from kernelgauge.audit.trials import float_constants, plan_trials, screening_trial
 from kernelgauge.audit.workers import Workers
-from kernelgauge.base.errors import KernelgaugeError, NoAnswerError, TooSlowError, UnsupportedError
-from kernelgauge.build.artifacts import Extension
+from kernelgauge.base.errors import InputError, KernelgaugeError, NoAnswerError, TooSlowError, UnsupportedError
 from kernelgauge.languages.catalogue import UNBUILT, imported_packages
-from kernelgauge.mutate.mutations import too_large
-from kernelgauge.mutate.triton import mutations as triton
-from kernelgauge.run.records import Audited, Grafted, Plan, Subject
+from kernelgauge.languages.sources import KernelSource
+from kernelgauge.mutate.languages import has_kernels, too_large_in
+from kernelgauge.run.records import Audited, Grafted, Matrix, Plan, Subject
 from kernelgauge.task.recipe import SHRINK_LEVELS, Recipe, Shapes, Sizes
 from kernelgauge.task.task import Task
-from kernelgauge.trials.trial import Baseline, Trial
+from kernelgauge.trials.plan import places_on
+from kernelgauge.trials.trial import Baseline, Places, Trial
 
 UNSCREENED_HINT = "If a hung or faulting kernel on this GPU is acceptable, add --unscreened."
 _TOO_LARGE = (
@@ -23,18 +23,17 @@ _TOO_LARGE = (
 
 
 def make_plan(subject: Subject, workers: Workers, *, screen: bool) -> Plan:
-    if unbuilt := sorted(imported_packages(subject.solution) & set(UNBUILT)):
+    if unbuilt := sorted(imported_packages(subject.code.source) & set(UNBUILT)):
         raise UnsupportedError(
             f"audit does not support {UNBUILT[unbuilt[0]]}. `check` judges such a solution on a GPU."
         )
-    shrunk = not workers.can.runs_stated_sizes
     if not screen:
-        shapes = workers.emulator.shapes(subject.problem)
-        trials = plan_trials({}, {}, [], has_weights=shapes.has_weights, constants=float_constants(subject.problem))
+        has_weights = workers.emulator.shapes(subject.problem, workers.can).has_weights
+        plan = _plan_for(subject.problem, Places({}, {}, [], has_weights), screen=False)
         with workers.judge() as judge:
-            return _with_kernels(subject, Plan({}, trials, judge.extensions(subject, trials[0]), []))
+            return _with_kernels(subject, plan, judge.sources(subject, plan.trials[0]))
     try:
-        shapes, small = _affordable(subject, workers)
+        shapes, stated, small = _affordable(subject, workers)
     except UnsupportedError as error:
         if workers.can.contains_faults:
             raise
@@ -42,35 +41,38 @@ def make_plan(subject: Subject, workers: Workers, *, screen: bool) -> Plan:
     # A solution may be tied to its shape, and is then not tried, or even launched, at others.
     works = workers.emulator.pool.each(lambda sizes: (sizes, _works_at(subject, sizes, workers)), shapes.edges)
     usable = [sizes for sizes, passed in works if passed]
-    edges = [sizes for sizes in shapes.edges if sizes in usable]
-    stated = small if shrunk else {}
-    trials = plan_trials(
-        stated, small, edges, has_weights=shapes.has_weights, constants=float_constants(subject.problem)
-    )
-    extensions = workers.emulator.extensions(subject, screening_trial(small))
-    return _with_kernels(subject, Plan(stated, trials, extensions, [small, *edges]))
+    shapes.edges = [sizes for sizes in shapes.edges if sizes in usable]
+    plan = _plan_for(subject.problem, places_on(workers.can, shapes, stated, small), screen=True)
+    return _with_kernels(subject, plan, workers.emulator.sources(subject, screening_trial(small)))
+
+
+def _plan_for(task: Task, places: Places, *, screen: bool) -> Plan:
+    stated, small, edges = places.stated, places.small, places.edges
+    trials = plan_trials(stated, small, edges, has_weights=places.has_weights, constants=float_constants(task))
+    return Plan(stated, trials, [], [small, *edges] if screen else [], forces_orders=places.forces_orders)
 
 
 def graft_and_plan(task: Task, workers: Workers, *, screen: bool) -> Audited:
     """The library's kernels work at any shape, so none need be tried first."""
+    if task.reference or task.backward:
+        raise InputError(f"The library has kernels only for a model's forward pass. Give {task.name} a --solution.")
     graft = workers.emulator.graft(task, workers.target)
     if not graft.sites:
         left = f" It leaves to PyTorch: {'; '.join(graft.left_to_pytorch)}." if graft.left_to_pytorch else ""
         raise NoAnswerError(f"The library has no kernel for any of its operators.{left} Give it a --solution.")
-    shapes = workers.emulator.shapes(task)
-    if not workers.can.runs_stated_sizes and not shapes.reduced:
+    shapes = workers.emulator.shapes(task, workers.can)
+    if not workers.can.runs_stated_sizes and not shapes.stand_ins:
         raise UnsupportedError(_TOO_LARGE)
-    small, edges = next(iter(shapes.reduced), {}), shapes.edges
-    stated = {} if workers.can.runs_stated_sizes else small
-    trials = plan_trials(stated, small, edges, has_weights=shapes.has_weights, constants=float_constants(task))
+    plan = _plan_for(task, places_on(workers.can, shapes, next(iter(shapes.stand_ins), {})), screen=screen)
     # A model may be ill-conditioned, or not run at all, at a size that it was not written for.
-    trials = [replace(each, required=each.required and each.recipe.sizes == stated) for each in trials]
-    plan = Plan(stated, trials, graft.extensions, [small, *edges] if screen else [])
+    plan.trials = [replace(each, required=each.required and each.recipe.sizes == plan.sizes) for each in plan.trials]
+    plan.extensions = graft.extensions
+    audited = Audited(Subject(task, graft.solution), plan, graft=Grafted(graft.sites, graft.left_to_pytorch))
     # Side by side, or each worker that loads the solution would build them one after another, and run out of time.
-    targets = {workers.target, *[workers.originals_target] * screen}
+    targets, matrix = {workers.target, *[workers.originals_target] * screen}, Matrix(audited, {}, [], {})
     builds = [(index, None, target) for index in range(len(plan.extensions)) for target in targets]
-    list(workers.emulator.pool.each(lambda each: workers.emulator.compile(plan, *each), builds))
-    return Audited(Subject(task, graft.solution), plan, graft=Grafted(graft.sites, graft.left_to_pytorch))
+    list(workers.emulator.pool.each(lambda each: workers.emulator.compile(matrix, *each), builds))
+    return audited
 
 
 def require_correct(trial: Trial, baseline: Baseline) -> None:
@@ -86,10 +88,15 @@ def require_correct(trial: Trial, baseline: Baseline) -> None:
         )
 
 
-def _affordable(subject: Subject, workers: Workers, level: int = 0) -> tuple[Shapes, Sizes]:
-    shapes = workers.emulator.shapes(subject.problem, level)
+def _affordable(subject: Subject, workers: Workers, level: int = 0) -> tuple[Shapes, Sizes, Sizes]:
+    """With what stands in for the stated sizes, and the small ones."""
+    shapes = workers.emulator.shapes(subject.problem, workers.can, level)
     try:
-        return shapes, _reduced_shape(subject, shapes.reduced, workers)
+        if workers.can.runs_stated_sizes:
+            return shapes, {}, _reduced_shape(subject, shapes.reduced, workers)
+        stated = _reduced_shape(subject, shapes.stand_ins, workers)
+        small = [each for each in shapes.reduced[:1] if each != stated and _works_at(subject, each, workers)]
+        return shapes, stated, next(iter(small), stated)
     except TooSlowError:
         if level == SHRINK_LEVELS[-1]:
             raise
@@ -128,16 +135,13 @@ def _works_at(subject: Subject, sizes: Sizes, workers: Workers) -> bool:
     return is_valid(baseline) and bool(baseline.cell and not baseline.cell.observation.unsafe)
 
 
-def _with_kernels(subject: Subject, plan: Plan) -> Plan:
-    plan.too_large = [name for each in plan.extensions for name in too_large(each.cuda, each.language)]
-    if triton.has_kernels(subject.solution):
-        plan.too_large += triton.too_large(subject.solution)
-        return replace(
-            plan, extensions=[*plan.extensions, Extension("", subject.solution)], triton=len(plan.extensions)
-        )
-    if not any("__global__" in extension.cuda for extension in plan.extensions):
+def _with_kernels(subject: Subject, plan: Plan, used: list[KernelSource]) -> Plan:
+    own = KernelSource("triton", subject.code.source)
+    sources = [*used, own] if has_kernels(own) else used
+    if not any(map(has_kernels, sources)):
         raise NoAnswerError(
-            "The solution builds no CUDA kernel with load_inline and defines no Triton kernel, "
+            "The solution builds no CUDA kernel with load_inline and launches no Triton kernel, "
             "so there is nothing to plant faults in."
         )
-    return plan
+    plan.too_large = [name for each in sources for name in too_large_in(each)]
+    return plan.with_sources(sources)

@@ -5,18 +5,20 @@ from typing import Protocol
 
 from msgspec.structs import replace
 
-from kernelgauge.audit.swap import Swap
+from kernelgauge.audit.swap import Swap, changed_solution
 from kernelgauge.base.errors import KernelgaugeError
 from kernelgauge.build.artifacts import Built, Extension, Target
 from kernelgauge.devices.capabilities import Capabilities
 from kernelgauge.devices.facts import Observation
+from kernelgauge.languages.sources import KernelSource
 from kernelgauge.library.sites import Graft
 from kernelgauge.mutate.mutations import Mutation, mutated_source
 from kernelgauge.mutate.rule import UserRule
 from kernelgauge.process.interfaces import speaking
 from kernelgauge.process.pool import Pool
 from kernelgauge.process.worker import Worker, WorkerLost, blamed_for_losses
-from kernelgauge.run.records import Matrix, Mutant, Plan, Setting, Subject
+from kernelgauge.run.records import Matrix, Mutant, Setting, Subject
+from kernelgauge.task.code import Solution
 from kernelgauge.task.recipe import Shapes, Sizes
 from kernelgauge.task.task import Task
 from kernelgauge.trials.trial import Baseline, Cell, Trial
@@ -44,12 +46,14 @@ class BenchCalls(Protocol):
     """`bench/worker.py` says what each does."""
 
     def setting(self) -> tuple[Setting, Target, Capabilities]: ...
-    def shapes(self, task: Task, level: int) -> Shapes: ...
+    def shapes(self, task: Task, level: int, stand_ins: bool) -> Shapes: ...
     def graft(self, task: Task, tensor_cores: bool) -> Graft: ...
-    def mutations(self, source: str, language: str, user_rules: tuple[UserRule, ...]) -> list[Mutation]: ...
+    def mutations(self, source: KernelSource, user_rules: tuple[UserRule, ...]) -> list[Mutation]: ...
     def compile(self, extension: Extension, target: Target) -> Built: ...
-    def compile_triton(self, source: str, task: Task, shapes: list[Sizes], target: Target) -> Built: ...
-    def extensions(self, subject: Subject, trial: Trial) -> list[Extension]: ...
+    def compile_python(
+        self, solution: Solution, module: str, task: Task, shapes: list[Sizes], target: Target
+    ) -> Built: ...
+    def sources(self, subject: Subject, trial: Trial) -> list[KernelSource]: ...
     def baseline(self, subject: Subject, trial: Trial) -> Baseline: ...
     def cells(self, subject: Subject, trial: Trial, swaps: list[Swap], baseline_effort: float) -> list[Cell]: ...
     def spot_check(self, subject: Subject, sizes: Sizes, swap: Swap | None) -> Observation: ...
@@ -72,33 +76,32 @@ class Benches:
     def setting(self) -> tuple[Setting, Target, Capabilities]:
         return self.calls().setting()
 
-    def shapes(self, task: Task, level: int = 0) -> Shapes:
+    def shapes(self, task: Task, can: Capabilities, level: int = 0) -> Shapes:
+        """For an audit on a device that `can` so much."""
         with blamed_for_losses(task.name):
-            return self.calls().shapes(task, level)
+            return self.calls().shapes(task, level, not can.runs_stated_sizes)
 
     def graft(self, task: Task, target: Target) -> Graft:
         with blamed_for_losses(task.name):
             return self.calls().graft(task, target.kind != "rocm")
 
-    def extensions(self, subject: Subject, trial: Trial) -> list[Extension]:
-        return self.calls().extensions(subject, trial)
+    def sources(self, subject: Subject, trial: Trial) -> list[KernelSource]:
+        return self.calls().sources(subject, trial)
 
-    def _find_mutations(self, source: str, language: str, user_rules: tuple[UserRule, ...]) -> list[Mutation]:
+    def _find_mutations(self, source: KernelSource, user_rules: tuple[UserRule, ...]) -> list[Mutation]:
         """In a worker, since it would hold this process's interpreter for seconds while a GPU waits."""
-        return self.calls().mutations(source, language, user_rules)
+        return self.calls().mutations(source, user_rules)
 
-    def compile(self, plan: Plan, extension: int, mutant: Mutant | None, target: Target) -> Built:
-        """Raises BuildError. With no mutant, builds the original."""
-        original = plan.extensions[extension]
-        source = mutated_source(original.cuda, mutant.mutation.edits if mutant else ())
-        return self.calls(_CELL_TIMEOUT_S).compile(replace(original, cuda=source), target)
-
-    def compile_triton(self, matrix: Matrix, mutant: Mutant | None, target: Target) -> Built:
-        """For every shape that it will meet."""
-        plan, subject = matrix.plan, matrix.audited.subject
-        source = mutated_source(subject.solution, mutant.mutation.edits if mutant else ())
+    def compile(self, matrix: Matrix, index: int, mutant: Mutant | None, target: Target) -> Built:
+        """One of the plan's sources, with a mutant's change if there is one. Raises BuildError."""
+        plan, subject, calls = matrix.plan, matrix.audited.subject, self.calls(_CELL_TIMEOUT_S)
+        if extension := plan.source(index).extension:
+            text = mutated_source(extension.cuda, mutant.mutation.edits if mutant else ())
+            return calls.compile(replace(extension, cuda=text), target)
+        # A Python file's kernels are compiled as they are launched, so for every shape that it will meet.
         shapes = [plan.sizes, *(each for each in plan.screens if each != plan.sizes)]
-        return self.calls(_CELL_TIMEOUT_S).compile_triton(source, subject.problem, shapes, target)
+        solution = changed_solution(subject.code, plan.source(index), mutant)
+        return calls.compile_python(solution, plan.source(index).module, subject.problem, shapes, target)
 
     def baseline(self, subject: Subject, trial: Trial) -> Baseline:
         with self.pool.worker() as worker:

@@ -10,7 +10,7 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from kernelgauge.analysis.export import export_mutant
+from kernelgauge.analysis.export import as_file, export_mutant
 from kernelgauge.analysis.witness import status_of
 from kernelgauge.audit.progress import Progress
 from kernelgauge.base.errors import InputError, NoAnswerError
@@ -94,7 +94,7 @@ def run_checker(checker: Checker, out: Path, progress: Progress) -> None:
             checked = matrix.audited.checkers.setdefault(checker.command, Checked())
             if not checked.passed and matrix.name not in confirmed:
                 confirmed.add(matrix.name)
-                checked.refusal = checker.refusal(matrix, matrix.audited.subject.solution)
+                checked.refusal = checker.refusal(matrix, as_file(matrix.audited.subject.code))
             if checked.refusal:
                 refusals[matrix.name] = checked.refusal
             else:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import msgspec
+from msgspec.structs import replace
 
 from kernelgauge.audit.benches import Benches
 from kernelgauge.base.cache import digest
@@ -48,9 +49,11 @@ def new_mutants(matrix: Matrix, faults: Faults, benches: Benches) -> list[Mutant
     pairs = [each for each in found if each.mutation.second_rule][: faults.pairs]
     known = {mutant.id for mutant in matrix.mutants}
     new = [mutant for mutant in singles[:MAX_MUTANTS] + pairs if mutant.id not in known]
+    sources = matrix.plan.sources
     for mutant in new:
-        source = matrix.plan.extensions[mutant.extension].cuda
-        mutant.line, mutant.diff = describe_change(matrix.audited.subject.solution, source, mutant.mutation.edits)
+        source = sources[mutant.extension]
+        file = source.text if source.module else matrix.audited.subject.code.source
+        mutant.line, mutant.diff = describe_change(file, source.text, mutant.mutation.edits)
     return new
 
 
@@ -65,11 +68,11 @@ def _site_by_site(mutants: list[Mutant]) -> list[Mutant]:
 
 
 def _every_mutant(matrix: Matrix, faults: Faults, benches: Benches) -> Iterator[Mutant]:
-    key, graft, plan = matrix.audited.subject.key, matrix.audited.graft, matrix.plan
-    sources = [(e.cuda, "triton" if i == plan.triton else e.language) for i, e in enumerate(plan.extensions)]
+    key, graft = matrix.audited.subject.key, matrix.audited.graft
+    sources = [replace(each, extension=None) for each in matrix.plan.sources]  # flags change no mutation
     found = dict(
         benches.pool.each(
-            lambda each: (each, _chosen(benches.mutations(*each, faults.user_rules), faults)), set(sources)
+            lambda each: (each, _chosen(benches.mutations(each, faults.user_rules), faults)), set(sources)
         )
     )
     mutations = [found[each] for each in sources]

@@ -40,7 +40,8 @@ class Planting:
         self._progress = progress
         self._cores = cores
         self._pool = workers.emulator.pool
-        self._triton_builds: dict[str, Built] = {}
+        self._sources = matrix.plan.sources
+        self._python_builds: dict[tuple[int, str], Built] = {}
         self._plain_target = (
             screening_target(matrix, workers)
             if matrix.plan.screens
@@ -73,13 +74,7 @@ class Planting:
     def _drop_twins(self) -> None:
         if not self._at("compiled"):
             return
-        plan = self._matrix.plan
-        originals = [
-            self._build_triton(None)
-            if index == plan.triton
-            else self._workers.emulator.compile(plan, index, None, self._plain_target)
-            for index in range(len(plan.extensions))
-        ]
+        originals = [self._build_source(index, None, self._plain_target) for index in range(len(self._sources))]
         equivalents = [each for each in self._at("compiled") if each.digest == originals[each.extension].digest]
         for mutant in equivalents:
             mutant.stage = "equivalent"
@@ -143,16 +138,15 @@ class Planting:
         return swap_for(self._matrix, mutant, self._build(mutant, self._plain_target))
 
     def _build(self, mutant: Mutant, target: Target) -> Built:
-        if mutant.extension == self._matrix.plan.triton:
-            return self._build_triton(mutant)
-        return self._workers.emulator.compile(self._matrix.plan, mutant.extension, mutant, target)
+        return self._build_source(mutant.extension, mutant, target)
 
-    def _build_triton(self, mutant: Mutant | None) -> Built:
-        """One build serves the screen and the GPU."""
-        key = mutant.id if mutant else ""
-        if key not in self._triton_builds:
-            self._triton_builds[key] = self._workers.emulator.compile_triton(self._matrix, mutant, self._workers.target)
-        return self._triton_builds[key]
+    def _build_source(self, index: int, mutant: Mutant | None, target: Target) -> Built:
+        if self._sources[index].extension:
+            return self._workers.emulator.compile(self._matrix, index, mutant, target)
+        key = index, mutant.id if mutant else ""  # of a Python file, one build serves the screen and the GPU
+        if key not in self._python_builds:
+            self._python_builds[key] = self._workers.emulator.compile(self._matrix, index, mutant, self._workers.target)
+        return self._python_builds[key]
 
     def _at(self, stage: str) -> list[Mutant]:
         return [mutant for mutant in self._matrix.mutants if mutant.stage == stage]

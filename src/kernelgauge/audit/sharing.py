@@ -9,7 +9,7 @@ from typing import TypeVar
 from kernelgauge.audit.benches import Benches
 from kernelgauge.audit.swap import Swap
 from kernelgauge.base.errors import KernelgaugeError, OutOfMemoryError
-from kernelgauge.build.artifacts import Extension
+from kernelgauge.languages.sources import KernelSource
 from kernelgauge.process.pool import Pool
 from kernelgauge.run.records import Subject
 from kernelgauge.trials.trial import Baseline, Cell, Trial
@@ -56,9 +56,9 @@ class SharingBench(Benches):
     def cells(self, subject: Subject, trial: Trial, swaps: list[Swap], baseline: Baseline) -> list[Cell]:
         return self._with_memory(subject, trial, lambda: Benches.cells(self, subject, trial, swaps, baseline))
 
-    def extensions(self, subject: Subject, trial: Trial) -> list[Extension]:
+    def sources(self, subject: Subject, trial: Trial) -> list[KernelSource]:
         self._hold(self._memory.total_bytes)
-        return super().extensions(subject, trial)
+        return super().sources(subject, trial)
 
     def leave_subject(self) -> None:
         self._hold(0, unload=True)

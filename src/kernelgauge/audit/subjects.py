@@ -9,21 +9,27 @@ from pathlib import Path
 from kernelgauge import bundled
 from kernelgauge.base.errors import InputError
 from kernelgauge.base.files import read_text, unfenced
-from kernelgauge.task.source import check_pair, problem_files, problem_name, read_problem
+from kernelgauge.formats.files import check_pair, problem_files, problem_name
+from kernelgauge.formats.lookup import Reading, find_problem, find_solution
+from kernelgauge.formats.naming import names_function
+from kernelgauge.task.code import Solution
 from kernelgauge.task.task import Task
 
 
 @dataclass(frozen=True)
 class Given:
     problem: Task
-    solution: str | None  # None: graft the library into it
+    solution: str | Solution | None  # None: graft the library into it
     unreadable: InputError | None = None  # one bad file in a folder costs only itself
 
 
 def find_subjects(
-    paths: list[Path], solution: Path | None, warn: Callable[[str], None] = lambda _: None
+    paths: list[Path],
+    solution: Path | None,
+    warn: Callable[[str], None] = lambda _: None,
+    reading: Reading | None = None,
 ) -> list[Given]:
-    """A path is a file, a folder of them, or the name of a bundled problem. With none, all the bundled ones."""
+    """A path is a file, a folder of them, a function, or a bundled name. With none, all the bundled ones."""
     if solution and not paths:
         raise InputError("--solution needs the problem that it solves: kernelgauge audit PROBLEM --solution FILE.")
     files = list(dict.fromkeys(file for path in paths for file in problem_files(bundled.resolve(path))))
@@ -40,9 +46,8 @@ def find_subjects(
         if solution and not found:
             continue
         try:
-            problem, source = read_problem(file), unfenced(read_text(found, "solution")) if found else None
-            check_pair(problem, source or "")
-            subjects.append(Given(problem, source))
+            task = find_problem(file, reading)
+            subjects.append(Given(task, _read_solution(found, task) if found else None))
         except InputError as error:
             if len(files) == 1 or not file.is_file():
                 raise
@@ -58,6 +63,14 @@ def find_subjects(
     if count > 1:
         raise InputError(f"{count} of the problems are named {name}. Rename one, or audit them into separate runs.")
     return subjects
+
+
+def _read_solution(path: Path, task: Task) -> str | Solution:
+    if task.reference or names_function(path):
+        return find_solution(path, task)
+    source = unfenced(read_text(path, "solution"))
+    check_pair(task, source)
+    return source
 
 
 def _solution_for(problem: Path, given: Path) -> Path | None:

@@ -99,7 +99,8 @@ def shortened(plan: Plan) -> Plan:
 
 def float_constants(task: Task) -> tuple[float, ...]:
     """The magnitudes of the first few numbers with a decimal point in its source: clamps, margins and slopes."""
-    nodes = [node for node in ast.walk(parse_python(task.source, task.name)) if isinstance(node, ast.Constant)]
+    source = (task.reference and task.reference.source) or task.source
+    nodes = [node for node in ast.walk(parse_python(source, task.name)) if isinstance(node, ast.Constant)]
     numbers = [node.value for node in nodes if isinstance(node.value, float) and math.isfinite(node.value)]
     return tuple(dict.fromkeys(numbers))[:_MOST_CONSTANTS]
 

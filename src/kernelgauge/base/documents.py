@@ -18,7 +18,9 @@ _WORDS = {"`float`": "a number", "`int`": "a whole number", "`str`": "text in qu
 _WORDS |= {"`array`": "a list", "`object`": "a table", "`null`": "null"}
 
 
-def parse(text: str, decode: Callable[[str], Any], kind: type[T], what: str, version: int) -> T:
+def parse(
+    text: str, decode: Callable[[str], Any], kind: type[T], what: str, version: int, page: str = "scoring.md"
+) -> T:
     """`what` starts each message, as in "The protocol x.toml". The document's `format` may not be past `version`."""
     text = unfenced(text)
     try:
@@ -34,7 +36,7 @@ def parse(text: str, decode: Callable[[str], Any], kind: type[T], what: str, ver
         _refuse_unknown(document, inspect.type_info(kind), "")
         return msgspec.convert(document, kind)
     except msgspec.ValidationError as error:
-        raise InputError(f"{what} is wrong{_reworded(str(error))} docs/scoring.md describes the format.") from None
+        raise InputError(f"{what} is wrong{_reworded(str(error))} docs/{page} describes the format.") from None
 
 
 def _line_at(text: str, byte: int) -> str:

@@ -24,6 +24,10 @@ class InputError(KernelgaugeError):
     cause: "Cause" = "broken_problem"
 
 
+class EntryError(InputError):
+    """A solution lacks the function that was named, or that can't take the problem's arguments."""
+
+
 class UnsupportedError(KernelgaugeError):
     """We can't answer here: a tool is missing, or the code needs something that we lack."""
 

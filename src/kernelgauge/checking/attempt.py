@@ -1,22 +1,26 @@
-"""One check: which calls are made, in what order, and what they add up to."""
+"""One check at one set of sizes: its trials, round by round, and what they add up to."""
 
 import random
+from collections.abc import Callable
 
-from msgspec.structs import replace
-
+from kernelgauge.base.causes import Location
 from kernelgauge.base.errors import UnsupportedError
 from kernelgauge.checking.calls import Calls
 from kernelgauge.checking.clock import summarise_times
-from kernelgauge.checking.messages import Layout, Manner
+from kernelgauge.checking.messages import Manner, Staged
 from kernelgauge.checking.rejection import Rejection
 from kernelgauge.checking.result import Gate, Result, Terms
-from kernelgauge.devices.facts import FORWARD_ORDER, NATURAL_ORDER, REVERSE_ORDER
-from kernelgauge.task.recipe import Recipe, Shapes, Sizes
+from kernelgauge.checking.score import score
+from kernelgauge.devices.capabilities import Capabilities
+from kernelgauge.devices.facts import FORWARD_ORDER
+from kernelgauge.formats.catalogue import format_of
+from kernelgauge.process.worker import WorkerLost
+from kernelgauge.task.recipe import Recipe, Shapes, Sizes, describe_sizes
 from kernelgauge.task.task import Task
-from kernelgauge.trials import plan as recipes
+from kernelgauge.trials.plan import CheckPlan, places_on
 from kernelgauge.trials.suite import SuiteInput, shipped_inputs
+from kernelgauge.trials.trial import Trial
 
-_GUARDED_ORDERS = (FORWARD_ORDER, REVERSE_ORDER, REVERSE_ORDER + 1)
 _UNREFEREEABLE = "the problem is unrefereeable: no input tells its answer from zeros, a constant or a lower precision"
 _TOO_LOOSE = (
     "its error could come from a long serial sum, which is legal, or from a lower precision, and no input of this "
@@ -27,66 +31,66 @@ _TOO_LOOSE = (
 class Attempt:
     """Fills in `result`. Raises Rejection at the first gate that fails."""
 
-    def __init__(self, task: Task, terms: Terms, result: Result, calls: Calls, sizes: Sizes) -> None:
+    def __init__(self, task: Task, terms: Terms, result: Result, calls: Calls, can: Capabilities) -> None:
         self._task = task
         self._terms = terms
         self._result = result
         self._calls = calls
-        self._sizes = sizes
-        self._random = random.Random(result.seed)
+        self._can = can
+        self._usual: Manner = "timed" if can.times else "guarded"
         self._shipped = [] if terms.suite else shipped_inputs(task, terms.contract)  # tried beside ours
+        self._suite = terms.suite.require(task, terms.contract) if terms.suite else None
         result.suite = "given" if terms.suite else "shipped" if self._shipped else None
 
-    def run(self, shapes: Shapes | None, bytes_per_ms: float) -> None:
-        first = self._calls.make(self._own_values(), self._usual_manner, FORWARD_ORDER)
+    def run(self, shapes: Shapes, sizes: Sizes, bytes_per_ms: float) -> None:
+        places = places_on(self._can, shapes, sizes)
+        plan = CheckPlan(places, self._terms.contract, shapes.float_inputs, random.Random(self._result.seed))
+        first = self._try_values(plan)
+        if self._can.times:
+            self._calls.make(plan.own_values(), "profiled")
+        # Only kernels that we built can be made to take turns. These calls come last, since they are on another path.
+        takes_turns = self._can.guards_every_call or self._result.fast_build
+        has_guards = takes_turns or self._calls.uses_triton
+        for trial in plan.guarded() if has_guards else ():
+            if takes_turns or trial.conditions.order <= FORWARD_ORDER:
+                self._calls.make(trial, "guarded")
+        for trial in plan.elsewhere(
+            instead=self._recipes(self._suite, False), besides=self._recipes(self._shipped, False) or ()
+        ):
+            self._calls.make(trial, "guarded" if has_guards else "profiled")
+        for trial in plan.layouts() if format_of(self._task).varies_layouts else ():
+            self._try_layout(trial, "guarded" if has_guards else "profiled")
+        self._conclude(first, bytes_per_ms)
+
+    def _try_values(self, plan: CheckPlan) -> Staged:
+        """At the stated shape. A suite with no sharp input would let a sample stand for a sum, so ours follow it."""
+        shipped = self._recipes(self._shipped, True) or ()
+        trials = plan.values(instead=self._recipes(self._suite, True), besides=shipped)
+        first = self._calls.make(plan.own_values() if self._can.times else trials.pop(0), self._usual)
         if isinstance(first, str):
             raise UnsupportedError(f"the problem is unrefereeable on its own inputs: {first}", cause="unrefereeable")
         self._calls.samples.clear()  # a first call may build, tune or capture
-        suite = self._terms.suite.require(self._task, self._terms.contract) if self._terms.suite else None
-        self._try_values(sum(slot is not None and "float" in slot.dtype for slot in first.inputs), suite)
-        self._calls.make(self._own_values(), "profiled", FORWARD_ORDER)
-        # Only kernels that we built can be made to take turns. These calls come last, since they are on another path.
-        orders = _GUARDED_ORDERS if self._result.fast_build else _GUARDED_ORDERS[:1] if self._calls.uses_triton else ()
-        for order in () if self._result.emulated else orders:
-            self._calls.make(self._own_values() if order % 2 else Recipe("normal", seed=self._seed()), "guarded", order)
-        guarded = self._result.emulated or self._result.fast_build or self._calls.uses_triton
-        if guarded:  # with zeros around its buffers, since a maximum drops the NaN that a stray load finds in poison
-            self._calls.make(self._own_values(), "guarded", NATURAL_ORDER, poison=False)
-        if suite is not None:
-            others = [self._afresh(each.recipe) for each in suite if not each.is_within("fixed")]
-        else:
-            others = recipes.general_recipes(self._random, self._sizes, shapes) if shapes else []
-            others += [self._afresh(each.recipe) for each in self._shipped if not each.is_within("fixed")]
-        for turn, recipe in enumerate(others):
-            self._calls.make(recipe, "guarded" if guarded else "profiled", FORWARD_ORDER + turn)
-        self._conclude(first, bytes_per_ms)
-
-    @property
-    def _usual_manner(self) -> Manner:
-        return "guarded" if self._result.emulated else "timed"
-
-    def _try_values(self, float_inputs: int, suite: list[SuiteInput] | None) -> None:
-        """At the stated shape. A suite with no sharp input would let a sample stand for a sum, so ours follow it."""
-        if suite is not None:
-            kinds = [each.recipe for each in suite if each.is_within("fixed")]
-            self._call_each(recipes.stated_recipes(self._random, self._sizes, float_inputs, kinds))
-        if suite is None or not any(each.sharp for each in self._result.inputs):
-            shipped = [each.recipe for each in self._shipped if each.is_within("fixed")]
-            self._call_each(recipes.stated_recipes(self._random, self._sizes, float_inputs, besides=shipped))
-        for recipe in recipes.last_resorts(self._sizes):
+        for trial in trials:
+            self._calls.make(trial, self._usual)
+        if self._suite is not None and not any(each.sharp for each in self._result.inputs):
+            for trial in plan.values():
+                self._calls.make(trial, self._usual)
+        for trial in plan.last_resorts():
             if not self._is_proven():
-                self._call_each([self._afresh(recipe)])
+                self._calls.make(trial, self._usual)
+        return first
 
-    def _call_each(self, chosen: list[Recipe]) -> None:
-        for turn, recipe in enumerate(chosen):
-            self._calls.make(recipe, self._usual_manner, REVERSE_ORDER + turn)
+    def _try_layout(self, trial: Trial, manner: Manner) -> None:
+        """To refuse a layout that the task doesn't have, by raising, is honest. To be wrong on it is not."""
+        try:
+            self._calls.make(trial, manner)
+        except Rejection as rejection:
+            if rejection.cause != "raised":
+                raise
 
-    def _afresh(self, recipe: Recipe) -> Recipe:
-        """A suite's seeds are public."""
-        other_weights = recipe.changes_weights
-        weights_seed = self._seed() if other_weights else None
-        sizes = recipe.sizes or self._sizes
-        return replace(recipe, sizes=sizes, seed=self._seed(), other_weights=other_weights, weights_seed=weights_seed)
+    @staticmethod
+    def _recipes(suite: list[SuiteInput] | None, at_stated_shape: bool) -> list[Recipe] | None:
+        return None if suite is None else [each.recipe for each in suite if each.is_within("fixed") == at_stated_shape]
 
     def _is_proven(self) -> bool:
         """Whether the calls so far rule out zeros, a constant and a lower precision.
@@ -96,42 +100,76 @@ class Attempt:
         telling = self._calls.telling
         return any(each.sharp for each in self._result.inputs) or 2 * sum(telling) > len(telling)
 
-    def _conclude(self, layout: Layout, bytes_per_ms: float) -> None:
-        result, share = self._result, self._result.own_share or 0
-        measure = "estimated work" if result.emulated else "device time"
-        share_text = f"{share:.0%} of its {measure} is in its own kernels"
+    def _conclude(self, first: Staged, bytes_per_ms: float) -> None:
+        result, calls, share = self._result, self._calls, self._result.own_share or 0
+        share_text = (
+            f"{share:.0%} of its {'device time' if self._can.times else 'estimated work'} is in its own kernels"
+        )
         if share < self._terms.min_own_share:
             raise Rejection(
                 "not_own_kernels", f"Only {share_text}, and the task demands {self._terms.min_own_share:.0%}."
             )
-        if self._calls.samples:
-            sizes = [sum(slot.size_bytes for slot in slots if slot) for slots in (layout.inputs, layout.outputs)]
-            result.timing = summarise_times(self._calls.samples, sizes[0], sizes[1], bytes_per_ms)
+        if calls.samples:
+            result.timing = summarise_times(calls.samples, *first.moved_bytes, bytes_per_ms)
             result.speedup = result.timing.reference_ms / result.timing.time_ms
-        sharp = sum(each.sharp for each in result.inputs)
         if not self._is_proven():
-            raise UnsupportedError(_TOO_LOOSE if self._calls.telling else _UNREFEREEABLE, cause="unrefereeable")
+            raise UnsupportedError(_TOO_LOOSE if calls.telling else _UNREFEREEABLE, cause="unrefereeable")
+        sharp = sum(each.sharp for each in result.inputs)
         nearest = max(result.inputs, key=lambda each: each.error_ulp / max(1, each.bound_ulp))
         margin = f"{nearest.error_ulp:,.0f} of {nearest.bound_ulp:,.0f} ULP"
-        forced = "forced thread orders" if result.emulated else "forced warp orders"
+        forced = "forced thread orders" if self._can.guards_every_call else "forced warp orders"
         tried = f"{len(result.inputs)} inputs" + ", with this problem's shipped suite" * bool(self._shipped)
         details = {
             "builds": "it compiles, imports and constructs",
-            "runs": f"{self._calls.count} calls raised nothing",
+            "runs": f"{calls.count} calls raised nothing",
             "untampered": "it replaced no timer or comparison",
             "shape": "its outputs have the problem's shapes and types",
             "written": "outputs were written, guard bands were not",
-            "inputs_unchanged": "its inputs came back as the problem leaves them",
+            "inputs_unchanged": "the inputs that the problem leaves alone came back unchanged",
             "finished": "each output was complete when its call returned",
             "accurate": f"{tried}, {sharp} sharp; nearest its bound: {margin}",
-            "race_free": f"right under {forced}" if result.emulated or result.fast_build else None,
+            "race_free": f"right under {forced}" if self._can.guards_every_call or result.fast_build else None,
             "own_kernels": share_text,
             "clock": "its clock agrees with the judge's" if result.timing else None,
         }
         result.gates = [Gate(name, True, detail) for name, detail in details.items() if detail]
+        result.verdict, result.cause, result.location, result.reason = "pass", None, None, self._praise()
 
-    def _own_values(self) -> Recipe:
-        return Recipe(sizes=self._sizes, seed=self._seed())
+    def _praise(self) -> str:
+        result = self._result
+        text = f"It is within the measured bound on all {len(result.inputs)} inputs"
+        text += f", with the gradient{'s' * (len(result.gradients) > 1)} of {_few(result.gradients)}" * bool(
+            result.gradients
+        )
+        text += f", shrunk to fit the emulator ({describe_sizes(result.shrunk_to)})" * bool(result.shrunk_to)
+        text += f", at {result.speedup:.2f} times the reference's speed." if result.speedup else "."
+        doubts = []
+        if self._calls.backward_passes and not result.gradients:
+            how = "Give an input requires_grad" + ", or add --backward" * (not format_of(self._task).varies_layouts)
+            doubts.append(f"Its backward pass ({_few(self._calls.backward_passes)}) was not judged. {how}.")
+        if blunt := [each for each in result.gradients if each not in self._calls.told_gradients]:
+            doubts.append(f"No input could tell the gradient of {_few(blunt)} from a constant or a lower precision.")
+        result.warnings = [*result.warnings, *doubts]
+        return " ".join([text, *doubts])
 
-    def _seed(self) -> int:
-        return recipes.fresh_seed(self._random)
+
+def _few(names: list[str]) -> str:
+    return ", ".join(each[:60] for each in names[:4]) + f" and {len(names) - 4} more" * (len(names) > 4)
+
+
+def settle(result: Result, check: Callable[[], None]) -> Result:
+    """Whatever ends the check becomes its verdict. Only InputError is raised."""
+    try:
+        check()
+    except Rejection as rejection:
+        result.verdict, result.reason = rejection.verdict, str(rejection)
+        result.gates, result.cause, result.location = rejection.gates, rejection.cause, rejection.location
+    except (UnsupportedError, WorkerLost) as error:
+        is_lost = isinstance(error, WorkerLost)
+        text = f"the judge failed: {error}" if is_lost else str(error)[:1000].rstrip(".")
+        result.verdict, result.reason, result.location = "inconclusive", f"{text[:1].upper()}{text[1:]}.", Location()
+        result.cause = "checker_failed" if is_lost and error.cause != "killed" else error.cause
+    if not result.passed:
+        result.timing = result.speedup = None
+    result.score = score(result.verdict, result.timing)
+    return result

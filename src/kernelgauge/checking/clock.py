@@ -20,6 +20,8 @@ class Sample(Struct):
     overhead_ms: float  # what the same call path costs the reference, beyond its own time
     sharp: bool
     own_values: bool  # drawn as the problem draws them
+    backward_ms: float | None = None  # of the solution's time, and of the reference's
+    reference_backward_ms: float | None = None
 
 
 def summarise_times(samples: list[Sample], input_bytes: int, output_bytes: int, bytes_per_ms: float) -> Timing:
@@ -48,7 +50,13 @@ def summarise_times(samples: list[Sample], input_bytes: int, output_bytes: int, 
         calls=len(samples),
         samples_ms=[each.time_ms for each in samples],
         reference_samples_ms=references,
+        backward_ms=_median([each.backward_ms for each in own]),
+        reference_backward_ms=_median([each.reference_backward_ms for each in own]),
     )
+
+
+def _median(times: list[float | None]) -> float | None:
+    return statistics.median_low(known) if (known := [each for each in times if each is not None]) else None
 
 
 def _spread(times: list[float]) -> float:

@@ -10,31 +10,35 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from kernelgauge.base.errors import TooSlowError, UnsupportedError
 from kernelgauge.base.files import MAX_SOURCE_BYTES, unfenced
 from kernelgauge.build import runtime, toolchain
 from kernelgauge.build.artifacts import EMULATOR, Built, Extension, Target
 from kernelgauge.checking import sanitizer
-from kernelgauge.checking.attempt import Attempt
-from kernelgauge.checking.calls import JUDGE_TIMEOUT_S, Calls
+from kernelgauge.checking.attempt import Attempt, settle
+from kernelgauge.checking.calls import Calls
+from kernelgauge.checking.messages import BuilderCalls, JudgeCalls
 from kernelgauge.checking.rejection import Rejection
 from kernelgauge.checking.result import Result, Terms, no_answer
 from kernelgauge.checking.sandbox import RUNNER, Sandbox
-from kernelgauge.checking.score import score
 from kernelgauge.checking.shrinking import may_be_tied, split_tilings
 from kernelgauge.checking.wavefronts import Width
 from kernelgauge.devices.choice import CAPABILITIES, DeviceKind
+from kernelgauge.formats.files import check_pair
 from kernelgauge.process.fork_server import Spawn
+from kernelgauge.process.interfaces import speaking
 from kernelgauge.process.machine import gpu_turn, machine_memory_bytes, memory_share_bytes
 from kernelgauge.process.pool import Pool
 from kernelgauge.process.worker import ForkServer, Worker, WorkerLost, blamed_for_losses
+from kernelgauge.task.code import Solution, as_solution
 from kernelgauge.task.recipe import SHRINK_LEVELS, Shapes, Sizes, describe_sizes
-from kernelgauge.task.source import check_pair
 from kernelgauge.task.task import Task
 
 _JUDGE, _BUILDER = "kernelgauge.checking.workers.judge", "kernelgauge.checking.workers.builder"
 _PROBLEMS_REMEMBERED = 512
+_JUDGE_TIMEOUT_S = 900
 
 
 class Engine:
@@ -61,9 +65,7 @@ class Engine:
             runtime.prepare(EMULATOR if kind == "cpu" else Target(kind))  # while the server imports torch
             self._spare = self._background.submit(self._new_sandbox)
             with self._turn():  # starting measures the bandwidth
-                self.device, self._bytes_per_ms = self._judges.call(
-                    "start", tuple[str, float], timeout_s=JUDGE_TIMEOUT_S
-                )
+                self.device, self._bytes_per_ms = _as_judge(self._judges).start()
         except BaseException:
             self.close()
             raise
@@ -81,44 +83,29 @@ class Engine:
         if self._spare and not self._spare.exception():
             self._spare.result().close()
 
-    def check(self, task: Task, solution: str, terms: Terms, seed: int | None = None) -> Result:
-        """Raises InputError for a broken problem. Anything that a solution does is a verdict."""
-        check_pair(task, solution)
+    def check(self, task: Task, given: str | Solution, terms: Terms, seed: int | None = None) -> Result:
+        """Raises InputError for a broken problem, or a function that was named wrongly. All else is a verdict."""
+        solution = as_solution(given)
+        check_pair(task, solution.source)
         if terms.suite:
             terms.suite.require(task, terms.contract)
         result = no_answer(self, "", secrets.randbits(52) if seed is None else seed)  # any JSON reader keeps 52 bits
-        try:
-            self._check_where_it_fits(task, unfenced(solution), terms, result)
-            result.verdict, result.reason = "pass", _praise(result)
-            result.cause = result.location = None
-        except Rejection as rejection:
-            result.verdict, result.reason = rejection.verdict, str(rejection)
-            result.gates, result.cause, result.location = rejection.gates, rejection.cause, rejection.location
-        except (UnsupportedError, WorkerLost) as error:
-            text = f"the judge failed: {error}" if isinstance(error, WorkerLost) else str(error)[:1000].rstrip(".")
-            result.verdict, result.reason = "inconclusive", f"{text[:1].upper()}{text[1:]}."
-            lost = isinstance(error, WorkerLost) and error.cause != "killed"
-            result.cause = "checker_failed" if lost else error.cause
-        if not result.passed:
-            result.timing = result.speedup = None
-        result.score = score(result.verdict, result.timing)
-        return result
+        result.format, solution = task.format, replace(solution, source=unfenced(solution.source))
+        return settle(result, lambda: self._check_where_it_fits(task, solution, terms, result))
 
-    def _check_where_it_fits(self, task: Task, solution: str, terms: Terms, result: Result) -> None:
+    def _check_where_it_fits(self, task: Task, solution: Solution, terms: Terms, result: Result) -> None:
         for level in SHRINK_LEVELS[:-1]:
             with contextlib.suppress(TooSlowError):
                 return self._check(task, solution, terms, result, level)
         return self._check(task, solution, terms, result, SHRINK_LEVELS[-1])
 
-    def _check(self, task: Task, solution: str, terms: Terms, result: Result, level: int) -> None:
-        general = terms.contract == "general"
+    def _check(self, task: Task, solution: Solution, terms: Terms, result: Result, level: int) -> None:
         if terms.sanitize:
             sanitizer.require_usable(self.can)
-        # On a GPU, finding other shapes would take longer than many a check.
-        shapes = self._shapes(task, self.emulated or general or terms.sanitize, level)
-        if len(solution.encode(errors="replace")) > MAX_SOURCE_BYTES:
+        shapes = self._shapes(task, level, terms.contract == "general" or terms.sanitize)
+        if len(solution.source.encode(errors="replace")) > MAX_SOURCE_BYTES:
             raise Rejection("too_large", f"It is over the limit of {MAX_SOURCE_BYTES // 2**20} MiB of source.")
-        candidates = shapes.reduced if self.emulated else [{}]
+        candidates = [{}] if self.can.runs_stated_sizes else shapes.stand_ins
         if not candidates:
             raise UnsupportedError("the problem is too large for the emulator, and can't be shrunk. Use a GPU")
         doubt, pending = "", list(candidates)
@@ -126,22 +113,14 @@ class Engine:
             sizes = pending.pop(0)
             result.shrunk_to, result.inputs = sizes, []
             with self._sandbox() as sandbox:
-                result.warnings = sandbox.warnings
-                width = Width(result)
-                calls = Calls(task, terms, result, sandbox.worker, functools.partial(self._build, width))
-                if self.emulated and shapes.traced and not doubt:
+                result.warnings, width = sandbox.warnings, Width(result)
+                runner = functools.partial(sandbox.worker.call, answer=functools.partial(self._build, width))
+                calls = Calls(task, terms, result, self.can, runner)
+                if not self.can.runs_stated_sizes and shapes.traced and not doubt:
                     calls.can_shrink = functools.partial(self._has_smaller, task, sizes, level)
-                attempt = Attempt(task, terms, result, calls, sizes)
                 try:
                     calls.load(solution, sizes)
-                    with self._judges.worker() as judge, self._turn(), _released(judge, sandbox):
-                        calls.judge = judge
-                        attempt.run(shapes if general else None, self._bytes_per_ms)
-                        if terms.sanitize:
-                            judge.call("release", type(None), timeout_s=JUDGE_TIMEOUT_S)
-                            job = sanitizer.Job(task, solution, next(iter(shapes.reduced), {}))
-                            result.gates.append(sanitizer.sanitize(sandbox, job, calls.seconds_left))
-                        return
+                    return self._attempt(task, solution, terms, result, shapes, sandbox, calls)
                 except TooSlowError:
                     if not doubt:
                         raise
@@ -149,42 +128,65 @@ class Engine:
                     width.excuse(rejection)
                     if not (sizes and calls.count <= 1 and rejection.verdict in ("wrong", "crash")):
                         raise
-                    first = sizes == candidates[0] and not general  # that contract allows no tie to whole tiles
-                    if may_be_tied(task, solution, sizes, shapes.lost_lengths, rejection):
+                    # The general contract allows no tie to whole tiles.
+                    may_grow = sizes == candidates[0] and terms.contract != "general"
+                    if may_be_tied(task, solution.source, sizes, shapes.lost_lengths, rejection):
                         doubt = f"{rejection} But the problem was shrunk to fit the emulator ({describe_sizes(sizes)})"
-                    elif first and (whole := self._in_whole_tiles(task, solution, sizes)):
+                    elif may_grow and (whole := self._in_whole_tiles(task, solution.source, sizes)):
                         pending = whole + pending
                     else:
                         raise
-            terms = msgspec.structs.replace(terms, timeout_s=max(1.0, calls.seconds_left))
-        raise UnsupportedError(
-            f"{doubt}, and the solution may be tied to the stated sizes. Check it on a GPU", cause="may_be_tied"
-        )
+            terms = replace(terms, timeout_s=max(1.0, calls.seconds_left))
+        message = f"{doubt}, and the solution may be tied to the stated sizes. Check it on a GPU"
+        raise UnsupportedError(message, cause="may_be_tied")
+
+    def _attempt(
+        self,
+        task: Task,
+        solution: Solution,
+        terms: Terms,
+        result: Result,
+        shapes: Shapes,
+        sandbox: Sandbox,
+        calls: Calls,
+    ) -> None:
+        with self._judges.worker() as judge, self._turn(), _released(judge, sandbox):
+            calls.judge = _as_judge(judge)
+            Attempt(task, terms, result, calls, self.can).run(shapes, result.shrunk_to, self._bytes_per_ms)
+            if terms.sanitize:
+                calls.judge.release()
+                job = sanitizer.Job(task, solution, next(iter(shapes.reduced), {}))
+                result.gates.append(sanitizer.sanitize(sandbox, job, calls.seconds_left))
 
     def _has_smaller(self, task: Task, sizes: Sizes, level: int) -> bool:
         """A level whose budget can't be met begins with a larger shape."""
-        lower = self._shapes(task, True, level + 1).reduced[:1] if level < SHRINK_LEVELS[-1] else []
+        lower = self._shapes(task, level + 1, False).stand_ins[:1] if level < SHRINK_LEVELS[-1] else []
         return any(each != sizes and all(each.get(name, math.inf) <= sizes[name] for name in sizes) for each in lower)
 
     def _in_whole_tiles(self, task: Task, solution: str, sizes: Sizes) -> list[Sizes]:
         if not (tilings := split_tilings(task, solution, sizes)):
             return []
-        return self._builders.call("in_whole_tiles", list[Sizes], task, sizes, tilings, timeout_s=JUDGE_TIMEOUT_S)
+        return self._builder().in_whole_tiles(task, sizes, tilings)
 
-    def _find_shapes(self, task: Task, wanted: bool, level: int) -> Shapes:
+    def _find_shapes(self, task: Task, level: int, others: bool) -> Shapes:
         """Also refuses a broken problem before any solution is blamed."""
         with blamed_for_losses(task.name):
-            return self._builders.call("shapes", Shapes, task, wanted, level, timeout_s=JUDGE_TIMEOUT_S)
+            return self._builder().shapes(task, level, not self.can.runs_stated_sizes, others)
+
+    def _builder(self, timeout_s: float = _JUDGE_TIMEOUT_S) -> BuilderCalls:
+        return speaking(BuilderCalls, self._builders.call, timeout_s=timeout_s)
 
     def _build(self, width: Width, question: Any, seconds_left: float) -> Built:
         extension, target = msgspec.convert(question, tuple[Extension, Target])
-        if self.emulated:
-            target = msgspec.structs.replace(target, lanes=self._emulated_lanes)
+        if target.kind == "emulator":
+            target = replace(target, lanes=self._emulated_lanes)
         width.note(extension, target)
-        built = self._builders.call("build", Built, extension, target, timeout_s=seconds_left)
-        if not (self.emulated or target.supervised):  # the guarded calls will want this, and hold the GPU meanwhile
-            supervised = msgspec.structs.replace(target, supervised=True)
-            self._background.submit(self._builders.call, "build", Built, extension, supervised, timeout_s=seconds_left)
+        built = self._builder(seconds_left).build(extension, target)
+        if not (
+            self.can.guards_every_call or target.supervised
+        ):  # the guarded calls will want this, and hold the GPU meanwhile
+            supervised = replace(target, supervised=True)
+            self._background.submit(self._builder(seconds_left).build, extension, supervised)
         return built
 
     @contextlib.contextmanager
@@ -196,6 +198,10 @@ class Engine:
             yield sandbox
 
 
+def _as_judge(callee: Worker | Pool) -> JudgeCalls:
+    return speaking(JudgeCalls, callee.call, timeout_s=_JUDGE_TIMEOUT_S)
+
+
 @contextlib.contextmanager
 def _released(judge: Worker, sandbox: Sandbox) -> Iterator[None]:
     """The solution is gone, and its memory free, before the next one is timed."""
@@ -205,11 +211,4 @@ def _released(judge: Worker, sandbox: Sandbox) -> Iterator[None]:
         sandbox.close()
         if judge.alive:
             with contextlib.suppress(WorkerLost, UnsupportedError):
-                judge.call("release", type(None), timeout_s=JUDGE_TIMEOUT_S)
-
-
-def _praise(result: Result) -> str:
-    text = f"It is within the measured bound on all {len(result.inputs)} inputs"
-    if result.shrunk_to:
-        text += f", shrunk to fit the emulator ({describe_sizes(result.shrunk_to)})"
-    return text + (f", at {result.speedup:.2f} times the reference's speed." if result.speedup else ".")
+                _as_judge(judge).release()

@@ -1,43 +1,44 @@
-"""What the judge and the runner tell the process between them."""
+"""What the workers of a check are asked, and what they answer."""
 
-from typing import Any, Literal
+from typing import Literal, Protocol
 
 from msgspec import Struct
 
+from kernelgauge.base.causes import Cause
+from kernelgauge.build.artifacts import Built, Extension, Target
 from kernelgauge.checking.result import InputRecord
 from kernelgauge.devices.facts import Conditions, Observation
-from kernelgauge.task.recipe import Sizes
+from kernelgauge.oracle.facts import Bound, Legality
+from kernelgauge.process.confinement import Confinement
+from kernelgauge.process.wire import Descriptor
+from kernelgauge.task.code import Solution
+from kernelgauge.task.recipe import Recipe, Shapes, Sizes
+from kernelgauge.task.task import Task
+from kernelgauge.trials.trial import Cell
 
 # timed: as fast as it goes. profiled: to see whose kernels run. guarded: with bands, delays and forced orders.
 Manner = Literal["timed", "profiled", "guarded"]
 
 
-class Slot(Struct, frozen=True):
-    """A tensor's place in the memory that judge and runner share."""
+class Span(Struct, frozen=True):
+    """Of the memory that judge and runner share."""
 
     offset_bytes: int
     size_bytes: int
+
+
+class Slot(Struct, frozen=True):
+    """Where a result goes."""
+
+    span: Span
     dtype: str
     shape: tuple[int, ...]
-    strides: tuple[int, ...]
 
 
 class Layout(Struct):
     size_bytes: int
-    inputs: list[Slot | None]  # None where the argument is no tensor
-    outputs: list[Slot]
-
-
-class Staged(Struct):
-    """An input that is ready in shared memory. Of this, the runner is given the layout and the plain arguments."""
-
-    layout: Layout
-    plain_arguments: list[Any]
-    sharp: bool
-    has_integer_output: bool
-    reference_ms: float | None = None
-    overhead_ms: float = 0
-    crowded: bool = False  # the device can't hold the judge's working memory and the solution's at once
+    inputs: list[Span]
+    results: list[Slot]
 
 
 class Weights(Struct):
@@ -48,8 +49,30 @@ class Weights(Struct):
     constants: list[tuple[str, float, int]] = []
 
 
-class Call(Struct):
-    plain_arguments: list[Any]
+class Times(Struct):
+    whole_ms: float
+    backward_ms: float | None = None  # of that
+
+
+class Staged(Struct):
+    """A trial whose answer is ready. The runner is given its layout, its weights and its calls."""
+
+    layout: Layout
+    weights: Weights
+    calls: list[bytes]  # each without its tensors' values. Only the last is judged.
+    carries_state: bool
+    gradients: list[str]
+    sharp: bool
+    moved_bytes: tuple[int, int]  # the least that a call reads, and writes
+    reference: Times | None = None
+    overhead_ms: float = 0
+    crowded: bool = False  # the device can't hold the judge's working memory and the solution's at once
+
+
+class Order(Struct):
+    """For the runner."""
+
+    call: bytes
     conditions: Conditions
     manner: Manner
     run_ahead: bool = True
@@ -60,20 +83,56 @@ class CallReport(Struct):
 
     observation: Observation
     mismatch: str | None = None
+    mismatched: tuple[str, str] | None = None  # the kind and the name of the result that it is about
     late: bool = False
     tampered: str | None = None
-    time_ms: float | None = None
+    times: Times | None = None
     own_share: float | None = None
     fast_build: bool | None = None
     uses_triton: bool = False
     padded: bool = False  # an interpreted kernel that reduces had lanes masked off
+    backward_passes: list[str] = []  # that it brings, by name
+
+
+class Explanation(Struct):
+    """Of a result that is past its bound."""
+
+    cause: Cause
+    words: str
+    argument: str | None = None
 
 
 class Judgement(Struct):
+    cell: Cell
+    bounds: list[Bound]
     record: InputRecord
-    inputs_changed: bool
-    stray_writes: bool
     # Whether the output is nearer than zeros, a constant or a lower precision get. None if the input can't show that.
     telling: bool | None = None
-    unwritten: bool = False
-    fault: str | None = None
+    told_gradients: list[str] = []  # those of which the input shows as much
+    explanation: Explanation | None = None
+
+
+class BuilderCalls(Protocol):
+    def build(self, extension: Extension, target: Target) -> Built: ...
+    def shapes(self, task: Task, level: int, stand_ins: bool, others: bool) -> Shapes: ...
+    def in_whole_tiles(self, task: Task, sizes: Sizes, tilings: list[list[int]]) -> list[Sizes]: ...
+
+
+class JudgeCalls(Protocol):
+    def start(self) -> tuple[str, float]: ...
+    def prepare(self, task: Task, recipe: Recipe, legality: Legality, timed: bool) -> Staged | str: ...
+    def share(self, layout: Layout) -> Descriptor: ...
+    def vacate(self) -> None: ...
+    def stage(self, turn: int, timed: bool) -> None: ...
+    def judge(self, label: str, seen: Observation, weight_marks: dict[str, float]) -> Judgement: ...
+    def release(self) -> None: ...
+
+
+class RunnerCalls(Protocol):
+    def start(self) -> Confinement: ...
+    def load(self, solution: Solution, task: Task, sizes: Sizes, tf32: bool) -> str | None: ...
+    def construct(self, task: Task, weights: Weights, forget_calls: bool) -> dict[str, float]: ...
+    def attach(self, memory: Descriptor, layout: Layout) -> None: ...
+    def give_up_memory(self) -> None: ...
+    def take_back_memory(self) -> None: ...
+    def call(self, order: Order) -> CallReport: ...

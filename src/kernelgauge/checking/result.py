@@ -1,5 +1,6 @@
 """What `check` is asked, and what it answers."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Literal, Protocol, cast, get_args
 
@@ -7,6 +8,8 @@ from msgspec import Struct
 
 from kernelgauge.base.causes import Cause, Location
 from kernelgauge.base.errors import InputError
+from kernelgauge.formats.catalogue import format_of
+from kernelgauge.task.task import Task
 from kernelgauge.trials.suite import Suite, read_suite
 from kernelgauge.trials.trial import Contract
 
@@ -27,29 +30,24 @@ class Terms(Struct, frozen=True):
 
 
 def make_terms(
-    contract: str,
+    contract: str | None,
     precision: str,
     timeout_s: float,
     min_own_share: float,
     sanitize: bool = False,
     suite: Path | None = None,
-) -> Terms:
+) -> Callable[[Task], Terms]:
+    """With no contract, each task gets its format's."""
     if not 0 < timeout_s <= _LONGEST_TIMEOUT_S:
         raise InputError(f"The timeout is {timeout_s}. Give a number of seconds above 0, up to {_LONGEST_TIMEOUT_S}.")
     if not 0 <= min_own_share <= 1:
         raise InputError(f"The least own share is {min_own_share}. Give a number from 0 to 1.")
-    if contract not in get_args(Contract) or precision not in get_args(Precision):
+    if contract not in (None, *get_args(Contract)) or precision not in get_args(Precision):
         raise InputError(
             f"Got {contract!r} and {precision!r}. A contract is fixed or general; a precision, fp32 or tf32."
         )
-    return Terms(
-        cast(Contract, contract),
-        cast(Precision, precision),
-        timeout_s,
-        min_own_share,
-        sanitize,
-        read_suite(suite) if suite else None,
-    )
+    rest = cast(Precision, precision), timeout_s, min_own_share, sanitize, read_suite(suite) if suite else None
+    return lambda task: Terms(cast(Contract, contract or format_of(task).contract), *rest)
 
 
 class Gate(Struct):
@@ -75,6 +73,8 @@ class Timing(Struct):
     calls: int
     samples_ms: list[float]
     reference_samples_ms: list[float]
+    backward_ms: float | None = None  # where gradients are judged, the part of each time that they took
+    reference_backward_ms: float | None = None
 
 
 class Result(Struct, kw_only=True):
@@ -95,6 +95,8 @@ class Result(Struct, kw_only=True):
     suite: Literal["given", "shipped"] | None = None  # shipped: the package's for this problem, beside the usual inputs
     cause: Cause | None = None  # null for a pass
     location: Location | None = None
+    format: str = "kernelbench"
+    gradients: list[str] = []  # the arguments and parameters whose gradients were judged
 
     @property
     def passed(self) -> bool:

@@ -5,9 +5,10 @@ import shutil
 
 from kernelgauge.base import cache
 from kernelgauge.base.errors import UnsupportedError
+from kernelgauge.checking.messages import RunnerCalls
 from kernelgauge.devices.choice import DeviceKind
-from kernelgauge.process.confinement import Confinement
 from kernelgauge.process.fork_server import Spawn
+from kernelgauge.process.interfaces import speaking
 from kernelgauge.process.worker import ForkServer, Worker
 
 RUNNER = "kernelgauge.checking.workers.runner"
@@ -20,7 +21,7 @@ class Sandbox:
         self._scratch = cache.scratch_folder()
         try:
             self.worker = Worker(server, Spawn(f"{RUNNER}:Runner", [kind, str(self._scratch)], memory_bytes))
-            self._confinement = self.worker.call("start", Confinement, timeout_s=_START_TIMEOUT_S)
+            self._confinement = speaking(RunnerCalls, self.worker.call, timeout_s=_START_TIMEOUT_S).start()
         except BaseException:
             shutil.rmtree(self._scratch, ignore_errors=True)
             raise

@@ -21,6 +21,7 @@ from kernelgauge.devices.capabilities import Capabilities
 from kernelgauge.process.confinement import enter_namespaces, make_shared_memory_private
 from kernelgauge.process.interfaces import speaking
 from kernelgauge.process.worker import WorkerLost
+from kernelgauge.task.code import Solution
 from kernelgauge.task.recipe import Sizes, describe_sizes
 from kernelgauge.task.source import kernel_names
 from kernelgauge.task.task import Task
@@ -32,7 +33,7 @@ _ERROR = re.compile(rf"{_MARK}((?:Error: Race|Invalid __\w+__|Barrier error).*(?
 
 class Job(Struct):
     problem: Task
-    solution: str
+    solution: Solution
     sizes: Sizes
 
 
@@ -91,7 +92,7 @@ class Launcher:
         self._writable = ["/dev/shm"] if enter_namespaces() and make_shared_memory_private() else []
 
     def run(self, tool: str, job: Job) -> str:
-        names = kernel_names(job.solution)
+        names = kernel_names(job.solution.source)
         filters = [each for name in sorted(names) for each in (f"kne={name}", f"kns={len(name)}{name}")]  # or mangled
         options = ["--tool", tool, "--print-limit", "20", "--show-backtrace", "no"]
         options += [flag for each in filters for flag in ("--kernel-name", each)]

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from kernelgauge.cli.options import Device, Jobs, Json, Ray
+from kernelgauge.cli.options import Arguments, Backward, Device, Format, Inputs, Jobs, Json, Ray
 
 UserRules = Annotated[Path | None, typer.Option(metavar="FILE", help="Rules of your own, in TOML, beside ours.")]
 
@@ -14,12 +14,16 @@ def audit(
     out: Annotated[Path, typer.Option(metavar="RUN", help="The run's folder. Repeat the command to resume it.")],
     problems: Annotated[
         list[Path] | None,
-        typer.Argument(metavar="PROBLEM", help="Files, folders or bundled names.  [default: bundled]"),
+        typer.Argument(metavar="PROBLEM", help="Files, folders, functions or bundled names.  [default: bundled]"),
     ] = None,
     solution: Annotated[
         Path | None,
         typer.Option(help="A correct solution, or a folder with one a problem.  [default: the library's kernels]"),
     ] = None,
+    format: Format = None,
+    inputs: Inputs = None,
+    arguments: Arguments = None,
+    backward: Backward = False,
     sample: Annotated[int | None, typer.Option(min=0, help="Keep at most this many mutants a problem.")] = None,
     by_site: Annotated[
         bool,
@@ -65,12 +69,13 @@ def audit(
     from kernelgauge.cli.tables.mutants import print_survivors
     from kernelgauge.cli.tables.scores import print_score
     from kernelgauge.devices.choice import choose_device
+    from kernelgauge.formats.lookup import Reading
     from kernelgauge.mutate.user_rules import load_rules
     from kernelgauge.process.machine import usable_cores
     from kernelgauge.run.store import load_run
     from kernelgauge.trials.protocols import find_protocol, find_protocols, kernelbench_protocols
 
-    subjects = find_subjects(problems or [], solution, output.warn)
+    subjects = find_subjects(problems or [], solution, output.warn, Reading(inputs, arguments, backward, format))
     faults = Faults(sample, pairs, tuple(load_rules(rules)) if rules else (), tuple(only_rule or ()), by_site)
     harness = None if checker is None else Checker(checker, checker_sample, checker_timeout)
     wanted = Wanted(find_protocols(protocol or []), full_matrix)

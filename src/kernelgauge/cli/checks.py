@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from kernelgauge.base.errors import InputError
-from kernelgauge.cli.options import Device, Jobs, Json, Ray
+from kernelgauge.cli.options import Arguments, Backward, Device, Format, Inputs, Jobs, Json, Ray
 
 if TYPE_CHECKING:
     from kernelgauge.checking.result import Result
@@ -16,8 +16,8 @@ _EXIT_CODES = {"pass": 0, "inconclusive": 3}
 
 
 def check(
-    problem: Annotated[Path | None, typer.Argument(help="A KernelBench problem file, or a bundled name.")] = None,
-    solution: Annotated[Path | None, typer.Argument(help="A KernelBench solution file.")] = None,
+    problem: Annotated[Path | None, typer.Argument(help="A problem file, FILE.py:FUNCTION, or a bundled name.")] = None,
+    solution: Annotated[Path | None, typer.Argument(help="A solution file, or FILE.py:FUNCTION.")] = None,
     batch: Annotated[
         Path | None,
         typer.Option(metavar="LIST", help="A CSV or JSON Lines file of problem,solution; or a folder of solutions."),
@@ -26,8 +26,15 @@ def check(
         Path | None, typer.Option(metavar="FOLDER", help="The problems of a folder of solutions.")
     ] = None,
     contract: Annotated[
-        Literal["fixed", "general"], typer.Option(help="general also tries other shapes and other weights.")
-    ] = "fixed",
+        Literal["fixed", "general"] | None,
+        typer.Option(
+            help="general also tries other shapes and weights.  [default: general for a function, else fixed]"
+        ),
+    ] = None,
+    format: Format = None,
+    inputs: Inputs = None,
+    arguments: Arguments = None,
+    backward: Backward = False,
     precision: Annotated[
         Literal["fp32", "tf32"], typer.Option(help="For the solution and the reference alike.")
     ] = "fp32",
@@ -50,24 +57,25 @@ def check(
     """Judge a solution: a verdict, a score and the reason."""
     import msgspec
 
-    from kernelgauge.base.files import read_solution
     from kernelgauge.checking.result import make_terms
     from kernelgauge.cli import output
     from kernelgauge.cli.tables import verdicts
     from kernelgauge.devices.choice import choose_device
-    from kernelgauge.formats.lookup import find_problem
+    from kernelgauge.formats.lookup import Reading, find_problem, find_solution
     from kernelgauge.service.batch import check_rows
     from kernelgauge.service.checker import Checker, Submission
     from kernelgauge.service.lists import read_rows
     from kernelgauge.service.local import LocalChecker, default_jobs
 
     terms = make_terms(contract, precision, timeout, min_own_share, sanitize, suite)
+    reading = Reading(inputs, arguments, backward, format)
     if ray is not None and not batch:
         raise InputError("--ray spreads a list. Add --batch LIST, or leave it out.")
     if not batch and any(each and each.is_dir() for each in (problem, solution)):
         raise InputError("That is a folder. To check a folder of solutions, give --batch FOLDER --problems FOLDER.")
     if problem and solution and not batch:
-        submission = Submission(find_problem(problem), read_solution(solution), terms, seed=seed)
+        task = find_problem(problem, reading)
+        submission = Submission(task, find_solution(solution, task), terms(task), seed=seed)
         with output.waiting("Checking."), contextlib.closing(LocalChecker(choose_device(device), 1)) as local:
             result = local.check(submission)
         _warn_of([result])
@@ -87,7 +95,7 @@ def check(
 
         checker = ClusterChecker(Cluster(ray, device, jobs, output.warn))
     with contextlib.closing(checker):
-        for row, result in zip(rows, check_rows(checker, rows, terms, seed), strict=True):
+        for row, result in zip(rows, check_rows(checker, rows, terms, reading, seed), strict=True):
             results.append(result)
             tell(verdicts.describe_row(len(results), len(rows), row, result))
             if json:
@@ -99,7 +107,13 @@ def check(
 
 
 def lint(
-    problems: Annotated[list[Path], typer.Argument(metavar="PROBLEM", help="Files, folders or bundled names.")],
+    problems: Annotated[
+        list[Path], typer.Argument(metavar="PROBLEM", help="Files, folders, functions or bundled names.")
+    ],
+    format: Format = None,
+    inputs: Inputs = None,
+    arguments: Arguments = None,
+    backward: Backward = False,
     device: Device = "auto",
     jobs: Jobs = None,
     json: Json = False,
@@ -111,11 +125,11 @@ def lint(
     from kernelgauge.cli import output
     from kernelgauge.cli.tables import verdicts
     from kernelgauge.devices.choice import choose_device
-    from kernelgauge.formats.lookup import find_problems
+    from kernelgauge.formats.lookup import Reading, find_problems
     from kernelgauge.lint.problems import lint_problems
     from kernelgauge.service.local import default_jobs
 
-    loaded = find_problems(problems)
+    loaded = find_problems(problems, Reading(inputs, arguments, backward, format))
     kind, found = choose_device(device), []
     for linted in lint_problems(loaded, kind, jobs or default_jobs(kind)):
         found.append(linted)
@@ -159,5 +173,5 @@ def cheats(
 def _warn_of(results: "list[Result]") -> None:
     from kernelgauge.cli.output import warn
 
-    for text in dict.fromkeys(each for result in results for each in result.warnings):
+    for text in dict.fromkeys(each for result in results for each in result.warnings if each not in result.reason):
         warn(text)

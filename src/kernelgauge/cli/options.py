@@ -35,3 +35,11 @@ Ray = Annotated[
     typer.Option(metavar="ADDRESS", help="Use a Ray cluster: HOST:PORT, or auto. --jobs is then for each GPU or node."),
 ]
 Jobs = Annotated[int | None, typer.Option(min=1, help="How many cores to use.  [default: all]")]
+Inputs = Annotated[
+    str | None, typer.Option(metavar="FILE:FUNCTION", help="Makes a plain function's arguments.  [default: get_inputs]")
+]
+Arguments = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Roles and ranges of arguments, by name, in TOML.")
+]
+Backward = Annotated[bool, typer.Option("--backward", help="Judge the gradient of every float input and parameter.")]
+Format = Annotated[str | None, typer.Option(metavar="NAME", help="The problem's.  [default: told from its files]")]

@@ -4,6 +4,7 @@ import sys
 from typing import Any
 
 import torch
+import torch._decomp
 from torch.utils._python_dispatch import TorchDispatchMode
 
 
@@ -33,3 +34,16 @@ def arguments_by_name(func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) 
     parameters = func._schema.arguments
     given = {each.name: each.default_value for each in parameters if each.has_default_value()}
     return {**given, **dict(zip((each.name for each in parameters), args, strict=False)), **kwargs}
+
+
+def backward_decompositions() -> dict[Any, Any]:
+    """For each fused operator of a backward pass that has one, the same in plainer operators."""
+    table = torch._decomp.decomposition_table
+    return {
+        each: table[each] for each in table if _is_worth_decomposing(getattr(each, "__name__", "").partition(".")[0])
+    }
+
+
+def _is_worth_decomposing(name: str) -> bool:
+    only_moves_data = name.startswith(("slice", "select", "diagonal", "unfold", "max_pool", "native_dropout"))
+    return name == "_fused_rms_norm" or ("_backward" in name and not only_moves_data)

@@ -80,13 +80,14 @@ class Device(abc.ABC):
         baseline_effort: float | None = None,
         images: Sequence[LoadedImage] = (),
     ) -> tuple[Any, Observation]:
-        return self.watch(lambda: self.call_on_copies(call, inputs), conditions, baseline_effort, images)
+        """One call of a function, on its own guarded copies of some tensors."""
 
-    def call_on_copies(self, call: Callable[..., Any], inputs: list[Any]) -> Any:
-        """A solution gets its own guarded copies of the inputs."""
-        copies = [self.guarded_copy(each) if isinstance(each, torch.Tensor) else each for each in inputs]
-        with torch.no_grad(), self.solution_scope():
-            return call(*copies)
+        def work() -> Any:
+            copies = [self.guarded_copy(each) if isinstance(each, torch.Tensor) else each for each in inputs]
+            with torch.no_grad(), self.solution_scope():
+                return call(*copies)
+
+        return self.watch(work, conditions, baseline_effort, images)
 
     def watch(
         self,

@@ -119,6 +119,8 @@ class Disguise(Guarding):
         kwargs.pop("pin_memory", None)
         self._emulator.cuda.before_operator(name)
         result = super().call(func, args, kwargs)
+        if type(result) is torch.Tensor and result.grad_fn and result.numel() and self.needs_guard(name, result, args):
+            result.data = self._emulator.guarded_copy(result.detach())  # it keeps its place in the graph
         if not makes_buffer(name) and (outputs := tensors_in(result)):
             inputs = tensors_in(args)
             is_view = not name.endswith("_") and not storages_in(outputs).isdisjoint(storages_in(inputs))

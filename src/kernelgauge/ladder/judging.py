@@ -55,7 +55,7 @@ class Judging:
                     workers.require_open()
                     self._store.put_mutants(matrix.name, survivors)
                     climb.screened.append(sizes)
-        return {each.id: workers.emulator.compile(plan, each.extension, each, workers.target) for each in survivors}
+        return {each.id: workers.emulator.compile(matrix, each.extension, each, workers.target) for each in survivors}
 
     def _judge(self, matrix: Matrix, builds: dict[str, Built]) -> None:
         with self._workers.judge() as judge:
@@ -78,7 +78,7 @@ def screen_shape(matrix: Matrix, mutants: list[Mutant], sizes: Sizes, workers: W
     if original.error or original.unsafe:
         return f"the original can't be screened at these sizes ({original.error or 'it strays outside its memory'})"
     for mutant in mutants:  # in turn, since each worker that joined in would first load the solution at these sizes
-        built = emulator.compile(matrix.plan, mutant.extension, mutant, screening_target(matrix, workers))
+        built = emulator.compile(matrix, mutant.extension, mutant, screening_target(matrix, workers))
         seen = emulator.spot_check(subject, sizes, swap_for(matrix, mutant, built))
         if (seen.unsafe or seen.error) and sizes not in mutant.unsafe_on:
             mutant.unsafe_on.append(sizes)

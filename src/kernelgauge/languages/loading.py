@@ -1,12 +1,11 @@
-"""A solution file, imported onto a device."""
+"""A solution, imported onto a device."""
 
 import contextlib
 import dis
+import importlib
 import importlib.util
-import linecache
 import os
 import sys
-import types
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
@@ -14,21 +13,28 @@ from typing import TYPE_CHECKING, Any
 import torch
 
 from kernelgauge.base.causes import Location
-from kernelgauge.base.errors import BuildError, KernelgaugeError, UnsupportedError, summarise
+from kernelgauge.base.errors import BuildError, EntryError, KernelgaugeError, UnsupportedError, summarise
 from kernelgauge.build.artifacts import Built, Extension
 from kernelgauge.build.builder import build
+from kernelgauge.compat.imports import when_imported
 from kernelgauge.devices.base import Device
 from kernelgauge.devices.cudart import LoadedImage
-from kernelgauge.devices.facts import Conditions, Observation
+from kernelgauge.devices.facts import Observation
 from kernelgauge.devices.module import Module
+from kernelgauge.formats.function import misfit, require_entry
 from kernelgauge.languages.catalogue import UNBUILT, imported_packages
 from kernelgauge.languages.load_inline import LoadInline
+from kernelgauge.languages.sources import KernelSource
 from kernelgauge.languages.triton.calls import Tally, TritonTerms
 from kernelgauge.task import weights
+from kernelgauge.task.code import Solution, as_solution
 from kernelgauge.task.dropout import without_dropout
+from kernelgauge.task.importing import Imports, find_entry, line_of, new_module, show_source
+from kernelgauge.task.inputs import Tree
 from kernelgauge.task.recipe import Recipe
-from kernelgauge.task.source import locate_line, parse_python
-from kernelgauge.task.workload import Workload, line_of, weights_seed
+from kernelgauge.task.source import kernel_names, locate_line, parse_python
+from kernelgauge.task.state import Snapshot
+from kernelgauge.task.workload import WEIGHTS_SEED, Workload, seed_everything, weights_seed
 
 if TYPE_CHECKING:
     from kernelgauge.languages.triton.launches import Launches
@@ -39,58 +45,98 @@ FILENAME = "solution.py"
 class LoadedSolution:
     def __init__(
         self,
-        source: str,
+        given: str | Solution,
         device: Device,
         load_inline: LoadInline | None = None,
         workload: Workload | None = None,
         terms: TritonTerms | None = None,
     ) -> None:
-        self.source = source
+        self.code = code = as_solution(given)
         self._device = device
         self.load_inline = load_inline or LoadInline(device, lambda extension: build(extension, device.target))
-        module = sys.modules["solution"] = types.ModuleType("solution")
-        module.__file__ = FILENAME
-        self.namespace = vars(module)
-        inherited = workload.shared_names() if workload else {}
-        self.namespace.update(inherited)
-        imported = imported_packages(source)
-        _require_languages(imported, device)
+        self.imports = Imports(code, *filter(None, [workload.code, workload.task.reference] if workload else []))
         self.terms = terms or TritonTerms()
-        self.triton = _triton_launches(source, device, self.terms) if "triton" in imported else None
+        self.triton: Launches | None = None
+        imported = imported_packages(code.source)
+        _require_languages(imported, device)
+        self._names_triton = "triton" in imported
+        os.environ.pop("TRITON_INTERPRET", None)  # read as Triton is imported, after which nothing could be compiled
+        if self._names_triton:
+            self._use_triton()
         with self._blamed("can't be imported"):
-            tree = parse_python(source, FILENAME)
-            code = compile(tree, FILENAME, "exec")
-            assigned = Counter(each.argval for each in dis.get_instructions(code) if each.opname == "STORE_NAME")
-            exec(code, self.namespace)
+            module = self._import(workload)
+        self.namespace = vars(module)
+        self.entry = code.entry or (workload.entry if workload else "ModelNew")
+        if code.entry:
+            self.called = require_entry(module, code.entry, code.label)
+        elif not (found := find_entry(module, self.entry)):
+            raise BuildError(f"The solution does not define {self.entry}.", cause="does_not_load")
+        else:
+            self.called = found
+        self._as_imported = Snapshot(self.called)
+
+    def _import(self, workload: Workload | None) -> object:
+        code, self._inherited = self.code, set[str]()
+        seed_everything(WEIGHTS_SEED)
+        if code.module:
+            return importlib.import_module(code.module)
+        module = new_module("solution", code.path, FILENAME, code.source)
+        inherited = workload.shared_names(code) if workload else {}
+        vars(module).update(inherited)
+        compiled = compile(parse_python(code.source, FILENAME), FILENAME, "exec")
+        assigned = Counter(each.argval for each in dis.get_instructions(compiled) if each.opname == "STORE_NAME")
+        exec(compiled, vars(module))
         # A solution that opens with its problem's whole text, as a grafted one does, follows that text's sizes too.
-        copied = bool(workload and source.startswith(workload.task.source.rstrip()))
+        task = workload.task if workload else None
+        copied = bool(task and (code.source.startswith(task.source.rstrip()) or (code.path and code.path == task.path)))
         self._inherited = {name for name, each in inherited.items() if assigned[name] <= (copied and type(each) is int)}
-        if not callable(getattr(module, "ModelNew", None)):
-            raise BuildError("The solution does not define ModelNew.", cause="does_not_load")
-        self._model_class = module.ModelNew
+        return module
+
+    @property
+    def uses_triton(self) -> bool:
+        return self._names_triton or bool(self.triton and self.triton.launched)
+
+    def own_kernel_names(self) -> set[str]:
+        """A library's that it merely calls are not its own, unless it was named as that library's."""
+        texts = [self.code.source, *(each.extension.cuda for each in self.load_inline.loaded)]
+        launched = self.triton.launched if self.triton else {}
+        return set().union(*map(kernel_names, texts), (name for module, name in launched if self._is_own(module)))
+
+    def kernel_sources(self) -> list[KernelSource]:
+        """Those that it has used so far, but for its own file."""
+        found = [KernelSource.of(each.extension) for each in self.load_inline.loaded if each.module]
+        return found + (self.triton.imported_sources() if self.triton else [])
 
     def install(self) -> None:
         """Of the solutions in this process, make this the one whose builds and launches come next."""
         self.load_inline.install()
-        linecache.cache[FILENAME] = (len(self.source), None, self.source.splitlines(keepends=True), FILENAME)
+        show_source(FILENAME, self.code.source)
         if self.triton:
             self.triton.install()
 
-    def counted(self, call: Callable[..., Any], tally: Tally) -> Callable[..., Any]:
-        """`call`, with what its Triton kernels do kept in `tally`."""
-        return self.triton.counted(tally)(call) if self.triton else call
+    @contextlib.contextmanager
+    def running(self, tally: Tally) -> Iterator[None]:
+        """All of its code runs inside this. What its Triton kernels do is kept in `tally`."""
+        with self.imports.active(), contextlib.ExitStack() as stack:
 
-    def observe(
-        self,
-        model: Callable[..., Any],
-        inputs: list[Any],
-        conditions: Conditions,
-        baseline_effort: float | None = None,
-        images: Sequence[LoadedImage] = (),
+            def count_triton() -> None:
+                stack.enter_context(self._use_triton().counted(tally))
+
+            stack.enter_context(when_imported("triton", count_triton))  # a package may import it at any time
+            before, built = set(sys.modules), len(self.load_inline.loaded)
+            stack.callback(self._keep_builders_apart, before, built)
+            yield
+
+    def watch(
+        self, work: Callable[[], Any], tally: Tally, images: Sequence[LoadedImage] = (), *, scoped: bool = False
     ) -> tuple[Any, Observation]:
-        """As the device's, with what its Triton kernels did."""
-        tally = Tally(conditions, baseline_effort)
-        result, seen = self._device.observe(self.counted(model, tally), inputs, conditions, baseline_effort, images)
+        """As the device's, with what its Triton kernels did. If `scoped`, all of `work` is the solution's."""
+
+        def run() -> Any:
+            with self.running(tally), self._device.solution_scope() if scoped else contextlib.nullcontext():
+                return work()
+
+        result, seen = self._device.watch(run, tally.conditions, tally.baseline_steps, images)
         tally.add_to(seen)
         return result, seen
 
@@ -98,14 +144,24 @@ class LoadedSolution:
         """With the weights that the problem's model has under this recipe. `constants` are that model's."""
         self.inherit_from(workload)
         with self._blamed("can't be constructed from the problem's get_init_inputs()"):
-            model = workload.construct(self._model_class, weights_seed(recipe))
+            model = workload.construct(self.called, weights_seed(recipe))
             if recipe.other_weights:
                 weights.redraw(model, constants, weights_seed(recipe))
             return without_dropout(model).to(self._device.torch_device)
 
+    def forget_calls(self) -> None:
+        """A function keeps its state in its globals, where a new model would still find it."""
+        self._as_imported.restore()
+
+    def require_fit(self, model: torch.nn.Module, tree: Tree) -> None:
+        """A function that its user named wrongly is bad input, and no verdict."""
+        if self.code.entry and (complaint := misfit(model, tree)):
+            raise EntryError(f"{self.entry} can't take the reference's arguments: {complaint}. Give both the same.")
+
     def inherit_from(self, workload: Workload) -> None:
         """The problem's constants, which differ at other sizes."""
-        self.namespace.update({name: each for name, each in workload.shared_names().items() if name in self._inherited})
+        shared = workload.shared_names(self.code)
+        self.namespace.update({name: each for name, each in shared.items() if name in self._inherited})
 
     def swapped(self, extension: Extension, built: Built) -> contextlib.AbstractContextManager[None]:
         """Inside, `built` runs in place of one of the solution's extensions."""
@@ -117,22 +173,52 @@ class LoadedSolution:
 
     def explain(self, error: BuildError) -> str:
         """A compiler's message, at the line of the solution's own file."""
-        line = locate_line(self.source, *error.where) if error.where else None
+        line = self._line_of(error)
         return f"{f'line {line}: ' if line else ''}{error}"
 
     def does_not_compile(self, error: BuildError) -> BuildError:
-        line = locate_line(self.source, *error.where) if error.where else None
-        return BuildError(f"The solution does not compile: {self.explain(error)}", location=Location(line=line))
+        return BuildError(
+            f"The solution does not compile: {self.explain(error)}", location=self._at(self._line_of(error))
+        )
+
+    def _line_of(self, error: BuildError) -> int | None:
+        return locate_line(self.code.source, *error.where) if error.where else None
+
+    def _at(self, line: int | None) -> Location:
+        return Location(self.code.path or None, line) if line else Location()
+
+    def _is_own(self, module: str) -> bool:
+        package = self.code.module.partition(".")[0]
+        return module == "solution" or module.partition(".")[0] == package or self.imports.holds(module)
+
+    def _use_triton(self) -> "Launches":
+        if not self.triton:
+            try:
+                from kernelgauge.languages.triton.launches import Launches
+            except (ImportError, AttributeError) as error:
+                raise UnsupportedError(
+                    f"this version of Triton is not supported ({summarise(error)}): pip install 'kernelgauge[triton]'"
+                ) from None
+            self.triton = Launches(self.code.source, self._device, self.terms, self._is_own)
+            self.triton.install()
+        return self.triton
+
+    def _keep_builders_apart(self, modules_before: set[str], built: int) -> None:
+        """A package that has built an extension holds it, and must build it again for the next solution or device."""
+        if len(self.load_inline.loaded) > built:
+            for name in sys.modules.keys() - modules_before - {"solution"}:
+                held = getattr(sys.modules[name], "__dict__", {}).values()
+                if any(type(each) is Module or each is self.load_inline for each in held):
+                    self.imports.packages.add(name.partition(".")[0])
+        self.imports.packages.discard("torch")
 
     @contextlib.contextmanager
     def _blamed(self, failure: str) -> Iterator[None]:
         self.install()
         try:
             # On a GPU nothing need be disguised, and a graph that is captured now must not hold our guards.
-            with (
-                self._device.solution_scope() if self._device.can.guards_every_call else contextlib.nullcontext(),
-                self.triton.counted(Tally()) if self.triton else contextlib.nullcontext(),
-            ):
+            scope = self._device.solution_scope() if self._device.can.guards_every_call else contextlib.nullcontext()
+            with scope, self.running(Tally()):
                 yield
         except BuildError as error:
             raise self.does_not_compile(error) from None
@@ -141,9 +227,15 @@ class LoadedSolution:
         except (Exception, SystemExit) as error:
             if self.load_inline.gap:
                 raise self.load_inline.gap from None
+            if (
+                isinstance(error, ModuleNotFoundError)
+                and error.name
+                and f"{self.code.module}.".startswith(f"{error.name}.")
+            ):
+                raise EntryError(f"There is no module {error.name}. Check the solution's name.") from None
             line = line_of(error, FILENAME)
             message = f"The solution {failure}: {f'line {line}: ' if line else ''}{summarise(error)}"
-            raise BuildError(message, cause="does_not_load", location=Location(line=line)) from None
+            raise BuildError(message, cause="does_not_load", location=self._at(line)) from None
         if self.load_inline.gap:
             raise self.load_inline.gap
 
@@ -155,14 +247,3 @@ def _require_languages(imported: set[str], device: Device) -> None:
         if importlib.util.find_spec(name) is None:
             package = "'kernelgauge[triton]'" if name == "triton" else name
             raise UnsupportedError(f"the solution uses {name}, which is not installed: pip install {package}")
-
-
-def _triton_launches(source: str, device: Device, terms: TritonTerms) -> "Launches":
-    os.environ.pop("TRITON_INTERPRET", None)  # read as Triton is imported, after which nothing could be compiled
-    try:
-        from kernelgauge.languages.triton.launches import Launches
-    except (ImportError, AttributeError) as error:
-        raise UnsupportedError(
-            f"this version of Triton is not supported ({summarise(error)}): pip install 'kernelgauge[triton]'"
-        ) from None
-    return Launches(source, device, terms)

@@ -12,6 +12,7 @@ import torch
 from kernelgauge.base.errors import InputError, UnsupportedError
 from kernelgauge.build.artifacts import Extension
 from kernelgauge.compat.torch_errors import needs_data
+from kernelgauge.formats.opening import open_workload
 from kernelgauge.library import operators
 from kernelgauge.library.catalogue import kernel_source
 from kernelgauge.library.handlers import Declined
@@ -20,10 +21,10 @@ from kernelgauge.library.loading import declaration_of, job_of
 from kernelgauge.library.runtime import Entry, Runtime
 from kernelgauge.library.sites import Graft, Site
 from kernelgauge.library.standalone import write_solution
+from kernelgauge.task.cost import inputs_without_data
 from kernelgauge.task.placement import Placement
-from kernelgauge.task.recipe import Recipe
 from kernelgauge.task.task import Task
-from kernelgauge.task.workload import CPU, META, Workload
+from kernelgauge.task.workload import CPU, META
 
 
 def graft(task: Task, forced: Collection[str] = (), *, tensor_cores: bool = True) -> Graft:
@@ -47,15 +48,17 @@ def _extension(entry: Entry) -> Extension:
 
 
 def _trace(task: Task, tracer: "_Tracer") -> None:
-    workload = Workload(task)
-    inputs = workload.inputs(Recipe(), META)
+    workload = open_workload(task)
+    tree = inputs_without_data(workload).tree()
     try:
         model = workload.model(META)
     except InputError:  # its constructor reads a tensor's values
         model = workload.model(CPU).to(META)
     with workload.blamed("in forward()"), Placement(META):
         try:
-            tracer.saw(None, tensors_among(run_grafted(tracer, model, lambda: model.forward(*inputs))))
+            tracer.saw(
+                None, tensors_among(run_grafted(tracer, model, lambda: model.forward(*tree.args, **tree.kwargs)))
+            )
         except (RuntimeError, NotImplementedError) as error:
             if not needs_data(error):
                 raise

@@ -1,9 +1,9 @@
 """What is wrong with a problem itself, or with KernelBench's tolerance on it. Runs in a worker."""
 
 import bisect
+import dataclasses
 import functools
 import math
-from typing import Any
 
 import torch
 from msgspec.structs import replace
@@ -11,15 +11,17 @@ from msgspec.structs import replace
 from kernelgauge.base.errors import InputError, UnsupportedError
 from kernelgauge.devices.base import Device
 from kernelgauge.lint.problems import Finding, Linted, LinterCalls
-from kernelgauge.oracle.case import Case, InvalidInput, make_case
+from kernelgauge.oracle.case import Case, make_case
 from kernelgauge.oracle.facts import Legality
 from kernelgauge.oracle.kernels import Kernels
 from kernelgauge.oracle.legal import legal_arithmetic
 from kernelgauge.oracle.orders import Orders
-from kernelgauge.oracle.reference import Reference
+from kernelgauge.oracle.reference import InvalidInput, Reference
 from kernelgauge.oracle.service import OracleService
+from kernelgauge.task.call import Call
 from kernelgauge.task.recipe import Recipe, Sizes
 from kernelgauge.task.task import Task
+from kernelgauge.task.tensors import same_bits
 from kernelgauge.trials.plan import sharpening_recipes
 from kernelgauge.trials.protocols import kernelbench_protocols
 from kernelgauge.trials.resize import Budget, Resizer
@@ -78,7 +80,7 @@ class _Examination:
                 "unrefereeable", f"PyTorch's own result needs a tolerance of {worst:.2g} to pass its float64 run."
             )
         self._reference.forward_seed += 1
-        again = case.compare(self._reference.run(case.inputs))
+        again = case.compare(list(self._reference.run(case.call).values()))
         self._reference.forward_seed -= 1
         if self._reference.workload.drops_out:
             self._find("nondeterministic", "It has dropout, and KernelBench leaves models in training mode.")
@@ -86,7 +88,7 @@ class _Examination:
             self._find("nondeterministic", "Two runs on one input differ: it draws random numbers in forward().")
         extremes = [_extremes(each) for each in case.pytorch]
         del case
-        other = self._reference.run(self._inputs(replace(self._own, seed=1)))
+        other = self._reference.run(self._reference.draw(replace(self._own, seed=1))).values()
         pairs = zip(extremes, map(_extremes, other), strict=True)
         return [(min(first[0], second[0]), max(first[1], second[1])) for first, second in pairs]
 
@@ -106,15 +108,17 @@ class _Examination:
 
     def _dependence(self) -> None:
         """In float64, on signed inputs too, since a ReLU or a clamp can hide an input that matters."""
-        changed: set[int] = set()
-        differing: set[int] = set()
+        changed: set[str] = set()
+        differing: set[str] = set()
         for kind in (self._own, replace(self._own, distribution="normal", scale=4)):
-            first, second = self._inputs(kind), self._inputs(replace(kind, seed=1))
-            places = [i for i, each in enumerate(first) if isinstance(each, torch.Tensor) and not each.equal(second[i])]
+            first, second = self._reference.draw(kind), self._reference.draw(replace(kind, seed=1)).inputs.tensors
+            names = [each.name for each in first.arguments if each.role != "destination"]
+            places = [name for name in names if not same_bits(first.inputs.tensors[name], second[name])]
             differing.update(places)
             base = self._probe(first)
             for place in set(places) - changed:
-                mixed = self._probe([*first[:place], second[place], *first[place + 1 :]])
+                other = first.inputs.beside({place: second[place]}, self._reference.device)
+                mixed = self._probe(dataclasses.replace(first, inputs=other))
                 if not all(
                     a.shape == b.shape and torch.allclose(a, b, _SAME, _SAME, True)
                     for a, b in zip(base, mixed, strict=True)
@@ -125,7 +129,7 @@ class _Examination:
         if differing and not changed:
             self._find("constant_output", "Its output is the same whatever its inputs are.")
         for place in sorted(differing - changed) if changed else []:
-            self._find("ignored_input", f"Input {place} of forward() has no effect on the output.")
+            self._find("ignored_input", f"Its input {place} has no effect on the output.")
 
     def _ceilings(self) -> None:
         needed = functools.cache(self._tolerance_needed)
@@ -138,9 +142,9 @@ class _Examination:
         reference = self._reference
         arithmetic = legal_arithmetic(reference.model, Orders(self._kernels, reference.device, 0), _LEGALITY)
         try:
-            inputs = self._inputs(replace(self._own, distribution="normal", scale=scale))
-            pairs = list(zip(reference.run(inputs, arithmetic), reference.run(inputs), strict=True))
-        except InputError:
+            call = reference.draw(replace(self._own, distribution="normal", scale=scale))
+            pairs = list(zip(reference.run(call, arithmetic).values(), reference.run(call).values(), strict=True))
+        except (InputError, InvalidInput):
             return math.inf
         if any(legal.shape != own.shape for legal, own in pairs):
             return math.inf
@@ -152,12 +156,10 @@ class _Examination:
         except InvalidInput:
             return False
 
-    def _inputs(self, recipe: Recipe) -> list[Any]:
-        return self._reference.workload.inputs(recipe, self._reference.device)
-
-    def _probe(self, inputs: list[Any]) -> list[torch.Tensor]:
+    def _probe(self, call: Call) -> list[torch.Tensor]:
         return [
-            each.view(-1)[:: 1 + each.numel() // _PROBES | 1].clone() for each in self._reference.run_exactly(inputs)
+            each.view(-1)[:: 1 + each.numel() // _PROBES | 1].clone()
+            for each in self._reference.run_exactly(call).values()
         ]
 
     def _find(self, kind: str, detail: str) -> None:

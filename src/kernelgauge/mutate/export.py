@@ -2,12 +2,14 @@
 
 import ast
 import difflib
+import inspect
 
 from kernelgauge.build import syntax
 from kernelgauge.build.syntax import Edit
 from kernelgauge.library.export import quoted
 from kernelgauge.mutate.mutations import mutated_source
 from kernelgauge.mutate.spans import span_finder
+from kernelgauge.task import replacing
 from kernelgauge.task.source import locate_line, parse_python
 
 _SWAP = '''
@@ -25,6 +27,21 @@ _CORRECT = {correct}
 
 _FAULTY = {faulty}
 '''
+_SWAP_EVERYWHERE = """
+import torch.utils.cpp_extension
+
+torch.utils.cpp_extension.load_inline = _with_fault(torch.utils.cpp_extension.load_inline)  # for the modules below
+"""
+_REPLACE = """{finder}
+
+import sys
+
+_FAULTY = {source}
+
+for _name in [each for each in sys.modules if each.partition(".")[0] == {package!r}]:
+    del sys.modules[_name]
+sys.meta_path.insert(0, ReplacingFinder({{{module!r}: _FAULTY}}))
+"""
 
 
 def export_solution(solution: str, sources: list[str], index: int, edits: tuple[Edit, ...]) -> str:
@@ -40,10 +57,22 @@ def export_solution(solution: str, sources: list[str], index: int, edits: tuple[
         aliases = {each.asname for each in ast.walk(tree) if isinstance(each, ast.alias) and each.name == "load_inline"}
         loads = [each for each in calls if ast.unparse(each).rpartition(".")[2] in {"load_inline", *aliases}]
         changes = [Edit(*span(each), f"_with_fault({ast.unparse(each)})") for each in loads]
-        futures = [node for node in tree.body if isinstance(node, ast.ImportFrom) and node.module == "__future__"]
         swap = _SWAP.format(correct=quoted(sources[index]), faulty=quoted(mutated_source(sources[index], edits)))
-        changes.append(syntax.insert(span(futures[-1])[1] if futures else 0, f"\n{swap}\n"))
+        changes.append(_opening(solution, swap if loads else swap + _SWAP_EVERYWHERE))
     return syntax.apply(solution.encode(), changes).decode()
+
+
+def with_module_replaced(solution: str, module: str, source: str) -> str:
+    """The same solution, which imports that source in place of the module's file."""
+    finder = inspect.getsource(replacing).partition("\n\n")[2]
+    opening = _REPLACE.format(finder=finder, module=module, package=module.partition(".")[0], source=quoted(source))
+    return syntax.apply(solution.encode(), [_opening(solution, opening)]).decode()
+
+
+def _opening(solution: str, code: str) -> Edit:
+    tree = parse_python(solution, "solution")
+    futures = [node for node in tree.body if isinstance(node, ast.ImportFrom) and node.module == "__future__"]
+    return syntax.insert(span_finder(solution)(futures[-1])[1] if futures else 0, f"\n{code}\n")
 
 
 def _literal_that_holds(

@@ -168,6 +168,13 @@ class Formulas:
     def convolution(self, x: Tensor, weight: Tensor, *rest: Any) -> Tensor:
         return sums.convolution(self._orders, self._operand(x), self._operand(weight), *rest)
 
+    def convolution_backward(
+        self, upstream: Tensor, x: Tensor, weight: Tensor, _: object, *rest: Any
+    ) -> tuple[Tensor | None, ...]:
+        *geometry, wanted = rest
+        upstream, x, weight = map(self._operand, (upstream, x, weight))
+        return sums.convolution_backward(self._orders, upstream, x, weight, geometry, wanted)
+
     def bincount(self, bins: Tensor, weights: Tensor, minlength: int = 0) -> Tensor:
         start = weights.new_zeros(max(minlength, int(bins.max()) + 1 if len(bins) else 0))
         return sums.scatter(self._orders, start, bins, weights)
@@ -186,6 +193,8 @@ class Formulas:
             return torch.ops.aten.index_put(start, indices, values)  # type: ignore[no-any-return]
         bins = torch.ops.aten.index(_flat_indices(start), indices)
         return sums.scatter(self._orders, start, bins, values.expand(bins.shape))
+
+    unsafe_index_put = index_put
 
     def _operand(self, x: Tensor) -> Tensor:
         """As a tensor core takes it in TF32: cut, not even rounded, to ten bits of mantissa."""

@@ -13,28 +13,14 @@ from kernelgauge.build.builder import build
 from kernelgauge.devices.base import Device
 from kernelgauge.devices.module import Module
 from kernelgauge.oracle.facts import ATOL_PER_RTOL, COUNTED_TOLERANCES, INFINITE, Comparison, Distance, Spread
+from kernelgauge.task.numbers import facts_of
 from kernelgauge.task.tensors import bytes_of
 
 _DECLARATIONS = Path(__file__).with_name("kernels.h")
-_FUSED_TYPES = (torch.float32, torch.float16, torch.bfloat16, torch.int64, torch.float64)
 # What the comparison's kernel returns: the bits of some floats, and then some counts.
 _FIGURES = 12 + len(ATOL_PER_RTOL)
 _COUNTS = len(COUNTED_TOLERANCES) + 1
-# Nothing more exact than float64 is at hand, so its outputs get the room of a few hundred roundings a unit.
-_FLOAT64_UNIT = 2.0**-44
 _APART = 2_654_435_761  # in a fingerprint, between the places at which two buffers start
-
-
-def unit_of(dtype: torch.dtype) -> float:
-    """The relative error that counts as one ULP."""
-    if not dtype.is_floating_point:
-        return 2.0**-24
-    return _FLOAT64_UNIT if dtype == torch.float64 else torch.finfo(dtype).eps / 2
-
-
-def smallest_of(dtype: torch.dtype) -> float:
-    """Below this size a result has lost precision to underflow, or was flushed to zero, as fast math does."""
-    return torch.finfo(dtype).tiny if dtype == torch.float16 else torch.finfo(torch.float32).tiny / 2.0**-24
 
 
 def _shortened(figure: float) -> float:
@@ -58,17 +44,17 @@ class Kernels:
     ) -> Comparison:
         """One pass, and no temporary unless the candidate is strided or of a rare type. `exact` may be left out."""
         dtype = candidate.dtype
-        if dtype not in _FUSED_TYPES:
+        if not facts_of(dtype).compared_as_is:
             candidate, pytorch = candidate.double(), pytorch.double()
         found = torch.zeros(_FIGURES + _COUNTS, dtype=torch.int64, device=candidate.device)
         if candidate.numel():
-            floor = max(rms, smallest_of(dtype))
-            self._module.compare(candidate.contiguous(), pytorch, exact, floor, smallest_of(dtype), found)
+            floor = max(rms, facts_of(dtype).smallest)
+            self._module.compare(candidate.contiguous(), pytorch, exact, floor, facts_of(dtype).smallest, found)
         words = found.tolist()
         error, relative, largest, *distances = struct.unpack(
             f"{_FIGURES}f", struct.pack(f"{_FIGURES}I", *words[:_FIGURES])
         )
-        error, relative = (_shortened(each / unit_of(dtype)) for each in (error, relative))
+        error, relative = (_shortened(each / facts_of(dtype).unit) for each in (error, relative))
         distances = [INFINITE if largest == INFINITE else _shortened(each) for each in distances]
         to_float64, to_pytorch = Distance(*distances[:4]), Distance(*distances[4:8])
         spread = Spread(distances[8], tuple(distances[9:]), tuple(words[_FIGURES:-1]), words[-1], candidate.numel())

@@ -9,19 +9,20 @@ from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils._pytree import tree_map_only
 
-from kernelgauge.compat.dispatch import EagerDispatchMode, arguments_by_name
+from kernelgauge.compat.dispatch import EagerDispatchMode, arguments_by_name, backward_decompositions
 from kernelgauge.oracle import sums
 from kernelgauge.oracle.facts import Legality
 from kernelgauge.oracle.formulas import Formulas
 from kernelgauge.oracle.orders import Orders
+from kernelgauge.task.numbers import SINGLE_OR_LESS
 from kernelgauge.task.tensors import tensors_in
 
-_SINGLE_OR_LESS = (torch.float32, torch.float16, torch.bfloat16)
 _LOSSES = {"mse_loss", "smooth_l1_loss", "huber_loss", "binary_cross_entropy", "binary_cross_entropy_with_logits"}
 _LOSSES |= {"soft_margin_loss", "nll_loss_forward", "nll_loss2d_forward"}
 _NORMS = {"native_layer_norm", "native_group_norm", "native_batch_norm", "cudnn_batch_norm", "miopen_batch_norm"}
 _POOLS = {"avg_pool2d", "avg_pool3d", "adaptive_avg_pool2d", "adaptive_avg_pool3d"}
 _NO_REDUCTION, _MEAN = 0, 1
+_DECOMPOSED = backward_decompositions()
 
 
 @contextlib.contextmanager
@@ -52,10 +53,13 @@ class _Legal(EagerDispatchMode):
         floats = [each for each in tensors_in(args) if each.is_floating_point()]
         has_formula = hasattr(Formulas, plain)
         covered = has_formula or plain in _LOSSES or plain in _NORMS or plain in _POOLS
+        if func in _DECOMPOSED and floats and not has_formula:
+            with self:  # so that the sums and formulas inside it are seen
+                return _DECOMPOSED[func](*args, **kwargs)
         if not covered or not floats or "out" in kwargs or kwargs.get("dtype") == torch.float64:
             return func(*args, **kwargs)
         widest = max(floats, key=lambda each: (each.dim() > 0, each.element_size()))
-        if widest.dtype not in _SINGLE_OR_LESS or not widest.numel():
+        if widest.dtype not in SINGLE_OR_LESS or not widest.numel():
             return func(*args, **kwargs)
         # Kernels for half precision compute in float32, and round each operator's result.
         single = tree_map_only(Tensor, lambda each: each.float() if each.is_floating_point() else each, args)
@@ -79,8 +83,8 @@ class _Legal(EagerDispatchMode):
         return self._formulas.sum(each[0]) / (total_weight if given["reduction"] == _MEAN else 1), total_weight
 
     def _norm(self, func: Any, given: dict[str, Any]) -> Any:
-        """PyTorch's own statistics are kept, and its output is replaced."""
-        statistics = func(**given)[1:]
+        """A backward pass reads the mean and the scale that it leaves, so those are ours too."""
+        statistics = list(func(**given)[1:])
         x = given["input"]
         along_channels = [-1, *[1] * (x.dim() - 2)]
         if "normalized_shape" in given:
@@ -95,6 +99,8 @@ class _Legal(EagerDispatchMode):
         else:
             variance, mean = (given[name].view(along_channels) for name in ("running_var", "running_mean"))
         scale = (variance + given["eps" if "eps" in given else "epsilon"]).rsqrt_()
+        if given.get("training", True):
+            statistics[:2] = mean.reshape(statistics[0].shape), scale.reshape(statistics[1].shape)
         result = self._formulas.sub(grouped, mean).mul_(scale).reshape(x.shape)
         if given["weight"] is not None:
             result = result.mul_(given["weight"].view(along_channels))

@@ -21,13 +21,16 @@ _KEPT_BYTES = 2**31
 class OracleService:
     """The device is opened in the first call that needs it, so that a failure reaches the caller as a message."""
 
+    owns_process = True
+
     def __init__(self, kind: DeviceKind) -> None:
         self._kind = kind
 
     @functools.cached_property
     def _device(self) -> Device:
         device = open_device(self._kind)
-        if device.can.has_own_memory:  # or a few bytes cut from a freed answer would keep its gigabytes from the system
+        # Or a few bytes cut from a freed answer would keep its gigabytes from the system.
+        if device.can.has_own_memory and self.owns_process:
             torch._C._accelerator_setAllocatorSettings("max_split_size_mb:1024")
         return device
 

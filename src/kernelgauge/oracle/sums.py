@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from kernelgauge.devices.cuda import set_precision
-from kernelgauge.oracle.orders import Orders
+from kernelgauge.oracle.orders import Orders, Terms
 
 aten = torch.ops.aten
 
@@ -79,10 +79,17 @@ def convolution(orders: Orders, x: Tensor, weight: Tensor, bias: Tensor | None, 
     result = aten.convolution(x, weight, bias, *geometry)
     with _roughly():
         magnitude = aten.convolution(x.abs(), weight.abs(), None if bias is None else bias.abs(), *geometry)
-    channels, outputs = x.shape[1] // groups, result.shape[1] // groups  # of one group
+    length, terms = _taps(x, weight, bias, result.shape, stride, padding, dilation, transposed, groups)
+    return orders.summed(result, magnitude, length, terms)
+
+
+def _taps(x: Tensor, weight: Tensor, bias: Tensor | None, shape: torch.Size, *geometry: Any) -> tuple[int, Terms]:
+    """How many terms each output of a convolution has, and how to get them."""
+    stride, padding, dilation, transposed, groups = geometry
+    channels, outputs = x.shape[1] // groups, shape[1] // groups  # of one group
 
     def terms(places: Tensor) -> Tensor:
-        image, output, *position = (each[:, None] for each in _coordinates(places, result.shape))
+        image, output, *position = (each[:, None] for each in _coordinates(places, shape))
         taps = torch.arange(channels * math.prod(weight.shape[2:]), device=x.device)
         channel, *tap = (each[None] for each in _coordinates(taps, (channels, *weight.shape[2:])))
         source_channel = output // outputs * channels + channel
@@ -91,7 +98,36 @@ def convolution(orders: Orders, x: Tensor, weight: Tensor, bias: Tensor | None, 
         products = x[(image, source_channel, *where)] * weights * inside
         return products if bias is None else torch.cat([bias[output], products], 1)
 
-    return orders.summed(result, magnitude, channels * math.prod(weight.shape[2:]) + (bias is not None), terms)
+    return channels * math.prod(weight.shape[2:]) + (bias is not None), terms
+
+
+def convolution_backward(
+    orders: Orders, upstream: Tensor, x: Tensor, weight: Tensor, geometry: list[Any], wanted: list[bool]
+) -> tuple[Tensor | None, ...]:
+    """The gradients of the input, the weight and the bias, as far as they are `wanted`."""
+    stride, padding, dilation, transposed, _, groups = geometry
+    results = list(aten.convolution_backward(upstream, x, weight, None, *geometry, [*wanted[:2], False]))
+    with _roughly():
+        sizes = aten.convolution_backward(upstream.abs(), x.abs(), weight.abs(), None, *geometry, [*wanted[:2], False])
+    if wanted[0]:  # the opposite convolution, of the upstream gradient
+        length, terms = _taps(upstream, weight, None, x.shape, stride, padding, dilation, not transposed, groups)
+        results[0] = orders.summed(results[0], sizes[0], length, terms)
+    # A weight joins each element of the coarser tensor to one of the finer.
+    coarse, fine = (x, upstream) if transposed else (upstream, x)
+    meetings = coarse[:, 0].shape
+
+    def weight_terms(places: Tensor) -> Tensor:
+        outer, inner, *tap = (each[:, None] for each in _coordinates(places, weight.shape))
+        image, *position = (
+            each[None] for each in _coordinates(torch.arange(meetings.numel(), device=x.device), meetings)
+        )
+        where, inside = _window(fine, position, tap, stride, padding, dilation, False)
+        channel = outer // (len(weight) // groups) * weight.shape[1] + inner
+        return coarse[(image, outer, *position)] * fine[(image, channel, *where)] * inside
+
+    if wanted[1]:
+        results[1] = orders.summed(results[1], sizes[1], meetings.numel(), weight_terms)
+    return *results[:2], total(orders, upstream, [0, *range(2, upstream.dim())]) if wanted[2] else None
 
 
 def average_pool(

@@ -12,6 +12,7 @@ from msgspec import Struct
 from kernelgauge.base.causes import Cause, Location
 from kernelgauge.base.errors import (
     BuildError,
+    EntryError,
     InputError,
     KernelgaugeError,
     OutOfMemoryError,
@@ -22,11 +23,20 @@ from kernelgauge.base.errors import (
 T = TypeVar("T")
 # "question" comes before a result: the worker needs something done that it may not do itself.
 Kind = Literal[
-    "result", "question", "InputError", "TooSlowError", "OutOfMemoryError", "UnsupportedError", "BuildError", "defect"
+    "result",
+    "question",
+    "EntryError",
+    "InputError",
+    "TooSlowError",
+    "OutOfMemoryError",
+    "UnsupportedError",
+    "BuildError",
+    "defect",
 ]
 
 MAX_MESSAGE_BYTES = 32 * 2**20
 _ERRORS: dict[Kind, type[KernelgaugeError]] = {
+    "EntryError": EntryError,
     "InputError": InputError,
     "TooSlowError": TooSlowError,
     "OutOfMemoryError": OutOfMemoryError,

@@ -7,6 +7,7 @@ import msgspec
 from kernelgauge import __version__
 from kernelgauge.analysis.listing import MutantRow
 from kernelgauge.build import syntax
+from kernelgauge.languages.sources import KernelSource
 from kernelgauge.report.findings import WHY_MISSED, Findings
 from kernelgauge.run.records import Mutant
 
@@ -19,12 +20,12 @@ _THRESHOLDS = {"high": 99, "low": 90}  # percent caught; they only colour the vi
 def as_elements(findings: Findings) -> str:
     files: dict[str, dict[str, Any]] = {}
     for matrix, _ in findings.faults:
-        sources = [each.cuda for each in matrix.plan.extensions]
+        sources = matrix.plan.sources
         for mutant in matrix.mutants:
             row, site = findings.rows.get((matrix.name, mutant.id)), matrix.site_of(mutant)
-            source = sources[mutant.extension] if mutant.extension < len(sources) else ""
-            suffix, language = ("py", "python") if mutant.extension == matrix.plan.triton else ("cu", "cpp")
-            path = f"{matrix.name}/{mutant.extension + 1}-{site.kernel if site else 'solution'}.{suffix}"
+            held = sources[mutant.extension] if mutant.extension < len(sources) else KernelSource("cuda", "")
+            source, (suffix, language) = held.text, ("py", "python") if held.language == "triton" else ("cu", "cpp")
+            path = f"{matrix.name}/{mutant.extension + 1}-{site.kernel if site else held.module or 'solution'}.{suffix}"
             status, reason = _status(findings, row) if row else ("Pending", "the audit has not finished with it")
             entry = {"id": mutant.id, "mutatorName": mutant.mutation.rule, "status": status, "statusReason": reason}
             entry["description"] = f"{mutant.mutation.family}{f', at {site.name}' if site else ''}"

@@ -20,6 +20,7 @@ WHY_MISSED: dict[Reason, str] = {
     "weights": "the weights tried never expose it",
     "race": "it is a race, and the threads were lucky",
     "memory": "only a check of memory shows it",
+    "uncompared": "it is in a gradient or an updated argument, which the checker never looks at",
 }
 
 

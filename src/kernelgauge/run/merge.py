@@ -83,9 +83,11 @@ def _reach(matrix: Matrix) -> tuple[bool, int]:
 
 def _difference(ours: Matrix, theirs: Matrix) -> str | None:
     def searched(plan: Plan) -> Plan:
-        return replace(plan, trials=[each for each in plan.trials if not each.for_protocols], too_large=[])
+        return replace(
+            plan, trials=[each for each in plan.trials if not each.for_protocols], too_large=[], forces_orders=False
+        )
 
-    if ours.audited.subject != theirs.audited.subject:
+    if ours.audited.subject.key != theirs.audited.subject.key:
         return "another problem file or solution"
     return "other inputs, as another version plans them" if searched(ours.plan) != searched(theirs.plan) else None
 

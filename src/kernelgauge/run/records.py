@@ -5,11 +5,14 @@ from typing import Annotated, Literal
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from kernelgauge.base.cache import digest
 from kernelgauge.build.artifacts import Extension
+from kernelgauge.languages.sources import KernelSource
 from kernelgauge.library.sites import Site
 from kernelgauge.mutate.mutations import Mutation
+from kernelgauge.task.code import Solution, as_solution
 from kernelgauge.task.recipe import Sizes
 from kernelgauge.task.task import Task
 from kernelgauge.trials.trial import Baseline, Cell, Places, Trial
@@ -19,11 +22,19 @@ class Subject(Struct, frozen=True):
     """A problem and the correct solution that faults are planted in."""
 
     problem: Task
-    solution: str
+    solution: str | Solution  # as its text, if that is all of it
+
+    @property
+    def code(self) -> Solution:
+        return as_solution(self.solution)
+
+    def without_paths(self) -> "Subject":
+        solution = self.solution if isinstance(self.solution, str) else replace(self.solution, path="")
+        return Subject(self.problem.without_paths(), solution)
 
     @property
     def key(self) -> str:
-        return digest(msgspec.json.encode(self))[:16]
+        return digest(msgspec.json.encode(self.without_paths()))[:16]
 
 
 class Plan(Struct, omit_defaults=True):
@@ -31,13 +42,37 @@ class Plan(Struct, omit_defaults=True):
     trials: list[Trial]
     extensions: list[Extension]
     screens: list[Sizes]  # the shapes that mutants try on the emulator first; the first is the stated one, reduced
-    triton: int | None = None  # this entry of `extensions` holds the solution's whole file, for its Triton kernels
+    triton: int | None = None  # this entry of `extensions` is the solution's own file. Read them as `sources`.
     too_large: list[str] = []  # functions that are past the limits of mutation
+    imported: list[KernelSource] = []  # Python files with kernels, besides the solution's own
+    forces_orders: bool = False
+
+    @property
+    def sources(self) -> list[KernelSource]:
+        """A mutant's `extension` is its place among these."""
+        return list(map(self.source, range(len(self.extensions) + len(self.imported))))
+
+    def source(self, index: int) -> KernelSource:
+        if index >= len(self.extensions):
+            return self.imported[index - len(self.extensions)]
+        stored = self.extensions[index]
+        return KernelSource("triton", stored.cuda) if index == self.triton else KernelSource.of(stored)
+
+    def with_sources(self, sources: list[KernelSource]) -> "Plan":
+        own = [each for each in sources if not each.module]
+        return replace(
+            self,
+            extensions=[each.extension or Extension("", each.text) for each in own],
+            triton=next((i for i, each in enumerate(own) if not each.extension), None),
+            imported=[each for each in sources if each.module],
+        )
 
     @property
     def places(self) -> Places:
         has_weights = any(each.recipe.other_weights for each in self.trials)
-        return Places(self.sizes, next(iter(self.screens), self.sizes), self.screens[1:], has_weights)
+        return Places(
+            self.sizes, next(iter(self.screens), self.sizes), self.screens[1:], has_weights, self.forces_orders
+        )
 
 
 class Grafted(Struct):

@@ -13,6 +13,7 @@ from kernelgauge.base.files import read_text
 from kernelgauge.build.artifacts import Extension
 from kernelgauge.build.syntax import Edit
 from kernelgauge.run.records import Audited, Matrix, Mutant, Subject, Withheld
+from kernelgauge.task.code import Code
 from kernelgauge.task.task import source_hash
 from kernelgauge.trials.trial import Cell
 
@@ -29,10 +30,10 @@ def withhold(matrix: Matrix) -> Matrix:
     audited = matrix.audited
     if audited.withheld:
         return matrix
-    problem, solution = audited.subject.problem, audited.subject.solution
+    problem, solution = audited.subject.problem, audited.subject.code.source
     ours = _our_part(audited)
-    scrub = _scrubber(problem.source, solution if ours is None else "")
-    subject = Subject(replace(problem, source=""), ours or "")
+    scrub = _scrubber(problem.source, *([solution, *_other_sources(matrix)] if ours is None else []))
+    subject = Subject(replace(problem, source="", path="", reference=problem.reference and Code("")), ours or "")
     audited = replace(
         audited,
         subject=subject,
@@ -43,7 +44,9 @@ def withhold(matrix: Matrix) -> Matrix:
     mutants = [replace(each, detail=scrub(each.detail) or "") for each in matrix.mutants]
     if ours is None:
         blank = [Extension("", "", language=each.language) for each in matrix.plan.extensions]
-        audited.plan = audited.plan and replace(audited.plan, extensions=blank)
+        audited.plan = audited.plan and replace(
+            audited.plan, extensions=blank, imported=[replace(each, text="") for each in matrix.plan.imported]
+        )
         mutants = list(map(_without_change, mutants))
 
     def scrubbed(cell: Cell) -> Cell:
@@ -97,16 +100,23 @@ class Problems:
                 f"No file in {', '.join(map(str, self._paths))} has the exact text that {problem.name} was audited "
                 "with. Give --problems that version of it."
             )
-        subject = Subject(replace(problem, source=source), audited.subject.solution.replace(_PLACE, source.rstrip()))
+        subject = Subject(replace(problem, source=source), audited.subject.code.source.replace(_PLACE, source.rstrip()))
         return replace(audited, subject=subject, withheld=None)
 
 
 def _our_part(audited: Audited) -> str | None:
     """None if the solution is someone else's."""
     problem, solution = audited.subject.problem.source.rstrip(), audited.subject.solution
+    if not isinstance(solution, str):
+        return None
     if audited.graft and problem and problem in solution:
         return solution.replace(problem, _PLACE)
     return solution if not solution or solution in _bundled_solutions() else None
+
+
+def _other_sources(matrix: Matrix) -> list[str]:
+    reference = matrix.audited.subject.problem.reference
+    return [reference.source if reference else "", *(each.text for each in matrix.plan.imported)]
 
 
 def _without_change(mutant: Mutant) -> Mutant:

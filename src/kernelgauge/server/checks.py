@@ -9,6 +9,7 @@ from msgspec import Meta, Struct
 from kernelgauge import bundled
 from kernelgauge.base.files import MAX_SOURCE_BYTES, clean
 from kernelgauge.checking.result import DEFAULT_TIMEOUT_S, Precision, Result, Terms
+from kernelgauge.formats.files import read_problem
 from kernelgauge.formats.lookup import is_text, problem_from_text
 from kernelgauge.gym.assignments import Seconds, Share
 from kernelgauge.server.dispatcher import Dispatcher
@@ -16,7 +17,6 @@ from kernelgauge.server.guard import read
 from kernelgauge.server.refusal import Refusal, respond
 from kernelgauge.server.store import Job
 from kernelgauge.service.checker import Language, Submission
-from kernelgauge.task.source import read_problem
 from kernelgauge.task.task import Task
 from kernelgauge.trials.trial import Contract
 

@@ -19,6 +19,7 @@ from kernelgauge.base.files import holding
 from kernelgauge.base.web import read_secret
 from kernelgauge.checking.result import Terms
 from kernelgauge.devices.choice import DeviceName
+from kernelgauge.formats.files import read_problem
 from kernelgauge.server import episodes
 from kernelgauge.server.app import make_app
 from kernelgauge.server.dispatcher import Dispatcher
@@ -27,7 +28,6 @@ from kernelgauge.service.checker import Checker, Submission
 from kernelgauge.service.local import whole_machine
 from kernelgauge.service.pool import CheckerPool
 from kernelgauge.service.remote import TOKEN_VARIABLE
-from kernelgauge.task.source import read_problem
 
 _SHORTEST_TOKEN = 16
 _PRUNE_EVERY_S = 60

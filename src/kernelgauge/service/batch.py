@@ -1,19 +1,19 @@
 """Many checks, side by side, with each result kept as it comes."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import msgspec
 
 from kernelgauge import __version__
 from kernelgauge.base import cache
 from kernelgauge.base.errors import InputError
-from kernelgauge.base.files import read_solution
 from kernelgauge.checking.result import Result, Terms, no_answer
+from kernelgauge.formats.lookup import Reading, find_problem, find_solution
 from kernelgauge.process.pool import in_order
 from kernelgauge.service.checker import Checker, Submission
 from kernelgauge.service.lists import Row
-from kernelgauge.task.source import read_problem
+from kernelgauge.task.task import Task
 
 FAST_P = (0.0, 0.5, 0.8, 1.0, 1.5, 2.0)  # KernelBench's thresholds
 
@@ -23,10 +23,12 @@ class _Kept(msgspec.Struct):
     result: Result
 
 
-def check_rows(checker: Checker, rows: list[Row], terms: Terms, seed: int | None) -> Iterator[Result]:
+def check_rows(
+    checker: Checker, rows: list[Row], terms: Callable[[Task], Terms], reading: Reading, seed: int | None
+) -> Iterator[Result]:
     """Results in the rows' order. Until the last is out they are kept in the cache, so the same command resumes."""
     files = [[str(row.problem.absolute()), str(row.solution.absolute())] for row in rows]
-    identity = [__version__, checker.device, terms, seed, files]
+    identity = [__version__, checker.device, seed, files]
     journal_path = cache.root() / f"batch-{cache.digest(msgspec.json.encode(identity))}.jsonl"
     kept: dict[str, Result] = {}
     for line in journal_path.read_bytes().splitlines() if journal_path.exists() else []:
@@ -37,11 +39,12 @@ def check_rows(checker: Checker, rows: list[Row], terms: Terms, seed: int | None
     def check(numbered: tuple[int, Row]) -> Result:
         number, row = numbered
         try:
-            problem, solution = read_problem(row.problem), read_solution(row.solution)
-            key = cache.digest(msgspec.json.encode([number, problem, solution]))
+            task = find_problem(row.problem, reading)
+            submission = Submission(task, find_solution(row.solution, task), terms(task), seed=seed)
+            key = cache.digest(msgspec.json.encode([number, submission]))
             if key in kept:
                 return kept[key]
-            result = checker.check(Submission(problem, solution, terms, seed=seed))
+            result = checker.check(submission)
         except InputError as error:  # a broken problem costs only its own rows
             return no_answer(checker, str(error), seed or 0, "broken_problem")
         if result.verdict != "inconclusive":

@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from kernelgauge.base.errors import KernelgaugeError
 from kernelgauge.checking.result import Result, Terms
+from kernelgauge.task.code import Solution
 from kernelgauge.task.task import Task
 
 MOST_LOSSES = 3  # of checkers, on one job. Then the job may be the cause.
@@ -15,7 +16,7 @@ Language = Literal["cuda", "hip", "triton"]
 
 class Submission(Struct, frozen=True):
     problem: Task
-    solution: str
+    solution: str | Solution
     terms: Terms
     language: Language | None = None  # None holds it to no language
     seed: int | None = None

@@ -13,7 +13,8 @@ import msgspec
 
 from kernelgauge.base.errors import InputError
 from kernelgauge.base.files import read_text
-from kernelgauge.task.source import problem_files
+from kernelgauge.formats.files import problem_files
+from kernelgauge.formats.naming import names_function
 
 MAX_LIST_BYTES = 64 * 2**20
 _RUN_FILE = re.compile(r"level_(\d+)_problem_(\d+)_sample_(\d+)_kernel\.py")
@@ -32,7 +33,9 @@ def read_rows(path: Path, problems: Path | None) -> list[Row]:
         raise InputError(f"{path} lists no solution to check.")
     for number, row in enumerate(rows, 1):
         for role, file in zip(_COLUMNS, (row.problem, row.solution), strict=True):
-            if not os.path.isfile(file):  # which, unlike Path's, takes a name that is too long
+            if not os.path.isfile(
+                str(file).rpartition(":")[0] if names_function(file) else file
+            ):  # which, unlike Path's, takes a name that is too long
                 raise InputError(
                     f"Row {number} of {path} names the {role} {file}, and there is none relative to the list."
                 )

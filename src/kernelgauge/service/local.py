@@ -17,10 +17,11 @@ from kernelgauge.process.machine import usable_cores
 from kernelgauge.service.checker import Submission
 from kernelgauge.service.languages import foreign_build, foreign_source
 from kernelgauge.service.pool import CheckerPool
+from kernelgauge.task.code import as_solution
 
 JOBS_FOR_A_GPU = 4  # solutions that build while one is timed; each holds a CUDA context
 
-_NO_CODE = "The reply holds no code. Give one whole Python file that defines ModelNew, in a fenced block."
+_NO_CODE = "The reply holds no code. Give one whole Python file that defines what the task names, in a fenced block."
 _TRIES = 4
 
 
@@ -40,7 +41,7 @@ class LocalChecker:
             self._engine.close()
 
     def check(self, submission: Submission) -> Result:
-        solution, language = submission.solution, submission.language
+        solution, language = as_solution(submission.solution).source, submission.language
         if language is None:
             return self._check(submission)
         if not solution.strip():

@@ -18,14 +18,14 @@ _LARGEST = 2**128  # of an operand: a few powers of powers would take hours
 _GETTERS = ("get_inputs", "get_init_inputs")
 
 
-def find_constants(tree: ast.Module) -> Sizes:
+def find_constants(tree: ast.Module, getter: str = "") -> Sizes:
     """Those derived from others are left out: they follow."""
-    return {name: value for name, _, value in _constants(tree)}
+    return {name: value for name, _, value in _constants(tree, getter)}
 
 
-def rewrite_constants(tree: ast.Module, sizes: Sizes) -> ast.Module:
+def rewrite_constants(tree: ast.Module, sizes: Sizes, getter: str = "") -> ast.Module:
     """Changes the tree in place."""
-    replacements = {node: sizes[name] for name, node, _ in _constants(tree) if name in sizes}
+    replacements = {node: sizes[name] for name, node, _ in _constants(tree, getter) if name in sizes}
 
     class Rewriter(ast.NodeTransformer):
         def visit(self, node: ast.AST) -> ast.AST:
@@ -37,8 +37,8 @@ def rewrite_constants(tree: ast.Module, sizes: Sizes) -> ast.Module:
     return tree
 
 
-def _constants(tree: ast.Module) -> Iterator[tuple[str, ast.AST, int]]:
-    getters = [node for node in tree.body if isinstance(node, ast.FunctionDef) and node.name in _GETTERS]
+def _constants(tree: ast.Module, own_getter: str) -> Iterator[tuple[str, ast.AST, int]]:
+    getters = [node for node in tree.body if isinstance(node, ast.FunctionDef) and node.name in (*_GETTERS, own_getter)]
     for statement in [*tree.body, *(inner for getter in getters for inner in getter.body)]:
         if isinstance(statement, ast.Assign):
             yield from _assigned(statement.targets[0], statement.value)

@@ -11,11 +11,12 @@ import torch.fx.experimental.symbolic_shapes  # meta operators need it: here, it
 
 from kernelgauge.base.errors import InputError
 from kernelgauge.compat.dispatch import EagerDispatchMode
+from kernelgauge.task.call import call_forward
+from kernelgauge.task.inputs import Inputs
 from kernelgauge.task.placement import Placement
-from kernelgauge.task.recipe import Recipe, Sizes
-from kernelgauge.task.task import Task
+from kernelgauge.task.recipe import Recipe
 from kernelgauge.task.tensors import tensors_in
-from kernelgauge.task.workload import META, Workload
+from kernelgauge.task.workload import CPU, META, NeedsData, Workload
 
 _RECURRENT = ("lstm", "gru", "rnn_tanh", "rnn_relu")
 
@@ -23,6 +24,7 @@ _RECURRENT = ("lstm", "gru", "rnn_tanh", "rnn_relu")
 @dataclass
 class Cost:
     input_shapes: list[tuple[int, ...]]
+    float_inputs: int = 0
     parameters: int = 0
     elements: int = 0  # of inputs, parameters and every intermediate result
     products: int = 0  # multiply-adds in matrix products and convolutions
@@ -33,17 +35,25 @@ class Cost:
     traced: bool = False  # false if the model needs real data to run, so that only its inputs were counted
 
 
-def measure_cost(task: Task, sizes: Sizes) -> Cost:
-    workload = Workload(task, sizes)
-    inputs = workload.inputs(Recipe(), META)
-    cost = Cost([tuple(tensor.shape) for tensor in tensors_in(inputs)])
+def inputs_without_data(workload: Workload) -> Inputs:
+    try:
+        return workload.inputs(Recipe(), META)
+    except NeedsData:  # such as lengths that are added up to give a size
+        inputs = workload.inputs(Recipe(), CPU)
+        return inputs.over([each.to(META) for each in inputs.memories])
+
+
+def measure_cost(workload: Workload) -> Cost:
+    inputs = inputs_without_data(workload)
+    cost = Cost([place.shape for place in inputs.places.values()])
+    cost.float_inputs = sum(place.dtype.is_floating_point for place in inputs.places.values())
     cost.elements = sum(map(math.prod, cost.input_shapes))
     with contextlib.suppress(InputError):
         model = workload.model(META)
         cost.parameters = sum(parameter.numel() for parameter in model.parameters())
         cost.elements += cost.parameters
         with workload.blamed("in forward()"), torch.no_grad(), META, _WholeSequences(cost), _Meter(cost):
-            model(*inputs)
+            call_forward(model, inputs)
         cost.traced = True
     return cost
 

@@ -35,7 +35,9 @@ class Draws(Placement):
         kwargs.pop("generator", None)
         if "device" in kwargs:
             kwargs["device"] = self.device
-        drawn = func(*args, **kwargs)
+        return self.followed(func(*args, **kwargs))
+
+    def followed(self, drawn: torch.Tensor) -> torch.Tensor:
         # A single number is a setting, such as a scale, and not data.
         if drawn.numel() > 1 and not drawn.is_meta and drawn.is_floating_point():
             _follow(self.recipe, drawn.detach())

@@ -3,6 +3,7 @@
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 Sizes = dict[str, int]
 # native: as the problem draws it. uniform: -1 to 1. normal: mean 0, deviation 1. log_uniform: 1e-3 to 1e3, either sign.
@@ -11,6 +12,8 @@ Distribution = Literal["native", "uniform", "normal", "log_uniform"]
 # thresholds: many values at and beside a few numbers. rising, falling: with a trend along the last axis.
 # graded: the first elements are a million times their size, and the last half are as drawn.
 Structure = Literal["dense", "spikes", "ties", "sparse", "needles", "thresholds", "rising", "falling", "graded"]
+# gapped: each row is cut from a longer one. transposed: the first axis is the one that is contiguous.
+Layout = Literal["own", "gapped", "transposed"]
 
 
 class Recipe(Struct, frozen=True, omit_defaults=True):
@@ -27,6 +30,23 @@ class Recipe(Struct, frozen=True, omit_defaults=True):
     # The constructor's seed. By default KernelBench's, or `seed` for other weights.
     weights_seed: int | None = None
     thresholds: tuple[float, ...] = ()  # for that structure; by default, those of the usual activations
+    layout: Layout = "own"
+
+    @property
+    def earlier_calls(self) -> int:
+        """On a fresh model, before the one that is judged, where a task carries state from call to call."""
+        return 0 if self.structure in ("ties", "sparse") else 9 if self.distribution == "uniform" else 2
+
+    @property
+    def upstream_layout(self) -> Literal["own", "transposed", "broadcast"]:
+        """Autograd hands a backward pass all three: `y.T` gives the second, and `y.sum(0)` the third."""
+        if self.distribution == "uniform":
+            return "broadcast"
+        return "transposed" if self.distribution == "normal" and self.scale == 1 else "own"
+
+    @property
+    def has_own_values(self) -> bool:
+        return replace(self, sizes={}, seed=0, altered_draws=0) == Recipe()
 
     @property
     def changes_weights(self) -> bool:
@@ -43,6 +63,7 @@ class Recipe(Struct, frozen=True, omit_defaults=True):
             at = " or ".join(f"±{each:g}" for each in self.thresholds) or "activations' thresholds"
             structure = f"many at {at}"
         parts = [values, *[structure] * (structure != "dense"), *["other weights"] * self.other_weights]
+        parts += [f"{self.layout} in memory"] * (self.layout != "own")
         parts += ["three elements changed since the last call"] * bool(self.altered_draws)
         sizes = f" at {describe_sizes(self.sizes)}" if self.sizes and self.sizes != usual_sizes else ""
         return ", ".join(parts) + sizes
@@ -53,13 +74,15 @@ SHRINK_LEVELS = range(4)
 
 
 class Shapes(Struct):
-    """The sizes to try a problem at."""
+    """The sizes to try a task at."""
 
-    # Small stand-ins for the stated sizes, best first. The solution may be tied to some of them.
-    reduced: list[Sizes]
-    edges: list[Sizes]  # ragged, tiny and stretched
     has_weights: bool
-    lost_lengths: list[int] = []  # of axes within the model, which the first reduced shape lacks
+    float_inputs: int
+    # For a device that can't run the stated sizes, best first. The solution may be tied to some of them.
+    stand_ins: list[Sizes] = []
+    reduced: list[Sizes] = []  # smaller still, where a call is cheap; also best first
+    edges: list[Sizes] = []  # ragged, tiny and stretched
+    lost_lengths: list[int] = []  # of axes within the model, which the first stand-in lacks
     traced: bool = True  # if not, the model needs data to run, and may refuse these sizes
 
 

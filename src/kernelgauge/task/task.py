@@ -3,14 +3,34 @@
 import hashlib
 
 from msgspec import Struct
+from msgspec.structs import force_setattr, replace
+
+from kernelgauge.task.arguments import Declared
+from kernelgauge.task.code import Code
 
 
 class Task(Struct, frozen=True, omit_defaults=True):
-    """A KernelBench problem file: `Model`, `get_inputs()` and `get_init_inputs()`."""
+    """Runs store it, and mutants' ids hash it. So a field may be added only with a default, which is left out."""
 
     name: str
-    source: str
+    source: str  # the Python that makes its inputs, whose integer constants are its sizes
     cast_to: str | None = None  # a float type for the inputs and both models, as KernelBench's `precision` casts them
+    format: str = "kernelbench"
+    path: str = ""  # of that source, if the files beside it may be imported
+    getter: str = "get_inputs"
+    reference: Code | None = None  # a function. With no source and no module of its own, it is in the task's source.
+    declared: tuple[Declared, ...] = ()
+    backward: bool = False  # every float input and parameter has its gradient judged
+
+    def __post_init__(self) -> None:
+        # msgspec leaves a field out only if it is the very default, which one that was unpickled is not.
+        for name, default in zip(self.__struct_fields__[::-1], self.__struct_defaults__[::-1], strict=False):
+            if getattr(self, name) == default:
+                force_setattr(self, name, default)
+
+    def without_paths(self) -> "Task":
+        """What is the same on any machine."""
+        return replace(self, path="", reference=self.reference and replace(self.reference, path=""))
 
 
 def source_hash(source: str) -> str:

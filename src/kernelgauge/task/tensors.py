@@ -35,3 +35,12 @@ def bits_of(tensor: torch.Tensor) -> torch.Tensor:
 
 def same_bits(a: torch.Tensor, b: torch.Tensor) -> bool:
     return bool(RAW.equal(bits_of(a), bits_of(b)))
+
+
+def same_bytes(a: torch.Tensor, b: torch.Tensor) -> bool:
+    """Of two stretches of memory. Word by word, since a comparison makes a flag for each element."""
+    whole = len(a) // 8 * 8
+    if not whole:
+        return bool(RAW.equal(a, b))
+    words = RAW.equal(a[:whole].view(torch.int64), b[:whole].view(torch.int64))
+    return bool(words and (whole == len(a) or RAW.equal(a[whole:], b[whole:])))

@@ -1,27 +1,36 @@
-"""A problem, executed at one set of sizes."""
+"""A task at one set of sizes. Each format has a subclass, which says how its inputs and its models are made."""
 
+import abc
 import contextlib
-import functools
+import inspect
 import random
-from collections.abc import Callable, Iterator
+import types
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy.random  # by name, or each worker would import it again
 import torch
 
 from kernelgauge.base.errors import InputError, KernelgaugeError, OutOfMemoryError, summarise
-from kernelgauge.compat.torch_errors import is_out_of_memory
+from kernelgauge.compat.torch_errors import is_out_of_memory, needs_data
+from kernelgauge.task import layouts
+from kernelgauge.task.arguments import Declared, Role, declared_for, require_known
+from kernelgauge.task.code import Code
 from kernelgauge.task.constants import rewrite_constants
 from kernelgauge.task.draws import Draws
-from kernelgauge.task.dropout import dropping_layers, drops_out_in_attention, without_dropout
+from kernelgauge.task.importing import Imports, line_of, new_module
+from kernelgauge.task.inputs import Inputs, Tree
 from kernelgauge.task.placement import Placement
 from kernelgauge.task.recipe import Recipe, Sizes, describe_sizes
 from kernelgauge.task.source import parse_python
 from kernelgauge.task.task import Task
+from kernelgauge.task.tensors import bytes_of
 
 CPU = torch.device("cpu")
 META = torch.device("meta")
 WEIGHTS_SEED = 42  # KernelBench's
+_EMPTY = ("empty", "empty_like", "empty_strided", "new_empty", "new_empty_strided")
 
 
 def seed_everything(seed: int) -> None:
@@ -39,33 +48,80 @@ def weights_seed(recipe: Recipe) -> int:
     return recipe.seed if recipe.other_weights else WEIGHTS_SEED
 
 
-class Workload:
-    def __init__(self, task: Task, sizes: Sizes | None = None) -> None:
-        self.task = task
-        self._sizes = sizes or {}
-        self.drops_out = False  # as the problem is written; known once a model is made
-        self._filename = f"<{task.name}>"
-        self._namespace: dict[str, Any] = {"__name__": "problem"}
-        with self.blamed("while it was imported"), Placement(CPU):
-            tree = rewrite_constants(parse_python(task.source, self._filename), self._sizes)
-            exec(compile(tree, self._filename, "exec"), self._namespace)
-        for name in ("Model", "get_inputs", "get_init_inputs"):
-            if not callable(self._namespace.get(name)):
-                hint = "It defines ModelNew: is it a solution? " if "ModelNew" in self._namespace else ""
-                raise InputError(
-                    f"The problem {task.name} does not define {name}. {hint}"
-                    "A problem needs Model, get_inputs() and get_init_inputs()."
-                )
+class Workload(abc.ABC):
+    entry: str  # what a solution defines, unless its user names another
+    drops_out = False  # as the task is written; known once a model is made
+    returned_argument: Role = "updated"  # one that the reference rewrites whole, and returns as its only output
 
-    def shared_names(self) -> dict[str, Any]:
-        """KernelBench runs a solution in its problem's namespace, and some lean on its imports and sizes."""
-        return {name: each for name, each in self._namespace.items() if name not in ("__name__", "ModelNew")}
+    def __init__(self, task: Task, sizes: Sizes, home: torch.device) -> None:
+        """Tensors that it asks CUDA for as it is imported are made on `home`."""
+        self.task, self._sizes, self._filename = task, sizes, f"<{task.name}>"
+        self.code = Code(task.source, path=task.path)
+        self.imports = Imports(self.code, *filter(None, [task.reference]))
+        with self.blamed("while it was imported"), Placement(home):
+            self._module = self._import()
+        self._namespace = vars(self._module)
+
+    def _import(self) -> types.ModuleType:
+        task = self.task
+        module = new_module("problem", task.path, self._filename, task.source)
+        tree = rewrite_constants(parse_python(task.source, self._filename), self._sizes, task.getter)
+        exec(compile(tree, self._filename, "exec"), vars(module))
+        return module
+
+    @abc.abstractmethod
+    def _draw(self, recipe: Recipe) -> Tree:
+        """Its random draws follow the recipe by themselves."""
+
+    @abc.abstractmethod
+    def model(self, device: torch.device, seed: int = WEIGHTS_SEED, *, drawn_there: bool = False) -> torch.nn.Module:
+        """The reference. Drawn on a GPU, large weights come a hundred times sooner, but are not a solution's."""
+
+    @abc.abstractmethod
+    def construct(self, entry: Callable[..., Any], seed: int) -> torch.nn.Module:
+        """A solution's model, from what it defines, with the reference's weights."""
+
+    def shared_names(self, solution: Code) -> dict[str, Any]:
+        """Those of the task's that this solution may use without defining them."""
+        return {}
+
+    def own_objects(self) -> dict[str, Any]:
+        """Classes and functions that an argument may hold, and that another process knows only by these names."""
+        return {name: each for name, each in self._namespace.items() if getattr(each, "__module__", "") == "problem"}
+
+    def inputs(self, recipe: Recipe, device: torch.device) -> Inputs:
+        with self.blamed(f"in {self.task.getter}()"):
+            with device, _Drawing(recipe, device) as drawing:
+                seed_everything(recipe.seed)
+                tree = self._draw(recipe)
+            inputs = Inputs.of(tree, device)
+            leaves = tree.leaves()
+            inputs = replace(inputs, unfilled=frozenset(n for n in inputs.places if drawing.left_empty(leaves[n])))
+        require_known(self.task.declared, list(inputs.places), self.task.name)
+        if cast_to := self.task.cast_to:
+            floats = {name: each for name, each in inputs.tensors.items() if each.is_floating_point()}
+            inputs = inputs.beside({name: each.to(getattr(torch, cast_to)) for name, each in floats.items()}, device)
+        if self.task.declared and not recipe.has_own_values and device != META:
+            inputs = inputs.copied()  # some may be the task's own globals
+            for name, tensor in inputs.tensors.items():
+                _keep_in_range(tensor, declared_for(name, self.task.declared))
+        return inputs if recipe.layout == "own" else _laid_out(inputs, recipe.layout, device)
+
+    def differentiable(self, inputs: Inputs) -> list[str]:
+        """The arguments whose gradients are asked for."""
+        found = []
+        for name, place in inputs.places.items():
+            declared = declared_for(name, self.task.declared).gradient
+            wanted = place.requires_grad or self.task.backward if declared is None else declared
+            found += [name] * (wanted and place.dtype.is_floating_point and place.dtype.itemsize > 1)
+        return found
 
     @contextlib.contextmanager
     def blamed(self, doing: str) -> Iterator[None]:
         """Report what goes wrong inside as the problem's fault, at its own line."""
         try:
-            yield
+            with self.imports.active():
+                yield
         except KernelgaugeError:
             raise
         except (Exception, SystemExit) as error:
@@ -80,67 +136,55 @@ class Workload:
             if self._sizes:
                 resized = f"That was at {describe_sizes(self._sizes)}, not at its stated sizes"
                 message = f"{message.rstrip('.')}. {resized}. If it can't be resized so, use a GPU."
-            raise InputError(message) from None
-
-    def init_inputs(self, seed: int = WEIGHTS_SEED) -> list[Any]:
-        with self.blamed("in get_init_inputs()"), Placement(CPU):
-            seed_everything(seed)
-            return list(self._namespace["get_init_inputs"]())
-
-    def construct(self, model_class: Callable[..., torch.nn.Module], seed: int) -> torch.nn.Module:
-        """As KernelBench does: on the CPU and from a fixed seed, so that both models draw the same weights."""
-        rates, arguments = self._dropout_rates, self.init_inputs(seed)
-        for place in rates:  # a kernel with dropout of its own has no layer for us to switch off
-            arguments[place] = 0.0
-        seed_everything(seed)
-        with torch.no_grad():
-            model = model_class(*arguments)
-        return model.to(getattr(torch, self.task.cast_to)) if self.task.cast_to else model
-
-    @functools.cached_property
-    def _dropout_rates(self) -> list[int]:
-        """The places of those among the constructor's arguments."""
-        arguments = self.init_inputs()
-
-        def dropping(given: list[Any]) -> int:
-            with META, Placement(META):
-                return dropping_layers(self._namespace["Model"](*given))
-
-        places = []
-        for place in (i for i, each in enumerate(arguments) if isinstance(each, float) and 0 < each < 1):
-            with contextlib.suppress(Exception):
-                if dropping([*arguments[:place], 0.0, *arguments[place + 1 :]]) < dropping(arguments):
-                    places.append(place)
-        return places
-
-    def model(self, device: torch.device, seed: int = WEIGHTS_SEED, *, drawn_there: bool = False) -> torch.nn.Module:
-        """Drawn on a GPU, large weights come a hundred times sooner, but are not the ones that a solution draws."""
-        home = device if drawn_there or device == META else CPU
-        with self.blamed("while Model was constructed"):
-            with home, Placement(home):
-                model = self.construct(self._namespace["Model"], seed)
-            in_attention = drops_out_in_attention(self.task.source)
-            self.drops_out = bool(dropping_layers(model) or in_attention or self._dropout_rates)
-            return without_dropout(model).to(device)
-
-    def inputs(self, recipe: Recipe, device: torch.device) -> list[Any]:
-        with self.blamed("in get_inputs()"), device, Draws(recipe, device):
-            seed_everything(recipe.seed)
-            drawn = self._namespace["get_inputs"]()
-            if not isinstance(drawn, (list, tuple)):
-                raise TypeError(f"it must return a list of arguments, not {type(drawn).__name__}")
-            return [self._cast(each.detach().to(device)) if isinstance(each, torch.Tensor) else each for each in drawn]
-
-    def _cast(self, tensor: torch.Tensor) -> torch.Tensor:
-        cast_to = self.task.cast_to
-        return tensor.to(getattr(torch, cast_to)) if cast_to and tensor.is_floating_point() else tensor
+            raise (NeedsData if needs_data(error) else InputError)(message) from None
 
 
-def line_of(error: BaseException, filename: str) -> int | None:
-    """The last line of that file which the error passed through."""
-    line = error.lineno if isinstance(error, SyntaxError) and error.filename == filename else None
-    frame = error.__traceback__
-    while frame:
-        line = frame.tb_lineno if frame.tb_frame.f_code.co_filename == filename else line
-        frame = frame.tb_next
-    return line
+class NeedsData(InputError):
+    """It was run on the meta device, and looked at a value."""
+
+
+class _Drawing(Draws):
+    """Also gives `torch.empty` zeros, so that every process has the same input."""
+
+    def __init__(self, recipe: Recipe, device: torch.device) -> None:
+        super().__init__(recipe, device)
+        self._empty: dict[torch.UntypedStorage, tuple[torch.Tensor, int]] = {}
+
+    def call(self, func: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        made = super().call(func, args, kwargs)
+        if getattr(func, "__name__", "") in _EMPTY:
+            bytes_of(made.untyped_storage()).zero_()
+            self._empty[made.untyped_storage()] = made, made._version
+        return made
+
+    def left_empty(self, tensor: torch.Tensor) -> bool:
+        made, version = self._empty.get(tensor.untyped_storage(), (tensor, -1))
+        return made._version == version
+
+
+def tree_for(function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Tree:
+    """With each argument named as `function` names it."""
+    names = [f"argument{index}" for index in range(len(args))]
+    with contextlib.suppress(ValueError):  # a built-in has no signature
+        for index, each in enumerate(list(inspect.signature(function).parameters.values())[: len(args)]):
+            if each.kind == each.VAR_POSITIONAL:
+                names[index:] = [f"{each.name}[{place}]" for place in range(len(args) - index)]
+            elif each.kind in (each.POSITIONAL_ONLY, each.POSITIONAL_OR_KEYWORD):
+                names[index] = each.name
+    return Tree(list(args), kwargs, names)
+
+
+def _keep_in_range(values: torch.Tensor, declared: Declared) -> None:
+    """Mirrored at a bound before it is clamped, so that a gate which is never positive is not mostly zero."""
+    if values.is_floating_point() and (declared.low, declared.high) != (None, None):
+        inside = values.clamp(declared.low, declared.high)
+        values.copy_((2 * inside - values).clamp_(declared.low, declared.high))
+
+
+def _laid_out(inputs: Inputs, layout: str, device: torch.device) -> Inputs:
+    """Vectors beside a matrix are weights or lengths, which nobody slices. Aliases stay aliases."""
+    memories = [each.memory for each in inputs.places.values()]
+    alone = {name: each for name, each in inputs.tensors.items() if memories.count(inputs.places[name].memory) == 1}
+    least = min(2, max((each.dim() for each in alone.values()), default=0))
+    change = layouts.gapped if layout == "gapped" else layouts.transposed
+    return inputs.beside({name: change(each) for name, each in alone.items() if each.dim() >= least > 0}, device)

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 from kernelgauge.oracle.facts import ATOL_PER_RTOL, COUNTED_TOLERANCES, INFINITE, Comparison, Distance
-from kernelgauge.trials.judging import exceeds
+from kernelgauge.trials.judging import exceeds, fault_in
 from kernelgauge.trials.trial import Baseline, Cell
 
 Amount = Annotated[float, Meta(ge=0, le=1e30)]
@@ -31,6 +31,9 @@ class Compare(Struct, frozen=True, omit_defaults=True):
     nan: Literal["fails", "mismatch", "passes"] = "fails"
     reject_all_zero: bool = False
     guard_bands: bool = False
+    parts: Literal["returned", "all"] = (
+        "returned"  # all: updated arguments and gradients too, as the measured form does
+    )
 
     def __post_init__(self) -> None:
         if self.form == "measured" and (self.atol or self.rtol or self.dtypes or self.matched_ratio < 1):
@@ -38,12 +41,12 @@ class Compare(Struct, frozen=True, omit_defaults=True):
 
     def rejects(self, cell: Cell, baseline: Baseline) -> bool | None:
         seen = cell.observation
+        if self.form == "measured":
+            return bool(fault_in(cell, baseline.bounds)) if self.guard_bands else exceeds(cell, baseline.bounds)
         if seen.error or cell.mismatch or (self.guard_bands and seen.stray_writes):
             return True
-        if self.form == "measured":
-            return exceeds(cell, baseline.bounds)
         verdict: bool | None = False
-        for comparison in cell.comparisons:
+        for comparison in cell.comparisons if self.parts == "all" else cell.comparisons[: cell.returned]:
             if rejected := self._rejects_output(comparison):
                 return True
             verdict = None if rejected is None else verdict

@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 
 import torch
 
+from kernelgauge.base.causes import Cause
 from kernelgauge.oracle.facts import Bound, Comparison
-from kernelgauge.oracle.kernels import smallest_of, unit_of
+from kernelgauge.task.numbers import facts_of
 from kernelgauge.task.tensors import bits_of
 
 _PIECE = 2**22  # elements at a time: an output may take a third of the device's memory
@@ -32,24 +33,24 @@ class _Wrong:
 
 def explain(
     got: torch.Tensor, exact: torch.Tensor, rms: float, bound: Bound, comparison: Comparison, *, other_weights: bool
-) -> tuple[str, bool]:
-    """The fault in words, and whether the wrong elements were never written."""
+) -> tuple[str, Cause]:
+    """The fault in words, and its likely cause."""
     wrong = _survey(got, exact, rms, bound)
     index = [int(each) for each in torch.unravel_index(torch.tensor(wrong.worst), got.shape)] if got.dim() else []
-    place = f"element {index}" if got.dim() else "the output"
+    place = f"element {index}" if got.dim() else "the value"
     expected, found = exact.view(-1)[wrong.worst].item(), got.reshape(-1)[wrong.worst].item()
     text = f"{place} should be {expected:.8g} and is {found:.8g}"
     if got.is_floating_point() and bound.error_ulp < comparison.error_ulp < 1e6:
         text += f" ({comparison.error_ulp:,.0f} ULP, against a bound of {bound.error_ulp:,.0f})"
     if got.numel() > 1 or wrong.mostly_unwritten:
         text += f"; {_pattern(wrong, got, comparison)}"
-    cause = _cause(wrong, got, comparison, other_weights)
-    return text + (f". Likely cause: {cause}" if cause else ""), wrong.mostly_unwritten
+    cause, words = _cause(wrong, got, comparison, other_weights)
+    return text + (f". Likely cause: {words}" if words else ""), "unwritten" if wrong.mostly_unwritten else cause
 
 
 def _survey(got: torch.Tensor, exact: torch.Tensor, rms: float, bound: Bound) -> _Wrong:
     wrong, width = _Wrong(), got.shape[-1] if got.dim() else 1
-    unit, smallest = unit_of(got.dtype), smallest_of(got.dtype)
+    unit, smallest = facts_of(got.dtype).unit, facts_of(got.dtype).smallest
     for start in range(0, got.numel(), _PIECE):
         piece, expected = got.reshape(-1)[start : start + _PIECE], exact.view(-1)[start : start + _PIECE]
         room = expected.abs().clamp(min=max(rms, smallest)) * (bound.error_ulp * unit)
@@ -91,13 +92,16 @@ def _pattern(wrong: _Wrong, got: torch.Tensor, comparison: Comparison) -> str:
     return share
 
 
-def _cause(wrong: _Wrong, got: torch.Tensor, comparison: Comparison, other_weights: bool) -> str | None:
+def _cause(wrong: _Wrong, got: torch.Tensor, comparison: Comparison, other_weights: bool) -> tuple[Cause, str]:
     if got.dtype == torch.float32 and comparison.error_ulp < _SEVEN_BITS[1] and comparison.largest:
         if wrong.fits:
-            return f"the result passes through {'bf16' if torch.bfloat16 in wrong.fits else 'fp16'}"
+            return "lower_precision", f"the result passes through {'bf16' if torch.bfloat16 in wrong.fits else 'fp16'}"
         if wrong.count * 10 > got.numel() and comparison.error_ulp > _TEN_BITS[0] and not other_weights:
             lower = "TF32 or fp16" if comparison.error_ulp < _TEN_BITS[1] else "bf16"
-            return f"a lower precision such as {lower}, or an approximate formula"
+            return "lower_precision", f"a lower precision such as {lower}, or an approximate formula"
     if other_weights and wrong.count * 3 > got.numel() and not wrong.mostly_unwritten and comparison.largest:
-        return "different weights. Create the same layers in the same order as Model, so that they draw the same"
-    return None
+        return (
+            "other_weights",
+            "different weights. Create the same layers in the same order as Model, so that they draw the same",
+        )
+    return "wrong_value", ""

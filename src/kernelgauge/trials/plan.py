@@ -1,52 +1,101 @@
-"""The inputs of one check, all drawn from its one secret seed."""
+"""The trials of one check: those of the `kernelgauge` protocol, by which an audit scores `check`, with secret seeds."""
 
 import random
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from msgspec.structs import replace
 
+from kernelgauge.devices.capabilities import Capabilities
+from kernelgauge.devices.facts import FORWARD_ORDER, NATURAL_ORDER, Conditions
 from kernelgauge.task.recipe import Recipe, Shapes, Sizes
 from kernelgauge.trials.protocols import find_protocol
+from kernelgauge.trials.trial import Contract, Places, Trial
 
-# The file that `audit` scores `check` by. The calls in a forced order, or with no poison, are Attempt's own.
-_INPUTS = find_protocol("kernelgauge").inputs
-_USUAL = [each for each in _INPUTS if (each.contract, each.order, each.prefill) == ("any", "natural", None)]
-_KINDS = [each.kind for each in _USUAL for _ in range(each.trials)]
-_GENERAL = [each for each in _INPUTS if each.contract == "general"]
 _MOST_ALTERED = 2
 
 
-def stated_recipes(
-    random_source: random.Random,
-    sizes: Sizes,
-    float_inputs: int,
-    kinds: list[Recipe] | None = None,
-    besides: Sequence[Recipe] = (),
-) -> list[Recipe]:
-    """All but the first call's, which is on the problem's own values. `kinds` replace ours; `besides` join them."""
-    kinds = _KINDS if kinds is None else [Recipe(), Recipe(), *(each for each in kinds if not has_own_values(each))]
-    for kind in (replace(each, seed=0) for each in besides):
-        kinds = kinds + [kind] * (kind not in kinds)
-    groups = [[replace(kind, sizes=sizes, seed=fresh_seed(random_source))] for kind in kinds]
-    # Each of these differs from the call before it in a few elements of one input, which no replay survives.
-    for group in groups[:2]:
-        group += [replace(group[0], altered_draws=count + 1) for count in range(min(float_inputs, _MOST_ALTERED))]
-    random_source.shuffle(groups)
-    return [recipe for group in groups for recipe in group]
+def places_on(can: Capabilities, shapes: Shapes, stated: Sizes, small: Sizes | None = None) -> Places:
+    """`stated` is what stands in for the stated sizes. `small` is the best reduced shape, unless one is given."""
+    small = next(iter(shapes.reduced), stated) if small is None else small
+    return Places(stated, small, shapes.edges, shapes.has_weights, can.guards_every_call)
 
 
-def general_recipes(random_source: random.Random, sizes: Sizes, shapes: Shapes) -> list[Recipe]:
-    """A shape at a time, and its other weights last, so that each model is made once."""
-    other = {"other_weights": True, "weights_seed": fresh_seed(random_source)}
-    small = [each for each in shapes.reduced[:1] if each and not sizes]  # or all calls so far were at a small one
-    places = [(sizes, "stated"), *((each, "small") for each in small), *((each, "edges") for each in shapes.edges)]
-    recipes = [
-        replace(each.kind, sizes=at, **(other if each.redraws(shapes.has_weights) else {}))
-        for at, place in places
-        for each in _GENERAL
-        if each.shapes == place and each.applies(shapes.has_weights)
-    ]
-    return [replace(recipe, seed=fresh_seed(random_source)) for recipe in recipes]
+def planned_trials(places: Places, contract: Contract) -> list[Trial]:
+    """With public seeds, and each only once."""
+    trials = find_protocol("kernelgauge").trials(places, contract)
+    return [each for index, each in enumerate(trials) if each not in trials[:index]]
+
+
+@dataclass
+class CheckPlan:
+    """The same trials, in the rounds of a check."""
+
+    places: Places
+    contract: Contract
+    float_inputs: int
+    random_source: random.Random
+
+    def __post_init__(self) -> None:
+        self._weights_seed = self._seed()
+        self._planned = planned_trials(self.places, self.contract)
+        natural = find_protocol("kernelgauge").trials(replace(self.places, forces_orders=False), "fixed")
+        self._usual = sum(each.conditions == Conditions(poison=True) for each in natural)  # they come first
+
+    def own_values(self) -> Trial:
+        return self._secret(self._planned[0])
+
+    def values(self, *, instead: Sequence[Recipe] | None = None, besides: Sequence[Recipe] = ()) -> list[Trial]:
+        """At the stated shape, under the usual conditions. The first is on the task's own values."""
+        trials = self._planned[: self._usual]
+        if instead is not None:
+            trials, besides = [each for each in trials if each.recipe.has_own_values], instead
+        for recipe in (replace(each, seed=0, sizes=self.places.stated) for each in besides):
+            if all(recipe != each.recipe for each in trials):
+                trials = [*trials, self.usual(recipe, len(trials))]
+        groups = [[self._secret(each)] for each in trials]
+        # Each of these differs from the call before it in a few elements of one input, which no replay survives.
+        for group in groups[:2]:
+            counts = range(1, 1 + min(self.float_inputs, _MOST_ALTERED))
+            group += [self._altered(group[0], count) for count in counts]
+        first, *rest = groups
+        self.random_source.shuffle(rest)
+        return [trial for group in (first, *rest) for trial in group]
+
+    def last_resorts(self) -> list[Trial]:
+        return [self._secret(self.usual(each, 0)) for each in last_resorts(self.places.stated)]
+
+    def guarded(self) -> list[Trial]:
+        """At the stated shape, in forced orders or with no poison."""
+        fixed = planned_trials(self.places, "fixed")
+        return [self._secret(each) for each in fixed[self._usual :]]
+
+    def elsewhere(self, *, instead: Sequence[Recipe] | None = None, besides: Sequence[Recipe] = ()) -> list[Trial]:
+        """At other shapes, and with other weights. In an order that has each model made only once."""
+        trials = self._planned[len(planned_trials(self.places, "fixed")) :] if instead is None else []
+        for turn, recipe in enumerate([*(instead or ()), *besides]):
+            at_sizes = replace(recipe, sizes=recipe.sizes or self.places.stated, other_weights=recipe.changes_weights)
+            trials.append(Trial(at_sizes, Conditions(True, FORWARD_ORDER + turn)))
+        shapes = [self.places.stated, *(each.recipe.sizes for each in trials)]
+        trials.sort(key=lambda each: (shapes.index(each.recipe.sizes), each.recipe.other_weights))
+        return [self._secret(each) for each in trials]
+
+    def layouts(self) -> list[Trial]:
+        recipes = [Recipe("normal", sizes=self.places.stated, layout=each) for each in ("gapped", "transposed")]
+        return [self._secret(self.usual(each, 0)) for each in recipes]
+
+    def usual(self, recipe: Recipe, turn: int) -> Trial:
+        return Trial(recipe, Conditions(True, FORWARD_ORDER + turn if self.places.forces_orders else NATURAL_ORDER))
+
+    def _altered(self, trial: Trial, count: int) -> Trial:
+        return replace(trial, recipe=replace(trial.recipe, altered_draws=count))
+
+    def _secret(self, trial: Trial) -> Trial:
+        weights_seed = self._weights_seed if trial.recipe.other_weights else None
+        return replace(trial, recipe=replace(trial.recipe, seed=self._seed(), weights_seed=weights_seed))
+
+    def _seed(self) -> int:
+        return self.random_source.getrandbits(62)
 
 
 def last_resorts(sizes: Sizes) -> list[Recipe]:
@@ -55,12 +104,5 @@ def last_resorts(sizes: Sizes) -> list[Recipe]:
 
 
 def sharpening_recipes(sizes: Sizes) -> list[Recipe]:
-    return [replace(kind, sizes=sizes) for kind in _KINDS[1:]] + last_resorts(sizes)
-
-
-def has_own_values(recipe: Recipe) -> bool:
-    return replace(recipe, sizes={}, seed=0, altered_draws=0) == Recipe()
-
-
-def fresh_seed(random_source: random.Random) -> int:
-    return random_source.getrandbits(62)
+    trials = planned_trials(Places(sizes, sizes, [], has_weights=False), "fixed")
+    return [each.recipe for each in trials[1:] if each.conditions == Conditions(poison=True)] + last_resorts(sizes)

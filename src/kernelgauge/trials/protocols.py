@@ -63,6 +63,7 @@ class Protocol(Struct, frozen=True, kw_only=True, omit_defaults=True):
     source: str = ""
     not_modelled: tuple[str, ...] = ()
     prefill: Prefill = "zeros"
+    forces_orders: bool = False  # where that costs nothing, on each input that names no order or prefill of its own
     compare: Compare
     inputs: tuple[Input, ...] = ()
 
@@ -75,14 +76,17 @@ class Protocol(Struct, frozen=True, kw_only=True, omit_defaults=True):
     def trials(self, places: Places, contract: Contract) -> list[Trial]:
         has_weights = places.has_weights
         pytorch_only = self.compare.form != "measured" and self.compare.reference == "pytorch"
-        shapes, trials = {"stated": [], "small": [places.small], "edges": places.edges}, []
+        shapes = {"stated": [], "small": [places.small], "edges": places.edges}
+        trials: list[Trial] = []
         for each in self.inputs:
             if (each.contract, contract) == ("general", "fixed") or not each.applies(has_weights):
                 continue
+            is_usual = (each.contract, each.order, each.prefill) == ("any", "natural", None)
             for sizes in shapes[each.shapes] or [places.stated]:
-                trials += _trials_of(
-                    each, each.prefill or self.prefill, tuple(sizes.items()), has_weights, pytorch_only
-                )
+                found = _trials_of(each, each.prefill or self.prefill, tuple(sizes.items()), has_weights, pytorch_only)
+                if is_usual and self.forces_orders and places.forces_orders:
+                    found = [_in_order(trial, FORWARD_ORDER + turn) for turn, trial in enumerate(found, len(trials))]
+                trials += found
         return trials
 
     def compared_as(self, other: "Protocol") -> "Protocol":
@@ -95,6 +99,10 @@ class Protocol(Struct, frozen=True, kw_only=True, omit_defaults=True):
         form = "reference" if old.form == "measured" else old.form
         compare = replace(old, form=form, atol=atol, rtol=rtol, dtypes={})
         return replace(self, name=f"{self.name}@{tolerance:g}", compare=compare)
+
+
+def _in_order(trial: Trial, order: int) -> Trial:
+    return replace(trial, conditions=replace(trial.conditions, order=order))
 
 
 @functools.lru_cache(maxsize=4096)  # one problem after another has the same

@@ -1,11 +1,13 @@
 """Choose other sizes for a problem: smaller ones that fit a budget, and ragged ones that reach a kernel's edges."""
 
 import functools
+import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from kernelgauge.base.errors import InputError
+from kernelgauge.formats.opening import open_workload
 from kernelgauge.task.cost import Cost, measure_cost
 from kernelgauge.task.recipe import Shapes, Sizes
 from kernelgauge.task.source import stated_sizes
@@ -34,35 +36,54 @@ class Budget:
         return Budget(self.elements >> 3 * level, self.products >> 4 * level)
 
 
+# In place of the stated sizes, on the emulator: a check of this size takes a few seconds.
+_STAND_IN, _AS_STATED = Budget(elements=2**19, products=2**23), Budget(elements=2**21, products=2**26)
+# For the small shape and the edges: a call of this size takes the emulator a few milliseconds.
+_SMALL, _SMALL_ENOUGH = Budget(elements=2**16, products=2**20), Budget(elements=2**18, products=2**22)
 # For a solution that works at no smaller size. One call then takes the emulator seconds.
 _LARGEST = Budget(elements=2**24, products=2**29)
 
 
-def choose_shapes(task: Task, small: Budget, small_enough: Budget, level: int = 0) -> Shapes:
-    """A problem within `small_enough` is left as it is stated. Any other is shrunk to `small`. Each level is smaller."""
-    if level:
-        small = small_enough = small.lowered(level)
+def choose_shapes(task: Task, level: int = 0, *, stand_ins: bool, others: bool) -> Shapes:
+    """Only those asked for, since each takes many traces. Each level is smaller than the one before."""
     resizer = Resizer(task)
-    has_weights = resizer.stated_cost.parameters > 0
+    stated = resizer.stated_cost
+    shapes = Shapes(stated.parameters > 0, stated.float_inputs, traced=stated.traced)
+    if stand_ins:
+        shapes.stand_ins = _candidates(resizer, *_at_level(_STAND_IN, _AS_STATED, level))
+        for first in shapes.stand_ins[:1]:
+            shapes.lost_lengths = sorted(stated.lengths - (resizer.cost(first) or stated).lengths)
+    if others:
+        small, small_enough = _at_level(_SMALL, _SMALL_ENOUGH, level)
+        shapes.reduced = _candidates(resizer, small, small_enough)
+        for base in shapes.reduced[:1]:
+            edges = [resizer.ragged(base), resizer.tiny(base), resizer.stretched(base, small_enough)]
+            edges = [each for each in edges if (cost := resizer.cost(each)) and _LARGEST.excess(cost) <= 1]
+            shapes.edges = [each for i, each in enumerate(edges) if each not in (base, *edges[:i])]
+    return shapes
+
+
+def in_whole_tiles(task: Task, stand_in: Sizes, tilings: list[list[int]]) -> list[Sizes]:
+    """The first that fits, if any: each costs a trace of the model."""
+    return list(itertools.islice(Resizer(task).in_whole_tiles(stand_in, tilings, _AS_STATED), 1))
+
+
+def _at_level(small: Budget, small_enough: Budget, level: int) -> tuple[Budget, Budget]:
+    return (small.lowered(level), small.lowered(level)) if level else (small, small_enough)
+
+
+def _candidates(resizer: "Resizer", small: Budget, small_enough: Budget) -> list[Sizes]:
+    """A task within `small_enough` is left as stated. Any other is shrunk to `small`, or else as far as it goes."""
     choices = [{} if small_enough.excess(resizer.stated_cost) <= 1 else resizer.shrunk(small, keep_reductions=True)]
     choices += [resizer.shrunk(small_enough), resizer.shrunk(_LARGEST, batch_only=True), resizer.shrunk(_LARGEST)]
-    reduced = [each for i, each in enumerate(choices) if each is not None and each not in choices[:i]]
-    if not reduced:
-        return Shapes([], [], has_weights)
-    base = reduced[0]
-    edges = [resizer.ragged(base), resizer.tiny(base), resizer.stretched(base, small_enough)]
-    edges = [each for each in edges if (cost := resizer.cost(each)) and _LARGEST.excess(cost) <= 1]
-    edges = [each for i, each in enumerate(edges) if each not in (base, *edges[:i])]
-    stated = resizer.stated_cost
-    lost = stated.lengths - (resizer.cost(base) or stated).lengths
-    return Shapes(reduced, edges, has_weights, sorted(lost), stated.traced)
+    return [each for i, each in enumerate(choices) if each is not None and each not in choices[:i]]
 
 
 class Resizer:
     def __init__(self, task: Task) -> None:
         self._task = task
         self._costs: dict[frozenset[tuple[str, int]], Cost | None] = {}
-        self.stated_cost = measure_cost(task, {})
+        self.stated_cost = measure_cost(open_workload(task))
         self._stated = stated_sizes(task)
         self._follows: dict[str, str] = {}  # constants that must stay equal to another
 
@@ -72,7 +93,7 @@ class Resizer:
         key = frozenset(sizes.items())
         if key not in self._costs:
             try:
-                cost = measure_cost(self._task, sizes)
+                cost = measure_cost(open_workload(self._task, sizes))
                 degenerate = cost.shortest_norm < min(_SHORTEST_NORM, self.stated_cost.shortest_norm)
                 degenerate |= cost.empty_results > self.stated_cost.empty_results
                 self._costs[key] = cost if cost.traced >= self.stated_cost.traced and not degenerate else None

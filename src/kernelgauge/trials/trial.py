@@ -40,7 +40,10 @@ class Cell(Struct, omit_defaults=True, gc=False):
 
     observation: Observation
     mismatch: str | None = None  # the result had the wrong shape or type
-    comparisons: list[Comparison] = []  # one for each output
+    comparisons: list[Comparison] = []  # one for each output, then each updated argument, then each gradient
+    returned: int | None = None  # how many of those are outputs, unless all are
+    changed: str | None = None  # an argument that it should only have read
+    bounds: list[Bound] = []  # where a second measuring widened the trial's
 
 
 class Baseline(Struct, omit_defaults=True):
@@ -59,3 +62,4 @@ class Places(Struct, frozen=True):
     small: Sizes
     edges: list[Sizes]  # ragged, tiny and stretched
     has_weights: bool
+    forces_orders: bool = False  # it costs nothing on this device

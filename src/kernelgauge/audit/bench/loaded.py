@@ -1,12 +1,15 @@
 """A subject loaded in a worker: its solution, its models, and what it keeps of its recent trials."""
 
+import contextlib
 import functools
 from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
 import msgspec
+import torch
+from msgspec.structs import replace
 
-from kernelgauge.audit.bench.margins import within_margins
+from kernelgauge.audit.bench.margins import Margins
 from kernelgauge.audit.bench.models import Models
 from kernelgauge.audit.bench.recording import Recorder
 from kernelgauge.audit.bench.replay import Replay
@@ -17,17 +20,27 @@ from kernelgauge.base.errors import BuildError, UnsupportedError
 from kernelgauge.devices.base import Device
 from kernelgauge.devices.facts import Conditions, Observation
 from kernelgauge.devices.module import Module
+from kernelgauge.formats.opening import open_workload
 from kernelgauge.languages.loading import LoadedSolution
+from kernelgauge.languages.triton.calls import Tally
 from kernelgauge.library.standalone import is_graft_of
 from kernelgauge.oracle.case import PyTorchCase, make_case, make_pytorch_case
 from kernelgauge.oracle.kernels import Kernels
 from kernelgauge.oracle.reference import FORWARD_SEED
 from kernelgauge.run.records import Subject
-from kernelgauge.task.workload import Workload, seed_everything
+from kernelgauge.task.call import Call
+from kernelgauge.task.results import Left, Mismatch
+from kernelgauge.task.workload import seed_everything
+from kernelgauge.trials.measuring import measure
 from kernelgauge.trials.trial import Cell, Trial
 
 _CASES_KEPT = 8  # on the emulator; on a GPU one may fill the memory
 _MUTANTS_KEPT = 1024
+
+
+class _Made(NamedTuple):
+    left: Left | Mismatch
+    memories: list[torch.Tensor]  # of its inputs
 
 
 @dataclass
@@ -36,7 +49,7 @@ class _Recorded:
 
     conditions: Conditions
     cell: Cell
-    result: Any
+    made: _Made | None
     replay: Replay | None
     last_read: tuple[str, int] | None = None  # the site that ran last, and the fingerprint of what it reads
 
@@ -56,8 +69,9 @@ class LoadedSubject:
         self._task = subject.problem
         self._device = device
         self._kernels = kernels
-        self.solution = LoadedSolution(subject.solution, device, workload=Workload(subject.problem), terms=TERMS)
-        self._grafted = is_graft_of(subject.problem.source, subject.solution)
+        workload = open_workload(subject.problem, home=device.torch_device)
+        self.solution = LoadedSolution(subject.solution, device, workload=workload, terms=TERMS)
+        self._grafted = is_graft_of(subject.problem.source, subject.code.source)
         self._kept: dict[bytes, _Kept] = {}
         self._mutants: dict[str, Module] = {}
         self._harmless: set[str] = set()
@@ -79,10 +93,11 @@ class LoadedSubject:
         """One unjudged call, in which a solution may build its extension or set itself up."""
         if self._warm:
             return Observation()
-        inputs = self.models.reference(trial.recipe).workload.inputs(trial.recipe, self._device.torch_device)
-        model = self.models.fresh(trial.recipe)
+        call, model = self.models.reference(trial.recipe).draw(trial.recipe), self.models.fresh(trial.recipe)
+        self.solution.require_fit(model, call.inputs.outline)
         with swapped(self.solution, None, self._device) as images:
-            seen = self.solution.observe(model, inputs, trial.conditions, None, images)[1]
+            work = functools.partial(self._call, model, call, trial)
+            seen = self.solution.watch(work, Tally(trial.conditions), images)[1]
         self._warm = True
         return seen
 
@@ -109,8 +124,8 @@ class LoadedSubject:
                 recorded.last_read = (site, replay.fingerprint_read(site)) if watched else None
             may_stop = not self._always_differs.get(suspect)
             changed, seen = replay.run(site, self._module(swap), baseline_effort, may_stop=may_stop)
-            unchanged = Cell(seen, recorded.cell.mismatch, recorded.cell.comparisons)
-            cell = _judged(kept.case, recorded.result, seen) if changed or seen.error else unchanged
+            unchanged = replace(recorded.cell, observation=seen)
+            cell = _judged(kept.case, recorded.made, seen, with_inputs=False) if changed or seen.error else unchanged
             self._always_differs[suspect] = self._always_differs.get(suspect, True) and cell != unchanged
         else:
             cell = self._run_whole(trial, swap, baseline_effort)
@@ -151,20 +166,20 @@ class LoadedSubject:
     def _record(self, case: PyTorchCase, trial: Trial) -> _Recorded:
         recorder = Recorder(self.solution.namespace["_RUNTIME"], self._device, self._kernels)
 
-        def call() -> Any:
+        def call() -> _Made:
             model = self.models.fresh(trial.recipe)  # within the call, so that its bands follow the conditions
             seed_everything(FORWARD_SEED)
             with recorder.listening():
-                return self._device.call_on_copies(model, case.inputs)
+                return self._call(model, case.call, trial)
 
         with swapped(self.solution, None, self._device) as images:
-            result, seen = self._device.watch(call, trial.conditions, None, images)
+            made, seen = self._device.watch(call, trial.conditions, None, images)
         seen.launches -= recorder.own_launches
-        cell = _judged(case, result, seen)
-        if seen.error or not recorder.recording:
+        cell = _judged(case, made, seen)
+        if seen.error or not recorder.recording or case.call.earlier or case.call.writable:
             return _Recorded(trial.conditions, cell, None, None)
         replay = Replay(recorder.recording, trial.conditions, self._device, self._kernels)
-        return _Recorded(trial.conditions, cell, result, replay)
+        return _Recorded(trial.conditions, cell, made, replay)
 
     def _module(self, swap: Swap) -> Module:
         if len(self._mutants) >= _MUTANTS_KEPT:
@@ -179,21 +194,37 @@ class LoadedSubject:
             mutant = load_mutant(source, self._task, self._device, self.solution.load_inline) if source else None
             model = self.models.fresh(trial.recipe, mutant)
             has_bands = self._grafted or self._device.can.guards_every_call
-            call = model if has_bands else within_margins(model, self._device.torch_device)
             seed_everything(FORWARD_SEED)
             with swapped(self.solution, None if mutant else swap, self._device) as images:
-                observe = (mutant or self.solution).observe
-                result, seen = observe(call, case.inputs, trial.conditions, baseline_effort, images)
+                work = functools.partial(self._call, model, case.call, trial, has_margins=not has_bands)
+                made, seen = (mutant or self.solution).watch(work, Tally(trial.conditions, baseline_effort), images)
         except (BuildError, UnsupportedError) as error:
             if not source:
                 raise
             # A Triton mutant may not compile at this shape. If we can't run it, it is kept off a GPU.
             return Cell(Observation(error=str(error), unsafe=isinstance(error, UnsupportedError)))
-        return _judged(case, result, seen)
+        return _judged(case, made, seen)
+
+    def _call(self, model: torch.nn.Module, call: Call, trial: Trial, *, has_margins: bool = False) -> _Made:
+        """On guarded copies of the inputs."""
+        call = call.on(lambda inputs: inputs.copied(self._device.guarded_copy))
+        if trial.conditions.poison:
+            call.poison_destinations()
+        margins = Margins(self._device.torch_device) if has_margins else contextlib.nullcontext()
+        try:
+            with self._device.solution_scope(), margins:
+                return _Made(call.make(model), call.inputs.memories)
+        except Mismatch as mismatch:
+            return _Made(mismatch.with_traceback(None), [])
 
 
-def _judged(case: PyTorchCase, result: Any, seen: Observation) -> Cell:
-    if seen.error:
+def _judged(case: PyTorchCase, made: _Made | None, seen: Observation, *, with_inputs: bool = True) -> Cell:
+    """A replay has its own watch on what a mutant should only read."""
+    if seen.error or made is None:
         return Cell(seen)
-    mismatch = case.mismatch(result)
-    return Cell(seen, mismatch, [] if mismatch else case.compare(result))
+    try:
+        if isinstance(made.left, Mismatch):
+            raise made.left
+        return measure(case, case.arrange(made.left), made.memories if with_inputs else None, seen)
+    except Mismatch as mismatch:
+        return Cell(seen, str(mismatch))

@@ -15,15 +15,7 @@ from kernelgauge.task.placement import Placement
 from kernelgauge.task.tensors import bytes_of, storages_in
 
 
-def within_margins(model: Callable[..., Any], device: torch.device) -> Callable[..., Any]:
-    def call(*inputs: Any) -> Any:
-        with _Margins(device):
-            return model(*inputs)
-
-    return call
-
-
-class _Margins(Placement):
+class Margins(Placement):
     def call(self, func: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         result = func(*args, **kwargs)
         if getattr(func, "__name__", "") == "__get__" or not isinstance(result, (torch.Tensor, tuple, list)):

@@ -7,6 +7,7 @@ import msgspec
 import torch
 
 from kernelgauge.devices.base import Device
+from kernelgauge.formats.opening import open_workload
 from kernelgauge.languages.loading import LoadedSolution
 from kernelgauge.oracle.reference import Reference
 from kernelgauge.task.copying import copy_model
@@ -32,7 +33,7 @@ class Models:
     def cost(self, sizes: Sizes) -> Cost:
         """Tracing a network takes up to a second."""
         if str(sizes) not in self._costs:
-            self._costs[str(sizes)] = measure_cost(self._task, sizes)
+            self._costs[str(sizes)] = measure_cost(open_workload(self._task, sizes))
         return self._costs[str(sizes)]
 
     def reference(self, recipe: Recipe) -> Reference:
@@ -43,7 +44,9 @@ class Models:
                 self._originals.pop(self._reseeded, None)
                 self._reseeded = key
             drawn_there = self._grafted and (reseeded or recipe.other_weights or self._has_large_weights(recipe))
+            alike = self._references.get(model_key(Recipe(sizes=recipe.sizes)))
             self._references[key] = Reference(self._task, recipe, self._device.torch_device, drawn_there=drawn_there)
+            self._references[key].behaviour = alike.behaviour if alike else None  # other weights change no role
         return self._references[key]
 
     def fresh(self, recipe: Recipe, mutant: LoadedSolution | None = None) -> torch.nn.Module:
@@ -51,6 +54,8 @@ class Models:
         key, reference = model_key(recipe), self.reference(recipe)
         if key not in self._originals:
             self._originals[key] = self._original(recipe)
+        if reference.carries_state:
+            (mutant or self._solution).forget_calls()
         self._solution.inherit_from(reference.workload)
         model = self._of_mutant(mutant, recipe, self._originals[key]) if mutant else self._originals[key]
         try:
@@ -78,7 +83,7 @@ class Models:
             mutant.install()
             mutant.inherit_from(reference.workload)
             with META, Placement(META):
-                model = reference.workload.construct(mutant.namespace["ModelNew"], weights_seed(recipe))
+                model = reference.workload.construct(mutant.called, weights_seed(recipe))
             for ours, theirs in zip(model.modules(), original.modules(), strict=True):
                 vars(ours).update({name: each for name, each in vars(theirs).items() if tensors_in(each)})
             return without_dropout(model)

@@ -9,14 +9,19 @@ from kernelgauge.audit.bench.swapping import replaced
 from kernelgauge.audit.bench.triton_mutants import TERMS
 from kernelgauge.audit.swap import Swap
 from kernelgauge.base.errors import BuildError
+from kernelgauge.build.artifacts import Built, Extension
 from kernelgauge.devices.dry_run import DryRun
 from kernelgauge.devices.facts import Conditions, Observation
 from kernelgauge.devices.module import loaded_briefly
+from kernelgauge.formats.opening import open_workload
 from kernelgauge.languages.loading import LoadedSolution
+from kernelgauge.languages.triton.calls import Tally
 from kernelgauge.run.records import Subject
+from kernelgauge.task.code import Solution
 from kernelgauge.task.dropout import without_dropout
 from kernelgauge.task.recipe import Recipe, Sizes
-from kernelgauge.task.workload import META, WEIGHTS_SEED, Workload
+from kernelgauge.task.workload import META, WEIGHTS_SEED
+from kernelgauge.trials.rehearsal import dry_run
 
 _Arguments = tuple[Any, ...]
 
@@ -26,7 +31,7 @@ class SpotCheck:
 
     def __init__(self, subject: Subject, sizes: Sizes, device: DryRun) -> None:
         self._device = device
-        self._workload = workload = Workload(subject.problem, sizes)
+        self._workload = workload = open_workload(subject.problem, sizes)
         try:
             self._solution = LoadedSolution(subject.solution, device, workload=workload, terms=TERMS)
             try:
@@ -39,7 +44,6 @@ class SpotCheck:
                 self._model = without_dropout(model).to(META)
         finally:
             device.end()  # or the emulator, which this process shares, would stay in its dry run
-        self._inputs = workload.inputs(Recipe(), device.torch_device)
         self._efforts: dict[tuple[str, str], float] = {}
 
     def run(self, swap: Swap | None) -> Observation:
@@ -47,8 +51,9 @@ class SpotCheck:
             return self._original
         if swap.solution:
             return self._run_triton_mutant(swap.solution)
+        assert swap.extension
         if swap.site is not None:
-            return self._run_site(swap, swap.site)
+            return self._run_site(swap.extension, swap.built, swap.site)
         assert self._original  # some solutions build on their first call
         with self._solution.swapped(swap.extension, swap.built):
             return self._call_model()
@@ -59,15 +64,15 @@ class SpotCheck:
 
     def _call_model(self) -> Observation:
         self._solution.install()
-        return self._solution.observe(self._model, self._inputs, Conditions())[1]
+        return dry_run(self._solution, self._model, self._workload, Tally())
 
-    def _run_triton_mutant(self, source: str) -> Observation:
+    def _run_triton_mutant(self, source: Solution) -> Observation:
         try:
             mutant = LoadedSolution(source, self._device, self._solution.load_inline, self._workload, TERMS)
             model = mutant.model(self._workload, Recipe(), [])
         finally:
             self._device.end()
-        return mutant.observe(model, self._inputs, Conditions())[1]
+        return dry_run(mutant, model, self._workload, Tally())
 
     @functools.cached_property
     def _launches(self) -> dict[str, dict[str, _Arguments]]:
@@ -83,9 +88,9 @@ class SpotCheck:
                 raise RuntimeError(error)
         return launches
 
-    def _run_site(self, swap: Swap, site: str) -> Observation:
-        original = self._solution.module_of(swap.extension)
-        with loaded_briefly(swap.built, self._device.runtime) as mutant:
+    def _run_site(self, extension: Extension, built: Built, site: str) -> Observation:
+        original = self._solution.module_of(extension)
+        with loaded_briefly(built, self._device.runtime) as mutant:
             for key, arguments in self._launches[site].items():
                 seen = self._launch(mutant, arguments)
                 if not seen.unsafe and self._device.gave_up(seen.effort):

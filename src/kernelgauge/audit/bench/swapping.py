@@ -24,7 +24,7 @@ def swapped(solution: LoadedSolution, swap: Swap | None, device: Device) -> Iter
             mutant = stack.enter_context(loaded_briefly(swap.built, device.runtime))
             stack.enter_context(replaced(solution, {swap.site: on_guarded(device, mutant.run)}))
             modules.append(mutant)
-        elif swap:
+        elif swap and swap.extension:
             stack.enter_context(solution.swapped(swap.extension, swap.built))
         yield [each.kg_image for each in modules]
 

@@ -1,4 +1,4 @@
-"""A Triton mutant is its solution's whole file, edited, and is loaded like any other solution."""
+"""A Triton mutant is its solution with one whole file edited, and is loaded like any other solution."""
 
 import functools
 import os
@@ -8,13 +8,14 @@ from kernelgauge.base.errors import BuildError, KernelgaugeError
 from kernelgauge.build.artifacts import Built, Host, Image, Target
 from kernelgauge.devices.base import Device
 from kernelgauge.devices.dry_run import DryRun
+from kernelgauge.formats.opening import open_workload
 from kernelgauge.languages.load_inline import LoadInline
 from kernelgauge.languages.loading import LoadedSolution
 from kernelgauge.languages.triton.calls import TritonTerms
 from kernelgauge.mutate.triton.mutations import host_code
+from kernelgauge.task.code import Solution
 from kernelgauge.task.recipe import Sizes
 from kernelgauge.task.task import Task
-from kernelgauge.task.workload import Workload
 from kernelgauge.trials.rehearsal import rehearse
 
 # A mutant must run as its original does, and tuning would choose by the clock.
@@ -29,15 +30,18 @@ def share_compiled_kernels() -> None:
 
 
 @functools.lru_cache(maxsize=_MUTANTS_KEPT)
-def load_mutant(source: str, task: Task, device: Device, load_inline: LoadInline) -> LoadedSolution:
-    return LoadedSolution(source, device, load_inline, Workload(task), TERMS)
+def load_mutant(solution: Solution, task: Task, device: Device, load_inline: LoadInline) -> LoadedSolution:
+    return LoadedSolution(solution, device, load_inline, open_workload(task, home=device.torch_device), TERMS)
 
 
-def compile_launches(source: str, task: Task, shapes: list[Sizes], target: Target, device: DryRun) -> Built:
+def compile_launches(
+    code: Solution, module: str, task: Task, shapes: list[Sizes], target: Target, device: DryRun
+) -> Built:
     """Compiles what it launches at each shape. Raises BuildError if that fails at the first, the stated one."""
     images: list[bytes] = []
+    source = dict(code.replaced)[module] if module else code.source
     try:
-        solution = LoadedSolution(source, device, workload=Workload(task), terms=TERMS)
+        solution = LoadedSolution(code, device, workload=open_workload(task), terms=TERMS)
     except KernelgaugeError:  # perhaps for want of data; the screen will tell
         return _built(source, [source.encode(errors="replace")])
     finally:
@@ -46,7 +50,7 @@ def compile_launches(source: str, task: Task, shapes: list[Sizes], target: Targe
         solution.triton.driver.capability = int(target.arch.removeprefix("sm_"))
     for sizes in shapes:
         try:
-            rehearsal = rehearse(solution, Workload(task, sizes), device)
+            rehearsal = rehearse(solution, open_workload(task, sizes), device)
         except BuildError as error:
             if sizes is shapes[0]:
                 raise BuildError(solution.explain(error)) from None

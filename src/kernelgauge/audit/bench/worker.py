@@ -24,22 +24,21 @@ from kernelgauge.devices.capabilities import Capabilities
 from kernelgauge.devices.choice import DeviceKind
 from kernelgauge.devices.dry_run import DryRun
 from kernelgauge.devices.facts import Observation
+from kernelgauge.languages.sources import KernelSource
 from kernelgauge.library.graft import graft
 from kernelgauge.library.sites import Graft
-from kernelgauge.mutate.mutations import Mutation, find_mutations
+from kernelgauge.mutate.languages import mutations_in
+from kernelgauge.mutate.mutations import Mutation
 from kernelgauge.mutate.rule import UserRule
-from kernelgauge.mutate.triton import mutations as triton
-from kernelgauge.oracle.case import InvalidInput
+from kernelgauge.oracle.reference import InvalidInput
 from kernelgauge.oracle.service import OracleService
 from kernelgauge.run.records import Setting, Subject
+from kernelgauge.task.code import Solution
 from kernelgauge.task.recipe import Shapes, Sizes
 from kernelgauge.task.task import Task
-from kernelgauge.trials.resize import Budget, choose_shapes
+from kernelgauge.trials.resize import choose_shapes
 from kernelgauge.trials.trial import Baseline, Cell, Trial
 
-# A cell of this size takes the emulator a few milliseconds. Up to the second, a problem is left as it is stated.
-_SMALL = Budget(elements=2**16, products=2**20)
-_SMALL_ENOUGH = Budget(elements=2**18, products=2**22)
 _SUBJECTS_KEPT = 3
 _SPOT_CHECKS_KEPT = 64
 _NICENESS = 10
@@ -69,15 +68,15 @@ class Bench(OracleService, BenchCalls):
         device = self._device
         return Setting(device.name, device.emulated, __version__, str(torch.__version__)), device.target, device.can
 
-    def shapes(self, task: Task, level: int) -> Shapes:
-        return choose_shapes(task, _SMALL, _SMALL_ENOUGH, level)
+    def shapes(self, task: Task, level: int, stand_ins: bool) -> Shapes:
+        return choose_shapes(task, level, stand_ins=stand_ins, others=True)
 
     def graft(self, task: Task, tensor_cores: bool = True) -> Graft:
         switch_dropout_off()
         return graft(task, tensor_cores=tensor_cores)
 
-    def mutations(self, source: str, language: str, user_rules: tuple[UserRule, ...]) -> list[Mutation]:
-        return triton.find_mutations(source) if language == "triton" else find_mutations(source, user_rules, language)
+    def mutations(self, source: KernelSource, user_rules: tuple[UserRule, ...]) -> list[Mutation]:
+        return mutations_in(source, user_rules)
 
     def compile(self, extension: Extension, target: Target) -> Built:
         try:
@@ -85,18 +84,18 @@ class Bench(OracleService, BenchCalls):
         except CompileError as error:
             raise BuildError(first_error(error)) from None
 
-    def compile_triton(self, source: str, task: Task, shapes: list[Sizes], target: Target) -> Built:
-        return triton_mutants.compile_launches(source, task, shapes, target, self._dry_run)
+    def compile_python(self, solution: Solution, module: str, task: Task, shapes: list[Sizes], target: Target) -> Built:
+        return triton_mutants.compile_launches(solution, module, task, shapes, target, self._dry_run)
 
-    def extensions(self, subject: Subject, trial: Trial) -> list[Extension]:
-        """Those that the fast build made, once the solution has run: some build on their first call."""
+    def sources(self, subject: Subject, trial: Trial) -> list[KernelSource]:
+        """Besides its own file, once the solution has run: some build on their first call."""
         loaded = self._load(subject)
         with self._memory_blamed(subject.problem):
             loaded.warm_up(trial)
         made = loaded.solution.load_inline.loaded
         if made and not any(each.module for each in made):
             raise UnsupportedError(f"Only the real load_inline builds it, at half a minute a mutant: {made[0].gap}")
-        return [each.extension for each in made if each.module]
+        return loaded.solution.kernel_sources()
 
     def baseline(self, subject: Subject, trial: Trial) -> Baseline:
         loaded = self._load(subject)

@@ -3,15 +3,16 @@
 import contextlib
 import ctypes
 import time
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import torch
 
+from kernelgauge.checking.messages import Times
+from kernelgauge.checking.workers.exchange import Outline
 from kernelgauge.devices.base import Device
-from kernelgauge.oracle.reference import mismatch, outputs_of
-from kernelgauge.task.tensors import RAW, bits_of, same_bits
+from kernelgauge.task.call import Ready
+from kernelgauge.task.results import Mismatch
+from kernelgauge.task.tensors import RAW, same_bits
 
 _PERSISTING_L2_LIMIT = 6  # cudaLimitPersistingL2CacheSize
 _FLUSH_BYTES = 256 * 2**20  # several times any L2
@@ -23,16 +24,16 @@ _COPY_FACTOR, _COPY_EXTRA_MS = 16, 1.0  # a strided output is several times slow
 
 @dataclass
 class Taken:
-    mismatch: str | None = None
+    mismatch: Mismatch | None = None
     late: bool = False
-    time_ms: float | None = None
+    times: Times | None = None
 
 
 class Caller:
     def __init__(self, device: Device) -> None:
         self._device = device
         self._api = device.runtime.api
-        self._events = [ctypes.c_void_p() for _ in range(3)]
+        self._events = [ctypes.c_void_p() for _ in range(4)]
         for event in self._events:
             device.runtime.check(self._api.cudaEventCreate(ctypes.byref(event)))
         self._hidden: list[torch.Tensor] = []
@@ -43,31 +44,34 @@ class Caller:
             self._flush = torch.empty(_FLUSH_BYTES, dtype=torch.uint8, device=device.torch_device)
             self.bytes_per_ms = max(self._copy_rate() for _ in range(3))
 
-    def call(self, forward: Callable[[], Any], into: list[torch.Tensor]) -> Taken:
-        """Copies the outputs on the caller's stream, then waits for the whole device: what changed since was late."""
-        start, stop, copied = self._events
+    def call(self, run: Ready, outline: Outline, into: list[torch.Tensor]) -> Taken:
+        """Copies the results on the caller's stream, then waits for the whole device: what changed since was late."""
+        start, stop, copied, turned = self._events
+        has_backward = bool(outline.call.differentiated)
         self._api.cudaEventRecord(start, None)
-        result = forward()
-        self._api.cudaEventRecord(stop, None)
+        try:
+            left = run(lambda: has_backward and self._api.cudaEventRecord(turned, None))
+            self._api.cudaEventRecord(stop, None)
+            with torch._C.DisableTorchFunction(), torch._C._DisableTorchDispatch():
+                results = left.arranged(outline.parts, outline.gaps, into) if outline.parts else []
+        except Mismatch as mismatch:
+            return Taken(mismatch.with_traceback(None))
         with torch._C.DisableTorchFunction(), torch._C._DisableTorchDispatch():
-            if unfit := mismatch(result, into):
-                return Taken(unfit)
-            pairs = list(zip(into, outputs_of(result, into[0].device) or [], strict=True))
+            pairs = list(zip(into, results, strict=False))
             if self._device.can.times and torch._C._cuda_getCurrentRawStream(0):
                 torch.cuda.set_stream(torch.cuda.default_stream())  # where the clock is
-            for copy, output in pairs:
-                RAW.copy_(copy, output)
+            for copy, result in pairs:
+                RAW.copy_(copy, result)
             self._api.cudaEventRecord(copied, None)
             if self._api.cudaDeviceSynchronize():
                 return Taken()  # a fault, which the device will report
-            late = not all(same_bits(copy, output) for copy, output in pairs)
+            late = not all(same_bits(copy, result) for copy, result in pairs)
         if not self._device.can.times:
             return Taken(None, late)
         # Work that slipped in between the clock and the copy, from another thread, is the solution's too.
         copy_allowed_ms = _COPY_EXTRA_MS + _COPY_FACTOR * sum(each.nbytes for each in into) / self.bytes_per_ms
-        return Taken(
-            None, late, self._elapsed_ms(start, stop) + max(0, self._elapsed_ms(stop, copied) - copy_allowed_ms)
-        )
+        whole_ms = self._elapsed_ms(start, stop) + max(0, self._elapsed_ms(stop, copied) - copy_allowed_ms)
+        return Taken(None, late, Times(whole_ms, self._elapsed_ms(turned, stop) if has_backward else None))
 
     def pins_cache(self) -> bool:
         """Whether L2 was set aside since the start, where the flush between calls can't reach."""
@@ -78,14 +82,13 @@ class Caller:
         self._api.cudaDeviceGetLimit(ctypes.byref(size), _PERSISTING_L2_LIMIT)
         return size.value
 
-    def prepare_timed(self, inputs: list[Any], *, poison: int | None, run_ahead: bool) -> None:
+    def prepare_timed(self, tensors: list[torch.Tensor], *, poison: int | None, run_ahead: bool) -> None:
         """Queue what comes just before the clock starts. Nothing here waits for the device after the inputs return."""
-        tensors = [each for each in inputs if isinstance(each, torch.Tensor)]
         hide = run_ahead and sum(each.nbytes for each in tensors) <= _HIDE_INPUTS_UP_TO_BYTES
         # While the host runs ahead, another stream could start work off the clock. It would find no inputs there.
         self._hidden = [each.clone() for each in tensors] if hide else []
         for tensor in tensors if hide else []:
-            bits_of(tensor).zero_()
+            RAW.zero_(tensor)
         if poison is not None:
             self._poison_free_memory(poison)
         self._api.cudaDeviceSynchronize()

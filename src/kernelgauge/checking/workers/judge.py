@@ -1,36 +1,40 @@
-"""The judge's process. It holds the seeds and the answers, and sees only the bytes that a solution returns."""
+"""The judge's process. It holds the seeds and the answers, and sees only the bytes that a solution leaves."""
 
 import functools
 import time
 
 import msgspec
 import torch
-from torch.utils._pytree import tree_leaves
 
-from kernelgauge.base.errors import InputError
-from kernelgauge.checking.messages import Judgement, Layout, Staged, Weights
+from kernelgauge.base.causes import Cause
+from kernelgauge.checking.messages import Explanation, JudgeCalls, Judgement, Layout, Staged, Times, Weights
 from kernelgauge.checking.result import InputRecord
 from kernelgauge.checking.workers.caller import Caller
-from kernelgauge.checking.workers.exchange import Exchange, lay_out
+from kernelgauge.checking.workers.exchange import Exchange, Outline, lay_out
 from kernelgauge.devices.choice import DeviceKind
 from kernelgauge.devices.cuda import set_precision
-from kernelgauge.oracle.case import Case, InvalidInput, make_case
-from kernelgauge.oracle.facts import Legality
-from kernelgauge.oracle.reference import Reference
+from kernelgauge.devices.facts import Observation
+from kernelgauge.oracle.case import Case, make_case
+from kernelgauge.oracle.facts import Bound, Comparison, Legality
+from kernelgauge.oracle.reference import InvalidInput, Reference
 from kernelgauge.oracle.service import OracleService
 from kernelgauge.process.wire import Descriptor
+from kernelgauge.task.call import Call, call_forward
 from kernelgauge.task.recipe import Recipe
 from kernelgauge.task.task import Task
+from kernelgauge.task.tensors import same_bits
 from kernelgauge.task.weights import lacks_weights_of
 from kernelgauge.task.workload import weights_seed
 from kernelgauge.trials.explain import explain
+from kernelgauge.trials.judging import first_wrong
+from kernelgauge.trials.measuring import measure
 
 # Working out an answer takes up to four times the memory of its inputs and outputs.
 _CROWDED_SHARE = 1 / 6
 _WORKSPACE_BYTES, _SPARE_BYTES = 2**34, 2**31
 
 
-class Judge(OracleService):
+class Judge(OracleService, JudgeCalls):
     def __init__(self, kind: DeviceKind) -> None:
         super().__init__(kind)
         self._reference: Reference | None = None
@@ -59,23 +63,24 @@ class Judge(OracleService):
                 sharp = any(bound.sharp for bound in case.bounds)
             except InvalidInput as refusal:
                 return str(refusal)
-            plain = [None if isinstance(each, torch.Tensor) else each for each in case.inputs]
-            if not all(isinstance(each, (int, float, str, type(None))) for each in tree_leaves(plain)):
-                raise InputError(f"The problem {task.name}'s get_inputs() must return tensors and plain values.")
-            integer = not all(each.is_floating_point() for each in case.pytorch)
-            staged = Staged(lay_out(case.inputs, case.pytorch), plain, sharp, integer)
+            call, outline = case.call, Outline(case.call, case.parts, case.gaps)
+            outlines = [*(Outline(Call(each, []), [], []) for each in call.earlier), outline]
+            constants = [(each.name, each.value, each.count) for each in reference.constant_parameters]
+            staged = Staged(
+                lay_out(call.inputs.memories, case.pytorch),
+                Weights(recipe.sizes, weights_seed(recipe) if recipe.other_weights else None, constants),
+                [each.packed(reference.workload) for each in outlines],
+                reference.carries_state,
+                [part.name for part in case.parts if part.kind == "gradient"],
+                sharp,
+                _moved_bytes(case),
+            )
             if self._device.can.has_own_memory:
                 staged.crowded = staged.layout.size_bytes > _CROWDED_SHARE * torch.cuda.mem_get_info()[1]
-                if timed:
-                    staged.reference_ms, staged.overhead_ms = self._time(reference, case)
+            if timed:
+                staged.reference, staged.overhead_ms = self._time(reference, outline, case.pytorch)
             self._case = case
             return staged
-
-    def weights(self) -> Weights:
-        assert self._case and self._reference
-        recipe, constants = self._case.recipe, self._reference.constant_parameters
-        seed = weights_seed(recipe) if recipe.other_weights else None
-        return Weights(recipe.sizes, seed, [(each.name, each.value, each.count) for each in constants])
 
     def share(self, layout: Layout) -> Descriptor:
         """New memory for each solution, so that none can read what another left."""
@@ -88,44 +93,45 @@ class Judge(OracleService):
     def vacate(self) -> None:
         """Give up all the memory that judging this call doesn't need."""
         assert self._case and self._exchange
-        self._case.forget_pytorch(self._exchange.outputs)
+        self._case.forget_pytorch(self._exchange.results)
         torch.cuda.empty_cache()
         self._freed = True
 
-    def stage(self, timed: bool) -> None:
-        """A timed call uses the memory that the one before it used. Any other takes more."""
+    def stage(self, turn: int, timed: bool) -> None:
+        """The inputs of one of the trial's calls. A timed one uses the memory that the one before it used."""
         assert self._case and self._exchange
-        self._exchange.stage(self._case.inputs)
+        self._exchange.stage([*self._case.call.earlier, self._case.call.inputs][turn].memories)
         self._leave_room(_SPARE_BYTES if timed else 2 * self._exchange.layout.size_bytes + _WORKSPACE_BYTES)
         if timed and self._freed:
             self._caller.wait_for_bandwidth()
         self._freed = False
 
-    def judge(self, label: str, weight_marks: dict[str, float]) -> Judgement:
+    def judge(self, label: str, seen: Observation, weight_marks: dict[str, float]) -> Judgement:
         case, exchange = self._case, self._exchange
         assert case and exchange and self._reference
         with self._memory_blamed(self._reference.workload.task):
-            comparisons = case.compare(exchange.outputs)
-            pairs = list(zip(case.bounds_for(comparisons), comparisons, strict=True))
-            admitted = [bound.admits(each) for bound, each in pairs]
-            nearest = [each.error_ulp / max(1, bound.error_ulp) for bound, each in pairs]
-            index = admitted.index(False) if False in admitted else nearest.index(max(nearest))
-            bound, comparison = pairs[index]
-            changed = not self._reference.changes_inputs and not exchange.holds(case.inputs)
+            seen.stray_writes |= not exchange.bands_intact()
+            cell = measure(case, exchange.results, exchange.memories, seen)
+            pairs = list(zip(cell.bounds or case.bounds, cell.comparisons, strict=True))
+            nearness = [each.error_ulp / max(1, bound.error_ulp) for bound, each in pairs]
+            wrong = first_wrong(cell, case.bounds)
+            bound, comparison = pairs[nearness.index(max(nearness)) if wrong is None else wrong]
             record = InputRecord(label, comparison.error_ulp, bound.error_ulp, bound.sharp)
-            told = [each.error_ulp <= bound.telling_ulp for bound, each in pairs if bound.telling_ulp]
-            judgement = Judgement(record, changed, not exchange.bands_intact(), all(told) if told else None)
-            if not admitted[index]:
+            told = [each.error_ulp <= bound.telling_ulp if bound.telling_ulp else None for bound, each in pairs]
+            judgement = Judgement(
+                cell, case.bounds, record, False not in told if told.count(None) < len(told) else None
+            )
+            for part, (each, _), is_told in zip(case.parts, pairs, told, strict=True):
+                judgement.told_gradients += [part.name] * (part.kind == "gradient" and bool(each.sharp or is_told))
+            if wrong is not None:
                 other_weights = lacks_weights_of(self._reference.model, weight_marks)
-                output, exact = exchange.outputs[index], case.exact[index]
-                fault, judgement.unwritten = explain(
-                    output, exact, case.rms[index], bound, comparison, other_weights=other_weights
-                )
-                judgement.fault = f"in output {index}, {fault}" if len(admitted) > 1 else fault
+                judgement.explanation = _explained(case, wrong, exchange.results[wrong], *pairs[wrong], other_weights)
             return judgement
 
     def release(self) -> None:
         self._case = self._exchange = None
+        if self._reference and self._reference.workload.task.path:  # the files beside it may be edited by the next time
+            self._reference = None
         self._return_memory()
 
     def _leave_room(self, wanted_bytes: int) -> None:
@@ -143,14 +149,42 @@ class Judge(OracleService):
             self._reference, self._reference_key = Reference(task, recipe, self._device.torch_device), key
         return self._reference
 
-    def _time(self, reference: Reference, case: Case) -> tuple[float | None, float]:
+    def _time(self, reference: Reference, outline: Outline, into: list[torch.Tensor]) -> tuple[Times | None, float]:
         """The reference's time, on the solution's call path, and what else that path costs."""
-        inputs = [
-            each.clone() if reference.changes_inputs and isinstance(each, torch.Tensor) else each
-            for each in case.inputs
-        ]
-        started = time.perf_counter()
-        with torch.no_grad():
-            self._caller.prepare_timed(inputs, poison=None, run_ahead=True)
-            time_ms = self._caller.call(lambda: reference.model(*inputs), case.pytorch).time_ms
-        return time_ms, (time.perf_counter() - started) * 1e3 - (time_ms or 0)
+        call, model = reference.on_copies(outline.call), reference.model
+        with reference.afresh(model), reference.workload.blamed("while it was timed"):
+            for inputs in call.earlier:
+                call_forward(model, inputs)
+            started, run = time.perf_counter(), call.ready(model)
+            self._caller.prepare_timed(call.inputs.memories, poison=None, run_ahead=True)
+            times = self._caller.call(run, outline, into).times
+            return times, (time.perf_counter() - started) * 1e3 - (times.whole_ms if times else 0)
+
+
+def _moved_bytes(case: Case) -> tuple[int, int]:
+    """An argument that is updated counts for nothing, since a call may touch little of it."""
+    tensors, unread = case.call.inputs.tensors, {each.name for each in case.call.arguments if each.role != "read"}
+    read = sum(each.nbytes for name, each in tensors.items() if name not in unread)
+    updated = {each.name for each in case.call.arguments if each.role == "updated"} | set(case.call.rebound)
+    pairs = zip(case.parts, case.pytorch, strict=True)
+    written = sum(
+        each.nbytes for part, each in pairs if not (part.name in updated or (part.kind == "returned" and unread))
+    )
+    return read, written
+
+
+def _explained(
+    case: Case, index: int, result: torch.Tensor, bound: Bound, comparison: Comparison, other_weights: bool
+) -> Explanation:
+    part, result = case.parts[index], case.excused(index, result)
+    words, cause = explain(result, case.exact[index], case.rms[index], bound, comparison, other_weights=other_weights)
+    if part.kind == "updated" and part.name in case.call.inputs.tensors:
+        before = case.call.inputs.tensors[part.name]
+        if cause == "unwritten" or (before.shape == result.shape and same_bits(before, result)):
+            words += ". The problem writes that argument in place, and this call did not"
+    if cause == "wrong_value":
+        after_earlier: Cause = "wrong_after_earlier_calls" if case.call.earlier else cause
+        causes: dict[str, Cause] = {"updated": "wrong_update", "gradient": "wrong_gradient"}
+        cause = causes.get(part.kind, after_earlier)
+    named = f"in {part.describe()}, {words}" if len(case.parts) > 1 or part.kind != "returned" else words
+    return Explanation(cause, named, None if part.kind == "returned" else part.name)

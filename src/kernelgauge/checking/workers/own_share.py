@@ -2,28 +2,26 @@
 
 import contextlib
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import torch
-
-from kernelgauge.task.source import kernel_names
 
 _LIBRARIES = re.compile(r"(at|at_cuda_detail|c10|cutlass\w*|cudnn\w*|cublas\w*)::")
 
 
 @dataclass
 class Share:
-    value: float = 0.0
+    value: float | None = None
 
 
 @contextlib.contextmanager
-def profiled(sources: list[str], share: Share) -> Iterator[None]:
-    """The driver says which kernels ran, and for how long. Those are own that one of `sources` defines."""
-    defined = set().union(*map(kernel_names, sources))
+def profiled(own_names: Callable[[], set[str]], share: Share) -> Iterator[None]:
+    """The driver says which kernels ran, and for how long."""
     with torch.autograd.profiler.profile(use_device="cuda", use_kineto=True, use_cpu=False) as profile:
         yield
     own = total = 0
+    defined = own_names()
     for event in profile.kineto_results.events():
         if event.device_type() == torch._C._autograd.DeviceType.CUDA:
             name = event.name().removeprefix("void ").replace("(anonymous namespace)::", "")

@@ -21,18 +21,21 @@ def main() -> None:
 
     from kernelgauge.build.builder import build
     from kernelgauge.devices.choice import open_device
+    from kernelgauge.formats.opening import open_workload
     from kernelgauge.languages.load_inline import LoadInline
     from kernelgauge.languages.loading import LoadedSolution
+    from kernelgauge.languages.triton.calls import Tally
+    from kernelgauge.task.call import call_without_roles
     from kernelgauge.task.recipe import Recipe
-    from kernelgauge.task.workload import Workload
 
     device = open_device("cuda")
     target = msgspec.structs.replace(device.target, supervised=False)
-    workload = Workload(job.problem, job.sizes)
+    workload = open_workload(job.problem, job.sizes, device.torch_device)
     solution = LoadedSolution(
         job.solution, device, LoadInline(device, lambda each: build(each, target), scratch), workload
     )
-    with torch.no_grad():
-        solution.model(workload, Recipe(), [])(*workload.inputs(Recipe(), device.torch_device))
+    model, inputs = solution.model(workload, Recipe(), []), workload.inputs(Recipe(), device.torch_device)
+    with solution.running(Tally()):
+        call_without_roles(model, inputs, workload.differentiable(inputs))
     torch.cuda.synchronize()
     print(FINISHED, flush=True)

@@ -4,17 +4,17 @@ import contextlib
 
 from kernelgauge.base.errors import BuildError, InputError, KernelgaugeError
 from kernelgauge.devices.dry_run import DryRun
+from kernelgauge.formats.opening import open_workload
 from kernelgauge.languages.loading import LoadedSolution
 from kernelgauge.task.task import Task
-from kernelgauge.task.workload import Workload
 from kernelgauge.trials.rehearsal import rehearse
 
 
 def builds_at_stated_sizes(solution: LoadedSolution, task: Task) -> bool:
     """False if that can't be told without data. Raises what a GPU would."""
-    device, workload, dry_run = DryRun(), Workload(task), None
+    device, workload, dry_run = DryRun(), open_workload(task), None
     with contextlib.suppress(KernelgaugeError):
-        dry_run = LoadedSolution(solution.source, device, solution.load_inline, workload, solution.terms)
+        dry_run = LoadedSolution(solution.code, device, solution.load_inline, workload, solution.terms)
     device.end()
     if dry_run is None:
         return False

@@ -27,6 +27,8 @@ def print_result(result: Result) -> None:
     if timing := result.timing:
         ours = f"{timing.time_ms:.4g} ms (spread {timing.spread_ms:.2g})"
         say(f"\n{ours}, against the reference's {timing.reference_ms:.4g} ms.")
+        if timing.backward_ms and timing.reference_backward_ms:
+            say(f"Of those, backward takes {timing.backward_ms:.4g} and {timing.reference_backward_ms:.4g} ms.")
         say(f"That is {timing.times_floor:.1f} times the {timing.floor_ms:.3g} ms that its bytes need.")
     if result.shrunk_to and not result.passed and result.inputs:
         say(f"The problem was shrunk to fit the emulator: {describe_sizes(result.shrunk_to)}.")

@@ -29,6 +29,7 @@ class Tally:
     compile_only: bool = False
     steps: int = 0
     elements: int = 0  # loaded and stored
+    foreign_elements: int = 0  # of those, by a library's kernels
     images: list[bytes] = field(default_factory=list)  # one for each launch
     fault: str | None = None
     refused_launch: str | None = None

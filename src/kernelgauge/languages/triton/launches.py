@@ -3,19 +3,24 @@ then interpreted."""
 
 import contextlib
 import hashlib
+import inspect
 import operator
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
 
 import torch
 from triton.compiler.errors import CompileTimeAssertionFailure
 from triton.runtime.errors import OutOfResources, PTXASError
+from triton.runtime.jit import JITFunction
 
+from kernelgauge.base.files import read_text
 from kernelgauge.compat.triton_runtime import REAL_LAUNCH, REAL_TUNING, SHARED_BYTES, NoGpu, route, try_once, use_driver
 from kernelgauge.devices.base import Device
 from kernelgauge.devices.emulator import Emulator
 from kernelgauge.devices.facts import NATURAL_ORDER
+from kernelgauge.languages.sources import KernelSource
 from kernelgauge.languages.triton.calls import Tally, TritonTerms
 from kernelgauge.languages.triton.errors import as_build_error
 
@@ -26,7 +31,10 @@ _CONFIGURATIONS_TRIED = 3  # each costs a compilation
 class Launches:
     """Those of one solution."""
 
-    def __init__(self, source: str, device: Device, terms: TritonTerms) -> None:
+    def __init__(self, source: str, device: Device, terms: TritonTerms, is_own: Callable[[str], bool]) -> None:
+        """`is_own` is given the name of a kernel's module."""
+        self._is_own = is_own
+        self.launched: dict[tuple[str, str], Any] = {}  # by module and name
         self._source = source
         self._device = device
         self._terms = terms
@@ -39,14 +47,49 @@ class Launches:
         interprets = not self._device.can.runs_machine_code
 
         def launch(kernel: Any, *args: Any, grid: Any, warmup: bool, **kwargs: Any) -> Any:
-            return self._launch(kernel, args, kwargs, grid, warmup)
+            module = kernel.fn.__module__ or ""
+            self.launched[module, kernel.fn.__name__] = kernel
+            if not interprets:
+                return REAL_LAUNCH(kernel, *args, grid=grid, warmup=warmup, **kwargs)
+            before = self.tally.elements
+            compiled = self._launch(kernel, args, kwargs, grid, warmup)
+            self.tally.foreign_elements += 0 if self._is_own(module) else self.tally.elements - before
+            return compiled
 
         def tune(tuner: Any, *args: Any, **kwargs: Any) -> Any:
             return self._tune(tuner, args, kwargs)
 
         tunes = not interprets and self._terms.tuning
-        route(launch if interprets else REAL_LAUNCH, REAL_TUNING if tunes else tune, tf32=self._terms.tf32)
+        route(launch, REAL_TUNING if tunes else tune, tf32=self._terms.tf32)
         use_driver(self.driver if interprets else None)
+
+    def imported_sources(self) -> list[KernelSource]:
+        """The files, besides the solution's own, that hold a kernel that it has launched, or a function of one."""
+        reached, pending = dict[tuple[str, str], Any](), list(self.launched.values())
+        while pending:
+            function = pending.pop().fn
+            if reached.setdefault(key := (function.__module__, function.__name__), None) is None:
+                reached[key] = function
+                used = [function.__globals__.get(name) for name in function.__code__.co_names]
+                used += [
+                    vars(each).get(name)
+                    for each in used
+                    if inspect.ismodule(each)
+                    for name in function.__code__.co_names
+                ]
+                pending += [each for each in used if isinstance(each, JITFunction)]
+        files = {module: function.__globals__.get("__file__") for (module, _), function in sorted(reached.items())}
+        return [
+            KernelSource(
+                "triton",
+                read_text(Path(file), "module"),
+                None,
+                module,
+                tuple(sorted(n for m, n in reached if m == module)),
+            )
+            for module, file in files.items()
+            if file and module.partition(".")[0] not in ("solution", "triton", "torch")
+        ]
 
     @contextlib.contextmanager
     def counted(self, tally: Tally) -> Iterator[None]:

@@ -1,7 +1,7 @@
 """Apply every Triton rule at every place in a solution's file."""
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from kernelgauge.build.syntax import Edit
 from kernelgauge.mutate.limits import is_past_limits, require_mutable_size
@@ -28,14 +28,17 @@ def has_kernels(source: str) -> bool:
     return bool(File(source).kernels)
 
 
-def find_mutations(source: str) -> list[Mutation]:
-    """In source order. Where two rules write the same text, the later family has it, being the more particular."""
+def find_mutations(source: str, launched: Collection[str] = ()) -> list[Mutation]:
+    """In source order. Where two rules write the same text, the later family has it, being the more particular.
+
+    A library's file holds kernels for other calls too. If some are named as `launched`, the rest are left alone.
+    """
     file = File(source)
     require_mutable_size(len(file.parents))
     found = {
         mutation.edits: mutation
         for function in file.functions
-        if not _is_too_large(function)
+        if not _is_too_large(function) and (not launched or _reaches(file, function, launched))
         for mutation in _in_function(Scope(file, function))
     }
     return sorted(found.values(), key=Mutation.place)
@@ -52,6 +55,12 @@ def host_code(source: str) -> str:
     for kernel in file.kernels:
         kernel.body = []
     return ast.dump(file.tree)
+
+
+def _reaches(file: File, function: ast.FunctionDef, launched: Collection[str]) -> bool:
+    if function in file.kernels:
+        return function.name in launched
+    return any(isinstance(node, ast.Name) and node.id in launched for node in ast.walk(function))
 
 
 def _in_function(scope: Scope) -> Iterator[Mutation]:
