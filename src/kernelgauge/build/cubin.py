@@ -19,7 +19,8 @@ def build_cubin(device_source: str, kernels: dict[str, str], flags: tuple[str, .
 
     def produce(folder: Path) -> None:
         unit = Unit(device_source)
-        headers = [each.nvrtc for each in includes.libraries_used(syntax.names_in(unit.code))]
+        names = syntax.names_in(unit.code)
+        headers = [*(each.nvrtc for each in includes.libraries_used(names)), *includes.cub_headers(names)]
         headers += [str(NATIVE / "nvrtc/prelude.h"), hip.header("nvrtc", flags)]
         headers = [hiprtc.PRELUDE] if for_amd else headers
         source = unit.source

@@ -8,6 +8,7 @@ from kernelgauge.build import includes, syntax
 from kernelgauge.build.unit import SPACES, Unit
 
 _DEVICE_SPACES = SPACES - {"__host__"}
+_HOST_NAMESPACES = {"py", "pybind11", "indexing", "chrono"}
 _TYPES = ("struct_specifier", "class_specifier", "union_specifier", "enum_specifier")
 
 
@@ -21,10 +22,10 @@ def device_part(unit: Unit, kernels: Iterable[str]) -> str:
         used = unit.names_of(unit.code_of(item))
         if inner in host_only:
             dropped.append(item)
-        elif used & _DEVICE_SPACES or "using namespace" in syntax.text(item)[:16]:
+        elif used & _DEVICE_SPACES or ("using namespace" in syntax.text(item)[:16] and not used & _HOST_NAMESPACES):
             needed |= used
         else:
-            undecided.append((item, _declared_names(inner), used))
+            undecided.append((item, declared_names(item), used))
     while reached := [entry for entry in undecided if entry[1] & needed]:
         needed.update(*(used for _, _, used in reached))
         undecided = [entry for entry in undecided if entry not in reached]
@@ -45,6 +46,27 @@ def device_variables(unit: Unit) -> list[str]:
     return names
 
 
+def defined_names(unit: Unit) -> set[str]:
+    """What it defines at file scope. Not what it only declares, nor a function that another file could call."""
+    names = set()
+    for item in unit.items():
+        inner, used = _under_template(item), syntax.names_in(unit.code_of(item).partition(b"{")[0])
+        if inner.type == "function_definition":
+            is_anonymous = any(
+                each.type == "namespace_definition" and not each.child_by_field_name("name")
+                for each in syntax.ancestors(item)
+            )
+            if not (is_anonymous or inner != item or used & {"static", "inline", "__device__", "__global__"}):
+                continue
+        elif "extern" in used or (
+            inner.type == "declaration" and _is_function(inner) and b"=" not in unit.code_of(item)
+        ):
+            continue
+        if inner.type != "using_declaration":
+            names |= declared_names(item)
+    return {name for name in names if name.isidentifier()}
+
+
 def _is_function(declarator: Node) -> bool:
     return any(node.type == "function_declarator" for node in syntax.walk(declarator))
 
@@ -55,7 +77,8 @@ def _under_template(item: Node) -> Node:
     return item
 
 
-def _declared_names(item: Node) -> set[str]:
+def declared_names(item: Node) -> set[str]:
+    item = _under_template(item)
     names = [syntax.declared_name(each) for each in item.children_by_field_name("declarator")]
     for holder in (item, item.child_by_field_name("type")):
         if holder and (holder == item or (holder.type in _TYPES and holder.child_by_field_name("body"))):

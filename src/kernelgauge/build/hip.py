@@ -50,12 +50,7 @@ def is_hip(source: str) -> bool:
     text = source.encode(errors="replace")
     code = syntax.code_only(text)
     signs = [found.start() for found in _SIGNS.finditer(text) if code[found.start() : found.end()].strip()]
-    return any(not _is_conditional(code, start) for start in signs)
-
-
-def _is_conditional(code: bytes, offset: int) -> bool:
-    directives = re.findall(rb"(?m)^[ \t]*#[ \t]*(if|endif)", code[:offset])
-    return directives.count(b"if") > directives.count(b"endif")
+    return any(not syntax.open_conditions(code, start) for start in signs)
 
 
 def as_given(extension: Extension, *, with_hipcc: bool) -> Extension:

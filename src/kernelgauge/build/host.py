@@ -10,11 +10,16 @@ from pathlib import Path
 from kernelgauge.base import cache
 from kernelgauge.build import hip, includes, runtime, syntax, toolchain
 from kernelgauge.build.artifacts import Extension, Host, Target
-from kernelgauge.build.host_part import STUB_TAG, host_part
+from kernelgauge.build.host_part import STUB_TAG, host_part, uncut_host_part
 from kernelgauge.build.toolchain import CompileError
 from kernelgauge.build.unit import Unit
 
 _STUB_TYPE = re.compile(rb"_ZTS(Z\w+E%d%s)\0" % (len(STUB_TAG), STUB_TAG.encode()))
+_DRIVER_CALL = re.compile(rb"\0(cu[A-Z]\w+)(?=\0)")
+# Each keeps a kernel's address for later, when another image may have been swapped in and that one unloaded.
+_KEEPS_A_KERNEL = re.compile(
+    r"cudaGetFuncBySymbol|cudaGetKernel|cudaKernelNodeParams(V2)?|cudaGraphNodeParams|cudaStreamBeginCapture\w*"
+)
 
 
 def build_host(extension: Extension, unit: Unit, target: Target) -> Host:
@@ -22,6 +27,9 @@ def build_host(extension: Extension, unit: Unit, target: Target) -> Host:
     cpp = extension.cpp.encode(errors="replace")
     main = syntax.apply(cpp, includes.drop_supplied(cpp, standard_too=False)).decode()
     beside_kernels = host_part(unit)
+    names = syntax.names_used(beside_kernels + main)
+    if target.kind != "emulator" and (keeping := sorted(filter(_KEEPS_A_KERNEL.fullmatch, names))):
+        raise CompileError("split", f"error: it keeps a kernel's address, by {keeping[0]}")
     if extension.functions is not None:
         bindings = "".join(f'm.def("{name}", {name});\n' for name in extension.functions)
         module = f'\n#line 1 "functions"\nPYBIND11_MODULE(TORCH_EXTENSION_NAME, m) {{\n{bindings}}}\n'
@@ -35,11 +43,28 @@ def build_host(extension: Extension, unit: Unit, target: Target) -> Host:
     ]
     with ThreadPoolExecutor() as pool:
         objects = list(pool.map(lambda part: _compile(target, *part), parts))
-    names = syntax.names_used(beside_kernels + main)
     links = [library.links for library in includes.libraries_used(names) if library.links and target.kind == "cuda"]
     code = b"".join(path.read_bytes() for path in objects)
     stubs = sorted({name.decode() for name in _STUB_TYPE.findall(code)})
-    return Host(str(_link(objects, links, target)), _kernel_expressions(stubs, unit), cache.digest(code))
+    driver_calls = sorted({name.decode() for name in _DRIVER_CALL.findall(code)})
+    inputs = [*objects, _driver_stub(driver_calls)] if driver_calls and target.kind == "cuda" else objects
+    return Host(str(_link(inputs, links, target)), _kernel_expressions(stubs, unit), cache.digest(code))
+
+
+def compile_uncut(extension: Extension, unit: Unit, target: Target) -> None:
+    """Only for the CompileError: g++ refuses any kernel, but goes on to the rest."""
+    _compile(target, "cuda_sources", uncut_host_part(unit), extension.cuda_flags, includes.hide_unincluded(unit.source))
+
+
+def _driver_stub(calls: list[str]) -> Path:
+    """To link against, so that building needs no driver. The real one has the same name, and is what gets loaded."""
+
+    def produce(folder: Path) -> None:
+        (folder / "stub.cpp").write_text("".join(f'extern "C" void {name}() {{}}\n' for name in calls))
+        arguments = ["-shared", "-fPIC", "-Wl,-soname,libcuda.so.1", "stub.cpp", "-o", "driver.so"]
+        toolchain.run_compiler("link", arguments, folder)
+
+    return cache.entry("driver", [toolchain.fingerprint(), calls], produce) / "driver.so"
 
 
 def _compile(target: Target, label: str, source: str, flags: tuple[str, ...], preamble: str) -> Path:
@@ -51,7 +76,8 @@ def _compile(target: Target, label: str, source: str, flags: tuple[str, ...], pr
 
     def produce(folder: Path) -> None:
         (folder / "part.cpp").write_text(whole, encoding="utf-8")
-        toolchain.run_compiler("host", [*runtime.host_flags(), *defines, "-c", "part.cpp"], folder)
+        common = runtime.host_flags(toolchain.standard_in(flags))
+        toolchain.run_compiler("host", [*common, *defines, "-c", "part.cpp"], folder)
 
     return cache.entry("object", [toolchain.fingerprint(), whole, defines], produce) / "part.o"
 

@@ -15,8 +15,9 @@ _SIMT = [*_COMMON, "-O1", "-fwrapv", "-ffp-contract=off", "-fno-math-errno", "-f
 _SIMT += ["-fno-threadsafe-statics", "-fvisibility=hidden", "-fno-asynchronous-unwind-tables"]
 
 
-def host_flags() -> list[str]:
-    return _with_header(NATIVE / "host/extension.h", [*_COMMON, "-O0", *toolchain.cuda_include_flags()])
+def host_flags(standard: str = "c++17") -> list[str]:
+    flags = [*_COMMON, f"-std={standard}", "-O0", *toolchain.cuda_include_flags()]
+    return _with_header(NATIVE / "host/extension.h", flags)
 
 
 def simt_flags() -> list[str]:
@@ -79,7 +80,7 @@ def _with_header(header: Path, flags: list[str]) -> list[str]:
     return [
         *flags,
         "-include",
-        str(cache.entry("header", [toolchain.fingerprint(), header.name], produce) / "prelude.h"),
+        str(cache.entry("header", [toolchain.fingerprint(), header.name, flags], produce) / "prelude.h"),
     ]
 
 

@@ -16,6 +16,10 @@ _COMMENT_OR_STRING = re.compile(
 _NAME = re.compile(rb"\b[A-Za-z_]\w*")
 _NOT_NEWLINE = bytes(10 if byte == 10 else 32 for byte in range(256))
 _MACRO = re.compile(rb"^[ \t]*#[ \t]*define[ \t]+(\w+)((?:\\\n|[^\n])*)", re.MULTILINE)
+_DIRECTIVE = re.compile(rb"^[ \t]*#(?:\\\n|[^\n])*", re.MULTILINE)
+_SCOPE = re.compile(rb"\b(namespace|enum(?!\s+class)|extern)\b[^;(){}]*\{|[(){}]")
+_TEMPLATE_PARTS = re.compile(rb"\btemplate\s*<[^<>]*>|::value\b")
+_CLOSERS = {b"(": b")", b"[": b"]", b"{": b"}"}
 
 
 class Edit(Struct, frozen=True, array_like=True):
@@ -112,3 +116,48 @@ def macros_in(code: bytes) -> dict[str, set[str]]:
     for found in _MACRO.finditer(code):
         macros.setdefault(found[1].decode(), set()).update(names_in(found[2]))
     return macros
+
+
+def outer_names(code: bytes, *, in_namespaces: bool = True) -> set[str]:
+    """Its macros, and the names outside its functions, classes and parameters: all that it could declare for others."""
+    plain = _TEMPLATE_PARTS.sub(b" ", _DIRECTIVE.sub(b"", code))
+    outside, hiding, depth, start = [], [], 0, 0
+    for token in _SCOPE.finditer(plain):
+        if not depth:
+            outside.append(plain[start : token.end() if in_namespaces else token.start()])
+        start = token.end()
+        if token[0] not in (b")", b"}"):
+            hiding.append(not token[1] or (token[1] == b"namespace" and not in_namespaces))
+            depth += hiding[-1]
+        elif hiding:
+            depth -= hiding.pop()
+    return names_in(b" ".join([*outside, plain[start:] * (not depth)])) | set(macros_in(code))
+
+
+def open_conditions(code: bytes, offset: int) -> int:
+    """How many `#if`s stand around this place."""
+    directives = re.findall(rb"(?m)^[ \t]*#[ \t]*(if|endif)", code[:offset])
+    return directives.count(b"if") - directives.count(b"endif")
+
+
+def unmatched_bracket(source: bytes) -> tuple[str, int] | None:
+    """The bracket and its line. None too where the preprocessor or a raw string could make them match."""
+    code = code_only(source)
+    if b'R"' in source or b"'" in code or b'"' in code or re.search(rb"(?m)^[ \t]*#[ \t]*if", code):
+        return None
+    if any(_first_unmatched(found[0]) is not None for found in _DIRECTIVE.finditer(code)):
+        return None
+    offset = _first_unmatched(code)
+    return None if offset is None else (chr(code[offset]), code.count(b"\n", 0, offset) + 1)
+
+
+def _first_unmatched(code: bytes) -> int | None:
+    opened: list[re.Match[bytes]] = []
+    for token in re.finditer(rb"[][(){}]", code):
+        if token[0] in _CLOSERS:
+            opened.append(token)
+        elif not opened or (opened[-1][0] == b"{" and token[0] != b"}"):
+            return token.start()
+        elif _CLOSERS[(opener := opened.pop())[0]] != token[0]:
+            return opener.start()
+    return opened[-1].start() if opened else None

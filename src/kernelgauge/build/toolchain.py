@@ -17,7 +17,10 @@ from kernelgauge.base.errors import UnsupportedError
 
 NATIVE = Path(__file__).parent / "native"
 COMPILER_HINT = "Install one (on Debian or Ubuntu: apt install g++), or name yours in the variable CXX."
-CUDA_HINT = "Install them with: pip install 'cuda-toolkit[nvrtc,cudart,cccl,crt]==13.0.*'"
+_WHEELS = {
+    13: ["nvidia/cu13"],
+    12: [f"nvidia/{name}" for name in ("cuda_runtime", "cuda_nvrtc", "cuda_nvcc", "cuda_cccl", "cublas", "curand")],
+}
 # `load_inline` gives these to nvcc, and to no other compiler. They decide which half-precision expressions compile.
 TORCH_DEFINES = [
     f"__CUDA_NO_{name}__" for name in ("HALF_OPERATORS", "HALF_CONVERSIONS", "HALF2_OPERATORS", "BFLOAT16_CONVERSIONS")
@@ -56,11 +59,31 @@ def compiler() -> str:
 
 
 @functools.cache
+def torch_build() -> dict[str, str]:
+    """The versions of `cuda` or `hip` that torch was built for, read without importing it."""
+    spec = importlib.util.find_spec("torch")
+    text = Path(spec.origin).with_name("version.py").read_text() if spec and spec.origin else ""
+    return dict(re.findall(r"^(cuda|hip)\b.*= *['\"](\d[\w.-]*)", text, re.MULTILINE))
+
+
+@functools.cache
+def cuda_major() -> int:
+    """torch's, since its driver can run no newer code. With a torch for the CPU, that of the first wheels found."""
+    if version := torch_build().get("cuda"):
+        return int(version.partition(".")[0])
+    found = (major for folder in sys.path for major, names in _WHEELS.items() if Path(folder, names[0]).is_dir())
+    return next(found, 13)
+
+
+@functools.cache
 def _cuda_roots() -> list[Path]:
-    """NVIDIA's wheels first, so that the versions match the NVRTC that is loaded."""
-    wheels = [Path(folder, "nvidia", name) for folder in sys.path for name in ("cu13", "cudnn")]
+    """The wheels of torch's CUDA first. It brings no crt/ or CUB for CUDA 12, so the others may have to supply them."""
+    names = [*_WHEELS.get(cuda_major(), []), "nvidia/cudnn"]
+    roots = [Path(folder, name) for name in names for folder in sys.path]
+    if cuda_major() == 12:
+        roots += [Path(folder, name) for name in (*_WHEELS[13], "triton/backends/nvidia") for folder in sys.path]
     system = os.environ.get("CUDA_HOME") or os.environ.get("CUDA_PATH") or "/usr/local/cuda"
-    return [root for root in dict.fromkeys([*wheels, Path(system)]) if root.is_dir()]
+    return [root for root in dict.fromkeys([*roots, Path(system)]) if root.is_dir()]
 
 
 @functools.cache
@@ -68,8 +91,33 @@ def cuda_include_folders() -> list[Path]:
     folders = [root / name for root in _cuda_roots() for name in ("include", "include/cccl") if (root / name).is_dir()]
     for header in ("cuda_runtime.h", "crt/host_config.h"):
         if not any((folder / header).exists() for folder in folders):
-            raise UnsupportedError(f"CUDA's headers were not found ({header} is missing). {CUDA_HINT}")
+            raise UnsupportedError(f"CUDA's headers were not found ({header} is missing). {_cuda_hint()}")
     return folders
+
+
+def _cuda_hint() -> str:
+    wheels = "kernelgauge[cu12]" if cuda_major() == 12 else "cuda-toolkit[nvrtc,cudart,cccl,crt]==13.0.*"
+    return f"Install them with: pip install '{wheels}'"
+
+
+def cuda_toolkit() -> Path:
+    """The folder that holds bin/nvcc. A solution may have named its author's in CUDA_HOME."""
+    on_path = Path(found).resolve().parents[1] if (found := shutil.which("nvcc")) else None
+    homes = [Path(each) for each in (os.environ.get("CUDA_HOME"), os.environ.get("CUDA_PATH"), on_path) if each]
+    homes = [home for home in [*homes, Path("/usr/local/cuda")] if (home / "bin/nvcc").is_file()]
+    if not homes:
+        raise UnsupportedError("The real build needs nvcc: install NVIDIA's CUDA toolkit")
+    # The nvcc on PATH may be a script that runs the toolkit's.
+    return next((home for home in homes if (home / "include/cuda_runtime.h").is_file()), homes[0])
+
+
+def cutlass_include_folders() -> list[Path]:
+    """Empty if CUTLASS's headers aren't installed."""
+    named = [Path(folder) for name in ("CUTLASS_PATH", "CUTLASS_DIR") if (folder := os.environ.get(name))]
+    for root in [*named, *(Path(folder, "cutlass_library/source") for folder in sys.path)]:
+        if (root / "include/cutlass/cutlass.h").is_file():
+            return [root / "include", root / "tools/util/include"]
+    return []
 
 
 def cuda_include_flags() -> list[str]:
@@ -77,10 +125,11 @@ def cuda_include_flags() -> list[str]:
 
 
 def cuda_library(name: str) -> Path:
+    version = "" if name == "cudnn" else cuda_major()  # cuDNN has numbers of its own
     for root in _cuda_roots():
-        if found := sorted(root.glob(f"lib*/lib{name}.so.*")):
+        if found := sorted(root.glob(f"lib*/lib{name}.so.{version}*")):
             return found[0]
-    raise UnsupportedError(f"CUDA's library lib{name} was not found. {CUDA_HINT}")
+    raise UnsupportedError(f"CUDA's library lib{name} was not found. {_cuda_hint()}")
 
 
 def rocm_library(name: str) -> Path:
@@ -111,11 +160,11 @@ def fingerprint() -> str:
 
 def preprocessor_flags(flags: Iterable[str]) -> list[str]:
     """The solution's flags that change what its source means. Tuning flags are ours to choose."""
-    return [flag for flag in flags if flag.startswith(("-D", "-U", "-I")) and len(flag) > 2]
+    return [flag for flag in flags if flag.startswith(("-D", "-U", "-I", "-std=c++20")) and len(flag) > 2]
 
 
 def standard_in(flags: Iterable[str]) -> str:
-    return "c++20" if any("c++20" in flag for flag in flags) else "c++17"
+    return "c++20" if "-std=c++20" in flags else "c++17"
 
 
 def run_compiler(stage: str, arguments: Iterable[str | Path], folder: Path) -> None:

@@ -13,12 +13,13 @@ SPACES = {"__global__", "__device__", "__host__", "__constant__", "__shared__"}
 
 # The grammar knows these only in some positions. Hidden from it, they can't derail the tree.
 _ATTRIBUTES = re.compile(
-    rb"\b(?:__launch_bounds__|__align__|__cluster_dims__|__maxnreg__|__builtin_align__)\s*\((?:[^()]|\([^()]*\))*\)"
+    rb"\b(?:__launch_bounds__|__align__|__cluster_dims__|__maxnreg__|__builtin_align__|_Pragma)\s*\((?:[^()]|\([^()]*\))*\)"
     rb"|\b(?:__global__|__device__|__host__|__constant__|__shared__|__forceinline__|__noinline__|__inline__"
     rb"|__grid_constant__|__restrict__|__restrict)\b"
     rb"|^[ \t]*#[ \t]*pragma(?:\\\n|[^\n])*",
     re.MULTILINE,
 )
+_PARENTHESIS = re.compile(rb"[()]")
 _SPECIFIERS = SPACES | {"__forceinline__", "__inline__", "__noinline__", "inline", "static", "__restrict__"}
 _CONTAINERS = ("namespace_definition", "linkage_specification", "declaration_list", "translation_unit")
 
@@ -53,6 +54,10 @@ class Unit:
         visible = bytearray(self.source)
         for start, end in self._hidden.items():
             visible[start:end] = re.sub(rb"[^\n]", b" ", self.source[start:end])
+        for start, end in self._statements_given_to_macros():
+            visible[start:end] = re.sub(rb"[^\n]", b" ", self.source[start:end])
+            if not re.match(rb"\s*[;{),]", self.code[end + 1 : end + 200]):  # it is a whole statement: `NAME( );`
+                visible[self.code.index(b";", start)], visible[end] = b");"
         self.root = syntax.parse(bytes(visible))
         self._hidden_by_end = {end: start for start, end in self._hidden.items()}
 
@@ -63,6 +68,19 @@ class Unit:
             found += re.finditer(rb"\b(?:%s)\b" % "|".join(qualifiers).encode(), self.code)
         return {each.start(): each.end() for each in found if not self._in_directive(each.start())}
 
+    def _statements_given_to_macros(self) -> Iterator[tuple[int, int]]:
+        """No grammar has those as arguments, and the tree would lose the functions that follow."""
+        for call in re.finditer(rb"\b(%s)\s*\(" % "|".join(self.macros).encode(), self.code) if self.macros else []:
+            depth = 1
+            for token in _PARENTHESIS.finditer(self.code, call.end()):
+                depth += 1 if token[0] == b"(" else -1
+                if not depth:
+                    arguments = self.code[call.end() : token.start()]
+                    is_plain = b";" in arguments and not re.search(rb"\[[&=]?\]|__shared__", arguments)
+                    if is_plain and not self._in_directive(call.start()):
+                        yield call.end(), token.start()
+                    break
+
     def _in_directive(self, offset: int) -> bool:
         start = self.code.rfind(b"\n", 0, offset) + 1
         while start >= 2 and self.code[start - 2] == ord("\\"):
@@ -71,6 +89,8 @@ class Unit:
 
     def start_of(self, node: Node) -> int:
         """Where the node starts, counting the qualifiers before it that the tree doesn't show."""
+        if node.parent and node.parent.type == "linkage_specification":  # `extern "C"` before one declaration
+            node = node.parent
         start = position = node.start_byte
         while True:
             if position in self._hidden_by_end:

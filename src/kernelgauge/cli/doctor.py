@@ -2,7 +2,6 @@
 
 import importlib.metadata
 import platform
-import shutil
 import subprocess
 from collections.abc import Callable
 
@@ -34,7 +33,9 @@ def examine() -> list[Finding]:
         "device rocm": _rocm,
         "load_inline fallback": _fallback,
         "compute-sanitizer": find_tool,
-        "Ray": _ray,
+        "CUTLASS": _cutlass,
+        "tvm-ffi": lambda: _optional("apache-tvm-ffi", "solutions that are bound with it", "tvm-ffi"),
+        "Ray": lambda: _optional("ray", "--ray", "ray"),
         "cache": lambda: str(cache.root()),
     }
     findings = []
@@ -59,11 +60,13 @@ def _torch() -> str:
         raise UnsupportedError("Install it with: pip install torch") from None
 
 
-def _ray() -> str:
+def _optional(package: str, purpose: str, extra: str) -> str:
     try:
-        return f"{importlib.metadata.version('ray')}, for --ray"
+        return f"{importlib.metadata.version(package)}, for {purpose}"
     except importlib.metadata.PackageNotFoundError:
-        raise UnsupportedError("Optional, for --ray. Install it with: pip install 'kernelgauge[ray]'") from None
+        raise UnsupportedError(
+            f"Optional, for {purpose}. Install it with: pip install 'kernelgauge[{extra}]'"
+        ) from None
 
 
 def _compiler() -> str:
@@ -85,9 +88,15 @@ def _rocm() -> str:
 
 
 def _fallback() -> str:
-    if missing := [tool for tool in ("nvcc", "ninja") if not shutil.which(tool)]:
-        raise UnsupportedError(
-            f"Optional, and only used on a GPU, for what the fast build lacks. Missing: {' and '.join(missing)}. "
-            "nvcc comes with NVIDIA's CUDA toolkit; for ninja: pip install ninja"
-        )
-    return "nvcc and ninja, used on a GPU for what the fast build lacks"
+    try:
+        return f"nvcc in {toolchain.cuda_toolkit()}, used on a GPU for what the fast build lacks"
+    except UnsupportedError as missing:
+        raise UnsupportedError(f"Optional, and only used on a GPU, for what the fast build lacks. {missing}") from None
+
+
+def _cutlass() -> str:
+    if folders := toolchain.cutlass_include_folders():
+        return str(folders[0])
+    raise UnsupportedError(
+        "Optional, for solutions that include it. Install it with: pip install 'kernelgauge[cutlass]'"
+    )

@@ -1,4 +1,4 @@
-"""Stand in for `torch.utils.cpp_extension`. For torch 2.11 to 2.13."""
+"""Stand in for `torch.utils.cpp_extension`. For torch 2.9 to 2.13."""
 
 import importlib.util
 import sys
@@ -22,6 +22,11 @@ def real_cpp_extension() -> types.ModuleType:
         spec.loader.exec_module(module)
         _real_module.append(module)
     return _real_module[0]
+
+
+def removed_nvcc_flags(flags: list[str]) -> list[str]:
+    """Those of PyTorch's own that a solution has taken out of its list."""
+    return [flag for flag in flags if _real_module and flag not in _real_module[0].COMMON_NVCC_FLAGS]
 
 
 def stand_in_for_cpp_extension(**functions: object) -> None:

@@ -7,6 +7,8 @@ import torch
 
 DTYPES = [torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64]
 DTYPES += [torch.float16, torch.float32, torch.float64, torch.bool, torch.bfloat16]
+DTYPES += [torch.float8_e4m3fn, torch.float8_e5m2, torch.float8_e8m0fnu, torch.float4_e2m1fn_x2]
+DTYPES += [torch.uint16, torch.uint32, torch.uint64]
 MEMORY_FORMATS = [torch.contiguous_format, torch.preserve_format, torch.channels_last, torch.channels_last_3d]
 
 _DTYPE_INDEX = {dtype: index for index, dtype in enumerate(DTYPES)}

@@ -1,8 +1,6 @@
 """Which device a name stands for. Looking costs no import of torch."""
 
 import ctypes
-import importlib.util
-import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, get_args
@@ -17,7 +15,8 @@ if TYPE_CHECKING:
 DeviceKind = Literal["cuda", "rocm", "cpu"]
 DeviceName = Literal["auto", DeviceKind]
 
-_OLDEST_DRIVER = 13000  # the runtime that we link to is CUDA 13's
+_OLDEST_CUDA = (12, 8)  # the first whose runtime can load an image, by cudaLibraryLoadFromFile
+_OLDEST_DRIVERS = {12: (12080, 570), 13: (13000, 580)}  # as cuDriverGetVersion says, and as NVIDIA numbers it
 
 
 def cuda_device_name() -> str:
@@ -35,28 +34,35 @@ def cuda_device_name() -> str:
         or driver.cuDriverGetVersion(ctypes.byref(version))
     ):
         raise UnsupportedError("The NVIDIA driver sees no GPU. Check nvidia-smi and CUDA_VISIBLE_DEVICES.")
-    if version.value < _OLDEST_DRIVER:
-        raise UnsupportedError("The NVIDIA driver is older than CUDA 13. Install version 580 or later.")
-    if not re.search(r"^cuda\b.*= *['\"]13\.", _torch_build(), re.MULTILINE):
-        raise UnsupportedError("There is a GPU, but this torch is not built for CUDA 13. Install one from pytorch.org.")
+    require_versions(version.value, toolchain.torch_build().get("cuda"))
     return name.value.decode()
+
+
+def require_versions(driver: int, torch_cuda: str | None) -> None:
+    """We compile and link with the CUDA that torch was built for."""
+    major, minor = map(int, (torch_cuda or "0.0").split(".")[:2])
+    if (major, minor) < _OLDEST_CUDA or major not in _OLDEST_DRIVERS:
+        raise UnsupportedError(
+            "There is a GPU, but this torch is not built for CUDA 12.8, 12.9 or 13. Install one from pytorch.org."
+        )
+    oldest, release = _OLDEST_DRIVERS[major]
+    if driver < oldest:
+        other = ", or a torch for CUDA 12.8" * (driver >= _OLDEST_DRIVERS[12][0])
+        raise UnsupportedError(
+            f"The NVIDIA driver is too old for torch's CUDA {torch_cuda}. Install version {release} or later{other}."
+        )
 
 
 def rocm_device_name() -> str:
     """As `cuda_device_name`, for the `rocm` device."""
     if not Path("/dev/kfd").exists():
         raise UnsupportedError("No AMD GPU driver is loaded. Without a GPU, --device cpu uses the emulator.")
-    if not re.search(r"^hip\b.*= *['\"]\d", _torch_build(), re.MULTILINE):
+    if "hip" not in toolchain.torch_build():
         raise UnsupportedError("This torch is not built for ROCm. Install one from pytorch.org.")
     runtime, name = ctypes.CDLL(str(toolchain.rocm_library("amdhip64"))), ctypes.create_string_buffer(256)
     if runtime.hipInit(0) or runtime.hipDeviceGetName(name, len(name), 0):
         raise UnsupportedError("ROCm sees no GPU. Check rocminfo and HIP_VISIBLE_DEVICES.")
     return name.value.decode()
-
-
-def _torch_build() -> str:
-    spec = importlib.util.find_spec("torch")
-    return Path(spec.origin).with_name("version.py").read_text() if spec and spec.origin else ""
 
 
 # Each gives its device's name, or raises UnsupportedError. `auto` takes the first that works.

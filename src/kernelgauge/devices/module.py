@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from ctypes import c_void_p
 from typing import Any
 
+from kernelgauge.base.errors import UnsupportedError
 from kernelgauge.build.artifacts import Built
 from kernelgauge.devices.cudart import Runtime
 
@@ -21,6 +22,10 @@ class Module:
 
     def __deepcopy__(self, memo: object) -> "Module":
         return self
+
+    @property
+    def __file__(self) -> str:
+        raise UnsupportedError("the fast build lacks a library file that a solution could open by itself")
 
     def kg_unload(self) -> None:
         self._runtime.api.cudaLibraryUnload(self.kg_image.library)  # fails only once the device is lost

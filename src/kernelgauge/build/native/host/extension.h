@@ -20,12 +20,14 @@
 #include <limits>
 #include <map>
 #include <memory>
+#include <mutex>
 #include <numeric>
 #include <optional>
 #include <sstream>
 #include <stdexcept>
 #include <string>
 #include <tuple>
+#include <type_traits>
 #include <typeinfo>
 #include <unordered_map>
 #include <utility>
@@ -35,6 +37,7 @@
 #define __forceinline__ inline
 #undef __launch_bounds__
 #define __launch_bounds__(...)
+#define KG_CUDACC 1  // the solution's __CUDACC__, in the host's share of a CUDA source
 
 #include "../shared/aten_types.h"
 #include "../shared/min_max.h"

@@ -35,6 +35,14 @@ X(+, add, b.add(a)) X(-, sub, b.rsub(a)) X(*, mul, b.mul(a)) X(/, div, full_like
 X(<, lt, b.gt(a)) X(<=, le, b.ge(a)) X(>, gt, b.lt(a)) X(>=, ge, b.le(a)) X(==, eq, b.eq(a)) X(!=, ne, b.ne(a))
 #undef X
 
+// `empty` without the dispatcher, which solutions call to save a microsecond.
+using TensorBase = Tensor;
+namespace detail {
+inline Tensor empty_cuda(IntArrayRef sizes, ScalarType type, optional<Device>, optional<MemoryFormat> format) {
+  return empty(sizes.vec(), TensorOptions(type).device(kCUDA).memory_format(format.value_or(MemoryFormat::Contiguous)));
+}
+}  // namespace detail
+
 inline optional<Device> device_of(const Tensor& tensor) { return tensor.device(); }
 
 template <class T> constexpr T ceil_div(T a, T b) { return (a + b - 1) / b; }

@@ -91,10 +91,13 @@ void launch_configured(Module& module, const char* stub_name, void** arguments) 
   TORCH_CHECK(!configurations.empty(), "a __global__ function was called without <<<...>>>");
   const Configuration at = configurations.back();
   configurations.pop_back();
-  const cudaError_t status =
-      cudaLaunchKernel(found->second.handle, at.grid, at.block, arguments, at.shared_bytes, at.stream);
+  count_launch(cudaLaunchKernel(found->second.handle, at.grid, at.block, arguments, at.shared_bytes, at.stream));
+}
+
+cudaError_t count_launch(cudaError_t status) {
   ++launches;
   if (first_launch_error == cudaSuccess) first_launch_error = status;
+  return status;
 }
 
 const void* kernel_handle(const void* stub) { return kernel_of(stub).handle; }

@@ -4,7 +4,9 @@
 // In the order of DTYPES in devices/aten.py.
 #define KG_SCALAR_TYPES(X)                                                                         \
   X(uint8_t, Byte) X(int8_t, Char) X(int16_t, Short) X(int, Int) X(int64_t, Long) X(c10::Half, Half) \
-  X(float, Float) X(double, Double) X(bool, Bool) X(c10::BFloat16, BFloat16)
+  X(float, Float) X(double, Double) X(bool, Bool) X(c10::BFloat16, BFloat16)                         \
+  X(c10::Float8_e4m3fn, Float8_e4m3fn) X(c10::Float8_e5m2, Float8_e5m2) X(c10::Float8_e8m0fnu, Float8_e8m0fnu) \
+  X(c10::Float4_e2m1fn_x2, Float4_e2m1fn_x2) X(uint16_t, UInt16) X(uint32_t, UInt32) X(uint64_t, UInt64)
 
 namespace c10 {
 using std::make_optional;
@@ -31,7 +33,7 @@ KG_SCALAR_TYPES(X)
 
 const char* toString(ScalarType type);
 size_t elementSize(ScalarType type);
-inline bool isFloatingType(ScalarType t) { return t == kHalf || t == kFloat || t == kDouble || t == kBFloat16; }
+inline bool isFloatingType(ScalarType t) { return t >= kHalf && t <= kFloat4_e2m1fn_x2 && t != kBool; }
 std::ostream& operator<<(std::ostream& out, ScalarType type);
 
 enum class DeviceType : int8_t { CPU, CUDA };
@@ -147,5 +149,7 @@ class Scalar {
 int64_t maybe_wrap_dim(int64_t dim, int64_t rank);
 }  // namespace c10
 
+#if __cplusplus < 202002  // the bridge holds C++17's members
 extern template class std::vector<int64_t>;
 extern template class c10::ArrayRef<int64_t>;
+#endif

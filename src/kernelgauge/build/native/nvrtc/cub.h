@@ -1,8 +1,6 @@
-// The parts of CUB that run inside a kernel. Its device-wide algorithms are host code, which NVRTC can't compile.
+// What CUB's block and warp primitives share. Each one's own header is included where a source names it.
+// Its device-wide algorithms are host code, which NVRTC can't compile.
 #pragma once
-#include <cub/block/block_load.cuh>
+#include "cccl.h"
+
 #include <cub/block/block_reduce.cuh>
-#include <cub/block/block_scan.cuh>
-#include <cub/block/block_store.cuh>
-#include <cub/warp/warp_reduce.cuh>
-#include <cub/warp/warp_scan.cuh>

@@ -1,16 +1,8 @@
 // What nvcc's implicit includes give device code, and NVRTC does not.
 #pragma once
 
-#ifndef INT64_MAX  // CUB and cooperative groups come first, and bring their own
-typedef signed char int8_t;
-typedef short int16_t;
-typedef int int32_t;
-typedef long int64_t, intptr_t;
-typedef unsigned char uint8_t;
-typedef unsigned short uint16_t;
-typedef unsigned int uint32_t;
-typedef unsigned long uint64_t, uintptr_t;
-#endif
+#include "libc/stdint.h"
+
 typedef unsigned short ushort;
 typedef unsigned int uint;
 typedef unsigned long ulong;
@@ -36,6 +28,15 @@ typedef long ssize_t;
 #define UINT32_MAX UINT_MAX
 #define INT64_MAX 9223372036854775807L
 #define INT64_MIN (-INT64_MAX - 1)
+#define UINT64_MAX 18446744073709551615UL
+#define ULLONG_MAX 18446744073709551615ULL
+#define SIZE_MAX UINT64_MAX
+#define INT16_MAX 32767
+#define INT16_MIN (-32768)
+#define UINT16_MAX 65535
+#define INT8_MAX 127
+#define INT8_MIN (-128)
+#define UINT8_MAX 255
 #define LONG_MAX INT64_MAX
 #define LONG_MIN INT64_MIN
 #define M_E 2.7182818284590452354
@@ -53,6 +54,10 @@ typedef long ssize_t;
 #define CUDA_KERNEL_ASSERT assert
 
 #include "../shared/aten_types.h"
+
+// NVRTC has these only with relocatable code.
+#define cudaGridDependencySynchronize() asm volatile("griddepcontrol.wait;" ::: "memory")
+#define cudaTriggerProgrammaticLaunchCompletion() asm volatile("griddepcontrol.launch_dependents;")
 
 namespace std {
 using ::int8_t, ::int16_t, ::int32_t, ::int64_t, ::uint8_t, ::uint16_t, ::uint32_t, ::uint64_t, ::uintptr_t, ::size_t;

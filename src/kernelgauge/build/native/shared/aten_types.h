@@ -50,6 +50,13 @@ struct BFloat16Format {
   static KG_BOTH float decode(unsigned short bits) { return bit_cast<float>((unsigned)bits << 16); }
 };
 
+// An 8-bit float's value. e4m3fn has no infinity, and one NaN of each sign.
+KG_BOTH float decode_e4m3(unsigned char bits) {
+  const unsigned short shifted = (bits & 0x80u) << 8 | (bits & 0x7Fu) << 7;
+  return (bits & 0x7F) == 0x7F ? HalfFormat::decode(0x7FFF) : HalfFormat::decode(shifted) * 256.0f;
+}
+KG_BOTH float decode_e5m2(unsigned char bits) { return HalfFormat::decode(bits << 8); }
+
 }  // namespace kg
 
 // Arithmetic goes through float, by the implicit conversion.
@@ -66,6 +73,21 @@ struct BFloat16Format {
 namespace c10 {
 struct Half { KG_FLOAT16_MEMBERS(Half, HalfFormat) };
 struct BFloat16 { KG_FLOAT16_MEMBERS(BFloat16, BFloat16Format) };
+
+// Neither can be made from a float here: what PyTorch does with a value out of range depends on its version.
+#define KG_FLOAT8(Name, decode)                                  \
+  struct Name {                                                  \
+    unsigned char x;                                             \
+    struct from_bits_t {};                                       \
+    static KG_BOTH from_bits_t from_bits() { return {}; }        \
+    Name() = default;                                            \
+    KG_BOTH Name(unsigned char bits, from_bits_t) : x(bits) {}   \
+    KG_BOTH operator float() const { return kg::decode(x); }     \
+  };
+KG_FLOAT8(Float8_e4m3fn, decode_e4m3)
+KG_FLOAT8(Float8_e5m2, decode_e5m2)
+struct Float8_e8m0fnu { unsigned char x; };
+struct Float4_e2m1fn_x2 { unsigned char val_; };
 }  // namespace c10
 
 namespace at {

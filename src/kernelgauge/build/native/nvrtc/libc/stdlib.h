@@ -1,0 +1,1 @@
+// CUDA's <cuda.h> includes this, and needs nothing from it that NVRTC lacks.
