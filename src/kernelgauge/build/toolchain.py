@@ -81,7 +81,7 @@ def _cuda_roots() -> list[Path]:
     names = [*_WHEELS.get(cuda_major(), []), "nvidia/cudnn"]
     roots = [Path(folder, name) for name in names for folder in sys.path]
     if cuda_major() == 12:
-        roots += [Path(folder, name) for name in (*_WHEELS[13], "triton/backends/nvidia") for folder in sys.path]
+        roots += [Path(folder, name) for name in ("triton/backends/nvidia", *_WHEELS[13]) for folder in sys.path]
     system = os.environ.get("CUDA_HOME") or os.environ.get("CUDA_PATH") or "/usr/local/cuda"
     return [root for root in dict.fromkeys([*roots, Path(system)]) if root.is_dir()]
 

@@ -182,8 +182,10 @@ class LoadInline:
     def _build_for_tvm_ffi(self, real: Callable[..., str], name: str, **named: Any) -> str:
         """Always by nvcc. It takes seconds, since these sources include none of PyTorch."""
         paths = [path for each in ("sources", "cpp_files", "cuda_files") for path in _paths(named.get(each) or [])]
-        headers = [path for folder in {each.parent for each in paths} for path in sorted(folder.glob("**/*.cuh"))]
-        kernels = _joined(named.get("cuda_sources")) + _read([path for path in paths if path.suffix == ".cu"] + headers)
+        included = [f'#include "{path}"' for path in paths if path.suffix == ".cu"]
+        # Kept so that its kernels are known to be its own.
+        flattener = Flattener(_paths(named.get("extra_include_paths") or []))
+        kernels = flattener.text("\n".join([_joined(named.get("cuda_sources")), *included]))
         extension = Extension(_joined(named.get("cpp_sources")), kernels)
         given = _words(named.get("extra_cuda_cflags") or [])
         wanted = flags.architectures(given) or flags.listed_architectures(os.environ.get("TVM_FFI_CUDA_ARCH_LIST", ""))
