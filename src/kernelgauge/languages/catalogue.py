@@ -6,6 +6,7 @@ from kernelgauge.task.source import parse_python
 
 # We build none of these, so only a GPU can run them, and no fault can be planted in them. By module.
 UNBUILT = {"tilelang": "TileLang", "cutlass": "CuTe", "cupy": "CuPy", "numba": "Numba", "pycuda": "PyCUDA"}
+UNBUILT["tvm_ffi"] = "tvm-ffi"
 
 
 def imported_packages(source: str) -> set[str]:

@@ -153,7 +153,7 @@ def _require_languages(imported: set[str], device: Device) -> None:
         if not device.can.runs_machine_code and name in UNBUILT:
             raise UnsupportedError(f"the emulator does not support {UNBUILT[name]}, so this solution needs a GPU")
         if importlib.util.find_spec(name) is None:
-            package = "'kernelgauge[triton]'" if name == "triton" else name
+            package = f"'kernelgauge[{name.replace('_', '-')}]'" if name in ("triton", "tvm_ffi") else name
             raise UnsupportedError(f"the solution uses {name}, which is not installed: pip install {package}")
 
 
