@@ -98,5 +98,5 @@ def _cutlass() -> str:
     if folders := toolchain.cutlass_include_folders():
         return str(folders[0])
     raise UnsupportedError(
-        "Optional, for solutions that include it. Install it with: pip install 'kernelgauge[cutlass]'"
+        "Optional, for solutions that include it. Install it with: pip install --no-deps nvidia-cutlass"
     )

@@ -22,7 +22,7 @@ _NO_MISTAKE = re.compile(
     r"No such file|cannot find -l|cannot open|not found|Killed|out of memory|No space left|Permission denied|Read-only"
     r"|Unsupported gpu|unsupported GNU|internal compiler|File size limit|undefined symbol: (cu|nv)"
 )
-_CUTLASS_HINT = "Install CUTLASS's headers with: pip install 'kernelgauge[cutlass]'"
+_CUTLASS_HINT = "Install CUTLASS's headers with: pip install --no-deps nvidia-cutlass"
 
 
 @contextlib.contextmanager
