@@ -301,7 +301,7 @@ def test_wgmma_and_tma_stay_on_the_fast_build(device, monkeypatch):
         LoadInline(device, lambda each: build(asked.append(each) or each, EMULATOR))(
             "hopper", DECLARATION, HOPPER, None, "run"
         )
-    assert build(asked[0], H100).image.kernels
+    assert build(asked[0], Target("cuda", "sm_90", supervised=True)).image.kernels
 
 
 @pytest.mark.parametrize(

@@ -57,7 +57,7 @@ _TRAITS = (
 _SIMT = str(NATIVE / "simt/simt.h")
 _WMMA_TYPES = str(NATIVE / "shared/wmma_types.h")
 LIBRARIES = [
-    Library(r"cuda/std/cstdint", r"cuda|memcpy_async|curand[A-Z_]\w+", nvrtc=str(NATIVE / "nvrtc/cccl.h")),
+    Library(r"cuda/std/cstdint", r"cuda|curand[A-Z_]\w+", nvrtc=str(NATIVE / "nvrtc/cccl.h")),
     _everywhere("cuda_fp16.h", r"(__)?half2?|__\w*half\w*|make_half2", _SIMT),
     _everywhere("cuda_bf16.h", r"(__)?nv_bfloat162?|__\w*bfloat16\w*", _SIMT),
     _everywhere("math_constants.h", r"CUDART_(?!VERSION)\w+", str(NATIVE / "simt/math_constants.h")),
@@ -82,7 +82,7 @@ LIBRARIES = [
         nvrtc=str(NATIVE / "nvrtc/cooperative_groups.h"),
         simt=str(NATIVE / "simt/cooperative_groups.h"),
     ),
-    Library(r"cooperative_groups/memcpy_async\.h", r"memcpy_async", nvrtc="cooperative_groups/memcpy_async.h"),
+    Library(r"cooperative_groups/memcpy_async\.h", r"memcpy_async", nvrtc=str(NATIVE / "nvrtc/memcpy_async.h")),
 ]
 
 
