@@ -47,6 +47,7 @@ _WMMA_TYPES = str(NATIVE / "shared/wmma_types.h")
 LIBRARIES = [
     _everywhere("cuda_fp16.h", r"(__)?half2?|__\w*half\w*|make_half2", _SIMT),
     _everywhere("cuda_bf16.h", r"(__)?nv_bfloat162?|__\w*bfloat16\w*", _SIMT),
+    _everywhere("cuda_fp8.h", r"__nv_\w*fp8\w*", _SIMT),
     _everywhere("math_constants.h", r"CUDART_(?!VERSION)\w+", str(NATIVE / "simt/math_constants.h")),
     Library(r"cuda\.h", r"CU[a-z]\w+|cu[A-Z]\w+|CUDA_VERSION", "cuda.h", "cuda.h"),
     Library(r"cublas(_v2)?\.h", r"cublas[A-Z]\w+", "cublas_v2.h", str(NATIVE / "emulator/cublas.h"), links="cublas"),
