@@ -27,6 +27,7 @@ from kernelgauge.task.workload import CPU
 _TRIPS_FACTOR = 32
 _TRIPS_EXTRA = 200_000
 _UNLIMITED_TRIPS = 2**62
+_NOT_SUPPORTED = 801  # cudaErrorNotSupported: a kernel reached an instruction that the emulator lacks
 _CUDA_0 = torch.device("cuda", 0)
 _DISGUISE = {"is_cuda": True, "is_cpu": False, "device": _CUDA_0}
 
@@ -87,6 +88,8 @@ class Emulator(Device):
     def end(self) -> Observation:
         report = _Report()
         self.runtime.api.kg_end(ctypes.byref(report))
+        if report.error == _NOT_SUPPORTED:
+            raise UnsupportedError(self.runtime.api.cudaGetErrorString(report.error).decode())
         return Observation(
             error=self.runtime.error_text(report.error) if report.error else None,
             unsafe=bool(report.error or report.far),
