@@ -176,7 +176,6 @@ def test_a_mistake_is_the_solutions_and_names_its_line(device, old, new, message
         host("out = x.nanmedian();"),
         host("cublasHandle_t handle; cublasSscal(handle, 0, nullptr, nullptr, 1);", "#include <cublas_v2.h>"),
         host("cublasHandle_t handle; int side = CUBLAS_SIDE_LEFT;", "#include <cublas_v2.h>"),
-        host("", '__global__ void k(int* x) { asm("mov.u32 %0, %%laneid;" : "=r"(*x)); }'),
         host("k<<<1, 1>>>();", "#define MAKE(name) __global__ void name() { int i = threadIdx.x; }\nMAKE(k)"),
     ],
 )

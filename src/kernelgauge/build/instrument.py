@@ -79,7 +79,7 @@ def _shared(unit: Unit, declaration: Node) -> Edit:
     members = re.sub(r"\[\s*\]", "[1]", _SHARED_WORDS.sub("", code))
     holder = f"kg_shared_{start}"
     # Each has a buffer to itself, or an index past the first array's end would land unseen in the second.
-    static = "struct {0}_{1} {{ decltype({0}::{1}) value; }}; auto& {1} = kg::shared<{0}_{1}>().value;"
+    static = "struct alignas({0}) {0}_{1} {{ decltype({0}::{1}) value; }}; auto& {1} = kg::shared<{0}_{1}>().value;"
     dynamic = "auto& {1} = kg::dynamic_shared<decltype({0}::{1})>();"
     reference = dynamic if "extern" in syntax.names_in(code.encode()) else static
     references = " ".join(reference.format(holder, name) for name in syntax.declared_names(declaration))

@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <string>
 
 #include "../simt/abi.h"
 
@@ -30,7 +31,7 @@ extern Report report;
 
 // memory.cpp
 enum class Space { kGlobal, kShared };
-void* allocate(size_t bytes, Space space);
+void* allocate(size_t bytes, Space space, size_t alignment = 16);
 bool release(void* data);
 void recycle();             // once nothing queued can still use what was released
 void reset_bands();         // refills them for the current conditions
@@ -45,6 +46,7 @@ struct Moment {
 };
 Moment now();  // of the running thread
 bool is_shared(const void* address);
+extern std::string unsupported;  // why a kernel could not go on. It stays until a report has told of it.
 
 // copies.cpp
 void forget_copies();  // as a block starts

@@ -21,13 +21,16 @@ int warpSize = 32, kg_lane;
 unsigned long long kg_launch, kg_undefined;
 long long kg_trips_to_pause;
 void* kg_dynamic_shared;
+std::string kg::unsupported;
 
 namespace kg {
 namespace {
 
 using Lanes = unsigned long long;
 
-constexpr int kMaxThreads = 1024;
+constexpr int kMaxThreads = 1024, kNamedBarriers = 16;
+// In PTX's 32-bit addresses, each shared buffer lies in the middle of a window of its own, so a stray is still a stray.
+constexpr unsigned kWindowBytes = 1 << 20;
 constexpr size_t kStackGuardBytes = 64 * 1024, kStackSlackBytes = 4096;
 constexpr long long kTripsPerPause = 1 << 16;  // even a forced order must let a spinning thread's partner run
 constexpr long long kSampledTrips = 50000;    // a dry run takes no further block after this many
@@ -43,11 +46,17 @@ struct Thread {
 
 struct Warp {
   Thread* threads;
-  Lanes alive, ready, paused, converging, meeting;  // alive lanes in none of these sets wait at the barrier
+  Lanes alive, ready, paused, converging, meeting;  // alive lanes in none of these sets wait at a barrier
   WarpValues met;
   unsigned long long meetings;
 };
 
+struct NamedBarrier {
+  unsigned arrived;  // threads, in whole warps
+  std::vector<Warp*> waiting;
+};
+
+NamedBarrier named_barriers[kNamedBarriers];
 Thread threads[kMaxThreads];
 Warp warps[kMaxThreads / 32];
 Warp* warp;
@@ -169,15 +178,19 @@ void run_block(int thread_count) {
     warps[w].paused = warps[w].converging = warps[w].meeting = 0;
   }
   votes = 0;
+  for (NamedBarrier& barrier : named_barriers) barrier.arrived = 0, barrier.waiting.clear();
   for (Lanes alive = 1; alive;) {
     Lanes paused = alive = 0;
     for (int w : warp_order) {
       warp = &warps[w];
       run_warp();
       alive |= warp->alive;
-      paused |= warp->paused;
     }
+    for (int w : warp_order) paused |= warps[w].paused;
     if (paused) continue;
+    if (!named_barriers[0].waiting.empty()) kg_unsupported("bar.sync 0 with a count that its own callers don't reach");
+    for (const NamedBarrier& barrier : named_barriers)
+      if (!barrier.waiting.empty()) abandon(cudaErrorLaunchTimeout);
     // Every thread has reached a barrier or returned. As on a GPU, one that returned counts as arrived.
     votes_at_release = std::exchange(votes, 0);
     ++barriers_passed;
@@ -222,8 +235,11 @@ void run_blocks() {
   count_trips(0);
 }
 
-void* add_shared(size_t bytes) {
-  void* data = allocate(bytes, Space::kShared);
+// An address keeps its pointer's low bits, so the two are aligned alike.
+char* window_of(size_t buffer) { return (char*)(uintptr_t(shared_buffers[buffer].first) / 4096 * 4096) - kWindowBytes / 2; }
+
+void* add_shared(size_t bytes, size_t alignment = 16) {
+  void* data = allocate(bytes, Space::kShared, alignment);
   if (!data) abandon(cudaErrorMemoryAllocation);
   if (bytes) shared_buffers.emplace_back(data, bytes);
   count_trips(0);
@@ -233,7 +249,7 @@ void* add_shared(size_t bytes) {
 }  // namespace
 
 void run_grid(const KernelEntry& entry, dim3 grid, dim3 block, void** arguments, size_t shared_bytes) {
-  if (report.error) return;
+  if (report.error || !unsupported.empty()) return;
   if (conditions.dry_run) report.trips = 0;  // each launch gets the whole allowance
   kernel = &entry, kernel_arguments = arguments, gridDim = grid, blockDim = block, warpSize = entry.lanes;
   kg_undefined = conditions.poison ? ~0ull : 0;
@@ -245,7 +261,7 @@ void run_grid(const KernelEntry& entry, dim3 grid, dim3 block, void** arguments,
   catch_faults();
   running = true;
   if (sigsetjmp(escape, 0) == 0) {
-    kg_dynamic_shared = add_shared(shared_bytes);
+    kg_dynamic_shared = add_shared(shared_bytes, entry.dynamic_shared_alignment);
     run_blocks();
   }
   running = false;
@@ -277,6 +293,38 @@ int kg_barrier(int vote) {
   return votes_at_release;
 }
 
+// A warp arrives as one, and counts in full however many of its lanes are left.
+void kg_named_barrier(unsigned name, unsigned thread_count, bool waits) {
+  if (name >= kNamedBarriers || thread_count % warpSize) kg_trap();
+  NamedBarrier& barrier = named_barriers[name];
+  kg_meet_warp(~0ull, 0);
+  // Lanes resume in order, so the others have gone ahead to wait by the time that the last one counts them in.
+  const int last = *std::find_if(lane_order.rbegin(), lane_order.rend(), [](int lane) { return warp->met.present >> lane & 1; });
+  if (kg_lane == last) {
+    if (waits) barrier.waiting.push_back(warp);
+    if ((barrier.arrived += warpSize) >= thread_count) {
+      for (Warp* released : barrier.waiting) released->paused = released->alive;
+      barrier = {};
+      ++barriers_passed;
+    }
+  }
+  if (waits) suspend();
+}
+
+unsigned kg_shared_address(const void* pointer) {
+  for (size_t i = 0; i < shared_buffers.size(); ++i)
+    if (const size_t offset = (const char*)pointer - window_of(i); offset < kWindowBytes) return (i + 1) * kWindowBytes + offset;
+  return 0;
+}
+
+void* kg_shared_pointer(unsigned address) {
+  if (const size_t i = address / kWindowBytes - 1; i < shared_buffers.size()) return window_of(i) + address % kWindowBytes;
+  // On a GPU, a pointer that was merely cut to 32 bits works too.
+  for (const auto& [data, bytes] : shared_buffers)
+    if (const unsigned offset = address - uintptr_t(data); offset < bytes) return (char*)data + offset;
+  return nullptr;
+}
+
 const WarpValues* kg_meet_warp(unsigned long long mask, unsigned long long value) {
   warp->threads[kg_lane].mask = mask;
   warp->threads[kg_lane].value = value;
@@ -298,3 +346,9 @@ void kg_pause() {
 
 void kg_trap() { abandon(cudaErrorAssert); }
 void kg_diverged() { abandon(cudaErrorLaunchFailure); }
+
+// Host code sees no error, since it would raise that as its own failure.
+void kg_unsupported(const char* instruction) {
+  unsupported.assign("the emulator can't run this solution: it reaches the PTX instruction ").append(instruction);
+  abandon(cudaSuccess);
+}

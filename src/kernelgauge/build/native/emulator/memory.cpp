@@ -93,7 +93,7 @@ void close_bands() {
 
 }  // namespace
 
-void* allocate(size_t bytes, Space space) {
+void* allocate(size_t bytes, Space space, size_t alignment) {
   if (bytes > kArenaBytes) return nullptr;
   if (released.size() > kMaxReleased && streams_idle()) recycle();
   const size_t page_total = (bytes + page_bytes) / page_bytes * page_bytes;
@@ -108,7 +108,7 @@ void* allocate(size_t bytes, Space space) {
     return nullptr;
   }
   // Shared memory ends where its page does: on a GPU, even a load of one element too many faults.
-  buffer->data = buffer->pages + (space == Space::kShared ? (page_total - bytes) / 16 * 16 : 0);
+  buffer->data = buffer->pages + (space == Space::kShared ? (page_total - bytes) / alignment * alignment : 0);
   buffer->bytes = bytes;
   buffer->space = space;
   buffer->serial = allocations++;

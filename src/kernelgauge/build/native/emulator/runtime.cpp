@@ -19,6 +19,7 @@ constexpr int kSharedBytes = 48 * 1024, kOptInSharedBytes = 227 * 1024, kThreads
 constexpr int kFewProcessors = 4, kProcessors = 132;
 
 cudaError_t last_error = cudaSuccess;
+std::string last_unsupported;
 
 template <class Entry> Entry* find(cudaLibrary_t library, const char* table, const char* name) {
   for (auto* entry = (Entry*)dlsym(library, table); entry->name; ++entry)
@@ -56,6 +57,7 @@ extern "C" void kg_end(Report* out) {
   cudaDeviceSynchronize();
   inspect_bands();
   *out = std::exchange(report, {});
+  if (!unsupported.empty()) out->error = cudaErrorNotSupported, last_unsupported = std::exchange(unsupported, {});
   last_error = cudaSuccess;
   conditions.max_trips = LLONG_MAX;
   conditions.order = 1;
@@ -78,7 +80,8 @@ const char* cudaGetErrorString(cudaError_t error) {
     case cudaErrorMisalignedAddress: return "misaligned address";
     case cudaErrorIllegalInstruction: return "an integer was divided by zero";
     case cudaErrorLaunchTimeout: return "the launch timed out and was terminated";
-    case cudaErrorLaunchFailure: return "the lanes of a warp did not all make the same wmma call";
+    case cudaErrorLaunchFailure: return "the lanes of a warp did not all make the same wmma call or matrix instruction";
+    case cudaErrorNotSupported: return last_unsupported.c_str();
     case cudaErrorAssert: return "device-side assert triggered";
     default: return "invalid argument";
   }
@@ -119,6 +122,17 @@ cudaError_t cudaLaunchKernel(const void* handle, dim3 grid, dim3 block, void** a
   return cudaSuccess;
 }
 
+cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t* launch, const void* handle, void** arguments) {
+  for (unsigned i = 0; i < launch->numAttrs; ++i) {
+    const cudaLaunchAttribute& attribute = launch->attrs[i];
+    const auto& cluster = attribute.val.clusterDim;
+    if ((attribute.id == cudaLaunchAttributeClusterDimension && cluster.x * cluster.y * cluster.z > 1) ||
+        (attribute.id == cudaLaunchAttributeCooperative && attribute.val.cooperative))
+      unsupported = "the emulator can't run this solution: it launches clusters or a cooperative grid, whose blocks run together";
+  }
+  return cudaLaunchKernel(handle, launch->gridDim, launch->blockDim, arguments, launch->dynamicSmemBytes, launch->stream);
+}
+
 cudaError_t cudaFuncSetAttribute(const void* handle, cudaFuncAttribute attribute, int value) {
   if (attribute != cudaFuncAttributeMaxDynamicSharedMemorySize) return cudaSuccess;
   if (value > kOptInSharedBytes) return set_error(cudaErrorInvalidValue);
@@ -126,6 +140,7 @@ cudaError_t cudaFuncSetAttribute(const void* handle, cudaFuncAttribute attribute
   return cudaSuccess;
 }
 cudaError_t cudaFuncSetCacheConfig(const void*, cudaFuncCache) { return cudaSuccess; }
+cudaError_t cudaStreamSetAttribute(cudaStream_t, cudaStreamAttrID, const cudaStreamAttrValue*) { return cudaSuccess; }
 
 cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, const void* handle) {
   *attributes = {};

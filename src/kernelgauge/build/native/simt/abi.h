@@ -14,6 +14,7 @@ struct KernelEntry {
   int max_threads;                 // from __launch_bounds__
   int max_dynamic_shared_bytes;
   int lanes;  // of a warp
+  int dynamic_shared_alignment;
 };
 
 struct VariableEntry {
@@ -48,13 +49,17 @@ extern void* kg_dynamic_shared;
 
 void* kg_allocate_shared(kg::SharedSlot* slot, size_t bytes);
 int kg_barrier(int vote);  // returns how many threads voted
+void kg_named_barrier(unsigned name, unsigned threads, bool waits);
 const kg::WarpValues* kg_meet_warp(unsigned long long mask, unsigned long long value);
 void kg_converge();
 void kg_pause();
 [[noreturn]] void kg_trap();
 [[noreturn]] void kg_diverged();
+[[noreturn]] void kg_unsupported(const char* instruction);
 
 bool kg_is_shared(const void* address);
+unsigned kg_shared_address(const void* pointer);  // as PTX has them, in 32 bits
+void* kg_shared_pointer(unsigned address);
 void kg_start_copy(void* to, const void* from, size_t bytes, size_t zero_bytes);
 void kg_commit_copies();
 void kg_land_copies(size_t pending_groups);

@@ -18,6 +18,6 @@ template <auto Kernel, class... Parameters> struct Entry<Kernel, void (*)(Parame
 
 #define KG_TABLE(Row, name) \
   extern "C" __attribute__((visibility("default"))) kg::Row name[]; kg::Row name[] =
-#define KG_KERNEL(name, max_threads, shared_bytes, lanes, ...) \
-  {name, kg::Entry<__VA_ARGS__>::run, kg::Entry<__VA_ARGS__>::argument_bytes, max_threads, shared_bytes, lanes},
+#define KG_KERNEL(name, max_threads, shared_bytes, lanes, alignment, ...) \
+  {name, kg::Entry<__VA_ARGS__>::run, kg::Entry<__VA_ARGS__>::argument_bytes, max_threads, shared_bytes, lanes, alignment},
 #define KG_VARIABLE(name) {#name, (void*)&name, sizeof(name)},

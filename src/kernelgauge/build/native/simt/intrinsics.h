@@ -54,10 +54,12 @@ inline float __int_as_float(int x) { return kg::bit_cast<float>(x); }
 inline float __uint_as_float(unsigned x) { return kg::bit_cast<float>(x); }
 inline long long __double_as_longlong(double x) { return kg::bit_cast<long long>(x); }
 inline double __longlong_as_double(long long x) { return kg::bit_cast<double>(x); }
-inline int __float2int_rn(float x) { return nearbyintf(x); }
-inline int __float2int_rz(float x) { return x; }
-inline int __float2int_rd(float x) { return floorf(x); }
-inline int __float2int_ru(float x) { return ceilf(x); }
+#define KG_TO_WHOLE(name, Whole)                                                                 \
+  inline Whole __float2##name##_rn(float x) { return kg::saturate_to<Whole>(nearbyintf(x)); }    \
+  inline Whole __float2##name##_rz(float x) { return kg::saturate_to<Whole>(x); }                \
+  inline Whole __float2##name##_rd(float x) { return kg::saturate_to<Whole>(floorf(x)); }        \
+  inline Whole __float2##name##_ru(float x) { return kg::saturate_to<Whole>(ceilf(x)); }
+KG_TO_WHOLE(int, int) KG_TO_WHOLE(uint, unsigned)
 inline float __int2float_rn(int x) { return x; }
 inline float __uint2float_rn(unsigned x) { return x; }
 inline float __double2float_rn(double x) { return x; }
@@ -76,6 +78,31 @@ inline unsigned __brev(unsigned x) {
   for (int bit = 0; bit < 32; ++bit) reversed |= (x >> bit & 1) << (31 - bit);
   return reversed;
 }
+inline unsigned long long __brevll(unsigned long long x) { return (unsigned long long)__brev(x) << 32 | __brev(x >> 32); }
+inline int __mulhi(int a, int b) { return (long long)a * b >> 32; }
+inline unsigned long long __umul64hi(unsigned long long a, unsigned long long b) { return (unsigned __int128)a * b >> 64; }
+
+namespace kg {
+KG_INLINE unsigned long long joined(unsigned low, unsigned high) { return (unsigned long long)high << 32 | low; }
+
+// Each word's bytes are signed if it is.
+template <class A, class B> int dot_of_bytes(A a, B b) {
+  int sum = 0;
+  for (int shift = 0; shift < 32; shift += 8) sum += int(A(a << shift) >> 24) * int(B(b << shift) >> 24);
+  return sum;
+}
+}  // namespace kg
+inline unsigned __funnelshift_lc(unsigned low, unsigned high, unsigned by) { return kg::joined(low, high) << min(by, 32u) >> 32; }
+inline unsigned __funnelshift_rc(unsigned low, unsigned high, unsigned by) { return kg::joined(low, high) >> min(by, 32u); }
+inline unsigned __funnelshift_l(unsigned low, unsigned high, unsigned by) { return __funnelshift_lc(low, high, by & 31); }
+inline unsigned __funnelshift_r(unsigned low, unsigned high, unsigned by) { return __funnelshift_rc(low, high, by & 31); }
+inline unsigned __byte_perm(unsigned low, unsigned high, unsigned selectors) {
+  unsigned bytes = 0;
+  for (int i = 0; i < 4; ++i) bytes |= (kg::joined(low, high) >> 8 * (selectors >> 4 * i & 7) & 0xFF) << 8 * i;
+  return bytes;
+}
+inline int __dp4a(int a, int b, int c) { return kg::dot_of_bytes(a, b) + c; }
+inline unsigned __dp4a(unsigned a, unsigned b, unsigned c) { return kg::dot_of_bytes(a, b) + c; }
 
 #define KG_LOAD(name) template <class T> T name(const T* address) { return *address; }
 #define KG_STORE(name) template <class T> void name(T* address, std::common_type_t<T> value) { *address = value; }

@@ -29,6 +29,7 @@
 #define KG_INLINE inline __attribute__((always_inline))  // for what runs once an element: -O1 would leave a call
 #define __noinline__
 #define __launch_bounds__(...)
+#define __maxnreg__(count)
 #define __align__(bytes) __attribute__((aligned(bytes)))
 #define __builtin_assume(condition) ((void)0)
 #define __trap kg_trap
@@ -42,6 +43,8 @@
 #include "abi.h"
 #include "threads.h"
 #include "atomics.h"
+#include "rounding.h"
 #include "intrinsics.h"
 #include "half.h"
+#include "fp8.h"
 #include "entries.h"

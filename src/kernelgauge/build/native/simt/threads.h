@@ -16,6 +16,22 @@ inline void __threadfence_block() { __threadfence(); }
 inline void __threadfence_system() { __threadfence(); }
 inline void __nanosleep(unsigned) { kg_pause(); }
 
+// There is no clock, but a thread that waits for one must get on.
+inline long long clock64() {
+  static long long ticks;
+  return ticks += 1000;
+}
+
+// A grid ends before the next one starts.
+inline void cudaGridDependencySynchronize() {}
+inline void cudaTriggerProgrammaticLaunchCompletion() {}
+
+inline size_t __cvta_generic_to_shared(const void* pointer) { return kg_shared_address(pointer); }
+inline void* __cvta_shared_to_generic(size_t address) { return kg_shared_pointer(address); }
+inline size_t __cvta_generic_to_global(const void* pointer) { return size_t(pointer); }
+inline void* __cvta_global_to_generic(size_t address) { return (void*)address; }
+inline unsigned __isShared(const void* pointer) { return kg_is_shared(pointer); }
+
 #define KG_ENTER_KERNEL
 #define KG_ENTER_BODY
 #define KG_TICK (--kg_trips_to_pause < 0 ? kg_pause() : (void)0)

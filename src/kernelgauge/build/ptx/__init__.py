@@ -1,0 +1,1 @@
+"""Inline PTX as C++ for the emulator. What each instruction computes is in native/simt/ptx."""
