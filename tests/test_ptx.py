@@ -134,6 +134,13 @@ KERNELS = {
                 if (fault != 2) asm volatile("bar.arrive 2, 64;" ::: "memory");
             }
         }""",
+    "branch": """
+        if (tid >= 32) return;
+        auto fill = [&] { __shared__ __align__(16) int rows[32]; rows[tid] = x[tid]; return address(rows + tid % 8 * 4); };
+        const unsigned row = fill();
+        if (tid < 16) out[32 + tid] = __shfl_xor_sync(0xFFFF, tid, 1);
+        __syncwarp();
+        asm volatile("ldmatrix.sync.aligned.m8n8.x1.shared.b16 {%0}, [%1];" : "=r"(out[tid]) : "r"(row) : "memory");""",
     "unknown": """
         if (fault == 1) asm volatile("mbarrier.init.shared::cta.b64 [%0], 1;" :: "r"(address(tile)));
         if (fault == 2) asm volatile("cp.async.bulk.commit_group;");
@@ -215,6 +222,10 @@ def test_a_warps_lanes_shuffle_vote_and_know_their_places(run):
     assert torch.equal(rows[10].view(torch.int16).view(8, 8), WORDS[:32].view(torch.int16).view(8, 8).T)
 
 
+def test_a_warp_waits_for_the_lanes_that_shuffle_in_a_branch(run):
+    assert run("branch")[:48].tolist() == X[:32] + [i ^ 1 for i in range(16)]
+
+
 @pytest.mark.parametrize("order", range(4))
 def test_named_barriers_hand_a_tile_from_one_warp_to_another(run, order):
     assert torch.equal(run("barriers", order=order)[:96], WORDS[:96].view(3, 32).flip(1).flatten())
@@ -278,6 +289,19 @@ def test_an_unknown_instruction_is_named_once_it_is_reached(emulate):
         with pytest.raises(UnsupportedError, match=name):
             emulate("unknown", fault)
     assert emulate("unknown")[:64].tolist() == list(range(64))
+
+
+def test_an_unknown_instruction_in_a_constructor_spoils_the_next_call(emulator):
+    source = """__global__ void kernel(bool first) { if (first) asm volatile("cp.async.bulk.commit_group;"); }
+        torch::Tensor run(torch::Tensor x) {
+            kernel<<<1, 1>>>(x.numel() == 1);
+            TORCH_CHECK(cudaDeviceSynchronize() == cudaSuccess);
+            return x;
+        }"""
+    module = load(emulator, source)
+    module.run(WORDS[:1])
+    with pytest.raises(UnsupportedError, match="bulk"):
+        call(emulator, module, WORDS)
 
 
 def test_what_only_looks_like_ptx_is_left_alone():

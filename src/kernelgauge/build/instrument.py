@@ -35,7 +35,7 @@ def emulate(unit: Unit) -> list[Edit]:
         shared_names: set[str] = set()
         own_arrays: set[str] = set()
         for node in syntax.walk(function.body):
-            if node.type == "declaration" and b"__shared__" in unit.code_of(node):
+            if node.type == "declaration" and _declares_shared(unit, node):
                 edits.append(_shared(unit, node))
                 shared_names.update(syntax.declared_names(node))
             elif node.type == "array_declarator":
@@ -70,6 +70,11 @@ def _tick(loop: Node) -> list[Edit]:
         return [syntax.insert(condition.start_byte, "KG_TICK, ")]
     declares = any(child.type == "declaration" for child in condition.named_children)
     return [] if declares else [syntax.insert(condition.start_byte + 1, "KG_TICK, ")]
+
+
+def _declares_shared(unit: Unit, declaration: Node) -> bool:
+    """Not if it names a lambda that does."""
+    return b"__shared__" in unit.code_of(declaration).partition(b"=")[0]
 
 
 def _shared(unit: Unit, declaration: Node) -> Edit:

@@ -143,12 +143,15 @@ void resume(int lane) {
 
 // Lanes whose partners have all arrived. If the others wait at a barrier they never will, and a GPU goes on too.
 Lanes complete_meetings() {
-  Lanes complete = 0;
+  Lanes complete = 0, in_part_of_warp = 0;
   for (Lanes rest = warp->meeting; rest; rest &= rest - 1) {
     const int lane = __builtin_ctzll(rest);
     if (!(warp->threads[lane].mask & warp->alive & ~warp->meeting)) complete |= 1ull << lane;
+    if (warp->alive & ~warp->threads[lane].mask) in_part_of_warp |= 1ull << lane;
     warp->met.values[lane] = warp->threads[lane].value;
   }
+  // Lanes that meet among themselves in a branch have not yet come to where the rest wait for the whole warp.
+  if (complete & in_part_of_warp) complete &= in_part_of_warp;
   if (!complete && !warp->paused && !warp->converging) complete = warp->meeting;
   warp->meeting &= ~complete;
   warp->meetings += complete != 0;
