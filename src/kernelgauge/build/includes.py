@@ -60,6 +60,7 @@ LIBRARIES = [
     Library(r"cuda/std/cstdint", r"cuda|curand[A-Z_]\w+", nvrtc=str(NATIVE / "nvrtc/cccl.h")),
     _everywhere("cuda_fp16.h", r"(__)?half2?|__\w*half\w*|make_half2", _SIMT),
     _everywhere("cuda_bf16.h", r"(__)?nv_bfloat162?|__\w*bfloat16\w*", _SIMT),
+    _everywhere("cuda_fp8.h", r"__nv_\w*fp8\w*", _SIMT),
     _everywhere("math_constants.h", r"CUDART_(?!VERSION)\w+", str(NATIVE / "simt/math_constants.h")),
     _everywhere("cuda.h", r"CU[a-z]\w+|cu[A-Z]\w+|CU_\w+|CUDA_VERSION|cuuint\d+_t"),
     Library(r"cudaTypedefs\.h", r"PFN_cu\w+", "cudaTypedefs.h", "cudaTypedefs.h"),

@@ -35,7 +35,7 @@ def emulate(unit: Unit) -> list[Edit]:
         shared_names: set[str] = set()
         own_arrays: set[str] = set()
         for node in syntax.walk(function.body):
-            if node.type == "declaration" and b"__shared__" in unit.code_of(node):
+            if node.type == "declaration" and _declares_shared(unit, node):
                 edits.append(_shared(unit, node))
                 shared_names.update(syntax.declared_names(node))
             elif node.type == "array_declarator":
@@ -72,6 +72,11 @@ def _tick(loop: Node) -> list[Edit]:
     return [] if declares else [syntax.insert(condition.start_byte + 1, "KG_TICK, ")]
 
 
+def _declares_shared(unit: Unit, declaration: Node) -> bool:
+    """Not if it names a lambda that does."""
+    return b"__shared__" in unit.code_of(declaration).partition(b"=")[0]
+
+
 def _shared(unit: Unit, declaration: Node) -> Edit:
     """The declaration becomes a struct's members, and each of its names a reference into guarded memory."""
     start = unit.start_of(declaration)
@@ -79,7 +84,7 @@ def _shared(unit: Unit, declaration: Node) -> Edit:
     members = re.sub(r"\[\s*\]", "[1]", _SHARED_WORDS.sub("", code))
     holder = f"kg_shared_{start}"
     # Each has a buffer to itself, or an index past the first array's end would land unseen in the second.
-    static = "struct {0}_{1} {{ decltype({0}::{1}) value; }}; auto& {1} = kg::shared<{0}_{1}>().value;"
+    static = "struct alignas({0}) {0}_{1} {{ decltype({0}::{1}) value; }}; auto& {1} = kg::shared<{0}_{1}>().value;"
     dynamic = "auto& {1} = kg::dynamic_shared<decltype({0}::{1})>();"
     reference = dynamic if "extern" in syntax.names_in(code.encode()) else static
     references = " ".join(reference.format(holder, name) for name in syntax.declared_names(declaration))
