@@ -8,6 +8,7 @@ import textwrap
 import pytest
 import torch
 from support import problem
+from triton_support import private_cache  # noqa: F401
 
 from kernelgauge import bundled
 from kernelgauge.audit.bench.spot_checks import SpotCheck
@@ -21,7 +22,6 @@ from kernelgauge.languages.triton.calls import Tally, TritonTerms
 from kernelgauge.run.records import Subject
 from kernelgauge.task.source import read_problem
 
-pytest.importorskip("triton")
 pytestmark = pytest.mark.filterwarnings("ignore:.*deprecated:UserWarning")
 
 X = torch.randn(256, generator=torch.Generator().manual_seed(0))
@@ -47,13 +47,6 @@ class ModelNew(torch.nn.Module):
         kernel[{grid}](x, out, n{f", BLOCK={block}" if block else ""})
         return out
 """
-
-
-@pytest.fixture(scope="module", autouse=True)
-def private_cache(tmp_path_factory):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("TRITON_CACHE_DIR", str(tmp_path_factory.mktemp("triton")))
-        yield
 
 
 @pytest.fixture(scope="module")
@@ -151,8 +144,8 @@ def test_tuned_configurations_take_turns_and_a_trial_run_spoils_a_sum_as_on_a_gp
 @pytest.mark.parametrize(
     ("body", "reason"),
     [
-        ("a = tl.load(x + i).to(tl.bfloat16).reshape(16, 16)\nv = tl.dot(a, a).reshape(256)", "bfloat16"),
-        ("v = tl.inline_asm_elementwise('mov.b32 $0, $1;', '=r,r', [i], tl.int32, True, 1)", "inline assembly"),
+        ("v = tl.load(x + i).to(tl.float8e4b15).to(tl.float32)", "the type fp8e4b15"),
+        ("v = tl.inline_asm_elementwise('mov.b32 $0, $1;', '=r,r', [i], tl.int32, True, 1)", "assembly `mov.b32"),
         ("v = libdevice.j0(tl.load(x + i))", "libdevice's j0"),
     ],
 )

@@ -11,6 +11,8 @@ import triton.language as tl
 from triton.runtime import interpreter
 from triton.runtime.jit import JITFunction
 
+_REAL_APPLY = interpreter.ReduceScanOpInterface.apply
+
 
 @contextlib.contextmanager
 def interpreted_language(semantic: Any, function_of: Callable[[Any], Callable[..., Any]]) -> Iterator[None]:
@@ -29,9 +31,17 @@ def interpreted_language(semantic: Any, function_of: Callable[[Any], Callable[..
         # Its own call the combining function once for each element.
         scope.set_attr(interpreter.ReduceOps, "generic_reduce", _reduce)
         scope.set_attr(interpreter.ScanOps, "generic_scan", _scan)
+        scope.set_attr(interpreter.ReduceScanOpInterface, "apply", _apply)
         yield
     finally:
         scope.restore()
+
+
+def _apply(operation: Any, inputs: Any) -> Any:
+    """It hands the combining functions that it knows to numpy, which would add up the bits of a bfloat16."""
+    if isinstance(inputs, tuple) and any(each.dtype.is_bf16() or each.dtype.is_fp8() for each in inputs):
+        operation.combine_fn = functools.partial(operation.combine_fn)
+    return _REAL_APPLY(operation, inputs)
 
 
 def _reduce(reduction: Any, inputs: Any) -> list[Any]:

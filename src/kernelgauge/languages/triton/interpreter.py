@@ -10,13 +10,12 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy
-import triton.language as tl
 from triton.language.semantic import TritonSemantic
-from triton.runtime import interpreter
 
 from kernelgauge.base.errors import UnsupportedError, summarise
 from kernelgauge.compat.triton_language import interpreted_language
 from kernelgauge.devices.facts import REVERSE_ORDER
+from kernelgauge.languages.triton.arguments import in_kernel
 from kernelgauge.languages.triton.calls import Halt, Tally
 from kernelgauge.languages.triton.memory import Memory
 from kernelgauge.languages.triton.operations import Operations, what_is_lacking
@@ -51,7 +50,7 @@ def interpret(kernel: Any, compiled: Any, grid: Grid, arguments: dict[str, Any],
         with interpreted_language(semantic, meaning.function), warnings.catch_warnings(), numpy.errstate(all="ignore"):
             warnings.simplefilter("ignore")
             kinds = compiled.src.signature
-            values = {name: _value(each, kinds[name], memory, semantic) for name, each in arguments.items()}
+            values = {name: in_kernel(each, kinds[name], memory, semantic) for name, each in arguments.items()}
             if memory.dry_run:
                 _run_corners(run, grid, meaning)
             else:
@@ -89,15 +88,3 @@ def _run_corners(run: Callable[[Grid], None], grid: Grid, meaning: Meaning) -> N
         meaning.step = functools.partial(step, itertools.count())
         with contextlib.suppress(_CutShort):
             run((x, y, z))
-
-
-def _value(argument: Any, kind: object, memory: Memory, semantic: Any) -> Any:
-    """Of the type that the compiler gave it."""
-    if kind == "constexpr":
-        return argument
-    if not isinstance(kind, str) or kind.startswith("tensordesc"):
-        raise memory.tally.lacks("a kernel takes a tuple or a tensor descriptor")
-    dtype = tl.str_to_ty(kind, None)
-    if not dtype.is_ptr():
-        return semantic.scalar_constant(argument, dtype)
-    return tl.tensor(interpreter.TensorHandle(numpy.array([memory.admit(argument)], numpy.uint64), dtype), dtype)
