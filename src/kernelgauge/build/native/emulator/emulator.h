@@ -56,6 +56,14 @@ void forget_updates();  // as a launch starts
 void enqueue(cudaStream_t stream, std::function<void()> work);
 bool streams_idle();
 
+// graphs.cpp
+bool is_capturing(cudaStream_t stream);
+bool is_captured(cudaEvent_t event);
+void capture_work(cudaStream_t stream, std::function<void()> work);
+void capture_wait(cudaStream_t stream, cudaEvent_t event);  // which brings the stream into the capture
+void note_record(cudaEvent_t event, cudaStream_t stream);
+cudaError_t spoil_capture();  // the host waited for work that will not run: an error, if a capture is under way
+
 // runtime.cpp
 cudaError_t set_error(cudaError_t error);
 

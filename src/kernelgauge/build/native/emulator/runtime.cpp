@@ -80,6 +80,7 @@ const char* cudaGetErrorString(cudaError_t error) {
     case cudaErrorLaunchTimeout: return "the launch timed out and was terminated";
     case cudaErrorLaunchFailure: return "the lanes of a warp did not all make the same wmma call";
     case cudaErrorAssert: return "device-side assert triggered";
+    case cudaErrorStreamCaptureUnsupported: return "operation not permitted when stream is capturing";
     default: return "invalid argument";
   }
 }
@@ -147,7 +148,8 @@ cudaError_t cudaMalloc(void** data, size_t bytes) {
   return set_error((*data = allocate(bytes, Space::kGlobal)) ? cudaSuccess : cudaErrorMemoryAllocation);
 }
 cudaError_t cudaMallocAsync(void** data, size_t bytes, cudaStream_t) { return cudaMalloc(data, bytes); }
-cudaError_t cudaFreeAsync(void* data, cudaStream_t) {
+cudaError_t cudaFreeAsync(void* data, cudaStream_t stream) {
+  if (is_capturing(stream)) return cudaSuccess;  // every replay uses it again
   return set_error(!data || release(data) ? cudaSuccess : cudaErrorInvalidValue);
 }
 cudaError_t cudaFree(void* data) { return cudaDeviceSynchronize(), cudaFreeAsync(data, nullptr); }
@@ -158,7 +160,7 @@ cudaError_t cudaFreeHost(void* data) { return free(data), cudaSuccess; }
 cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpyKind kind, cudaStream_t stream) {
   if (!conditions.dry_run) enqueue(stream, [=] { memmove(to, from, bytes); });
   // The caller may reuse pageable memory as soon as this returns.
-  return kind == cudaMemcpyDeviceToDevice ? cudaSuccess : cudaStreamSynchronize(stream);
+  return kind == cudaMemcpyDeviceToDevice || is_capturing(stream) ? cudaSuccess : cudaStreamSynchronize(stream);
 }
 cudaError_t cudaMemcpy(void* to, const void* from, size_t bytes, cudaMemcpyKind kind) {
   return cudaMemcpyAsync(to, from, bytes, kind, nullptr);

@@ -40,6 +40,7 @@ cudaError_t status() { return kg::set_error(cudaError_t(kg::report.error)); }
 }  // namespace
 
 void kg::enqueue(cudaStream_t stream, std::function<void()> work) {
+  if (is_capturing(stream)) return capture_work(stream, std::move(work));
   deferred(stream) ? stream->queue.push_back(std::move(work)) : work();
 }
 
@@ -58,12 +59,14 @@ cudaError_t cudaStreamCreateWithPriority(cudaStream_t* stream, unsigned flags, i
 cudaError_t cudaStreamDestroy(cudaStream_t) { return cudaSuccess; }
 
 cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
+  if (kg::is_capturing(stream)) return kg::spoil_capture();
   if (deferred(stream)) stream->run_until(stream->end());
   return status();
 }
 cudaError_t cudaStreamQuery(cudaStream_t stream) { return cudaStreamSynchronize(stream); }
 
 cudaError_t cudaDeviceSynchronize() {
+  if (const cudaError_t error = kg::spoil_capture()) return error;
   for (auto& stream : streams) stream.run_until(stream.end());
   return status();
 }
@@ -73,14 +76,18 @@ cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned) { return cuda
 cudaError_t cudaEventDestroy(cudaEvent_t event) { return delete event, cudaSuccess; }
 
 cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
+  kg::note_record(event, stream);
   *event = {deferred(stream), deferred(stream) ? stream->end() : 0};
   return cudaSuccess;
 }
-cudaError_t cudaEventSynchronize(cudaEvent_t event) { return event->wait(), status(); }
+cudaError_t cudaEventSynchronize(cudaEvent_t event) {
+  return kg::is_captured(event) ? kg::spoil_capture() : (event->wait(), status());
+}
 cudaError_t cudaEventQuery(cudaEvent_t event) { return cudaEventSynchronize(event); }
 cudaError_t cudaEventElapsedTime(float* ms, cudaEvent_t, cudaEvent_t) { return *ms = 1, cudaSuccess; }  // no clock here
 
 cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned) {
+  if (kg::is_captured(event)) return kg::capture_wait(stream, event), cudaSuccess;
   kg::enqueue(stream, [recorded = *event] { recorded.wait(); });
   return cudaSuccess;
 }
