@@ -12,7 +12,10 @@ def _uncompiled(model: object = None, **_: object) -> object:
 
 
 @contextlib.contextmanager
-def cuda_replaced(replacements: Mapping[str, object]) -> Iterator[None]:
+def cuda_replaced(replacements: Mapping[str, object], internals: Mapping[str, object]) -> Iterator[None]:
+    """`internals` are of `torch._C`, where a build for the CPU lacks some of them."""
+    real_internals = {name: vars(torch._C)[name] for name in internals if name in vars(torch._C)}
+    vars(torch._C).update(internals)
     real = {name: getattr(torch.cuda, name) for name in replacements}
     vars(torch.cuda).update(replacements)
     real_compile = torch.compile
@@ -22,6 +25,9 @@ def cuda_replaced(replacements: Mapping[str, object]) -> Iterator[None]:
     try:
         yield
     finally:
+        for name in internals:
+            vars(torch._C).pop(name, None)
+        vars(torch._C).update(real_internals)
         torch.backends.cudnn.enabled = had_cudnn
         vars(torch)["compile"] = real_compile
         # What a solution put there itself stays, to be found.

@@ -3,7 +3,7 @@
 import contextlib
 import ctypes
 import types
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from ctypes import byref, c_void_p
 from typing import Any, NoReturn
 
@@ -12,21 +12,38 @@ import torch
 from kernelgauge.base.errors import UnsupportedError
 from kernelgauge.compat.torch_cuda import cuda_replaced
 from kernelgauge.devices.cudart import Runtime
+from kernelgauge.devices.emulated_graphs import Graphs
 
 _NON_BLOCKING = 1
-_PROCESSORS_ATTRIBUTE = 16  # cudaDevAttrMultiProcessorCount
+_MEMORY_BYTES = 80 * 2**30
+# PyTorch's name for each, and its cudaDeviceAttr.
+_ATTRIBUTES = {
+    "major": 75,
+    "minor": 76,
+    "warp_size": 10,
+    "multi_processor_count": 16,
+    "max_threads_per_block": 1,
+    "max_threads_per_multi_processor": 39,
+    "shared_memory_per_block": 8,
+    "shared_memory_per_block_optin": 97,
+    "shared_memory_per_multiprocessor": 81,
+    "L2_cache_size": 38,
+}
 # These read no element, so they need not wait for a stream's queued kernels.
 _NO_DATA = {"data_ptr", "size", "stride", "dim", "numel", "is_contiguous", "contiguous", "view", "empty", "empty_like"}
+_READS_BACK = {"cpu", "tolist", "numpy", "__array__"}  # on the CPU, these call no operator
 
 
-def _no_graphs(*_: object, **__: object) -> NoReturn:
-    raise UnsupportedError("the emulator can't run this solution: it uses CUDA graphs")
+def _no_graphed_callables(*_: object, **__: object) -> NoReturn:
+    raise UnsupportedError("the emulator can't run this solution: it uses make_graphed_callables")
 
 
 class EmulatedCuda:
     def __init__(self, runtime: Runtime) -> None:
         api, cuda = runtime.api, self
         self._api = api
+        self._graphs = Graphs(api, lambda: self.current)
+        check = self._graphs.check
 
         class Event:
             def __init__(self, *_: object, **__: object) -> None:
@@ -40,7 +57,7 @@ class EmulatedCuda:
                 api.cudaStreamWaitEvent((stream or cuda.current).handle, self.handle, 0)
 
             def synchronize(self) -> None:
-                api.cudaEventSynchronize(self.handle)
+                check(api.cudaEventSynchronize(self.handle))
 
             def query(self) -> bool:
                 return bool(api.cudaEventQuery(self.handle) == 0)
@@ -69,7 +86,7 @@ class EmulatedCuda:
                 cuda.current = self._before.pop()
 
             def synchronize(self) -> None:
-                api.cudaStreamSynchronize(self.handle)
+                check(api.cudaStreamSynchronize(self.handle))
 
             def query(self) -> bool:
                 return bool(api.cudaStreamQuery(self.handle) == 0)
@@ -85,8 +102,9 @@ class EmulatedCuda:
             def wait_stream(self, other: "Stream") -> None:
                 self.wait_event(other.record_event())
 
-        self.default = self.current = Stream(flags=0)
-        self.classes: list[type] = [Event, Stream]
+        self.default = Stream(flags=0)
+        self.current: Stream = self.default
+        self.classes: list[type] = [Event, Stream, self._graphs.graph_class]
         self._blas = c_void_p()
         api.cublasCreate(byref(self._blas))
         self._replacements: dict[str, object] = {
@@ -96,11 +114,10 @@ class EmulatedCuda:
             "current_stream": lambda device=None: self.current,
             "default_stream": lambda device=None: self.default,
             "set_stream": lambda stream: setattr(self, "current", stream),
-            "synchronize": lambda device=None: api.cudaDeviceSynchronize(),
+            "synchronize": lambda device=None: check(api.cudaDeviceSynchronize()),
             "current_blas_handle": self._blas_handle,
             "is_available": lambda: True,
             "is_bf16_supported": lambda *_, **__: True,
-            "is_current_stream_capturing": lambda: False,
             "device_count": lambda: 1,
             "current_device": lambda: 0,
             "set_device": lambda device: None,
@@ -108,14 +125,22 @@ class EmulatedCuda:
             "get_device_name": lambda device=None: "emulator",
             "get_device_capability": lambda device=None: (9, 0),
             "get_device_properties": self._properties,
-            **dict.fromkeys(("CUDAGraph", "graph", "make_graphed_callables"), _no_graphs),
+            "mem_get_info": lambda device=None: (_MEMORY_BYTES, _MEMORY_BYTES),
+            "make_graphed_callables": _no_graphed_callables,
+            **self._graphs.replacements,
+        }
+        # Solutions call these directly, to save a microsecond.
+        self._internals = {
+            "_CUDAGraph": self._graphs.graph_class,
+            "_cuda_getCurrentRawStream": lambda device: self.current.cuda_stream,
         }
 
     def _properties(self, device: object = None) -> types.SimpleNamespace:
-        processors = ctypes.c_int()
-        self._api.cudaDeviceGetAttribute(byref(processors), _PROCESSORS_ATTRIBUTE, 0)
-        properties = types.SimpleNamespace(name="emulator", major=9, minor=0, warp_size=32, total_memory=80 * 2**30)
-        properties.multi_processor_count, properties.max_threads_per_multi_processor = processors.value, 2048
+        properties = types.SimpleNamespace(name="emulator", total_memory=_MEMORY_BYTES, regs_per_multiprocessor=2**16)
+        for name, attribute in _ATTRIBUTES.items():
+            value = ctypes.c_int()
+            self._api.cudaDeviceGetAttribute(byref(value), attribute, 0)
+            setattr(properties, name, value.value)
         return properties
 
     def _blas_handle(self) -> int | None:
@@ -124,13 +149,21 @@ class EmulatedCuda:
 
     def before_operator(self, name: str) -> None:
         """PyTorch's own operators run at once, so whatever is ahead of them on their stream must run first."""
-        if self.current is not self.default and name not in _NO_DATA:
+        if self.current is self.default or name in _NO_DATA:
+            return
+        if name in _READS_BACK or not self._graphs.is_recording():
             self.current.synchronize()
+
+    def submit(self, work: Callable[[], object]) -> None:
+        """Work for the current stream: done now, or at each replay of the graph that is being captured."""
+        self.before_operator("launch")
+        self._graphs.submit(work)
 
     @contextlib.contextmanager
     def installed(self) -> Iterator[None]:
         try:
-            with cuda_replaced(self._replacements):
+            with cuda_replaced(self._replacements, self._internals):
                 yield
         finally:
+            self._graphs.abandon()
             self.current = self.default
