@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import fcntl
+import functools
 import mmap
 import os
 import resource
@@ -48,6 +49,9 @@ class Emulator(Device):
         self.cuda = EmulatedCuda(self.runtime)
         self._poison = True
         self.operator_elements = 0  # read and written by PyTorch's operators for a solution: a measure of their work
+
+    def count_operator(self, elements: int) -> None:
+        self.operator_elements += elements
 
     def guarded_bytes(self, count: int) -> torch.Tensor:
         address = ctypes.c_void_p()
@@ -123,5 +127,6 @@ class Disguise(Guarding):
             inputs = tensors_in(args)
             is_view = not name.endswith("_") and not storages_in(outputs).isdisjoint(storages_in(inputs))
             if not is_view:
-                self._emulator.operator_elements += sum(each.numel() for each in outputs + inputs)
+                elements = sum(each.numel() for each in outputs + inputs)
+                self._emulator.cuda.submit(functools.partial(self._emulator.count_operator, elements))
         return result
