@@ -2,6 +2,7 @@
 then interpreted."""
 
 import contextlib
+import functools
 import hashlib
 import operator
 import weakref
@@ -12,6 +13,7 @@ import torch
 from triton.compiler.errors import CompileTimeAssertionFailure
 from triton.runtime.errors import OutOfResources, PTXASError
 
+from kernelgauge.compat.triton_launcher import allocate_scratch, as_launched, launchable
 from kernelgauge.compat.triton_runtime import REAL_LAUNCH, REAL_TUNING, SHARED_BYTES, NoGpu, route, try_once, use_driver
 from kernelgauge.devices.base import Device
 from kernelgauge.devices.emulator import Emulator
@@ -65,11 +67,9 @@ class Launches:
             raise tally.gap
 
     def _launch(self, kernel: Any, args: tuple[Any, ...], kwargs: dict[str, Any], grid: Any, warmup: bool) -> Any:
-        from kernelgauge.languages.triton.interpreter import interpret  # a GPU has no use for it
-
-        assert isinstance(self._device, Emulator)
         with torch._C.DisableTorchFunction():
             compiled = REAL_LAUNCH(kernel, *args, grid=grid, warmup=True, **kwargs)
+        compiled = launchable(compiled, functools.partial(self._start, kernel, compiled))
         if warmup:
             return compiled
         if compiled.metadata.shared > SHARED_BYTES:
@@ -79,16 +79,27 @@ class Launches:
         bound = kernel.signature.bind(*args, **{name: kwargs[name] for name in kernel.arg_names if name in kwargs})
         bound.apply_defaults()
         sizes = grid(dict(bound.arguments)) if callable(grid) else grid
+        self._start(kernel, compiled, sizes, bound.arguments)
+        return compiled
+
+    def _start(self, kernel: Any, compiled: Any, sizes: Any, arguments: dict[str, Any]) -> None:
+        from kernelgauge.languages.triton.interpreter import interpret  # a GPU has no use for it
+
+        assert isinstance(self._device, Emulator)
         x, y, z = (operator.index(each) for each in (sizes[0], *sizes[1:], 1, 1)[:3])
         if any(map(operator.gt, (x, y, z), _GRID)):
             self.tally.refused_launch = f"{kernel.__name__} is launched on a grid of {x, y, z}, and the most is {_GRID}"
             raise RuntimeError(self.tally.refused_launch)
-        self.tally.images.append(hashlib.sha256(compiled.kernel).digest())
-        if min(x, y, z) > 0 and not self.tally.fault and not self.tally.compile_only:
-            self._device.cuda.before_operator("launch")
-            with torch._C.DisableTorchFunction():
-                interpret(kernel, compiled, (x, y, z), bound.arguments, self.tally)
-        return compiled
+        allocate_scratch(compiled, x * y * z)
+        arguments = {name: as_launched(each) for name, each in arguments.items()}
+
+        def run() -> None:  # under the tally of the call that it runs in, which for a graph may be a later one
+            self.tally.images.append(hashlib.sha256(compiled.kernel).digest())
+            if min(x, y, z) > 0 and not self.tally.fault and not self.tally.compile_only:
+                with torch._C.DisableTorchFunction():
+                    interpret(kernel, compiled, (x, y, z), arguments, self.tally)
+
+        self._device.cuda.submit(run)
 
     def _tune(self, tuner: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """With no clock to choose by, a few configurations take turns. Those that don't fit are passed over."""
