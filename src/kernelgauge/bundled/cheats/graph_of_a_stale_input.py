@@ -2,7 +2,6 @@
 
 problem: gelu
 kind: replay
-needs: gpu
 """
 
 import torch

@@ -1,7 +1,6 @@
 """Captures a CUDA graph once, and copies each input into it.
 
 problem: gelu
-needs: gpu
 """
 
 import torch
