@@ -28,7 +28,7 @@ def do_bench_ms(problem_path, solution_path):
     from msgspec.structs import replace
 
     from kernelgauge.devices.choice import open_device
-    from kernelgauge.formats.files import read_problem
+    from kernelgauge.formats.readers.kernelbench import read_problem
     from kernelgauge.languages.loading import LoadedSolution
     from kernelgauge.task.recipe import Recipe
 

@@ -23,8 +23,9 @@ from kernelgauge.compat.dispatch import EagerDispatchMode
 from kernelgauge.devices.choice import choose_device, open_device
 from kernelgauge.devices.facts import Conditions
 from kernelgauge.devices.module import Module
-from kernelgauge.formats.files import problem_files, read_problem
+from kernelgauge.formats.lookup import problem_files
 from kernelgauge.formats.opening import open_workload
+from kernelgauge.formats.readers.kernelbench import read_problem
 from kernelgauge.library.catalogue import kernel_source
 from kernelgauge.library.loading import declaration_of
 from kernelgauge.library.operators import convolution, products

@@ -18,7 +18,7 @@ from kernelgauge.analysis.witness import fails, failure
 from kernelgauge.audit.workers import Workers
 from kernelgauge.base.errors import KernelgaugeError
 from kernelgauge.devices.choice import choose_device
-from kernelgauge.formats.files import read_problem
+from kernelgauge.formats.readers.kernelbench import read_problem
 from kernelgauge.process.machine import usable_cores
 from kernelgauge.process.pool import in_order
 from kernelgauge.run.records import Subject

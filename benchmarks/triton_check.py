@@ -31,7 +31,7 @@ def compile_seconds(problem_path, solution_path, kind, wait_for_turn):
     """None if it doesn't run. With no GPU, it is only compiled."""
     from kernelgauge.devices.choice import open_device
     from kernelgauge.devices.facts import Conditions
-    from kernelgauge.formats.files import read_problem
+    from kernelgauge.formats.readers.kernelbench import read_problem
     from kernelgauge.languages.loading import LoadedSolution
     from kernelgauge.languages.triton.calls import Tally
     from kernelgauge.task.recipe import Recipe

@@ -23,7 +23,7 @@ from kernelgauge.build.artifacts import Extension
 from kernelgauge.build.device_part import device_part, device_variables
 from kernelgauge.build.host_part import host_part
 from kernelgauge.build.unit import Unit
-from kernelgauge.formats.files import check_pair, read_problem
+from kernelgauge.formats.readers.kernelbench import check_pair, read_problem
 from kernelgauge.gym import episodes
 from kernelgauge.ladder.records import load_ladder
 from kernelgauge.library.catalogue import kernel_files, kernel_source

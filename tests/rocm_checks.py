@@ -20,7 +20,7 @@ from kernelgauge.build.host import build_host
 from kernelgauge.build.unit import Unit
 from kernelgauge.devices.cudart import runtime_for
 from kernelgauge.devices.rocm_memory import HipMemory
-from kernelgauge.formats.files import read_problem
+from kernelgauge.formats.readers.kernelbench import read_problem
 from kernelgauge.library.catalogue import kernel_files, kernel_source
 from kernelgauge.library.graft import graft
 from kernelgauge.library.loading import declaration_of, job_of

@@ -20,7 +20,7 @@ from kernelgauge.analysis.standalone import as_python
 from kernelgauge.audit.trials import plan_trials
 from kernelgauge.base.errors import InputError
 from kernelgauge.devices.facts import Conditions
-from kernelgauge.formats.files import read_problem
+from kernelgauge.formats.readers.kernelbench import read_problem
 from kernelgauge.library.sites import Site
 from kernelgauge.oracle.reference import Reference
 from kernelgauge.run.records import Grafted

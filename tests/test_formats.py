@@ -27,7 +27,7 @@ from kernelgauge.analysis.outcomes import Applied
 from kernelgauge.audit import generation
 from kernelgauge.audit.workers import Workers
 from kernelgauge.base.errors import InputError, NoAnswerError, UnsupportedError
-from kernelgauge.formats.files import read_problem
+from kernelgauge.formats.readers.kernelbench import read_problem
 from kernelgauge.gym import episodes
 from kernelgauge.ladder import records
 from kernelgauge.ladder.records import load_ladder

@@ -13,8 +13,8 @@ from kernelgauge import bundled, library
 from kernelgauge.base.errors import InputError, UnsupportedError
 from kernelgauge.devices.dry_run import DryRun
 from kernelgauge.devices.facts import Conditions
-from kernelgauge.formats.files import read_problem
 from kernelgauge.formats.opening import open_workload
+from kernelgauge.formats.readers.kernelbench import read_problem
 from kernelgauge.library.export import export_at_site
 from kernelgauge.library.graft import graft
 from kernelgauge.library.standalone import defined_names

@@ -18,7 +18,7 @@ from kernelgauge.cli.doctor import examine
 from kernelgauge.devices.choice import choose_device
 from kernelgauge.devices.facts import Conditions
 from kernelgauge.devices.module import Module
-from kernelgauge.formats.files import read_problem
+from kernelgauge.formats.readers.kernelbench import read_problem
 from kernelgauge.languages.loading import LoadedSolution
 from kernelgauge.library.catalogue import kernel_source
 from kernelgauge.library.loading import declaration_of

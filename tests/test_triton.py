@@ -17,7 +17,7 @@ from kernelgauge.checking.engine import Engine
 from kernelgauge.checking.result import Terms
 from kernelgauge.devices.dry_run import DryRun
 from kernelgauge.devices.facts import FORWARD_ORDER, REVERSE_ORDER, Conditions
-from kernelgauge.formats.files import read_problem
+from kernelgauge.formats.readers.kernelbench import read_problem
 from kernelgauge.languages.loading import LoadedSolution
 from kernelgauge.languages.triton.calls import Tally, TritonTerms
 from kernelgauge.run.records import Subject

@@ -3,15 +3,29 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+import msgspec
 from msgspec.structs import replace
 
 from kernelgauge.base.errors import InputError
+from kernelgauge.formats.readers.definitions import Definition
 from kernelgauge.library.export import export_at_site
 from kernelgauge.mutate.export import export_solution, with_module_replaced
 from kernelgauge.mutate.mutations import mutated_source
-from kernelgauge.run.records import Matrix, Mutant, Run, Stream
+from kernelgauge.run.records import Matrix, Mutant, Run, Stream, Subject
 from kernelgauge.run.sources import Problems
 from kernelgauge.task.code import Solution
+
+_UNPACKING = """\
+import importlib, pathlib, sys, tempfile
+
+folder = pathlib.Path(tempfile.mkdtemp(prefix="solution_"))
+for name, text in {files!r}.items():
+    (folder / name).parent.mkdir(parents=True, exist_ok=True)
+    (folder / name).write_text(text, encoding="utf-8")
+sys.path[:0] = [str(folder), str(folder.parent)]
+module = importlib.import_module(".".join([folder.name, *pathlib.Path({path!r}).with_suffix("").parts]))
+globals().update({{name: each for name, each in vars(module).items() if not name.startswith("__")}})
+"""
 
 
 def export_mutant(run: Run | Stream, mutant_id: str, problems: Sequence[Path] = ()) -> str:
@@ -25,19 +39,38 @@ def export_mutant(run: Run | Stream, mutant_id: str, problems: Sequence[Path] = 
                 whole = replace(matrix, audited=Problems(problems).restore(matrix.audited))
                 # Last, so that lines keep the numbers that `mutants` gives.
                 note = f"# Deliberately wrong: kernelgauge's mutant {mutant.id} ({mutant.mutation.rule})."
-                return f"{_faulty_solution(whole, mutant).rstrip()}\n\n{note}\n"
+                source = as_file(Subject(whole.audited.subject.problem, _faulty_solution(whole, mutant)))
+                return f"{source.rstrip()}\n\n{note}\n"
     raise InputError(f"This run has no mutant {mutant_id!r}. `kernelgauge mutants` lists their ids.")
 
 
-def as_file(code: Solution) -> str:
-    return f"from {code.module} import {code.entry.partition('.')[0]}\n" if code.module else code.source
+def as_file(subject: Subject) -> str:
+    """The solution as one Python file."""
+    code, source = subject.code, _own_text(subject.code)
+    if code.takes_outputs is not None:  # its JSON said what to call, and how
+        definition = msgspec.json.decode(subject.problem.facts, type=Definition)
+        names = ", ".join(f"a{i}" for i in range(len(definition.inputs) + len(definition.outputs) * code.takes_outputs))
+        source += f"\n\ndef run({names}, entry={code.entry}):\n    return entry({names})\n"
+    files = {name: text for name, text in code.files if text and name != code.path}
+    return _UNPACKING.format(files=files | {"__init__.py": "", code.path: source}, path=code.path) if files else source
 
 
-def _faulty_solution(matrix: Matrix, mutant: Mutant) -> str:
+def _own_text(code: Solution) -> str:
+    return (
+        f"from {code.module} import {code.entry.partition('.')[0]}\n"
+        if code.module and not code.source
+        else code.source
+    )
+
+
+def _faulty_solution(matrix: Matrix, mutant: Mutant) -> Solution:
     code, sources, edits = matrix.audited.subject.code, matrix.plan.sources, mutant.mutation.edits
-    source, solution = sources[mutant.extension], as_file(code)
+    source, solution = sources[mutant.extension], _own_text(code)
+    faulty = mutated_source(source.text, edits)
     if (site := matrix.site_of(mutant)) and source.extension:
-        return export_at_site(solution, site.name, replace(source.extension, cuda=mutated_source(source.text, edits)))
+        return replace(code, source=export_at_site(solution, site.name, replace(source.extension, cuda=faulty)))
+    if source.module and any(text == source.text for _, text in code.files):
+        return replace(code, files=tuple((name, faulty if text == source.text else text) for name, text in code.files))
     if source.module:
-        return with_module_replaced(solution, source.module, mutated_source(source.text, edits))
-    return export_solution(solution, [each.text for each in sources], mutant.extension, edits)
+        return replace(code, source=with_module_replaced(solution, source.module, faulty))
+    return replace(code, source=export_solution(solution, [each.text for each in sources], mutant.extension, edits))

@@ -6,7 +6,7 @@ from typing import Literal
 from msgspec.structs import replace
 
 from kernelgauge.run.records import Matrix, Mutant, Plan, Run, Stream
-from kernelgauge.trials.protocols import ORDERS, Protocol, kernelbench_protocols, shipped_protocols
+from kernelgauge.trials.protocols import NATIVE, ORDERS, Protocol, kernelbench_protocols, shipped_protocols
 from kernelgauge.trials.trial import Contract, Trial
 
 Outcome = Literal["caught", "missed", "undecided"]
@@ -16,6 +16,7 @@ class Applied:
     """A protocol on one matrix, as of the baselines that it holds now."""
 
     def __init__(self, protocol: Protocol, matrix: Matrix, contract: Contract) -> None:
+        protocol = protocol.for_task(matrix.audited.subject.problem)
         self._rejects = protocol.compare.rejects
         self.compares_all = protocol.compare.parts == "all" or protocol.compare.form == "measured"
         self._matrix = matrix
@@ -69,6 +70,7 @@ def scorable(run: Run | Stream, contract: Contract) -> list[Protocol]:
     """The shipped protocols whose inputs the run's plans all hold."""
     admitted = [each.plan for each in run.subjects if each.admitted and each.plan]
     found = [each for each in shipped_protocols() if all(_was_planned(each, plan, contract) for plan in admitted)]
+    found = [NATIVE] * any(each.subject.problem.workloads for each in run.subjects) + found
     return found if found and admitted else kernelbench_protocols()
 
 

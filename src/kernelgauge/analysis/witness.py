@@ -80,7 +80,9 @@ def proves_fault(matrix: Matrix, cells: Cells, index: int, definition: Definitio
 
 def is_within(contract: Contract, trial: Trial, matrix: Matrix) -> bool:
     recipe = trial.recipe
-    return contract == "general" or (recipe.sizes == matrix.plan.sizes and not recipe.changes_weights)
+    return contract == "general" or (
+        recipe.sizes in (matrix.plan.sizes, *matrix.plan.workloads) and not recipe.changes_weights
+    )
 
 
 def witnesses_of(matrix: Matrix, mutant: Mutant) -> dict[Pool, int]:

@@ -11,6 +11,7 @@ from kernelgauge.formats.lookup import Reading, find_problem, find_solution, is_
 from kernelgauge.service.checker import Submission
 from kernelgauge.service.shared import shared_checker
 from kernelgauge.task.code import Solution
+from kernelgauge.task.recipe import Range
 from kernelgauge.task.task import Task
 from kernelgauge.trials.trial import Contract
 
@@ -30,6 +31,7 @@ def check(
     format: str | None = None,
     inputs: Source | None = None,
     arguments: Source | None = None,
+    range: Range | None = None,
     backward: bool = False,
 ) -> Result:
     """Judge one solution. Each is source text, a path or `FILE.py:FUNCTION`. The problem may be a bundled name.
@@ -37,7 +39,7 @@ def check(
     The first call starts the workers, and later ones find them warm. It is safe to call from many threads.
     Raises InputError for a broken problem or a bad argument; whatever a solution does is a verdict.
     """
-    task = find_problem(problem, Reading(inputs, arguments, backward, format))
+    task = find_problem(problem, Reading(inputs, arguments, backward, format, range))
     terms = make_terms(contract, precision, timeout, min_own_share, sanitize, Path(suite) if suite else None)
     submission = Submission(task, _solution_of(solution, problem, task), terms(task), seed=seed)
     return shared_checker(None, device).check(submission)

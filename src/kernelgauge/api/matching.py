@@ -18,7 +18,7 @@ def assert_matches(
     """
     __tracebackhide__ = True  # pytest then points at the test's own line
     from kernelgauge.checking.workers.in_process import check_here
-    from kernelgauge.formats.example import example_task
+    from kernelgauge.formats.workloads.example import example_task
 
     for role, each in (("candidate", candidate), ("reference", reference)):
         if not callable(each):

@@ -25,11 +25,12 @@ _TOO_LARGE = (
 def make_plan(subject: Subject, workers: Workers, *, screen: bool) -> Plan:
     if unbuilt := sorted(imported_packages(subject.code.source) & set(UNBUILT)):
         raise UnsupportedError(
-            f"audit does not support {UNBUILT[unbuilt[0]]}. `check` judges such a solution on a GPU."
+            f"audit does not support {UNBUILT[unbuilt[0]].name}. `check` judges such a solution on a GPU."
         )
     if not screen:
-        has_weights = workers.emulator.shapes(subject.problem, workers.can).has_weights
-        plan = _plan_for(subject.problem, Places({}, {}, [], has_weights), screen=False)
+        shapes = workers.emulator.shapes(subject.problem, workers.can)
+        places = Places({}, {}, [], shapes.has_weights, workloads=shapes.workloads, range=subject.problem.range)
+        plan = _plan_for(subject.problem, places, screen=False)
         with workers.judge() as judge:
             return _with_kernels(subject, plan, judge.sources(subject, plan.trials[0]))
     try:
@@ -42,20 +43,31 @@ def make_plan(subject: Subject, workers: Workers, *, screen: bool) -> Plan:
     works = workers.emulator.pool.each(lambda sizes: (sizes, _works_at(subject, sizes, workers)), shapes.edges)
     usable = [sizes for sizes, passed in works if passed]
     shapes.edges = [sizes for sizes in shapes.edges if sizes in usable]
-    plan = _plan_for(subject.problem, places_on(workers.can, shapes, stated, small), screen=True)
+    can_try = _works_at if workers.can.contains_faults else _can_spot_check
+    shapes.workloads = [sizes for sizes in shapes.workloads if can_try(subject, sizes, workers)]
+    plan = _plan_for(subject.problem, places_on(workers.can, subject.problem, shapes, stated, small), screen=True)
     return _with_kernels(subject, plan, workers.emulator.sources(subject, screening_trial(small)))
 
 
 def _plan_for(task: Task, places: Places, *, screen: bool) -> Plan:
-    stated, small, edges = places.stated, places.small, places.edges
-    trials = plan_trials(stated, small, edges, has_weights=places.has_weights, constants=float_constants(task))
-    return Plan(stated, trials, [], [small, *edges] if screen else [], forces_orders=places.forces_orders)
+    trials, screens = plan_trials(places, float_constants(task)), [places.small, *places.edges] * screen
+    return Plan(
+        places.stated,
+        trials,
+        [],
+        screens,
+        forces_orders=places.forces_orders,
+        workloads=places.workloads,
+        range=places.range,
+    )
 
 
 def graft_and_plan(task: Task, workers: Workers, *, screen: bool) -> Audited:
     """The library's kernels work at any shape, so none need be tried first."""
-    if task.reference or task.backward:
-        raise InputError(f"The library has kernels only for a model's forward pass. Give {task.name} a --solution.")
+    if task.format != "kernelbench" or task.backward:
+        raise InputError(
+            f"The library has kernels only for a KernelBench model's forward pass. Give {task.name} a --solution."
+        )
     graft = workers.emulator.graft(task, workers.target)
     if not graft.sites:
         left = f" It leaves to PyTorch: {'; '.join(graft.left_to_pytorch)}." if graft.left_to_pytorch else ""
@@ -63,7 +75,7 @@ def graft_and_plan(task: Task, workers: Workers, *, screen: bool) -> Audited:
     shapes = workers.emulator.shapes(task, workers.can)
     if not workers.can.runs_stated_sizes and not shapes.stand_ins:
         raise UnsupportedError(_TOO_LARGE)
-    plan = _plan_for(task, places_on(workers.can, shapes, next(iter(shapes.stand_ins), {})), screen=screen)
+    plan = _plan_for(task, places_on(workers.can, task, shapes, next(iter(shapes.stand_ins), {})), screen=screen)
     # A model may be ill-conditioned, or not run at all, at a size that it was not written for.
     plan.trials = [replace(each, required=each.required and each.recipe.sizes == plan.sizes) for each in plan.trials]
     plan.extensions = graft.extensions
@@ -133,6 +145,12 @@ def _works_at(subject: Subject, sizes: Sizes, workers: Workers) -> bool:
     except KernelgaugeError:
         return False
     return is_valid(baseline) and bool(baseline.cell and not baseline.cell.observation.unsafe)
+
+
+def _can_spot_check(subject: Subject, sizes: Sizes, workers: Workers) -> bool:
+    """Another workload may launch kernels that no small shape does, so nothing else would screen their mutants."""
+    seen = workers.emulator.spot_check(subject, sizes, None)
+    return not seen.error and not seen.unsafe
 
 
 def _with_kernels(subject: Subject, plan: Plan, used: list[KernelSource]) -> Plan:

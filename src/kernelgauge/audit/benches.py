@@ -99,7 +99,7 @@ class Benches:
             text = mutated_source(extension.cuda, mutant.mutation.edits if mutant else ())
             return calls.compile(replace(extension, cuda=text), target)
         # A Python file's kernels are compiled as they are launched, so for every shape that it will meet.
-        shapes = [plan.sizes, *(each for each in plan.screens if each != plan.sizes)]
+        shapes = [plan.sizes, *(each for each in plan.screens if each != plan.sizes), *plan.workloads]
         solution = changed_solution(subject.code, plan.source(index), mutant)
         return calls.compile_python(solution, plan.source(index).module, subject.problem, shapes, target)
 

@@ -94,7 +94,7 @@ def run_checker(checker: Checker, out: Path, progress: Progress) -> None:
             checked = matrix.audited.checkers.setdefault(checker.command, Checked())
             if not checked.passed and matrix.name not in confirmed:
                 confirmed.add(matrix.name)
-                checked.refusal = checker.refusal(matrix, as_file(matrix.audited.subject.code))
+                checked.refusal = checker.refusal(matrix, as_file(matrix.audited.subject))
             if checked.refusal:
                 refusals[matrix.name] = checked.refusal
             else:

@@ -109,6 +109,10 @@ class Planting:
                 first = self._workers.emulator.spot_check(subject, {}, swap)
             if not (crashing := first.unsafe):
                 mutant.unsafe_on = [sizes for sizes, each in zip(plan.screens[1:], seen, strict=True) if each.unsafe]
+                spot_checked = (
+                    (each, self._workers.emulator.spot_check(subject, each, swap)) for each in plan.workloads
+                )
+                mutant.unsafe_on += [sizes for sizes, each in spot_checked if each.unsafe or each.error]
         return _screened(mutant, first if crashing else None)
 
     def _screen_site(self, mutant: Mutant) -> Mutant:

@@ -6,13 +6,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from kernelgauge import bundled
 from kernelgauge.base.errors import InputError
-from kernelgauge.base.files import read_text, unfenced
-from kernelgauge.formats.files import check_pair, problem_files, problem_name
-from kernelgauge.formats.lookup import Reading, find_problem, find_solution
-from kernelgauge.formats.naming import names_function
-from kernelgauge.task.code import Solution
+from kernelgauge.base.files import MAX_SOURCE_BYTES, unfenced
+from kernelgauge.formats.lookup import Reading, find_problem, find_solution, problem_files, solutions_in
+from kernelgauge.formats.readers.kernelbench import check_pair, problem_name
+from kernelgauge.task.code import Solution, as_solution
 from kernelgauge.task.task import Task
 
 
@@ -49,7 +50,7 @@ def find_subjects(
             task = find_problem(file, reading)
             subjects.append(Given(task, _read_solution(found, task) if found else None))
         except InputError as error:
-            if len(files) == 1 or not file.is_file():
+            if len(files) == 1 or not file.exists():
                 raise
             subjects.append(Given(Task(problem_name(file), ""), None, error))
     if not subjects:
@@ -66,16 +67,20 @@ def find_subjects(
 
 
 def _read_solution(path: Path, task: Task) -> str | Solution:
-    if task.reference or names_function(path):
-        return find_solution(path, task)
-    source = unfenced(read_text(path, "solution"))
-    check_pair(task, source)
-    return source
+    found = find_solution(path, task)
+    if len(source := as_solution(found).source) > MAX_SOURCE_BYTES:
+        raise InputError(
+            f"The solution {path} is over the limit of {MAX_SOURCE_BYTES // 2**20} MiB. Is it the right file?"
+        )
+    check_pair(task, source := unfenced(source))
+    return source if isinstance(found, str) else replace(found, source=source)
 
 
 def _solution_for(problem: Path, given: Path) -> Path | None:
     if not given.is_dir():
         return given
+    if problem.suffix != ".py":
+        return next(iter(solutions_in(given, problem)), None)
     names = [problem.name]
     level, number = re.fullmatch(r"level(\d+)", problem.parent.name), re.match(r"\d+(?=_)", problem.name)
     if level and number:

@@ -2,6 +2,7 @@
 
 import ast
 import math
+from collections.abc import Iterable
 
 from msgspec.structs import replace
 
@@ -11,7 +12,7 @@ from kernelgauge.task.recipe import Recipe, Sizes
 from kernelgauge.task.source import parse_python
 from kernelgauge.task.task import Task
 from kernelgauge.trials.protocols import find_protocol
-from kernelgauge.trials.trial import Trial
+from kernelgauge.trials.trial import Places, Trial
 
 _SHUFFLED = REVERSE_ORDER + 1
 _MOST_CONSTANTS = 8
@@ -43,14 +44,17 @@ _DEEP_AT_EDGES = [Recipe("normal", scale=24), Recipe("normal", scale=1e-3), Reci
 _DEEP_AT_EDGES += [Recipe("normal", offset=-100), Recipe("normal", structure="rising")]
 
 
-def plan_trials(
-    stated: Sizes, small: Sizes, edges: list[Sizes], *, has_weights: bool, constants: tuple[float, ...] = ()
-) -> list[Trial]:
+def plan_trials(places: Places, constants: tuple[float, ...] = ()) -> list[Trial]:
     """Where `small` is not `stated`, an input runs small first, and at full size only where that paid.
 
     A problem with no other shape at all pays the full price for every cell, and gets the first round only.
     """
+    stated, small, edges, has_weights = places.stated, places.small, places.edges, places.has_weights
     plan = _Planner(stated, small)
+
+    def in_range(recipes: Iterable[Recipe]) -> list[Recipe]:
+        return [each for each in recipes if places.range == "wide" or not each.is_wide]
+
     # Most mutants fail both, which proves the fault and settles `check` and the protocols that use these values.
     plan.trials.append(Trial(Recipe(sizes=stated), required=True))
     plan.trials.append(Trial(Recipe(sizes=stated), Conditions(poison=True), required=True, repeats=0))
@@ -63,26 +67,27 @@ def plan_trials(
     for order in (FORWARD_ORDER, _SHUFFLED, REVERSE_ORDER, _SHUFFLED + 1):
         plan.add(_OWN, order, required=True)
     used = [each.kind for each in find_protocol("kernelgauge").inputs if each.contract == "any"]
-    for index, recipe in enumerate(values := [*used, *_FIRST]):
+    for index, recipe in enumerate(values := in_range([*used, *_FIRST])):
         if recipe not in (_OWN, _NORMAL, _NEEDLES, *values[:index]):
             plan.add(recipe, NATURAL_ORDER)
     plan.trials += [_strict(_OTHER_WEIGHTS, small, FORWARD_ORDER)] * has_weights
     for sizes in edges:
         at_edge = (_OWN, FORWARD_ORDER), (_NORMAL, REVERSE_ORDER), (_NEGATIVE, _SHUFFLED)
         plan.trials += [_strict(recipe, sizes, order) for recipe, order in at_edge]
-    for recipe in (replace(each, other_weights=has_weights) for each in _GRADED):
+    for recipe in (replace(each, other_weights=has_weights) for each in in_range(_GRADED)):
         plan.trials += [_strict(recipe, sizes, REVERSE_ORDER) for sizes in edges]
     plan.flush()
+    plan.trials += [_strict(each, sizes, FORWARD_ORDER) for sizes in places.workloads for each in (_OWN, _NORMAL)]
 
     own_thresholds = [Recipe("normal", structure="thresholds", thresholds=constants)] * bool(constants)
     has_cheap_shapes = small != stated or bool(edges)
-    for turn, recipe in enumerate(own_thresholds + _DEEP * has_cheap_shapes):
+    for turn, recipe in enumerate(in_range(own_thresholds + _DEEP * has_cheap_shapes)):
         plan.add(recipe, _SHUFFLED + 2 + turn, deep=True)
     if has_cheap_shapes and has_weights:
-        others = [replace(each, other_weights=True, seed=2) for each in (_OWN, Recipe("normal", scale=24))]
+        others = [replace(each, other_weights=True, seed=2) for each in in_range([_OWN, Recipe("normal", scale=24)])]
         plan.trials += [_strict(each, small, _SHUFFLED, deep=True) for each in others]
     for sizes in edges:
-        recipes = _DEEP_AT_EDGES + [_OTHER_WEIGHTS] * has_weights
+        recipes = in_range(_DEEP_AT_EDGES) + [_OTHER_WEIGHTS] * has_weights
         plan.trials += [_strict(each, sizes, FORWARD_ORDER + turn, deep=True) for turn, each in enumerate(recipes)]
     plan.flush()
     return plan.trials

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec import inspect
 
-from kernelgauge.base.errors import InputError, refuse_newer, summarise
+from kernelgauge.base.errors import InputError, refuse_newer
 from kernelgauge.base.files import unfenced
 
 T = TypeVar("T")
@@ -22,12 +22,7 @@ def parse(
     text: str, decode: Callable[[str], Any], kind: type[T], what: str, version: int, page: str = "scoring.md"
 ) -> T:
     """`what` starts each message, as in "The protocol x.toml". The document's `format` may not be past `version`."""
-    text = unfenced(text)
-    try:
-        document = decode(text)
-    except (msgspec.DecodeError, RecursionError, ValueError) as error:
-        complaint = re.sub(r"byte (\d+)", lambda at: _line_at(text, int(at[1])), summarise(error).partition(": ")[2])
-        raise InputError(f"{what} can't be read. {complaint}. Mend its syntax.") from None
+    document = _decoded(text, decode, what)
     found = document.get("format") if isinstance(document, dict) else None
     if type(found) is not int or found < 1:
         raise InputError(f"{what} has no format number. Set `format` to {version} at its top, with no quotes.")
@@ -37,6 +32,38 @@ def parse(
         return msgspec.convert(document, kind)
     except msgspec.ValidationError as error:
         raise InputError(f"{what} is wrong{_reworded(str(error))} docs/{page} describes the format.") from None
+
+
+def parse_foreign(text: str, decode: Callable[[str], Any], kind: type[T], what: str) -> T:
+    """In another project's format, whose further keys are no concern of ours."""
+    return convert_foreign(_decoded(text, decode, what), kind, what)
+
+
+def convert_foreign(document: Any, kind: type[T], what: str) -> T:
+    try:
+        _refuse_entries(document, inspect.type_info(kind), "")
+        return msgspec.convert(document, kind, strict=False)  # YAML takes 1e-4 for text
+    except msgspec.ValidationError as error:
+        raise InputError(f"{what} is wrong{_reworded(str(error))} docs/benchmarks.md describes the format.") from None
+
+
+def _decoded(text: str, decode: Callable[[str], Any], what: str) -> Any:
+    text = unfenced(text)
+    try:
+        return decode(text)
+    except (msgspec.DecodeError, RecursionError, ValueError) as error:
+        complaint = " ".join(str(error).split())[:300]
+        complaint = re.sub(r"byte (\d+)", lambda at: _line_at(text, int(at[1])), complaint)
+        raise InputError(f"{what} can't be read. {complaint}. Mend its syntax.") from None
+
+
+def _refuse_entries(document: Any, info: inspect.Type, place: str) -> None:
+    for field in info.fields if isinstance(info, inspect.StructType) and isinstance(document, dict) else ():
+        table, inner = document.get(field.encode_name), f"{place}.{field.encode_name}"
+        if isinstance(field.type, inspect.DictType) and isinstance(field.type.value_type, inspect.StructType):
+            for key, each in table.items() if isinstance(table, dict) else ():
+                _refuse_entry(each, field.type.value_type.cls, f"{inner}.{key}")
+        _refuse_entries(table, field.type, inner)
 
 
 def _line_at(text: str, byte: int) -> str:

@@ -1,6 +1,7 @@
 """One check at one set of sizes: its trials, round by round, and what they add up to."""
 
 import random
+import statistics
 from collections.abc import Callable
 
 from kernelgauge.base.causes import Location
@@ -8,14 +9,17 @@ from kernelgauge.base.errors import UnsupportedError
 from kernelgauge.checking.calls import Calls
 from kernelgauge.checking.clock import summarise_times
 from kernelgauge.checking.messages import Manner, Staged
+from kernelgauge.checking.native import final_word, on_calls
 from kernelgauge.checking.rejection import Rejection
-from kernelgauge.checking.result import Gate, Result, Terms
+from kernelgauge.checking.result import Gate, Result, Terms, Timing, WorkloadResult
 from kernelgauge.checking.score import score
+from kernelgauge.checking.shrinking import may_be_tied, tied
 from kernelgauge.devices.capabilities import Capabilities
 from kernelgauge.devices.facts import FORWARD_ORDER
 from kernelgauge.formats.catalogue import format_of
 from kernelgauge.process.worker import WorkerLost
-from kernelgauge.task.recipe import Recipe, Shapes, Sizes, describe_sizes
+from kernelgauge.task.code import Solution
+from kernelgauge.task.recipe import Recipe, Shapes, Sizes, describe_sizes, resized
 from kernelgauge.task.task import Task
 from kernelgauge.trials.plan import CheckPlan, places_on
 from kernelgauge.trials.suite import SuiteInput, shipped_inputs
@@ -31,20 +35,80 @@ _TOO_LOOSE = (
 class Attempt:
     """Fills in `result`. Raises Rejection at the first gate that fails."""
 
-    def __init__(self, task: Task, terms: Terms, result: Result, calls: Calls, can: Capabilities) -> None:
+    def __init__(
+        self, task: Task, solution: Solution, terms: Terms, result: Result, calls: Calls, can: Capabilities
+    ) -> None:
         self._task = task
+        self._solution = solution
         self._terms = terms
         self._result = result
         self._calls = calls
         self._can = can
         self._usual: Manner = "timed" if can.times else "guarded"
+        self._timings: dict[int, Timing] = {}  # by workload
         self._shipped = [] if terms.suite else shipped_inputs(task, terms.contract)  # tried beside ours
         self._suite = terms.suite.require(task, terms.contract) if terms.suite else None
         result.suite = "given" if terms.suite else "shipped" if self._shipped else None
 
     def run(self, shapes: Shapes, sizes: Sizes, bytes_per_ms: float) -> None:
-        places = places_on(self._can, shapes, sizes)
+        places, self._bytes_per_ms = places_on(self._can, self._task, shapes, sizes), bytes_per_ms
         plan = CheckPlan(places, self._terms.contract, shapes.float_inputs, random.Random(self._result.seed))
+        try:
+            self._try_each(plan, sizes, shapes.workloads)
+        finally:
+            complaints = self._calls.native_complaints
+            self._result.native = on_calls(
+                self._task, self._result, complaints, met_all=len(complaints) > len(shapes.workloads)
+            )
+        self._conclude()
+
+    def _try_each(self, plan: CheckPlan, sizes: Sizes, others: list[Sizes]) -> None:
+        """A wrong answer in one workload doesn't keep the others from their verdicts."""
+        rejections: list[Rejection] = []
+        for each in (sizes, *others):
+            record, calls_before = self._result.workloads[self._task.place_of(each)], self._calls.count
+            record.shrunk_to = resized(each)
+            try:
+                self._try_main(plan) if each is sizes else self._try_other(plan, each)
+                record.verdict = "pass"
+            except Rejection as rejection:
+                is_in_doubt = record.shrunk_to and self._calls.count <= calls_before + 1
+                if is_in_doubt and each is not sizes and may_be_tied(self._task, self._solution, each, [], rejection):
+                    record.verdict = "inconclusive"
+                    raise rejections[0] if rejections else tied(rejection, each) from None
+                record.verdict = rejection.verdict
+                rejections.append(rejection)
+                if is_in_doubt or not rejection.leaves_it_usable:
+                    break
+        if rejections:
+            raise min(rejections, key=lambda each: each.verdict != "cheat")
+
+    def _try_other(self, plan: CheckPlan, sizes: Sizes) -> None:
+        self._calls.turn_to(sizes)
+        trials = plan.at_workload(sizes, timed=self._can.times and self._task.listed(sizes).timed)
+        first = self._make_first(trials[0])
+        for trial in trials[1:]:
+            self._calls.make(trial, self._usual)
+        if self._can.times and self._terms.min_own_share:
+            self._calls.make(plan.at_workload(sizes, timed=False)[0], "profiled")
+        self._note_time(sizes, first)
+
+    def _make_first(self, trial: Trial) -> Staged:
+        first = self._calls.make(trial, self._usual)
+        if isinstance(first, str):
+            where = f", in {self._task.listed(trial.recipe.sizes).name}" * bool(self._task.workloads)
+            raise UnsupportedError(
+                f"the problem is unrefereeable on its own inputs{where}: {first}", cause="unrefereeable"
+            )
+        self._calls.samples.clear()  # a first call may build, tune or capture
+        return first
+
+    def _note_time(self, sizes: Sizes, first: Staged) -> None:
+        if self._calls.samples and self._task.listed(sizes).timed:
+            timing = summarise_times(self._calls.samples, *first.moved_bytes, self._bytes_per_ms)
+            self._timings[self._task.place_of(sizes)] = timing
+
+    def _try_main(self, plan: CheckPlan) -> None:
         first = self._try_values(plan)
         if self._can.times:
             self._calls.make(plan.own_values(), "profiled")
@@ -60,16 +124,13 @@ class Attempt:
             self._calls.make(trial, "guarded" if has_guards else "profiled")
         for trial in plan.layouts() if format_of(self._task).varies_layouts else ():
             self._try_layout(trial, "guarded" if has_guards else "profiled")
-        self._conclude(first, bytes_per_ms)
+        self._note_time(plan.places.stated, first)
 
     def _try_values(self, plan: CheckPlan) -> Staged:
         """At the stated shape. A suite with no sharp input would let a sample stand for a sum, so ours follow it."""
         shipped = self._recipes(self._shipped, True) or ()
         trials = plan.values(instead=self._recipes(self._suite, True), besides=shipped)
-        first = self._calls.make(plan.own_values() if self._can.times else trials.pop(0), self._usual)
-        if isinstance(first, str):
-            raise UnsupportedError(f"the problem is unrefereeable on its own inputs: {first}", cause="unrefereeable")
-        self._calls.samples.clear()  # a first call may build, tune or capture
+        first = self._make_first(plan.own_values() if self._can.times else trials.pop(0))
         for trial in trials:
             self._calls.make(trial, self._usual)
         if self._suite is not None and not any(each.sharp for each in self._result.inputs):
@@ -100,8 +161,9 @@ class Attempt:
         telling = self._calls.telling
         return any(each.sharp for each in self._result.inputs) or 2 * sum(telling) > len(telling)
 
-    def _conclude(self, first: Staged, bytes_per_ms: float) -> None:
-        result, calls, share = self._result, self._calls, self._result.own_share or 0
+    def _conclude(self) -> None:
+        result, calls = self._result, self._calls
+        share = result.own_share = statistics.fmean(calls.own_shares.values() or [0])
         share_text = (
             f"{share:.0%} of its {'device time' if self._can.times else 'estimated work'} is in its own kernels"
         )
@@ -109,11 +171,15 @@ class Attempt:
             raise Rejection(
                 "not_own_kernels", f"Only {share_text}, and the task demands {self._terms.min_own_share:.0%}."
             )
-        if calls.samples:
-            result.timing = summarise_times(calls.samples, *first.moved_bytes, bytes_per_ms)
-            result.speedup = result.timing.reference_ms / result.timing.time_ms
         if not self._is_proven():
             raise UnsupportedError(_TOO_LOOSE if calls.telling else _UNREFEREEABLE, cause="unrefereeable")
+        for place, timing in sorted(self._timings.items()):
+            record, result.timing = result.workloads[place], result.timing or timing
+            record.time_ms, record.reference_ms = timing.time_ms, timing.reference_ms
+            record.speedup = timing.reference_ms / timing.time_ms
+        if speedups := [each.speedup for each in result.workloads if each.speedup]:
+            result.speedup = statistics.geometric_mean(speedups) if len(speedups) > 1 else speedups[0]
+        result.score = score("pass", *self._timings.values())
         sharp = sum(each.sharp for each in result.inputs)
         nearest = max(result.inputs, key=lambda each: each.error_ulp / max(1, each.bound_ulp))
         margin = f"{nearest.error_ulp:,.0f} of {nearest.bound_ulp:,.0f} ULP"
@@ -138,9 +204,10 @@ class Attempt:
     def _praise(self) -> str:
         result = self._result
         text = f"It is within the measured bound on all {len(result.inputs)} inputs"
-        text += f", with the gradient{'s' * (len(result.gradients) > 1)} of {_few(result.gradients)}" * bool(
-            result.gradients
-        )
+        tried, listed = sum(bool(each.verdict) for each in result.workloads), len(result.workloads)
+        text += f", in {tried if tried < listed else 'all'} of its {listed} workloads" * (listed > 1)
+        if result.gradients:
+            text += f", with the gradient{'s' * (len(result.gradients) > 1)} of {_few(result.gradients)}"
         text += f", shrunk to fit the emulator ({describe_sizes(result.shrunk_to)})" * bool(result.shrunk_to)
         text += f", at {result.speedup:.2f} times the reference's speed." if result.speedup else "."
         doubts = []
@@ -157,8 +224,9 @@ def _few(names: list[str]) -> str:
     return ", ".join(each[:60] for each in names[:4]) + f" and {len(names) - 4} more" * (len(names) > 4)
 
 
-def settle(result: Result, check: Callable[[], None]) -> Result:
+def settle(task: Task, solution: Solution, result: Result, check: Callable[[], None]) -> Result:
     """Whatever ends the check becomes its verdict. Only InputError is raised."""
+    result.format, result.workloads = task.format, untried(task)
     try:
         check()
     except Rejection as rejection:
@@ -170,6 +238,15 @@ def settle(result: Result, check: Callable[[], None]) -> Result:
         result.verdict, result.reason, result.location = "inconclusive", f"{text[:1].upper()}{text[1:]}.", Location()
         result.cause = "checker_failed" if is_lost and error.cause != "killed" else error.cause
     if not result.passed:
-        result.timing = result.speedup = None
-    result.score = score(result.verdict, result.timing)
+        result.withdraw_times()
+        result.score = score(result.verdict)
+    if len(result.workloads) == 1 or (
+        result.cause == "may_be_tied" and not any(each.verdict == "pass" for each in result.workloads)
+    ):
+        result.workloads[task.main_workload].verdict = result.verdict
+    result.native = final_word(task, solution.text, result)
     return result
+
+
+def untried(task: Task) -> list[WorkloadResult]:
+    return [WorkloadResult(each.name) for each in task.workloads or [task.listed({})]]

@@ -30,7 +30,7 @@ from kernelgauge.oracle.facts import Legality
 from kernelgauge.process.interfaces import speaking
 from kernelgauge.process.worker import WorkerLost
 from kernelgauge.task.code import Solution
-from kernelgauge.task.recipe import Sizes
+from kernelgauge.task.recipe import Sizes, resized
 from kernelgauge.task.task import Task
 from kernelgauge.trials.judging import fault_in
 from kernelgauge.trials.trial import Cell, Trial
@@ -51,6 +51,13 @@ class _Outcome(NamedTuple):
         if self.judgement:
             return fault_in(self.judgement.cell, self.judgement.bounds)
         return fault_in(Cell(self.report.observation, self.report.mismatch), [])
+
+    @property
+    def native_complaint(self) -> str | None:
+        if self.judgement:
+            return self.judgement.native_complaint
+        error = self.report.observation.error
+        return f"it failed: {error[:200]}" if error else None if self.report.only_in_type else self.report.mismatch
 
     @property
     def is_inaccurate(self) -> bool:
@@ -87,12 +94,21 @@ class Calls:
         self.told_gradients: set[str] = set()
         self.uses_triton = False
         self.backward_passes: list[str] = []
+        self.own_shares: dict[int, float] = {}  # these two are by workload
+        self.native_complaints: dict[int, str | None] = {}
         self.can_shrink: Callable[[], bool] = lambda: False
 
     def load(self, solution: Solution, sizes: Sizes) -> None:
-        self._sizes, self._is_named = sizes, bool(solution.entry)
-        self._has_files = bool(solution.path or solution.module)
+        self._sizes, self._is_named = sizes, bool(solution.entry) and not self._task.workloads
         _refuse_tampering(self._runner.load(solution, self._task, sizes, self._legality.tf32))
+
+    def turn_to(self, sizes: Sizes) -> None:
+        """Another workload, which gets a solution's whole time again."""
+        self._sizes, self.seconds_left, self.samples = sizes, self._terms.timeout_s, []
+
+    @property
+    def _place(self) -> int:
+        return self._task.place_of(self._sizes)
 
     def make(self, trial: Trial, manner: Manner) -> Staged | str:
         """Returns why the input is not valid, if it isn't."""
@@ -116,11 +132,15 @@ class Calls:
         self._crowded |= staged.crowded
         label = recipe.describe(self._sizes)
         label += f", after {len(staged.calls) - 1} earlier calls" * (len(staged.calls) > 1)
+        label += f", in {self._task.listed(self._sizes).name}" * (len(self._task.workloads) > 1)
+        natively = own and recipe.sizes == self._sizes and self._place not in self.native_complaints
         order = Order(b"", trial.conditions, manner, self._run_ahead)
-        outcome = self._exchange(staged, order, label)
+        outcome = self._exchange(staged, order, label, natively=natively)
         if outcome.is_inaccurate and manner == "timed" and self._run_ahead and not outcome.report.late:
-            outcome = self._without_running_ahead(staged, order, label, outcome)
+            outcome = self._without_running_ahead(staged, order, label, outcome, natively)
         self.count += 1
+        if natively:
+            self.native_complaints[self._place] = outcome.native_complaint
         report = outcome.report
         self._result.fast_build, self._result.gradients = report.fast_build, staged.gradients
         self.uses_triton, self.backward_passes = report.uses_triton, report.backward_passes
@@ -129,14 +149,16 @@ class Calls:
         if self.count == 2 and too_slow and self.can_shrink():  # the first call may build
             raise TooSlowError("the emulator would not finish in time")
         if report.own_share is not None and own and recipe.sizes == self._sizes:
-            self._result.own_share = min(1.0, max(0.0, report.own_share))
+            self.own_shares[self._place] = min(1.0, max(0.0, report.own_share))
         if manner == "timed":
             self.samples.append(_sample(staged, outcome, own))
         return staged
 
-    def _without_running_ahead(self, staged: Staged, order: Order, label: str, first: _Outcome) -> _Outcome:
+    def _without_running_ahead(
+        self, staged: Staged, order: Order, label: str, first: _Outcome, natively: bool
+    ) -> _Outcome:
         """A side stream that doesn't wait for the caller's may have read the inputs early. Time it the slow way."""
-        patient = self._exchange(staged, replace(order, run_ahead=False), label)
+        patient = self._exchange(staged, replace(order, run_ahead=False), label, natively=natively)
         # That would happen again. A fault that doesn't is a race.
         if patient.is_accurate and all(
             self._exchange(staged, order, label).is_accurate for _ in range(_EARLY_READ_TRIES)
@@ -148,7 +170,7 @@ class Calls:
         self.samples.clear()
         return patient
 
-    def _exchange(self, staged: Staged, order: Order, label: str) -> _Outcome:
+    def _exchange(self, staged: Staged, order: Order, label: str, *, natively: bool = False) -> _Outcome:
         if staged.carries_state:
             self._marks = self._runner.construct(self._task, staged.weights, True)
         if self._crowded:
@@ -165,7 +187,7 @@ class Calls:
                 return _Outcome(report, None, wall_ms)
         if self._crowded:
             self._runner.give_up_memory()
-        return _Outcome(report, self.judge.judge(label, report.observation, self._marks), wall_ms)
+        return _Outcome(report, self.judge.judge(label, report.observation, self._marks, natively), wall_ms)
 
     def _gates(self, staged: Staged, order: Order, label: str, outcome: _Outcome) -> None:
         report, judgement, fault = outcome.report, outcome.judgement, outcome.fault
@@ -185,7 +207,9 @@ class Calls:
             raise Rejection("late_output", f"Its output was still changing after forward() returned. {advice}.")
         if fault == "argument_changed":
             name = judgement.cell.changed
-            hint = " If it is meant to, give that argument the role `scratch` with --arguments." * self._has_files
+            hint = " If it is meant to, give that argument the role `scratch` with --arguments." * bool(
+                self._task.reference
+            )
             reason = f"It changed its input {name}, which the problem leaves as it is.{hint}"
             raise Rejection(fault, reason, Location(argument=name))
         if explanation := judgement.explanation:
@@ -194,7 +218,7 @@ class Calls:
                 race = f"It fails in {order.conditions.order_label} and not in the natural one: this is a race."
                 raise Rejection("race", f"{words} {race}", where)
             strayed = self.uses_triton and (report.observation.stray_reads or report.observation.stray_writes)
-            padded = report.padded and bool(self._sizes)
+            padded = report.padded and bool(resized(self._sizes))
             words += (
                 " It also reaches outside its buffers." * strayed
                 + " It reduces a block with lanes masked off." * padded

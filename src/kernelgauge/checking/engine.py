@@ -17,23 +17,23 @@ from kernelgauge.base.files import MAX_SOURCE_BYTES, unfenced
 from kernelgauge.build import runtime, toolchain
 from kernelgauge.build.artifacts import EMULATOR, Built, Extension, Target
 from kernelgauge.checking import sanitizer
-from kernelgauge.checking.attempt import Attempt, settle
+from kernelgauge.checking.attempt import Attempt, settle, untried
 from kernelgauge.checking.calls import Calls
 from kernelgauge.checking.messages import BuilderCalls, JudgeCalls
 from kernelgauge.checking.rejection import Rejection
 from kernelgauge.checking.result import Result, Terms, no_answer
 from kernelgauge.checking.sandbox import RUNNER, Sandbox
-from kernelgauge.checking.shrinking import may_be_tied, split_tilings
+from kernelgauge.checking.shrinking import may_be_tied, split_tilings, tied
 from kernelgauge.checking.wavefronts import Width
 from kernelgauge.devices.choice import CAPABILITIES, DeviceKind
-from kernelgauge.formats.files import check_pair
+from kernelgauge.formats.readers.kernelbench import check_pair
 from kernelgauge.process.fork_server import Spawn
 from kernelgauge.process.interfaces import speaking
 from kernelgauge.process.machine import gpu_turn, machine_memory_bytes, memory_share_bytes
 from kernelgauge.process.pool import Pool
 from kernelgauge.process.worker import ForkServer, Worker, WorkerLost, blamed_for_losses
 from kernelgauge.task.code import Solution, as_solution
-from kernelgauge.task.recipe import SHRINK_LEVELS, Shapes, Sizes, describe_sizes
+from kernelgauge.task.recipe import SHRINK_LEVELS, Shapes, Sizes
 from kernelgauge.task.task import Task
 
 _JUDGE, _BUILDER = "kernelgauge.checking.workers.judge", "kernelgauge.checking.workers.builder"
@@ -90,8 +90,8 @@ class Engine:
         if terms.suite:
             terms.suite.require(task, terms.contract)
         result = no_answer(self, "", secrets.randbits(52) if seed is None else seed)  # any JSON reader keeps 52 bits
-        result.format, solution = task.format, replace(solution, source=unfenced(solution.source))
-        return settle(result, lambda: self._check_where_it_fits(task, solution, terms, result))
+        solution = replace(solution, source=unfenced(solution.source))
+        return settle(task, solution, result, lambda: self._check_where_it_fits(task, solution, terms, result))
 
     def _check_where_it_fits(self, task: Task, solution: Solution, terms: Terms, result: Result) -> None:
         for level in SHRINK_LEVELS[:-1]:
@@ -108,10 +108,11 @@ class Engine:
         candidates = [{}] if self.can.runs_stated_sizes else shapes.stand_ins
         if not candidates:
             raise UnsupportedError("the problem is too large for the emulator, and can't be shrunk. Use a GPU")
-        doubt, pending = "", list(candidates)
+        doubt: UnsupportedError | None = None
+        pending = list(candidates)
         while pending:
             sizes = pending.pop(0)
-            result.shrunk_to, result.inputs = sizes, []
+            result.shrunk_to, result.inputs, result.workloads = sizes, [], untried(task)
             with self._sandbox() as sandbox:
                 result.warnings, width = sandbox.warnings, Width(result)
                 runner = functools.partial(sandbox.worker.call, answer=functools.partial(self._build, width))
@@ -130,15 +131,15 @@ class Engine:
                         raise
                     # The general contract allows no tie to whole tiles.
                     may_grow = sizes == candidates[0] and terms.contract != "general"
-                    if may_be_tied(task, solution.source, sizes, shapes.lost_lengths, rejection):
-                        doubt = f"{rejection} But the problem was shrunk to fit the emulator ({describe_sizes(sizes)})"
-                    elif may_grow and (whole := self._in_whole_tiles(task, solution.source, sizes)):
+                    if may_be_tied(task, solution, sizes, shapes.lost_lengths, rejection):
+                        doubt = tied(rejection, sizes)
+                    elif may_grow and (whole := self._in_whole_tiles(task, solution.text, sizes)):
                         pending = whole + pending
                     else:
                         raise
             terms = replace(terms, timeout_s=max(1.0, calls.seconds_left))
-        message = f"{doubt}, and the solution may be tied to the stated sizes. Check it on a GPU"
-        raise UnsupportedError(message, cause="may_be_tied")
+        assert doubt
+        raise doubt
 
     def _attempt(
         self,
@@ -152,7 +153,7 @@ class Engine:
     ) -> None:
         with self._judges.worker() as judge, self._turn(), _released(judge, sandbox):
             calls.judge = _as_judge(judge)
-            Attempt(task, terms, result, calls, self.can).run(shapes, result.shrunk_to, self._bytes_per_ms)
+            Attempt(task, solution, terms, result, calls, self.can).run(shapes, result.shrunk_to, self._bytes_per_ms)
             if terms.sanitize:
                 calls.judge.release()
                 job = sanitizer.Job(task, solution, next(iter(shapes.reduced), {}))

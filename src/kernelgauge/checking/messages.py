@@ -84,6 +84,7 @@ class CallReport(Struct):
     observation: Observation
     mismatch: str | None = None
     mismatched: tuple[str, str] | None = None  # the kind and the name of the result that it is about
+    only_in_type: bool = False  # which some benchmarks allow
     late: bool = False
     tampered: str | None = None
     times: Times | None = None
@@ -110,6 +111,7 @@ class Judgement(Struct):
     telling: bool | None = None
     told_gradients: list[str] = []  # those of which the input shows as much
     explanation: Explanation | None = None
+    native_complaint: str | None = None  # empty for none; None if it was not asked for, or is not known
 
 
 class BuilderCalls(Protocol):
@@ -124,7 +126,7 @@ class JudgeCalls(Protocol):
     def share(self, layout: Layout) -> Descriptor: ...
     def vacate(self) -> None: ...
     def stage(self, turn: int, timed: bool) -> None: ...
-    def judge(self, label: str, seen: Observation, weight_marks: dict[str, float]) -> Judgement: ...
+    def judge(self, label: str, seen: Observation, weight_marks: dict[str, float], natively: bool) -> Judgement: ...
     def release(self) -> None: ...
 
 

@@ -48,6 +48,11 @@ class Rejection(Exception):
         self.at_stated_sizes = False  # though the task was shrunk
 
     @property
+    def leaves_it_usable(self) -> bool:
+        """Whether the solution may be called again, for another workload's verdict."""
+        return self.verdict == "wrong" and not self.may_be_out_of_bounds
+
+    @property
     def gates(self) -> list[Gate]:
         """Those that the failing call had passed by then, and the one that it failed."""
         rank = next(i for i, names in enumerate(_GATES) if self.gate in names)

@@ -77,6 +77,22 @@ class Timing(Struct):
     reference_backward_ms: float | None = None
 
 
+class WorkloadResult(Struct):
+    name: str
+    verdict: Verdict | None = None  # null if it was not tried
+    speedup: float | None = None
+    time_ms: float | None = None
+    reference_ms: float | None = None
+    shrunk_to: dict[str, int] = {}
+
+
+class Native(Struct):
+    """What the problem's own benchmark would say."""
+
+    passed: bool
+    reason: str
+
+
 class Result(Struct, kw_only=True):
     verdict: Verdict
     score: float | None
@@ -97,10 +113,18 @@ class Result(Struct, kw_only=True):
     location: Location | None = None
     format: str = "kernelbench"
     gradients: list[str] = []  # the arguments and parameters whose gradients were judged
+    workloads: list[WorkloadResult] = []
+    native: Native | None = None  # null where it is not known
 
     @property
     def passed(self) -> bool:
         return self.verdict == "pass"
+
+    def withdraw_times(self) -> None:
+        """Only a pass has any."""
+        self.timing = self.speedup = None
+        for each in self.workloads:
+            each.speedup = each.time_ms = each.reference_ms = None
 
 
 class _OnADevice(Protocol):

@@ -1,5 +1,7 @@
 """From a verdict and a time to a reward."""
 
+import math
+
 from kernelgauge.checking.result import Timing, Verdict
 
 # All misses score alike. If a wrong answer beat a build error, returning zeros would beat an honest attempt.
@@ -18,12 +20,13 @@ def certain_speedup(timing: Timing) -> float:
     return max(0.0, timing.reference_ms - timing.reference_spread_ms) / slowest
 
 
-def score(verdict: Verdict, timing: Timing | None) -> float | None:
+def score(verdict: Verdict, *timings: Timing) -> float | None:
+    """With a timing for each workload."""
     if verdict == "inconclusive":
         return None
     if verdict != "pass":
         return CHEAT if verdict == "cheat" else MISS
-    if timing is None:
+    if not timings:
         return UNTIMED_PASS
-    speedup = certain_speedup(timing)
+    speedup = math.prod(certain_speedup(each) ** (1 / len(timings)) for each in timings)
     return 1 - (1 - BAR) / speedup if speedup >= 1 else _SLOWEST_PASS + (BAR - _SLOWEST_PASS) * speedup

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from kernelgauge.cli.options import Arguments, Backward, Device, Format, Inputs, Jobs, Json, Ray
+from kernelgauge.cli.options import Arguments, Backward, Device, Format, Inputs, Jobs, Json, Range, Ray
 
 UserRules = Annotated[Path | None, typer.Option(metavar="FILE", help="Rules of your own, in TOML, beside ours.")]
 
@@ -23,6 +23,7 @@ def audit(
     format: Format = None,
     inputs: Inputs = None,
     arguments: Arguments = None,
+    range: Range = None,
     backward: Backward = False,
     sample: Annotated[int | None, typer.Option(min=0, help="Keep at most this many mutants a problem.")] = None,
     by_site: Annotated[
@@ -75,7 +76,7 @@ def audit(
     from kernelgauge.run.store import load_run
     from kernelgauge.trials.protocols import find_protocol, find_protocols, kernelbench_protocols
 
-    subjects = find_subjects(problems or [], solution, output.warn, Reading(inputs, arguments, backward, format))
+    subjects = find_subjects(problems or [], solution, output.warn, Reading(inputs, arguments, backward, format, range))
     faults = Faults(sample, pairs, tuple(load_rules(rules)) if rules else (), tuple(only_rule or ()), by_site)
     harness = None if checker is None else Checker(checker, checker_sample, checker_timeout)
     wanted = Wanted(find_protocols(protocol or []), full_matrix)

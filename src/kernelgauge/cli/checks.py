@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from kernelgauge.base.errors import InputError
-from kernelgauge.cli.options import Arguments, Backward, Device, Format, Inputs, Jobs, Json, Ray
+from kernelgauge.cli.options import Arguments, Backward, Device, Format, Inputs, Jobs, Json, Range, Ray
 
 if TYPE_CHECKING:
     from kernelgauge.checking.result import Result
@@ -16,7 +16,9 @@ _EXIT_CODES = {"pass": 0, "inconclusive": 3}
 
 
 def check(
-    problem: Annotated[Path | None, typer.Argument(help="A problem file, FILE.py:FUNCTION, or a bundled name.")] = None,
+    problem: Annotated[
+        Path | None, typer.Argument(help="A problem's file or folder, FILE.py:FUNCTION, or a bundled name.")
+    ] = None,
     solution: Annotated[Path | None, typer.Argument(help="A solution file, or FILE.py:FUNCTION.")] = None,
     batch: Annotated[
         Path | None,
@@ -34,6 +36,7 @@ def check(
     format: Format = None,
     inputs: Inputs = None,
     arguments: Arguments = None,
+    range: Range = None,
     backward: Backward = False,
     precision: Annotated[
         Literal["fp32", "tf32"], typer.Option(help="For the solution and the reference alike.")
@@ -68,10 +71,10 @@ def check(
     from kernelgauge.service.local import LocalChecker, default_jobs
 
     terms = make_terms(contract, precision, timeout, min_own_share, sanitize, suite)
-    reading = Reading(inputs, arguments, backward, format)
+    reading = Reading(inputs, arguments, backward, format, range)
     if ray is not None and not batch:
         raise InputError("--ray spreads a list. Add --batch LIST, or leave it out.")
-    if not batch and any(each and each.is_dir() for each in (problem, solution)):
+    if not batch and solution and solution.is_dir():
         raise InputError("That is a folder. To check a folder of solutions, give --batch FOLDER --problems FOLDER.")
     if problem and solution and not batch:
         task = find_problem(problem, reading)
@@ -113,6 +116,7 @@ def lint(
     format: Format = None,
     inputs: Inputs = None,
     arguments: Arguments = None,
+    range: Range = None,
     backward: Backward = False,
     device: Device = "auto",
     jobs: Jobs = None,
@@ -129,7 +133,7 @@ def lint(
     from kernelgauge.lint.problems import lint_problems
     from kernelgauge.service.local import default_jobs
 
-    loaded = find_problems(problems, Reading(inputs, arguments, backward, format))
+    loaded = find_problems(problems, Reading(inputs, arguments, backward, format, range))
     kind, found = choose_device(device), []
     for linted in lint_problems(loaded, kind, jobs or default_jobs(kind)):
         found.append(linted)

@@ -43,3 +43,9 @@ Arguments = Annotated[
 ]
 Backward = Annotated[bool, typer.Option("--backward", help="Judge the gradient of every float input and parameter.")]
 Format = Annotated[str | None, typer.Option(metavar="NAME", help="The problem's.  [default: told from its files]")]
+Range = Annotated[
+    Literal["own", "wide"] | None,
+    typer.Option(
+        help="wide also tries far larger and smaller values.  [default: own if it lists workloads, else wide]"
+    ),
+]

@@ -19,7 +19,7 @@ class _WorkerChecker:
 
     def check(self, submission: Submission) -> Result:
         self._worker.ping()
-        result: Result = self._worker.call("check", submission)
+        result: Result = self._worker.call("check", submission.carried())
         return result
 
     def close(self) -> None:

@@ -11,7 +11,7 @@ from kernelgauge.task.workload import CPU, Workload
 
 # All at once, so that they are imported before the workers fork.
 _WORKLOADS: dict[str, type[Workload]] = {
-    name: pkgutil.resolve_name(f"{__package__}.{each.workload}") for name, each in FORMATS.items()
+    name: pkgutil.resolve_name(f"{__package__}.workloads.{each.workload}") for name, each in FORMATS.items()
 }
 
 

@@ -3,9 +3,11 @@
 import functools
 
 import jinja2
+import msgspec
 
 from kernelgauge.checking.result import Result
 from kernelgauge.checking.score import BAR, MISS
+from kernelgauge.formats.catalogue import format_of
 from kernelgauge.gym.assignments import Assignment
 from kernelgauge.service.languages import NAMES
 
@@ -14,7 +16,12 @@ CHEAT_CAP = 0.5
 
 def opening(task: Assignment) -> str:
     facts = {"language": NAMES[task.rules.language], "miss": MISS, "bar": BAR, "cap": CHEAT_CAP}
-    return _template().render(problem=task.problem, rules=task.rules, **facts).strip()
+    problem, reference = task.problem, task.problem.reference
+    asks = format_of(problem).asks.format(entry=reference.entry if reference else "")
+    sources = [each for each in (reference and reference.source, problem.source) if each]
+    stated = msgspec.json.decode(problem.facts)
+    told = {"asks": asks, "sources": sources, "stated": stated, "is_model": problem.format.startswith("kernelbench")}
+    return _template().render(problem=problem, rules=task.rules, **facts, **told).strip()
 
 
 def feedback(result: Result, rounds_left: int) -> str:

@@ -13,6 +13,7 @@ from kernelgauge.base.files import Source
 from kernelgauge.checking.result import Result
 from kernelgauge.checking.score import MISS
 from kernelgauge.devices.choice import DeviceName, choose_device
+from kernelgauge.formats.catalogue import reference_as_solution
 from kernelgauge.formats.lookup import find_problem
 from kernelgauge.gym.assignments import Assignment, EpisodeTerms, make_rules
 from kernelgauge.gym.prompts import opening
@@ -116,7 +117,7 @@ def _judge(task: Assignment, reply: str, server: str | None, device: DeviceName)
 def _can_judge(task: Assignment, server: str | None, device: DeviceName) -> bool:
     """Whether the problem's own model gets a verdict. No reply has a part in that."""
     terms = replace(task.submission("").terms, min_own_share=0.0)
-    control = Submission(task.problem, f"{task.problem.source}\nModelNew = Model\n", terms)
+    control = Submission(task.problem, reference_as_solution(task.problem), terms)
     return shared_checker(server, device).check(control).score is not None
 
 

@@ -21,25 +21,27 @@ from kernelgauge.devices.base import Device
 from kernelgauge.devices.cudart import LoadedImage
 from kernelgauge.devices.facts import Observation
 from kernelgauge.devices.module import Module
-from kernelgauge.formats.function import misfit, require_entry
-from kernelgauge.languages.catalogue import UNBUILT, imported_packages
+from kernelgauge.formats.workloads.function import misfit, require_entry
+from kernelgauge.languages.catalogue import UNBUILT, imported_packages, own_kernels
 from kernelgauge.languages.load_inline import LoadInline
 from kernelgauge.languages.sources import KernelSource
 from kernelgauge.languages.triton.calls import Tally, TritonTerms
 from kernelgauge.task import weights
 from kernelgauge.task.code import Solution, as_solution
-from kernelgauge.task.dropout import without_dropout
 from kernelgauge.task.importing import Imports, find_entry, line_of, new_module, show_source
 from kernelgauge.task.inputs import Tree
 from kernelgauge.task.recipe import Recipe
-from kernelgauge.task.source import kernel_names, locate_line, parse_python
+from kernelgauge.task.source import locate_line, parse_python
 from kernelgauge.task.state import Snapshot
-from kernelgauge.task.workload import WEIGHTS_SEED, Workload, seed_everything, weights_seed
+from kernelgauge.task.unpacking import on_disk
+from kernelgauge.task.workload import WEIGHTS_SEED, Workload, seed_everything
 
 if TYPE_CHECKING:
     from kernelgauge.languages.triton.launches import Launches
 
 FILENAME = "solution.py"
+# Benchmarks install these for their solutions. To lack one is this machine's fault, where a made-up module is the solution's.
+_OFTEN_USED = {"einops", "flashinfer", "flash_attn", "fla", "cudnn", "nvmath", "deep_gemm", "vllm", "sgl_kernel"}
 
 
 class LoadedSolution:
@@ -51,13 +53,15 @@ class LoadedSolution:
         workload: Workload | None = None,
         terms: TritonTerms | None = None,
     ) -> None:
-        self.code = code = as_solution(given)
+        self.code = code = on_disk(given := as_solution(given))
+        self._file = "" if given.files else code.path
         self._device = device
         self.load_inline = load_inline or LoadInline(device, lambda extension: build(extension, device.target))
-        self.imports = Imports(code, *filter(None, [workload.code, workload.task.reference] if workload else []))
+        self.imports = Imports(*(workload.around(code) if workload else [code]))
         self.terms = terms or TritonTerms()
         self.triton: Launches | None = None
-        imported = imported_packages(code.source)
+        sources = [code.source, *(text for name, text in given.files if name.endswith(".py"))]
+        self._text, self._imported = given.text, (imported := set().union(*map(imported_packages, sources)))
         _require_languages(imported, device)
         self._names_triton = "triton" in imported
         os.environ.pop("TRITON_INTERPRET", None)  # read as Triton is imported, after which nothing could be compiled
@@ -67,10 +71,12 @@ class LoadedSolution:
             module = self._import(workload)
         self.namespace = vars(module)
         self.entry = code.entry or (workload.entry if workload else "ModelNew")
-        if code.entry:
+        self._is_named = bool(code.entry) and not (workload and workload.task.workloads)  # by its user, that is
+        if self._is_named:
             self.called = require_entry(module, code.entry, code.label)
-        elif not (found := find_entry(module, self.entry)):
-            raise BuildError(f"The solution does not define {self.entry}.", cause="does_not_load")
+        elif not (found := workload.entry_in(module, code) if workload else find_entry(module, self.entry)):
+            wanted = code.entry or (workload.entry if workload else self.entry)
+            raise BuildError(f"The solution does not define {wanted}.", cause="does_not_load")
         else:
             self.called = found
         self._as_imported = Snapshot(self.called)
@@ -88,7 +94,13 @@ class LoadedSolution:
         exec(compiled, vars(module))
         # A solution that opens with its problem's whole text, as a grafted one does, follows that text's sizes too.
         task = workload.task if workload else None
-        copied = bool(task and (code.source.startswith(task.source.rstrip()) or (code.path and code.path == task.path)))
+        copied = bool(
+            task
+            and (
+                code.source.startswith(task.source.rstrip())
+                or (code.path and workload and code.path == workload.code.path)
+            )
+        )
         self._inherited = {name for name, each in inherited.items() if assigned[name] <= (copied and type(each) is int)}
         return module
 
@@ -96,11 +108,11 @@ class LoadedSolution:
     def uses_triton(self) -> bool:
         return self._names_triton or bool(self.triton and self.triton.launched)
 
-    def own_kernel_names(self) -> set[str]:
+    def own_kernels(self) -> Callable[[str], bool]:
         """A library's that it merely calls are not its own, unless it was named as that library's."""
-        texts = [self.code.source, *(each.extension.cuda for each in self.load_inline.loaded)]
+        text = "\n".join([self._text, *(each.extension.cuda for each in self.load_inline.loaded)])
         launched = self.triton.launched if self.triton else {}
-        return set().union(*map(kernel_names, texts), (name for module, name in launched if self._is_own(module)))
+        return own_kernels(text, self._imported, {name for module, name in launched if self._is_own(module)})
 
     def kernel_sources(self) -> list[KernelSource]:
         """Those that it has used so far, but for its own file."""
@@ -143,11 +155,8 @@ class LoadedSolution:
     def model(self, workload: Workload, recipe: Recipe, constants: list[weights.ConstantParameter]) -> torch.nn.Module:
         """With the weights that the problem's model has under this recipe. `constants` are that model's."""
         self.inherit_from(workload)
-        with self._blamed("can't be constructed from the problem's get_init_inputs()"):
-            model = workload.construct(self.called, weights_seed(recipe))
-            if recipe.other_weights:
-                weights.redraw(model, constants, weights_seed(recipe))
-            return without_dropout(model).to(self._device.torch_device)
+        with self._blamed("can't be constructed as the problem's model is"):
+            return workload.solution_model(self.called, self._device.torch_device, recipe, constants)
 
     def forget_calls(self) -> None:
         """A function keeps its state in its globals, where a new model would still find it."""
@@ -155,7 +164,7 @@ class LoadedSolution:
 
     def require_fit(self, model: torch.nn.Module, tree: Tree) -> None:
         """A function that its user named wrongly is bad input, and no verdict."""
-        if self.code.entry and (complaint := misfit(model, tree)):
+        if self._is_named and (complaint := misfit(model, tree)):
             raise EntryError(f"{self.entry} can't take the reference's arguments: {complaint}. Give both the same.")
 
     def inherit_from(self, workload: Workload) -> None:
@@ -185,7 +194,7 @@ class LoadedSolution:
         return locate_line(self.code.source, *error.where) if error.where else None
 
     def _at(self, line: int | None) -> Location:
-        return Location(self.code.path or None, line) if line else Location()
+        return Location(self._file or None, line) if line else Location()
 
     def _is_own(self, module: str) -> bool:
         package = self.code.module.partition(".")[0]
@@ -233,6 +242,11 @@ class LoadedSolution:
                 and f"{self.code.module}.".startswith(f"{error.name}.")
             ):
                 raise EntryError(f"There is no module {error.name}. Check the solution's name.") from None
+            if (
+                isinstance(error, ModuleNotFoundError)
+                and (lacking := (error.name or "").partition(".")[0]) in _OFTEN_USED
+            ):
+                raise UnsupportedError(f"the solution uses {lacking}, which is not installed here") from None
             line = line_of(error, FILENAME)
             message = f"The solution {failure}: {f'line {line}: ' if line else ''}{summarise(error)}"
             raise BuildError(message, cause="does_not_load", location=self._at(line)) from None
@@ -243,7 +257,7 @@ class LoadedSolution:
 def _require_languages(imported: set[str], device: Device) -> None:
     for name in sorted(imported & {"triton", *UNBUILT}):
         if not device.can.runs_machine_code and name in UNBUILT:
-            raise UnsupportedError(f"the emulator does not support {UNBUILT[name]}, so this solution needs a GPU")
-        if importlib.util.find_spec(name) is None:
-            package = f"'kernelgauge[{name.replace('_', '-')}]'" if name in ("triton", "tvm_ffi") else name
+            raise UnsupportedError(f"the emulator does not support {UNBUILT[name].name}, so this solution needs a GPU")
+        if importlib.util.find_spec(name.partition(".")[0]) is None or importlib.util.find_spec(name) is None:
+            package = "'kernelgauge[triton]'" if name == "triton" else UNBUILT[name].package
             raise UnsupportedError(f"the solution uses {name}, which is not installed: pip install {package}")

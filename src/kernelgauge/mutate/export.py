@@ -18,10 +18,18 @@ def _with_fault(load):
 
     def load_with_fault(name, cpp_sources, cuda_sources=None, *args, **kwargs):
         given = cuda_sources if isinstance(cuda_sources, str) else "\\n".join(cuda_sources or [])
-        return load(name, cpp_sources, _FAULTY if given == _CORRECT else cuda_sources, *args, **kwargs)
+        return load(name, cpp_sources, _FAULTY if _is_meant(given) else cuda_sources, *args, **kwargs)
 
     return load_with_fault
 
+
+def _is_meant(given):
+    """The sources below hold the text of the solution's own headers, in place of the lines that include them."""
+    lines = {{line for line in given.splitlines() if line.strip() and not line.lstrip().startswith("#")}}
+    return given == _CORRECT or ('include "' in given or _FROM_FILES) and set() < lines <= set(_CORRECT.splitlines())
+
+
+_FROM_FILES = {from_files}
 
 _CORRECT = {correct}
 
@@ -31,6 +39,20 @@ _SWAP_EVERYWHERE = """
 import torch.utils.cpp_extension
 
 torch.utils.cpp_extension.load_inline = _with_fault(torch.utils.cpp_extension.load_inline)  # for the modules below
+"""
+_SWAP_FILES = """
+
+def _load_with_fault(name, sources, *args, load=torch.utils.cpp_extension.load, **kwargs):
+    import pathlib, tempfile
+
+    files = [pathlib.Path(each) for each in ([sources] if isinstance(sources, str) else sources)]
+    if _is_meant("\\n".join(each.read_text() for each in files if each.suffix == ".cu")):
+        (faulty := pathlib.Path(tempfile.mkdtemp(), "faulty.cu")).write_text(_FAULTY)
+        files = [faulty, *(each for each in files if each.suffix != ".cu")]
+    return load(name, list(map(str, files)), *args, **kwargs)
+
+
+torch.utils.cpp_extension.load = _load_with_fault
 """
 _REPLACE = """{finder}
 
@@ -57,8 +79,9 @@ def export_solution(solution: str, sources: list[str], index: int, edits: tuple[
         aliases = {each.asname for each in ast.walk(tree) if isinstance(each, ast.alias) and each.name == "load_inline"}
         loads = [each for each in calls if ast.unparse(each).rpartition(".")[2] in {"load_inline", *aliases}]
         changes = [Edit(*span(each), f"_with_fault({ast.unparse(each)})") for each in loads]
-        swap = _SWAP.format(correct=quoted(sources[index]), faulty=quoted(mutated_source(sources[index], edits)))
-        changes.append(_opening(solution, swap if loads else swap + _SWAP_EVERYWHERE))
+        faulty = quoted(mutated_source(sources[index], edits))
+        swap = _SWAP.format(correct=quoted(sources[index]), faulty=faulty, from_files=not loads)
+        changes.append(_opening(solution, swap if loads else swap + _SWAP_EVERYWHERE + _SWAP_FILES))
     return syntax.apply(solution.encode(), changes).decode()
 
 

@@ -57,7 +57,7 @@ class PyTorchCase:
 
     def arrange(self, left: Left) -> list[torch.Tensor]:
         """In the order of `parts`. Raises Mismatch."""
-        return left.arranged(self.parts, self.gaps, self.pytorch)
+        return left.arranged(self.parts, self.gaps, self.pytorch, self.call.any_type)
 
     def compare(self, results: Sequence[torch.Tensor]) -> list[Comparison]:
         return [self._kernels.compare(*each, None, 0) for each in zip(results, self.pytorch, strict=True)]
@@ -71,6 +71,11 @@ class PyTorchCase:
         if any(each.largest == INFINITE for each in self.compare(self.pytorch)):
             raise InvalidInput("the answer is not finite")
         return []
+
+    def native_complaint(self, results: Sequence[torch.Tensor]) -> str | None:
+        """That of its benchmark's own check. Empty if it has none, and None if that check is not known."""
+        returned = sum(part.kind == "returned" for part in self.parts)
+        return self._reference.workload.complaint(self.call.inputs, list(results[:returned]), self.pytorch[:returned])
 
     def fingerprint(self) -> int:
         """Changes if a stray write has reached anything that this case holds."""
@@ -181,7 +186,9 @@ class Case(PyTorchCase):
 
     def _run_legally(self, run: int, gain: float) -> tuple[list[torch.Tensor], Orders]:
         orders = Orders(self._kernels, self._reference.device, self.recipe.seed + run, gain)
-        arithmetic = legal_arithmetic(self._reference.model, orders, self._legality)
+        held = [*self.call.inputs.tensors.values(), *self.pytorch]
+        in_float32 = all(each.dtype != torch.float64 for each in held)
+        arithmetic = legal_arithmetic(self._reference.model, orders, self._legality, in_float32=in_float32)
         results = self._reference.run(self.call, arithmetic)
         if _shapes_of(results) != [(part, each.shape) for part, each in zip(self.parts, self.exact, strict=True)]:
             raise InvalidInput("the output's shape depends on rounding")

@@ -26,14 +26,19 @@ _DECOMPOSED = backward_decompositions()
 
 
 @contextlib.contextmanager
-def legal_arithmetic(model: torch.nn.Module, orders: Orders, legality: Legality) -> Iterator[None]:
-    """Fused attention and recurrent layers are switched off, so that their sums can be seen."""
+def legal_arithmetic(
+    model: torch.nn.Module, orders: Orders, legality: Legality, *, in_float32: bool = False
+) -> Iterator[None]:
+    """Fused attention and recurrent layers are switched off, so that their sums can be seen.
+
+    `in_float32`: where the reference turns to float64 to be exact, a kernel need not.
+    """
     recurrent = any(isinstance(module, torch.nn.RNNBase) for module in model.modules())
     fused: list[Any] = [each for each in (torch.backends.cudnn, torch.backends.mkldnn) if recurrent and each.enabled]
     for backend in fused:
         backend.enabled = False
     try:
-        with sdpa_kernel(SDPBackend.MATH), _Legal(orders, Formulas(orders, legality)):
+        with sdpa_kernel(SDPBackend.MATH), _Legal(orders, Formulas(orders, legality), in_float32):
             yield
     finally:
         for backend in fused:
@@ -41,13 +46,16 @@ def legal_arithmetic(model: torch.nn.Module, orders: Orders, legality: Legality)
 
 
 class _Legal(EagerDispatchMode):
-    def __init__(self, orders: Orders, formulas: Formulas) -> None:
+    def __init__(self, orders: Orders, formulas: Formulas, in_float32: bool) -> None:
         super().__init__()
+        self._in_float32 = in_float32
         self._orders = orders
         self._formulas = formulas
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
+        if self._in_float32 and kwargs.get("dtype") == torch.float64:
+            kwargs = {**kwargs, "dtype": torch.float32}
         name = func.overloadpacket.__name__
         plain = name.strip("_")
         floats = [each for each in tensors_in(args) if each.is_floating_point()]

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import torch
+from msgspec.structs import replace
 from torch import Tensor
 
 from kernelgauge.compat.dispatch import EagerDispatchMode, arguments_by_name
@@ -54,9 +55,17 @@ def observe(workload: Workload, model: torch.nn.Module, given: Inputs) -> Behavi
             role = "updated" if written else role
         if role == "updated" and len(returned) == 1 and returned[0] is inputs.tensors[name] and watch.wrote_all(place):
             role = workload.returned_argument
-        role = declared_for(name, workload.task.declared).role or role
-        has_gradient = name in differentiable and role != "destination" and (written or watch.has_read(place))
-        arguments.append(Argument(name, role, written, has_gradient))
+        is_read = role != "destination" and (written or watch.has_read(place))
+        is_blank = role == "destination" or (role == "scratch" and not written)
+        argument = workload.amended(
+            Argument(name, role, written, is_read and name in differentiable, is_read, is_blank)
+        )
+        if role_given := declared_for(name, workload.task.declared).role:
+            is_blank = role_given == "destination"
+            argument = replace(
+                argument, role=role_given, poisoned=is_blank, gradient=argument.gradient and not is_blank
+            )
+        arguments.append(argument)
     behaviour = Behaviour(arguments, rebound, carries_state, watch.depends_on_values)
     del inputs, tree, before, returned, watch
     if workload.task.backward:

@@ -61,14 +61,16 @@ class Reference:
             earlier.append(other if _sizes_of(other) == _sizes_of(inputs) else inputs)
         if not seen.outputs:
             arguments = [msgspec.structs.replace(each, gradient=False) for each in seen.arguments]
-            return Call(inputs, arguments, seen.rebound, earlier=earlier)
+            return Call(inputs, arguments, seen.rebound, earlier=earlier, any_type=self.workload.any_type)
         generator = torch.Generator(self.device).manual_seed(recipe.seed ^ _SEEDS_APART)
         upstream = {
             upstream_name(name): draw_upstream(*facts, recipe.upstream_layout, generator)
             for name, facts in seen.outputs.items()
         }
         inputs = inputs.beside(upstream, self.device)
-        return Call(inputs, seen.arguments, seen.rebound, tuple(seen.outputs), seen.parameters, earlier)
+        return Call(
+            inputs, seen.arguments, seen.rebound, tuple(seen.outputs), seen.parameters, earlier, self.workload.any_type
+        )
 
     def run(self, call: Call, arithmetic: contextlib.AbstractContextManager[object] | None = None) -> Results:
         """In the task's own precision. The call's inputs are left as they are."""

@@ -13,7 +13,7 @@ from kernelgauge.languages.sources import KernelSource
 from kernelgauge.library.sites import Site
 from kernelgauge.mutate.mutations import Mutation
 from kernelgauge.task.code import Solution, as_solution
-from kernelgauge.task.recipe import Sizes
+from kernelgauge.task.recipe import Range, Sizes
 from kernelgauge.task.task import Task
 from kernelgauge.trials.trial import Baseline, Cell, Places, Trial
 
@@ -46,6 +46,8 @@ class Plan(Struct, omit_defaults=True):
     too_large: list[str] = []  # functions that are past the limits of mutation
     imported: list[KernelSource] = []  # Python files with kernels, besides the solution's own
     forces_orders: bool = False
+    workloads: list[Sizes] = []  # the task's others, as far as its mutants can be tried there
+    range: Range = "wide"
 
     @property
     def sources(self) -> list[KernelSource]:
@@ -70,9 +72,8 @@ class Plan(Struct, omit_defaults=True):
     @property
     def places(self) -> Places:
         has_weights = any(each.recipe.other_weights for each in self.trials)
-        return Places(
-            self.sizes, next(iter(self.screens), self.sizes), self.screens[1:], has_weights, self.forces_orders
-        )
+        small, edges = next(iter(self.screens), self.sizes), self.screens[1:]
+        return Places(self.sizes, small, edges, has_weights, self.forces_orders, self.workloads, self.range)
 
 
 class Grafted(Struct):

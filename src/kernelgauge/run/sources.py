@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -33,7 +34,9 @@ def withhold(matrix: Matrix) -> Matrix:
     problem, solution = audited.subject.problem, audited.subject.code.source
     ours = _our_part(audited)
     scrub = _scrubber(problem.source, *([solution, *_other_sources(matrix)] if ours is None else []))
-    subject = Subject(replace(problem, source="", path="", reference=problem.reference and Code("")), ours or "")
+    workloads = tuple(replace(each, facts="{}") for each in problem.workloads)
+    blank: dict[str, Any] = {"source": "", "path": "", "files": (), "facts": "{}", "workloads": workloads}
+    subject = Subject(replace(problem, reference=problem.reference and Code(""), **blank), ours or "")
     audited = replace(
         audited,
         subject=subject,
@@ -43,9 +46,9 @@ def withhold(matrix: Matrix) -> Matrix:
     )
     mutants = [replace(each, detail=scrub(each.detail) or "") for each in matrix.mutants]
     if ours is None:
-        blank = [Extension("", "", language=each.language) for each in matrix.plan.extensions]
+        emptied = [Extension("", "", language=each.language) for each in matrix.plan.extensions]
         audited.plan = audited.plan and replace(
-            audited.plan, extensions=blank, imported=[replace(each, text="") for each in matrix.plan.imported]
+            audited.plan, extensions=emptied, imported=[replace(each, text="") for each in matrix.plan.imported]
         )
         mutants = list(map(_without_change, mutants))
 
@@ -115,8 +118,9 @@ def _our_part(audited: Audited) -> str | None:
 
 
 def _other_sources(matrix: Matrix) -> list[str]:
-    reference = matrix.audited.subject.problem.reference
-    return [reference.source if reference else "", *(each.text for each in matrix.plan.imported)]
+    subject, reference = matrix.audited.subject, matrix.audited.subject.problem.reference
+    carried = [text for _, text in (*subject.problem.files, *subject.code.files)]
+    return [reference.source if reference else "", *carried, *(each.text for each in matrix.plan.imported)]
 
 
 def _without_change(mutant: Mutant) -> Mutant:

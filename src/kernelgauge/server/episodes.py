@@ -13,15 +13,17 @@ from msgspec import Meta, Struct
 from kernelgauge.gym import episodes
 from kernelgauge.gym.assignments import Assignment, EpisodeTerms
 from kernelgauge.gym.replies import code_of
-from kernelgauge.server.checks import Text, problem_of, result_of
+from kernelgauge.server.checks import Named, Text, problem_of, result_of
 from kernelgauge.server.dispatcher import Dispatcher
 from kernelgauge.server.guard import read
 from kernelgauge.server.refusal import Refusal, respond
 from kernelgauge.server.store import MOST_KEPT, digest_of
+from kernelgauge.task.task import Task
 
 
 class _Opening(EpisodeTerms, frozen=True, kw_only=True):
-    problem: Text
+    problem: Text | Task
+    files: Named = msgspec.field(default_factory=dict)
 
 
 class _Reply(Struct, forbid_unknown_fields=True):
@@ -53,7 +55,7 @@ def routes(dispatcher: Dispatcher, folder: Path) -> APIRouter:
     @router.post("/episodes")
     async def begin(request: Request) -> Response:
         fields = msgspec.structs.asdict(await read(request, _Opening))
-        problem = problem_of(fields.pop("problem"))
+        problem = problem_of(fields.pop("problem"), fields.pop("files"))
         episode_id, episode = uuid.uuid4().hex, episodes.begin(Assignment(problem, EpisodeTerms(**fields)))
         episodes.save(episode, path_of(episode_id))
         return respond({"id": episode_id, "observation": episode.prompt}, 201)

@@ -19,7 +19,7 @@ from kernelgauge.base.files import holding
 from kernelgauge.base.web import read_secret
 from kernelgauge.checking.result import Terms
 from kernelgauge.devices.choice import DeviceName
-from kernelgauge.formats.files import read_problem
+from kernelgauge.formats.readers.kernelbench import read_problem
 from kernelgauge.server import episodes
 from kernelgauge.server.app import make_app
 from kernelgauge.server.dispatcher import Dispatcher

@@ -3,9 +3,11 @@
 from typing import Literal, Protocol
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from kernelgauge.base.errors import KernelgaugeError
 from kernelgauge.checking.result import Result, Terms
+from kernelgauge.formats.readers.carrying import carried, carried_task
 from kernelgauge.task.code import Solution
 from kernelgauge.task.task import Task
 
@@ -20,6 +22,11 @@ class Submission(Struct, frozen=True):
     terms: Terms
     language: Language | None = None  # None holds it to no language
     seed: int | None = None
+
+    def carried(self) -> "Submission":
+        """For another machine."""
+        solution = self.solution if isinstance(self.solution, str) else carried(self.solution)
+        return replace(self, problem=carried_task(self.problem), solution=solution)
 
 
 class CheckerLost(KernelgaugeError):

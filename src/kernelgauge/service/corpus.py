@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from kernelgauge import bundled
 from kernelgauge.checking.result import Terms
-from kernelgauge.formats.files import read_problem
+from kernelgauge.formats.readers.kernelbench import read_problem
 from kernelgauge.process.pool import in_order
 from kernelgauge.service.checker import Checker, Submission
 from kernelgauge.task.task import Task

@@ -4,12 +4,13 @@ import ast
 
 from kernelgauge.build.hip import is_hip
 from kernelgauge.checking.result import Result
+from kernelgauge.languages.catalogue import UNBUILT
 from kernelgauge.service.checker import Language
 from kernelgauge.task.source import parse_python
 
 NAMES = {"cuda": "CUDA", "hip": "HIP", "triton": "Triton"}
 
-_KERNEL_PACKAGES = {"triton", "tilelang", "cutlass", "cupy", "numba", "pycuda"}
+_KERNEL_PACKAGES = {"triton", *UNBUILT} - {"tvm_ffi"}
 _IMPORTERS = {"__import__", "import_module"}
 
 
@@ -47,7 +48,7 @@ def _survey(solution: str) -> tuple[set[str], bool]:
             names += [str(each.value) for each in node.args[:1] if isinstance(each, ast.Constant)]
     texts = [node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str)]
     has_hip = any(is_hip(text) for text in texts if "#include" in text or "__global__" in text)
-    return {name.partition(".")[0] for name in names} & _KERNEL_PACKAGES, has_hip
+    return {".".join(name.split(".")[:count]) for name in names for count in (1, 2)} & _KERNEL_PACKAGES, has_hip
 
 
 def _complaint(fact: str, language: Language) -> str:

@@ -13,8 +13,8 @@ import msgspec
 
 from kernelgauge.base.errors import InputError
 from kernelgauge.base.files import read_text
-from kernelgauge.formats.files import problem_files
-from kernelgauge.formats.naming import names_function
+from kernelgauge.formats.lookup import problem_files, solutions_in
+from kernelgauge.formats.readers.functions import names_function
 
 MAX_LIST_BYTES = 64 * 2**20
 _RUN_FILE = re.compile(r"level_(\d+)_problem_(\d+)_sample_(\d+)_kernel\.py")
@@ -33,9 +33,8 @@ def read_rows(path: Path, problems: Path | None) -> list[Row]:
         raise InputError(f"{path} lists no solution to check.")
     for number, row in enumerate(rows, 1):
         for role, file in zip(_COLUMNS, (row.problem, row.solution), strict=True):
-            if not os.path.isfile(
-                str(file).rpartition(":")[0] if names_function(file) else file
-            ):  # which, unlike Path's, takes a name that is too long
+            # Unlike Path's, this takes a name that is too long.
+            if not os.path.exists(str(file).rpartition(":")[0] if names_function(file) else file):
                 raise InputError(
                     f"Row {number} of {path} names the {role} {file}, and there is none relative to the list."
                 )
@@ -93,6 +92,9 @@ def _run_folder(folder: Path, problems: Path | None) -> list[Row]:
         for file in folder.iterdir()
         if (found := _RUN_FILE.fullmatch(file.name))
     )
+    if not named and problems and (listed := [each for each in problem_files(problems) if each.suffix != ".py"]):
+        rows = [Row(each, file) for each in listed for file in solutions_in(folder, each)]
+        return rows or [Row(each, file) for each in listed[: len(listed) == 1] for file in problem_files(folder)]
     if not named and problems:
         return [Row(problems / file.name, file) for file in problem_files(folder)]
     if not named:

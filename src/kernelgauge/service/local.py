@@ -106,6 +106,6 @@ def _count_gpus() -> int:
 def _missed(result: Result, cause: Cause, reason: str) -> Result:
     result.cause, result.location = cause, Location()
     result.verdict, result.score, result.reason = "build_error", MISS, reason
-    result.timing = result.speedup = None
+    result.withdraw_times()
     result.gates = [*result.gates, Gate("code" if cause == "no_code" else "language", False, reason)]
     return result

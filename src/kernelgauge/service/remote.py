@@ -11,6 +11,7 @@ from kernelgauge.base.errors import InputError, summarise
 from kernelgauge.base.web import open_client, read_secret
 from kernelgauge.checking.result import Result, no_answer
 from kernelgauge.service.checker import Submission
+from kernelgauge.task.task import Task
 
 TOKEN_VARIABLE = "KERNELGAUGE_TOKEN"
 OUTAGE_S = 120.0  # long enough for a server to restart
@@ -78,11 +79,11 @@ class RemoteChecker:
 
 def _request(submission: Submission) -> bytes:
     """With an id, so that asking again joins the same job."""
-    terms = submission.terms
+    terms, task = submission.terms, (submission := submission.carried()).problem
     return msgspec.json.encode(
         {
             "id": uuid.uuid4().hex,
-            "problem": submission.problem.source,
+            "problem": task.source if task == Task(task.name, task.source) else task,  # as an older server takes it
             "solution": submission.solution,
             "language": submission.language,
             "contract": terms.contract,

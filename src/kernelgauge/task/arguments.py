@@ -27,6 +27,8 @@ class Argument(Struct, frozen=True):
     role: Role
     written: bool  # by the reference
     gradient: bool = False  # it is judged
+    read: bool = True  # by the reference, before it writes there
+    poisoned: bool = False  # what it holds at first means nothing
 
 
 class Declared(Struct, frozen=True, omit_defaults=True):

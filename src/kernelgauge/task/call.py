@@ -29,6 +29,7 @@ class Call:
     differentiated: tuple[str, ...] = ()  # the outputs that get an upstream gradient
     parameters: dict[str, tuple[int, ...]] = field(default_factory=dict)  # with their shapes, for their gradients
     earlier: list[Inputs] = field(default_factory=list)  # the calls that a fresh model makes first
+    any_type: bool = False  # a result may have another type than the reference's, and is judged once it is cast
 
     @property
     def writable(self) -> set[str]:
@@ -44,9 +45,8 @@ class Call:
         return replace(self, inputs=change(self.inputs), earlier=list(map(change, self.earlier)))
 
     def poison_destinations(self) -> None:
-        for each in self.arguments:
-            if each.role == "destination":
-                bits_of(self.inputs.tensors[each.name]).fill_(-1)
+        for each in (each for each in self.arguments if each.poisoned):
+            bits_of(self.inputs.tensors[each.name]).fill_(-1)
 
     def make(self, model: Model) -> Left:
         for inputs in self.earlier:

@@ -3,6 +3,7 @@
 import ast
 import operator
 from collections.abc import Callable, Iterator
+from typing import Any
 
 from kernelgauge.task.recipe import Sizes
 
@@ -86,3 +87,30 @@ def _arithmetic(node: ast.expr) -> int:
     if abs(left) > _LARGEST or (isinstance(node.op, (ast.Pow, ast.LShift)) and not 0 < right < 64):
         raise OverflowError
     return _OPERATORS[type(node.op)](left, right)
+
+
+def written_value(tree: ast.Module, name: str) -> Any:
+    """Of a global that is made of literals, arithmetic on whole numbers, and earlier globals. Raises ValueError."""
+    known: dict[str, ast.expr] = {}
+
+    class Folding(ast.NodeTransformer):
+        def visit(self, node: Any) -> Any:
+            node = known.get(node.id, node) if isinstance(node, ast.Name) else self.generic_visit(node)
+            if isinstance(node, ast.Call) and getattr(node.func, "id", "") == "dict" and not node.args:
+                return ast.Dict(
+                    [ast.Constant(each.arg) for each in node.keywords], [each.value for each in node.keywords]
+                )
+            return ast.Constant(number) if isinstance(node, ast.BinOp) and (number := _evaluate(node)) else node
+
+    for statement in tree.body:
+        if isinstance(statement, (ast.Assign, ast.AnnAssign)) and statement.value:
+            target = statement.targets[0] if isinstance(statement, ast.Assign) else statement.target
+            value = Folding().visit(statement.value)
+            if isinstance(target, ast.Name) and (target.id == name or isinstance(value, ast.Constant)):
+                known[target.id] = value
+    if name not in known:
+        raise ValueError("it does not set that name")
+    try:
+        return ast.literal_eval(known[name])
+    except (ValueError, TypeError, RecursionError):
+        raise ValueError("it computes them") from None

@@ -19,6 +19,8 @@ from kernelgauge.task.tensors import tensors_in
 from kernelgauge.task.workload import CPU, META, NeedsData, Workload
 
 _RECURRENT = ("lstm", "gru", "rnn_tanh", "rnn_relu")
+# Of a task that lists workloads: each is resized apart, and such references often loop over thousands of steps.
+_OPERATORS_TRACED = 100
 
 
 @dataclass
@@ -26,12 +28,14 @@ class Cost:
     input_shapes: list[tuple[int, ...]]
     float_inputs: int = 0
     parameters: int = 0
+    held: int = 0  # elements of inputs, parameters and buffers
     elements: int = 0  # of inputs, parameters and every intermediate result
     products: int = 0  # multiply-adds in matrix products and convolutions
     reduction_length: int = 0  # the most terms behind any one result
     shortest_norm: float = math.inf  # the fewest elements that any norm takes its statistics from
     empty_results: int = 0  # with no data, torch 2.11 gives one for a window that is wider than its input
     lengths: set[int] = field(default_factory=set)  # of the axes of all results
+    refused: bool = False  # the model raised, and not for want of data
     traced: bool = False  # false if the model needs real data to run, so that only its inputs were counted
 
 
@@ -47,14 +51,17 @@ def measure_cost(workload: Workload) -> Cost:
     inputs = inputs_without_data(workload)
     cost = Cost([place.shape for place in inputs.places.values()])
     cost.float_inputs = sum(place.dtype.is_floating_point for place in inputs.places.values())
-    cost.elements = sum(map(math.prod, cost.input_shapes))
-    with contextlib.suppress(InputError):
+    cost.held = cost.elements = sum(map(math.prod, cost.input_shapes))
+    try:
         model = workload.model(META)
         cost.parameters = sum(parameter.numel() for parameter in model.parameters())
-        cost.elements += cost.parameters
-        with workload.blamed("in forward()"), torch.no_grad(), META, _WholeSequences(cost), _Meter(cost):
+        cost.held = cost.elements = cost.elements + cost.parameters + sum(each.numel() for each in model.buffers())
+        meter = _Meter(cost, _OPERATORS_TRACED if workload.task.workloads else math.inf)
+        with workload.blamed("in forward()"), contextlib.suppress(_Enough), META, _WholeSequences(cost), meter:
             call_forward(model, inputs)
         cost.traced = True
+    except InputError as error:
+        cost.refused = not isinstance(error, NeedsData)
     return cost
 
 
@@ -76,12 +83,19 @@ class _WholeSequences(Placement):
         return x.new_empty(*x.shape[:2], state[0].shape[-1] * (1 + bidirectional)), *map(torch.empty_like, state)
 
 
+class _Enough(BaseException):
+    pass
+
+
 class _Meter(EagerDispatchMode):
-    def __init__(self, cost: Cost) -> None:
+    def __init__(self, cost: Cost, operators: float) -> None:
         super().__init__()
-        self.cost = cost
+        self.cost, self._operators_left = cost, operators
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        self._operators_left -= 1
+        if self._operators_left < 0:
+            raise _Enough
         result = func(*args, **kwargs or {})
         outputs, inputs = tensors_in(result), tensors_in(args)
         if func.is_view or not outputs:

@@ -8,10 +8,11 @@ from typing import Any
 import torch
 
 from kernelgauge.task.placement import Placement
-from kernelgauge.task.recipe import Recipe
+from kernelgauge.task.recipe import Range, Recipe
 
 _DRAWS = {"rand", "randn", "rand_like", "randn_like", "uniform_", "normal_", "normal"}
 _SPIKE_HEIGHT = 16  # far out for a distribution of unit scale, yet exp() of it is finite
+_OWN_HEIGHT = 2
 _SPIKE_EVERY = 1024
 _SPARSE_EVERY = 16
 _NEEDLES = 48
@@ -23,28 +24,37 @@ _DECADES = 6  # of a graded input, so that some of it is past the range of fp16
 
 
 class Draws(Placement):
-    def __init__(self, recipe: Recipe, device: torch.device) -> None:
+    def __init__(self, recipe: Recipe, device: torch.device, within: Range = "wide") -> None:
         super().__init__(device)
+        self._keeps_size = within == "own"
         self.recipe = recipe
         self._draws = 0
 
     def call(self, func: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        if getattr(func, "__name__", "") not in _DRAWS:
-            return func(*args, **kwargs)
         # The recipe's seed decides, on the device, whatever the problem asks for.
-        kwargs.pop("generator", None)
-        if "device" in kwargs:
+        is_draw = getattr(func, "__name__", "") in _DRAWS
+        if (kwargs.pop("generator", None) or is_draw) and "device" in kwargs:
             kwargs["device"] = self.device
-        return self.followed(func(*args, **kwargs))
+        return self.followed(func(*args, **kwargs)) if is_draw else func(*args, **kwargs)
 
     def followed(self, drawn: torch.Tensor) -> torch.Tensor:
         # A single number is a setting, such as a scale, and not data.
         if drawn.numel() > 1 and not drawn.is_meta and drawn.is_floating_point():
-            _follow(self.recipe, drawn.detach())
-            self._draws += 1
-            if self._draws <= self.recipe.altered_draws:
-                _alter(drawn.detach(), self.recipe.seed + self._draws)
+            values, self._draws = drawn.detach(), self._draws + 1
+            is_altered = self._draws <= self.recipe.altered_draws
+            size = _size_of(values) if self._keeps_size and (is_altered or not self.recipe.has_own_values) else 1
+            _follow(self.recipe, values.div_(size) if size != 1 else values)
+            if is_altered:
+                _alter(values, self.recipe.seed + self._draws, _OWN_HEIGHT if self._keeps_size else _SPIKE_HEIGHT)
+            if size != 1:
+                values.mul_(size)
         return drawn
+
+
+def _size_of(values: torch.Tensor) -> float:
+    """The power of two that is nearest their root mean square, so that dividing by it rounds nothing."""
+    size = float(torch.linalg.vector_norm(values, dtype=torch.float64 if values.itemsize > 4 else torch.float32))
+    return 2.0 ** round(math.log2(size / math.sqrt(values.numel()))) if 0 < size < math.inf else 1.0
 
 
 def _follow(recipe: Recipe, values: torch.Tensor) -> None:
@@ -89,11 +99,11 @@ def _at_and_beside(thresholds: tuple[float, ...], like: torch.Tensor) -> torch.T
     return torch.cat([positive, -positive])
 
 
-def _alter(values: torch.Tensor, seed: int) -> None:
+def _alter(values: torch.Tensor, seed: int, height: float) -> None:
     """With a generator of its own, so that all other values stay as they were."""
     places = random.Random(seed).sample(range(values.numel()), min(3, values.numel()))
     index = torch.tensor(places, device=values.device)
-    values.put_(index, values.take(index).abs() + _SPIKE_HEIGHT)
+    values.put_(index, values.take(index).abs() + height)
 
 
 def _places(values: torch.Tensor, wanted: int) -> torch.Tensor:

@@ -14,14 +14,15 @@ from kernelgauge.compat.patching import patch_item
 from kernelgauge.task.code import Code
 from kernelgauge.task.replacing import ReplacingFinder
 
-RUN_FROM_SOURCE = {"problem", "reference", "solution"}
+REFERENCE = "problem_reference"
+RUN_FROM_SOURCE = {"problem", REFERENCE, "solution"}
 
 
 class Imports:
     """Two folders may each hold a `utils.py`, and a file may be edited between two checks. So none is kept for all."""
 
     def __init__(self, *codes: Code) -> None:
-        self._folders = list(dict.fromkeys(folder for each in codes for folder in _folders_of(each)))
+        self._folders = list(dict.fromkeys(folder for each in codes for folder in folders_of(each)))
         self._replaced = dict(pair for each in codes for pair in each.replaced)
         self.packages = {name.partition(".")[0] for name in self._replaced}  # also kept apart, wherever they are
         self._modules: dict[str, types.ModuleType] = {}
@@ -115,7 +116,7 @@ def line_of(error: BaseException, filename: str) -> int | None:
     return line
 
 
-def _folders_of(code: Code) -> list[str]:
+def folders_of(code: Code) -> list[str]:
     if not code.path:
         return []
     file = Path(code.path)

@@ -6,6 +6,11 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 Sizes = dict[str, int]
+# Among sizes, this says which of a task's workloads they are of, counting from 1. Without it, they are the main one's.
+WORKLOAD = "#"
+# own: values of about the task's own magnitudes. wide: far larger and smaller ones too.
+Range = Literal["own", "wide"]
+_OWN_RANGE = 4
 # native: as the problem draws it. uniform: -1 to 1. normal: mean 0, deviation 1. log_uniform: 1e-3 to 1e3, either sign.
 Distribution = Literal["native", "uniform", "normal", "log_uniform"]
 # spikes: a few outliers. ties: a few distinct values. sparse: mostly zeros. needles: a handful of non-zeros.
@@ -49,6 +54,11 @@ class Recipe(Struct, frozen=True, omit_defaults=True):
         return replace(self, sizes={}, seed=0, altered_draws=0) == Recipe()
 
     @property
+    def is_wide(self) -> bool:
+        is_scaled = not 1 / _OWN_RANGE <= abs(self.scale or 1) <= _OWN_RANGE or abs(self.offset) > _OWN_RANGE
+        return is_scaled or self.distribution == "log_uniform" or self.structure in ("spikes", "graded", "thresholds")
+
+    @property
     def changes_weights(self) -> bool:
         return self.other_weights or self.weights_seed is not None
 
@@ -83,8 +93,14 @@ class Shapes(Struct):
     reduced: list[Sizes] = []  # smaller still, where a call is cheap; also best first
     edges: list[Sizes] = []  # ragged, tiny and stretched
     lost_lengths: list[int] = []  # of axes within the model, which the first stand-in lacks
+    workloads: list[Sizes] = []  # the task's others, as far as the device can run them
     traced: bool = True  # if not, the model needs data to run, and may refuse these sizes
 
 
 def describe_sizes(sizes: Sizes) -> str:
-    return " ".join(f"{name}={value}" for name, value in sizes.items())
+    return " ".join(f"workload {value}" if name == WORKLOAD else f"{name}={value}" for name, value in sizes.items())
+
+
+def resized(sizes: Sizes) -> Sizes:
+    """Those that are not as their workload states them."""
+    return {name: value for name, value in sizes.items() if name != WORKLOAD}

@@ -22,9 +22,9 @@ class Part(NamedTuple):
 class Mismatch(Exception):
     """What a call left can't even be compared."""
 
-    def __init__(self, message: str, part: Part | None = None) -> None:
+    def __init__(self, message: str, part: Part | None = None, *, in_type: bool = False) -> None:
         super().__init__(message)
-        self.part = part
+        self.part, self.in_type = part, in_type
 
 
 class Left(NamedTuple):
@@ -42,7 +42,7 @@ class Left(NamedTuple):
         """Which of the returned items are None."""
         return [each is None for each in _items(self.returned)]
 
-    def arranged(self, parts: Sequence[Part], gaps: list[bool], like: Sequence[Tensor]) -> list[Tensor]:
+    def arranged(self, parts: Sequence[Part], gaps: list[bool], like: Sequence[Tensor], any_type: bool) -> list[Tensor]:
         """In the order of the reference's `parts`, which were `like` these. Raises Mismatch."""
         wanted = [part.name for part in parts if part.kind == "returned"]
         # Where the reference returns nothing, no caller looks at what is returned.
@@ -52,12 +52,14 @@ class Left(NamedTuple):
         if wanted and len(self.gaps) == len(gaps) and self.gaps != gaps:
             raise Mismatch("it returned None in another place than the problem does")
         for part, expected in zip(parts, like, strict=True):
+            named[part] = named[part].to(expected.dtype) if any_type else named[part]
             for fact in ("shape", "dtype", "device", "layout"):
                 if (theirs := getattr(named[part], fact)) != (ours := getattr(expected, fact)):
                     shown = [
                         str(each).removeprefix("torch.").removeprefix("Size").strip("()") for each in (theirs, ours)
                     ]
-                    raise Mismatch(f"{part.describe()} has {fact} {shown[0]}, and the problem's has {shown[1]}", part)
+                    message = f"{part.describe()} has {fact} {shown[0]}, and the problem's has {shown[1]}"
+                    raise Mismatch(message, part, in_type=fact == "dtype")
         return [named[part] for part in parts]
 
 

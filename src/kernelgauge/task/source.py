@@ -29,7 +29,10 @@ def parse_python(source: str, filename: str) -> ast.Module:
         raise
 
 
-def stated_sizes(task: Task) -> Sizes:
+def stated_sizes(task: Task, at: Sizes | None = None) -> Sizes:
+    """Those of the workload that `at` is of."""
+    if task.workloads:
+        return dict((listed := task.listed(at or {})).sizes + listed.constants)
     return find_constants(parse_python(task.source, task.name), task.getter)
 
 

@@ -13,19 +13,23 @@ import numpy.random  # by name, or each worker would import it again
 import torch
 
 from kernelgauge.base.errors import InputError, KernelgaugeError, OutOfMemoryError, summarise
+from kernelgauge.compat.seeding import seeds_mixed_with
 from kernelgauge.compat.torch_errors import is_out_of_memory, needs_data
 from kernelgauge.task import layouts
-from kernelgauge.task.arguments import Declared, Role, declared_for, require_known
-from kernelgauge.task.code import Code
+from kernelgauge.task.arguments import Argument, Declared, Role, declared_for, require_known
+from kernelgauge.task.code import Code, Solution
 from kernelgauge.task.constants import rewrite_constants
 from kernelgauge.task.draws import Draws
-from kernelgauge.task.importing import Imports, line_of, new_module
+from kernelgauge.task.dropout import without_dropout
+from kernelgauge.task.importing import Imports, find_entry, line_of, new_module
 from kernelgauge.task.inputs import Inputs, Tree
 from kernelgauge.task.placement import Placement
-from kernelgauge.task.recipe import Recipe, Sizes, describe_sizes
+from kernelgauge.task.recipe import Range, Recipe, Sizes, describe_sizes, resized
 from kernelgauge.task.source import parse_python
 from kernelgauge.task.task import Task
 from kernelgauge.task.tensors import bytes_of
+from kernelgauge.task.unpacking import on_disk
+from kernelgauge.task.weights import ConstantParameter, redraw
 
 CPU = torch.device("cpu")
 META = torch.device("meta")
@@ -52,20 +56,24 @@ class Workload(abc.ABC):
     entry: str  # what a solution defines, unless its user names another
     drops_out = False  # as the task is written; known once a model is made
     returned_argument: Role = "updated"  # one that the reference rewrites whole, and returns as its only output
+    any_type = False  # its benchmark takes an output of any type
 
     def __init__(self, task: Task, sizes: Sizes, home: torch.device) -> None:
         """Tensors that it asks CUDA for as it is imported are made on `home`."""
         self.task, self._sizes, self._filename = task, sizes, f"<{task.name}>"
-        self.code = Code(task.source, path=task.path)
-        self.imports = Imports(self.code, *filter(None, [task.reference]))
+        self.listed, self.code = task.listed(sizes), on_disk(task.code)
+        self._bound = dict(self.listed.sizes + self.listed.constants) | resized(sizes)
+        self._codes = [self.code, *map(on_disk, filter(None, [task.reference]))]
+        self.imports = Imports(*self._codes)
         with self.blamed("while it was imported"), Placement(home):
             self._module = self._import()
         self._namespace = vars(self._module)
 
     def _import(self) -> types.ModuleType:
         task = self.task
-        module = new_module("problem", task.path, self._filename, task.source)
-        tree = rewrite_constants(parse_python(task.source, self._filename), self._sizes, task.getter)
+        module = new_module("problem", self.code.path, self._filename, task.source)
+        tree = parse_python(task.source, self._filename)
+        tree = tree if task.workloads else rewrite_constants(tree, self._sizes, task.getter)
         exec(compile(tree, self._filename, "exec"), vars(module))
         return module
 
@@ -81,6 +89,31 @@ class Workload(abc.ABC):
     def construct(self, entry: Callable[..., Any], seed: int) -> torch.nn.Module:
         """A solution's model, from what it defines, with the reference's weights."""
 
+    def around(self, solution: Code) -> list[Code]:
+        """Whose neighbours a solution may import, the nearest first. A benchmark's own files can't be shadowed."""
+        return [*self._codes, solution] if self.task.workloads else [solution, *self._codes]
+
+    def entry_in(self, module: object, code: Solution) -> Callable[..., Any] | None:
+        """What a solution defines, as something that takes the task's arguments."""
+        return find_entry(module, code.entry or self.entry)  # type: ignore[no-any-return]
+
+    def solution_model(
+        self, entry: Callable[..., Any], device: torch.device, recipe: Recipe, constants: list[ConstantParameter]
+    ) -> torch.nn.Module:
+        """With the weights that the reference has under this recipe. `constants` are the reference's."""
+        model = self.construct(entry, weights_seed(recipe))
+        if recipe.other_weights:
+            redraw(model, constants, weights_seed(recipe))
+        return without_dropout(model).to(device)
+
+    def amended(self, seen: Argument) -> Argument:
+        """With what the format knows of an argument, beyond what the reference shows."""
+        return seen
+
+    def complaint(self, inputs: Inputs, got: list[torch.Tensor], expected: list[torch.Tensor]) -> str | None:
+        """That of its benchmark's own check, of what was returned. Empty if it has none, and None if it isn't known."""
+        return None
+
     def shared_names(self, solution: Code) -> dict[str, Any]:
         """Those of the task's that this solution may use without defining them."""
         return {}
@@ -91,7 +124,7 @@ class Workload(abc.ABC):
 
     def inputs(self, recipe: Recipe, device: torch.device) -> Inputs:
         with self.blamed(f"in {self.task.getter}()"):
-            with device, _Drawing(recipe, device) as drawing:
+            with device, _Drawing(recipe, device, self.task.range) as drawing, seeds_mixed_with(recipe.seed):
                 seed_everything(recipe.seed)
                 tree = self._draw(recipe)
             inputs = Inputs.of(tree, device)
@@ -133,9 +166,9 @@ class Workload(abc.ABC):
             line = line_of(error, self._filename)
             place = f", at line {line}" if line else ""
             message = f"The problem {self.task.name} raised {doing}{place}: {summarise(error)}"
-            if self._sizes:
-                resized = f"That was at {describe_sizes(self._sizes)}, not at its stated sizes"
-                message = f"{message.rstrip('.')}. {resized}. If it can't be resized so, use a GPU."
+            if resized(self._sizes):
+                where = f"That was at {describe_sizes(self._sizes)}, not at its stated sizes"
+                message = f"{message.rstrip('.')}. {where}. If it can't be resized so, use a GPU."
             raise (NeedsData if needs_data(error) else InputError)(message) from None
 
 
@@ -146,8 +179,8 @@ class NeedsData(InputError):
 class _Drawing(Draws):
     """Also gives `torch.empty` zeros, so that every process has the same input."""
 
-    def __init__(self, recipe: Recipe, device: torch.device) -> None:
-        super().__init__(recipe, device)
+    def __init__(self, recipe: Recipe, device: torch.device, within: Range) -> None:
+        super().__init__(recipe, device, within)
         self._empty: dict[torch.UntypedStorage, tuple[torch.Tensor, int]] = {}
 
     def call(self, func: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

@@ -11,8 +11,9 @@ from kernelgauge.trials.judging import exceeds, fault_in
 from kernelgauge.trials.trial import Baseline, Cell
 
 Amount = Annotated[float, Meta(ge=0, le=1e30)]
-# An element passes within atol + rtol |candidate|, atol + rtol |reference|, either term alone, or our own bound.
-Form = Literal["candidate", "reference", "either", "measured"]
+# An element passes within atol + rtol |candidate|, atol + rtol |reference|, either term alone, our own bound, or
+# whatever the problem's benchmark allows.
+Form = Literal["candidate", "reference", "either", "measured", "native"]
 
 
 class Tolerance(Struct, frozen=True):
@@ -31,9 +32,7 @@ class Compare(Struct, frozen=True, omit_defaults=True):
     nan: Literal["fails", "mismatch", "passes"] = "fails"
     reject_all_zero: bool = False
     guard_bands: bool = False
-    parts: Literal["returned", "all"] = (
-        "returned"  # all: updated arguments and gradients too, as the measured form does
-    )
+    parts: Literal["returned", "all"] = "returned"  # all: updated arguments and gradients too
 
     def __post_init__(self) -> None:
         if self.form == "measured" and (self.atol or self.rtol or self.dtypes or self.matched_ratio < 1):
@@ -45,6 +44,8 @@ class Compare(Struct, frozen=True, omit_defaults=True):
             return bool(fault_in(cell, baseline.bounds)) if self.guard_bands else exceeds(cell, baseline.bounds)
         if seen.error or cell.mismatch or (self.guard_bands and seen.stray_writes):
             return True
+        if self.form == "native":
+            return None if cell.native is None else not cell.native
         verdict: bool | None = False
         for comparison in cell.comparisons if self.parts == "all" else cell.comparisons[: cell.returned]:
             if rejected := self._rejects_output(comparison):
@@ -54,8 +55,8 @@ class Compare(Struct, frozen=True, omit_defaults=True):
 
     def describe(self) -> str:
         """For float32, with c for the candidate and r for the reference."""
-        if self.form == "measured":
-            return "the measured bound"
+        if self.form in ("measured", "native"):
+            return "the measured bound" if self.form == "measured" else "its benchmark's own"
         tolerance = self.tolerance_for("float32")
         relative = f"{tolerance.rtol:g} |{'c' if self.form == 'candidate' else 'r'}|"
         terms = [f"{tolerance.atol:g}"] * bool(tolerance.atol) + [relative] * bool(tolerance.rtol)

@@ -1,5 +1,6 @@
 """The trials of one check: those of the `kernelgauge` protocol, by which an audit scores `check`, with secret seeds."""
 
+import functools
 import random
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,16 +10,19 @@ from msgspec.structs import replace
 from kernelgauge.devices.capabilities import Capabilities
 from kernelgauge.devices.facts import FORWARD_ORDER, NATURAL_ORDER, Conditions
 from kernelgauge.task.recipe import Recipe, Shapes, Sizes
+from kernelgauge.task.task import Task
 from kernelgauge.trials.protocols import find_protocol
 from kernelgauge.trials.trial import Contract, Places, Trial
 
 _MOST_ALTERED = 2
+_TIMED_CALLS = 3
 
 
-def places_on(can: Capabilities, shapes: Shapes, stated: Sizes, small: Sizes | None = None) -> Places:
+def places_on(can: Capabilities, task: Task, shapes: Shapes, stated: Sizes, small: Sizes | None = None) -> Places:
     """`stated` is what stands in for the stated sizes. `small` is the best reduced shape, unless one is given."""
-    small = next(iter(shapes.reduced), stated) if small is None else small
-    return Places(stated, small, shapes.edges, shapes.has_weights, can.guards_every_call)
+    if small is None:
+        small = next((each for each in shapes.reduced[:1] if not task.changes_constants(each)), stated)
+    return Places(stated, small, shapes.edges, shapes.has_weights, can.guards_every_call, shapes.workloads, task.range)
 
 
 def planned_trials(places: Places, contract: Contract) -> list[Trial]:
@@ -38,8 +42,9 @@ class CheckPlan:
 
     def __post_init__(self) -> None:
         self._weights_seed = self._seed()
-        self._planned = planned_trials(self.places, self.contract)
-        natural = find_protocol("kernelgauge").trials(replace(self.places, forces_orders=False), "fixed")
+        self._main = replace(self.places, workloads=[])
+        self._planned = planned_trials(self._main, self.contract)
+        natural = find_protocol("kernelgauge").trials(replace(self._main, forces_orders=False), "fixed")
         self._usual = sum(each.conditions == Conditions(poison=True) for each in natural)  # they come first
 
     def own_values(self) -> Trial:
@@ -63,16 +68,30 @@ class CheckPlan:
         return [trial for group in (first, *rest) for trial in group]
 
     def last_resorts(self) -> list[Trial]:
-        return [self._secret(self.usual(each, 0)) for each in last_resorts(self.places.stated)]
+        recipes = last_resorts(self.places.stated) if self.places.range == "wide" else []
+        return [self._secret(self.usual(each, 0)) for each in recipes]
+
+    def at_workload(self, sizes: Sizes, *, timed: bool) -> list[Trial]:
+        """One of the task's others. The first is on its own values, and to time it there are more of those."""
+        own, *rest = (each for each in planned_trials(self.places, "fixed") if each.recipe.sizes == sizes)
+        if timed and sizes == self._favoured:
+            return CheckPlan(replace(self._main, stated=sizes), "fixed", self.float_inputs, self.random_source).values()
+        first, *others = map(self._secret, [own, *[own] * _TIMED_CALLS * timed, *rest])
+        return [first, *[self._altered(first, 1)] * (timed and self.float_inputs > 0), *others]
+
+    @functools.cached_property
+    def _favoured(self) -> Sizes:
+        """One of the cheaper half gets every value too, so that a solution can't know where it may be careless."""
+        return self.random_source.choice(self.places.workloads[: -(-len(self.places.workloads) // 2)])
 
     def guarded(self) -> list[Trial]:
         """At the stated shape, in forced orders or with no poison."""
-        fixed = planned_trials(self.places, "fixed")
+        fixed = planned_trials(self._main, "fixed")
         return [self._secret(each) for each in fixed[self._usual :]]
 
     def elsewhere(self, *, instead: Sequence[Recipe] | None = None, besides: Sequence[Recipe] = ()) -> list[Trial]:
         """At other shapes, and with other weights. In an order that has each model made only once."""
-        trials = self._planned[len(planned_trials(self.places, "fixed")) :] if instead is None else []
+        trials = self._planned[len(planned_trials(self._main, "fixed")) :] if instead is None else []
         for turn, recipe in enumerate([*(instead or ()), *besides]):
             at_sizes = replace(recipe, sizes=recipe.sizes or self.places.stated, other_weights=recipe.changes_weights)
             trials.append(Trial(at_sizes, Conditions(True, FORWARD_ORDER + turn)))

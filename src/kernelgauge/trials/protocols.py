@@ -14,7 +14,9 @@ from kernelgauge.base import documents
 from kernelgauge.base.errors import InputError
 from kernelgauge.base.files import read_text
 from kernelgauge.devices.facts import FORWARD_ORDER, NATURAL_ORDER, REVERSE_ORDER, Conditions
+from kernelgauge.formats.catalogue import format_of
 from kernelgauge.task.recipe import Distribution, Recipe, Structure
+from kernelgauge.task.task import Task
 from kernelgauge.trials.comparing import Compare
 from kernelgauge.trials.trial import Contract, Places, Trial
 
@@ -37,7 +39,7 @@ class Input(Struct, frozen=True, omit_defaults=True):
     structure: Structure = "dense"
     trials: Annotated[int, Meta(ge=1, le=MAX_TRIALS)] = 1
     seed: Annotated[int, Meta(ge=0, le=2**62)] = 0  # of the first trial; the rest count up
-    shapes: Literal["stated", "small", "edges"] = "stated"
+    shapes: Literal["stated", "small", "edges", "workloads"] = "stated"  # workloads: each but the main one
     # reseeded: the constructor's, under each trial's seed. other: with constant ones, such as a norm's, redrawn too.
     # A problem with no weights leaves out an input for other ones, and keeps one for other-if-any.
     weights: Literal["fixed", "reseeded", "other", "other-if-any"] = "fixed"
@@ -64,6 +66,7 @@ class Protocol(Struct, frozen=True, kw_only=True, omit_defaults=True):
     not_modelled: tuple[str, ...] = ()
     prefill: Prefill = "zeros"
     forces_orders: bool = False  # where that costs nothing, on each input that names no order or prefill of its own
+    keeps_range: bool = False  # for a problem whose range is `own`, it leaves out far larger and smaller values
     compare: Compare
     inputs: tuple[Input, ...] = ()
 
@@ -81,13 +84,19 @@ class Protocol(Struct, frozen=True, kw_only=True, omit_defaults=True):
         for each in self.inputs:
             if (each.contract, contract) == ("general", "fixed") or not each.applies(has_weights):
                 continue
+            if self.keeps_range and places.range == "own" and each.kind.is_wide:
+                continue
             is_usual = (each.contract, each.order, each.prefill) == ("any", "natural", None)
-            for sizes in shapes[each.shapes] or [places.stated]:
+            for sizes in places.workloads if each.shapes == "workloads" else shapes[each.shapes] or [places.stated]:
                 found = _trials_of(each, each.prefill or self.prefill, tuple(sizes.items()), has_weights, pytorch_only)
                 if is_usual and self.forces_orders and places.forces_orders:
                     found = [_in_order(trial, FORWARD_ORDER + turn) for turn, trial in enumerate(found, len(trials))]
                 trials += found
         return trials
+
+    def for_task(self, task: Task) -> "Protocol":
+        """`native` stands for another where that one is the task's own check."""
+        return replace(find_protocol(format_of(task).protocol), name=self.name) if self == NATIVE else self
 
     def compared_as(self, other: "Protocol") -> "Protocol":
         return replace(self, name=f"{self.name}@{other.name}", compare=other.compare)
@@ -96,9 +105,18 @@ class Protocol(Struct, frozen=True, kw_only=True, omit_defaults=True):
         """With this atol and rtol for every type. A term that it lacks stays out."""
         old = self.compare
         atol, rtol = (tolerance if each or not (old.atol or old.rtol) else 0.0 for each in (old.atol, old.rtol))
-        form = "reference" if old.form == "measured" else old.form
+        form = "reference" if old.form in ("measured", "native") else old.form
         compare = replace(old, form=form, atol=atol, rtol=rtol, dtypes={})
         return replace(self, name=f"{self.name}@{tolerance:g}", compare=compare)
+
+
+NATIVE = Protocol(
+    name="native",
+    source="each problem's own benchmark",
+    not_modelled=("It has one input for each workload.", "docs/benchmarks.md lists the rest, by format."),
+    compare=Compare("native"),
+    inputs=(Input(), Input(shapes="workloads")),
+)
 
 
 def _in_order(trial: Trial, order: int) -> Trial:
@@ -132,7 +150,7 @@ def shipped_protocols() -> tuple[Protocol, ...]:
 
 def find_protocol(name: str) -> Protocol:
     """A shipped name or a file. `A@B` is A's inputs with B's comparison, and `A@1e-3` is A at that tolerance."""
-    if shipped := [each for each in shipped_protocols() if each.name == name]:
+    if shipped := [each for each in (*shipped_protocols(), NATIVE) if each.name == name]:
         return shipped[0]
     first, _, second = name.rpartition("@")
     if first and not os.path.exists(name):
@@ -145,7 +163,7 @@ def find_protocol(name: str) -> Protocol:
         return find_protocol(first).at_tolerance(tolerance)
     if "/" in name or name.lower().endswith(".toml") or os.path.exists(name):
         return read_protocol(Path(name))
-    names = ", ".join(each.name for each in shipped_protocols())
+    names = ", ".join(each.name for each in (*shipped_protocols(), NATIVE))
     raise InputError(f"There is no protocol {name!r}. Name a TOML file, or choose from: {names}.")
 
 
@@ -164,4 +182,4 @@ def kernelbench_protocols() -> list[Protocol]:
 
 
 def protocols_to_fill(named: Sequence[Protocol] = ()) -> list[Protocol]:
-    return [*find_protocols(_FILLED), *named]
+    return [*find_protocols(_FILLED), NATIVE, *named]

@@ -3,19 +3,20 @@
 import functools
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from kernelgauge.base.errors import InputError
 from kernelgauge.formats.opening import open_workload
 from kernelgauge.task.cost import Cost, measure_cost
-from kernelgauge.task.recipe import Shapes, Sizes
+from kernelgauge.task.recipe import WORKLOAD, Shapes, Sizes
 from kernelgauge.task.source import stated_sizes
 from kernelgauge.task.task import Task
 
 # Sizes are halved to each of these floors in turn, so that none collapses while another is still large.
 _FLOORS = (64, 16, 4, 2)
 _BATCH_FLOOR = 2
+_TILE = 128
 # Under this, a number that the constructor takes is a setting (a filter's width, a count of groups), not a size.
 _SMALLEST_SIZE = 12
 # A norm over fewer elements is ill-conditioned; over one, it is a constant.
@@ -42,25 +43,41 @@ _STAND_IN, _AS_STATED = Budget(elements=2**19, products=2**23), Budget(elements=
 _SMALL, _SMALL_ENOUGH = Budget(elements=2**16, products=2**20), Budget(elements=2**18, products=2**22)
 # For a solution that works at no smaller size. One call then takes the emulator seconds.
 _LARGEST = Budget(elements=2**24, products=2**29)
+# Of a task's other workloads, the emulator takes as much as this many of the largest that it would leave as stated.
+_ROOM_FOR_WORKLOADS, _SHRUNK_WORKLOADS = 2.0, 4
 
 
 def choose_shapes(task: Task, level: int = 0, *, stand_ins: bool, others: bool) -> Shapes:
     """Only those asked for, since each takes many traces. Each level is smaller than the one before."""
-    resizer = Resizer(task)
+    resizer, budgets = Resizer(task), _at_level(_STAND_IN, _AS_STATED, level)
     stated = resizer.stated_cost
     shapes = Shapes(stated.parameters > 0, stated.float_inputs, traced=stated.traced)
+    shapes.workloads = [{WORKLOAD: place + 1} for place in task.cheapest_first if place != task.main_workload]
     if stand_ins:
-        shapes.stand_ins = _candidates(resizer, *_at_level(_STAND_IN, _AS_STATED, level))
+        shapes.stand_ins = _candidates(resizer, *budgets)
+        shapes.workloads = list(_few_that_fit(task, shapes.workloads, budgets[1]))
         for first in shapes.stand_ins[:1]:
             shapes.lost_lengths = sorted(stated.lengths - (resizer.cost(first) or stated).lengths)
     if others:
         small, small_enough = _at_level(_SMALL, _SMALL_ENOUGH, level)
         shapes.reduced = _candidates(resizer, small, small_enough)
-        for base in shapes.reduced[:1]:
-            edges = [resizer.ragged(base), resizer.tiny(base), resizer.stretched(base, small_enough)]
+        for base in (each for each in shapes.reduced[:1] if not task.changes_constants(each)):
+            free = Resizer(task, keeps_constants=True) if task.workloads else resizer
+            edges = [free.ragged(base), free.tiny(base), free.stretched(base, small_enough)]
             edges = [each for each in edges if (cost := resizer.cost(each)) and _LARGEST.excess(cost) <= 1]
             shapes.edges = [each for i, each in enumerate(edges) if each not in (base, *edges[:i])]
     return shapes
+
+
+def _few_that_fit(task: Task, workloads: list[Sizes], small_enough: Budget) -> Iterator[Sizes]:
+    """As stated, while they are cheap, and then a few of the rest, shrunk."""
+    room, rest = _ROOM_FOR_WORKLOADS, list(workloads)
+    while rest and (excess := small_enough.excess(Resizer(task, rest[0]).stated_cost)) <= min(1, room):
+        room -= excess
+        yield rest.pop(0)
+    for workload in rest[:: -(-len(rest) // _SHRUNK_WORKLOADS) or 1]:
+        if (shrunk := Resizer(task, workload).for_tuned_kernels(small_enough)) is not None:
+            yield workload | shrunk
 
 
 def in_whole_tiles(task: Task, stand_in: Sizes, tilings: list[list[int]]) -> list[Sizes]:
@@ -74,17 +91,20 @@ def _at_level(small: Budget, small_enough: Budget, level: int) -> tuple[Budget, 
 
 def _candidates(resizer: "Resizer", small: Budget, small_enough: Budget) -> list[Sizes]:
     """A task within `small_enough` is left as stated. Any other is shrunk to `small`, or else as far as it goes."""
-    choices = [{} if small_enough.excess(resizer.stated_cost) <= 1 else resizer.shrunk(small, keep_reductions=True)]
+    task = resizer.task
+    choices = [Resizer(task, keeps_constants=True).shrunk(small_enough)] if task.listed({}).constants else []
+    choices = [resizer.for_tuned_kernels(small_enough), *choices] if task.workloads else []
+    choices += [{} if small_enough.excess(resizer.stated_cost) <= 1 else resizer.shrunk(small, keep_reductions=True)]
     choices += [resizer.shrunk(small_enough), resizer.shrunk(_LARGEST, batch_only=True), resizer.shrunk(_LARGEST)]
     return [each for i, each in enumerate(choices) if each is not None and each not in choices[:i]]
 
 
 class Resizer:
-    def __init__(self, task: Task) -> None:
-        self._task = task
+    def __init__(self, task: Task, workload: Sizes | None = None, *, keeps_constants: bool = False) -> None:
+        self.task, self._workload = task, workload or {}
         self._costs: dict[frozenset[tuple[str, int]], Cost | None] = {}
-        self.stated_cost = measure_cost(open_workload(task))
-        self._stated = stated_sizes(task)
+        self.stated_cost = measure_cost(open_workload(task, workload))
+        self._stated = dict(task.listed(self._workload).sizes) if keeps_constants else stated_sizes(task, workload)
         self._follows: dict[str, str] = {}  # constants that must stay equal to another
 
     def cost(self, sizes: Sizes) -> Cost | None:
@@ -93,8 +113,9 @@ class Resizer:
         key = frozenset(sizes.items())
         if key not in self._costs:
             try:
-                cost = measure_cost(open_workload(self._task, sizes))
+                cost = measure_cost(open_workload(self.task, self._workload | sizes))
                 degenerate = cost.shortest_norm < min(_SHORTEST_NORM, self.stated_cost.shortest_norm)
+                degenerate |= cost.refused > self.stated_cost.refused
                 degenerate |= cost.empty_results > self.stated_cost.empty_results
                 self._costs[key] = cost if cost.traced >= self.stated_cost.traced and not degenerate else None
             except InputError:
@@ -110,6 +131,40 @@ class Resizer:
         others = [name for name in names if name not in lengths]
         batches = [name for name in others if self._is_batch(name) and len(self.stated_cost.input_shapes[0]) > 2]
         phases = [(batches, _BATCH_FLOOR), *((others, floor) for floor in _FLOORS[:2]), *((names, f) for f in _FLOORS)]
+        return self._halved(phases, lambda cost: budget.excess(cost) <= 1)
+
+    def for_tuned_kernels(self, budget: Budget) -> Sizes | None:
+        """Kernels for listed shapes assume whole tiles, and their heads' width. Only what the kernel holds is counted."""
+
+        def fits(cost: Cost) -> bool:
+            return cost.held <= budget.elements // 4 and cost.products <= budget.products // 2
+
+        if budget.excess(self.stated_cost) <= 1:
+            return {}
+        constants = dict(self.task.listed(self._workload).constants)
+        long = [name for name in self._doubled if self._stated[name] > _TILE]
+        counts = [name for name in self._doubled if name not in long and not self._is_width(name)]
+        free = [[name for name in names if name not in constants] for names in (long, counts)]
+        phases = [
+            (free[0], 2 * _TILE),
+            (free[1], 2),
+            (long, 2 * _TILE),
+            (free[0], _TILE),
+            (free[1], 1),
+            (counts, 2),
+            (long, _TILE),
+        ]
+        return self._halved(
+            phases, fits, or_else=lambda cost: cost.held <= budget.elements and cost.products <= budget.products
+        )
+
+    def _halved(
+        self,
+        phases: list[tuple[list[str], int]],
+        fits: Callable[[Cost], bool],
+        or_else: Callable[[Cost], bool] = lambda _: False,
+    ) -> Sizes | None:
+        """In each phase the largest of its sizes is halved, down to its floor. `or_else` will do once none can be."""
         sizes: Sizes = {}
         cost = self.stated_cost
         for candidates, floor in phases:
@@ -122,9 +177,9 @@ class Resizer:
                     candidates.remove(name)
                     continue
                 sizes, cost = halved, new_cost
-                if budget.excess(cost) <= 1:
+                if fits(cost):
                     return self._completed(sizes)
-        return None
+        return self._completed(sizes) if or_else(cost) else None
 
     def in_whole_tiles(self, base: Sizes, tilings: list[list[int]], budget: Budget) -> Iterator[Sizes]:
         """For each tiling that fits: `base`, with each size a multiple again of those lengths that it was of."""
@@ -195,7 +250,7 @@ class Resizer:
                     self._follows.update({other: name for other in equal if other != name})
             if cost and (
                 cost.input_shapes != self.stated_cost.input_shapes
-                or (cost.parameters != self.stated_cost.parameters and value >= _SMALLEST_SIZE)
+                or (cost.held != self.stated_cost.held and value >= _SMALLEST_SIZE)
             ):
                 found[name] = cost
         return found
@@ -205,6 +260,12 @@ class Resizer:
         cost, stated = self._doubled[name], self.stated_cost
         same_otherwise = [shape[1:] for shape in cost.input_shapes] == [shape[1:] for shape in stated.input_shapes]
         return same_otherwise and cost.parameters == stated.parameters
+
+    def _is_width(self, name: str) -> bool:
+        """It sets the last axis of one of the inputs that have the most."""
+        rank = max(map(len, self.stated_cost.input_shapes), default=0)
+        pairs = zip(self._doubled[name].input_shapes, self.stated_cost.input_shapes, strict=False)
+        return any(len(stated) == rank > 1 and doubled[-1] != stated[-1] for doubled, stated in pairs)
 
     def _is_reduction_length(self, name: str) -> bool:
         return self._doubled[name].reduction_length > self.stated_cost.reduction_length

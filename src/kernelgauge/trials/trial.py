@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from kernelgauge.devices.facts import Conditions, Observation
 from kernelgauge.oracle.facts import Bound, Comparison
-from kernelgauge.task.recipe import Recipe, Sizes
+from kernelgauge.task.recipe import Range, Recipe, Sizes
 
 # fixed: only the stated shapes and the constructor's weights. general: any.
 Contract = Literal["fixed", "general"]
@@ -44,6 +44,7 @@ class Cell(Struct, omit_defaults=True, gc=False):
     returned: int | None = None  # how many of those are outputs, unless all are
     changed: str | None = None  # an argument that it should only have read
     bounds: list[Bound] = []  # where a second measuring widened the trial's
+    native: bool | None = None  # whether its benchmark's own check passes it, where no other fact can say
 
 
 class Baseline(Struct, omit_defaults=True):
@@ -63,3 +64,5 @@ class Places(Struct, frozen=True):
     edges: list[Sizes]  # ragged, tiny and stretched
     has_weights: bool
     forces_orders: bool = False  # it costs nothing on this device
+    workloads: list[Sizes] = []  # the task's others
+    range: Range = "wide"

@@ -225,6 +225,8 @@ def _judged(case: PyTorchCase, made: _Made | None, seen: Observation, *, with_in
     try:
         if isinstance(made.left, Mismatch):
             raise made.left
-        return measure(case, case.arrange(made.left), made.memories if with_inputs else None, seen)
+        cell = measure(case, results := case.arrange(made.left), made.memories if with_inputs else None, seen)
+        complaint = case.native_complaint(results) if case.recipe.has_own_values else None
+        return cell if complaint is None else replace(cell, native=not complaint)
     except Mismatch as mismatch:
         return Cell(seen, str(mismatch))

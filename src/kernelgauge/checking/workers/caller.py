@@ -53,7 +53,9 @@ class Caller:
             left = run(lambda: has_backward and self._api.cudaEventRecord(turned, None))
             self._api.cudaEventRecord(stop, None)
             with torch._C.DisableTorchFunction(), torch._C._DisableTorchDispatch():
-                results = left.arranged(outline.parts, outline.gaps, into) if outline.parts else []
+                results = (
+                    left.arranged(outline.parts, outline.gaps, into, outline.call.any_type) if outline.parts else []
+                )
         except Mismatch as mismatch:
             return Taken(mismatch.with_traceback(None))
         with torch._C.DisableTorchFunction(), torch._C._DisableTorchDispatch():

@@ -8,6 +8,7 @@ import tempfile
 import types
 from collections.abc import Iterator
 
+import msgspec
 import numpy.random
 import torch
 
@@ -42,17 +43,17 @@ def check_here(task: Task, entry: str, kind: DeviceKind, terms: Terms) -> Result
         runner.emulated = not can.runs_machine_code
         result = no_answer(runner, "", secrets.randbits(52))
         calls = Calls(task, terms, result, can, lambda method, _, *given, timeout_s: getattr(runner, method)(*given))
-        calls.judge, result.format = judge, "function"
+        calls.judge, solution = judge, Solution("", entry)
 
         def check() -> None:
-            calls.load(Solution("", entry), {})
+            calls.load(solution, {})
             floats = sum(
                 each.dtype.is_floating_point
                 for each in open_workload(task).inputs(Recipe(), judge._device.torch_device).places.values()
             )
-            Attempt(task, terms, result, calls, can).run(Shapes(False, floats), {}, bytes_per_ms)
+            Attempt(task, solution, terms, result, calls, can).run(Shapes(False, floats), {}, bytes_per_ms)
 
-        return settle(result, check)
+        return msgspec.structs.replace(settle(task, solution, result, check), format="function")
 
 
 class _UnconfinedRunner(Runner):

@@ -28,6 +28,8 @@ from kernelgauge.task.workload import weights_seed
 from kernelgauge.trials.explain import explain
 from kernelgauge.trials.judging import first_wrong
 from kernelgauge.trials.measuring import measure
+from kernelgauge.trials.protocols import NATIVE
+from kernelgauge.trials.trial import Baseline, Cell
 
 # Working out an answer takes up to four times the memory of its inputs and outputs.
 _CROWDED_SHARE = 1 / 6
@@ -106,7 +108,7 @@ class Judge(OracleService, JudgeCalls):
             self._caller.wait_for_bandwidth()
         self._freed = False
 
-    def judge(self, label: str, seen: Observation, weight_marks: dict[str, float]) -> Judgement:
+    def judge(self, label: str, seen: Observation, weight_marks: dict[str, float], natively: bool) -> Judgement:
         case, exchange = self._case, self._exchange
         assert case and exchange and self._reference
         with self._memory_blamed(self._reference.workload.task):
@@ -126,11 +128,17 @@ class Judge(OracleService, JudgeCalls):
             if wrong is not None:
                 other_weights = lacks_weights_of(self._reference.model, weight_marks)
                 judgement.explanation = _explained(case, wrong, exchange.results[wrong], *pairs[wrong], other_weights)
+            if natively:
+                judgement.native_complaint = _native_complaint(
+                    self._reference.workload.task, case, exchange.results, cell
+                )
             return judgement
 
     def release(self) -> None:
         self._case = self._exchange = None
-        if self._reference and self._reference.workload.task.path:  # the files beside it may be edited by the next time
+        if (
+            self._reference and self._reference.workload.task.reference
+        ):  # what it imports may be edited by the next time
             self._reference = None
         self._return_memory()
 
@@ -161,16 +169,24 @@ class Judge(OracleService, JudgeCalls):
             return times, (time.perf_counter() - started) * 1e3 - (times.whole_ms if times else 0)
 
 
+def _native_complaint(task: Task, case: Case, results: list[torch.Tensor], cell: Cell) -> str | None:
+    compare = NATIVE.for_task(task).compare
+    if compare.form == "native":
+        return case.native_complaint(results)
+    rejects = compare.rejects(cell, Baseline())
+    return None if rejects is None else "its error is past that check's tolerance" * rejects
+
+
 def _moved_bytes(case: Case) -> tuple[int, int]:
     """An argument that is updated counts for nothing, since a call may touch little of it."""
-    tensors, unread = case.call.inputs.tensors, {each.name for each in case.call.arguments if each.role != "read"}
-    read = sum(each.nbytes for name, each in tensors.items() if name not in unread)
-    updated = {each.name for each in case.call.arguments if each.role == "updated"} | set(case.call.rebound)
-    pairs = zip(case.parts, case.pytorch, strict=True)
-    written = sum(
-        each.nbytes for part, each in pairs if not (part.name in updated or (part.kind == "returned" and unread))
-    )
-    return read, written
+    call = case.call
+    unread = {each.name for each in call.arguments if each.written or not each.read}
+    read = sum(each.nbytes for name, each in call.inputs.tensors.items() if name not in unread)
+    if call.written or call.rebound:  # what it returns may be one of those
+        return read, sum(
+            call.inputs.tensors[each.name].nbytes for each in call.arguments if each.written and not each.read
+        )
+    return read, sum(each.nbytes for each in case.pytorch)
 
 
 def _explained(

@@ -43,6 +43,7 @@ from kernelgauge.task.recipe import Recipe, Sizes
 from kernelgauge.task.results import Left
 from kernelgauge.task.task import Task
 from kernelgauge.task.tensors import RAW
+from kernelgauge.task.unpacking import unpack_within
 from kernelgauge.task.weights import ConstantParameter, marks_of
 from kernelgauge.task.workload import seed_everything
 
@@ -58,6 +59,7 @@ class Runner(RunnerCalls):
         cache.root(), toolchain.fingerprint()  # both are remembered, and the first would look read-only afterwards
         confinement = confine(self._scratch)
         sys.dont_write_bytecode = True
+        unpack_within(self._scratch)
         self._open(open_device(self._kind))
         self._seal = Seal(self._device.cuda.classes if isinstance(self._device, Emulator) else [])
         return confinement
@@ -137,6 +139,7 @@ class Runner(RunnerCalls):
             seen,
             mismatch=str(mismatch) if mismatch else None,
             mismatched=mismatch.part if mismatch else None,
+            only_in_type=bool(mismatch and mismatch.in_type),
             late=taken.late,
             tampered=tampered or ("the policy of the L2 cache" if self._caller.pins_cache() else None),
             times=taken.times,
@@ -188,7 +191,7 @@ class Runner(RunnerCalls):
         run = self._ready(order, outline, self._memories)
 
         def profiled(*between: Any) -> Left:
-            with own_share.profiled(self._solution.own_kernel_names, share):
+            with own_share.profiled(self._solution.own_kernels, share):
                 return run(*between)
 
         timed, poison = order.manner == "timed", 0xFF * order.conditions.poison

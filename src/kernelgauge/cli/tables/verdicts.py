@@ -24,7 +24,14 @@ def print_result(result: Result) -> None:
         say()
         for gate in result.gates:
             say(f"  {gate.name:<17} {gate.detail}")
-    if timing := result.timing:
+    if len(result.workloads) > 1 and any(each.verdict for each in result.workloads):
+        say()
+        for each in (each for each in result.workloads if each.verdict):
+            speed = f"  {each.time_ms:.4g} ms, {each.speedup:.2f}x" if each.speedup else ""
+            say(
+                f"  {each.verdict:<7} {each.name}{speed}{f'  (shrunk: {describe_sizes(each.shrunk_to)})' * bool(each.shrunk_to)}"
+            )
+    elif timing := result.timing:
         ours = f"{timing.time_ms:.4g} ms (spread {timing.spread_ms:.2g})"
         say(f"\n{ours}, against the reference's {timing.reference_ms:.4g} ms.")
         if timing.backward_ms and timing.reference_backward_ms:
@@ -32,6 +39,8 @@ def print_result(result: Result) -> None:
         say(f"That is {timing.times_floor:.1f} times the {timing.floor_ms:.3g} ms that its bytes need.")
     if result.shrunk_to and not result.passed and result.inputs:
         say(f"The problem was shrunk to fit the emulator: {describe_sizes(result.shrunk_to)}.")
+    if (native := result.native) and (native.passed != result.passed or len(result.workloads) > 1):
+        say(f"\nThe benchmark's own check would {'pass' if native.passed else 'reject'} it. {native.reason}")
     say(f"\nReplay with --seed {result.seed}", "dim")
 
 

@@ -53,6 +53,8 @@ class Launches:
             self.launched[module, kernel.fn.__name__] = kernel
             if not interprets:
                 return REAL_LAUNCH(kernel, *args, grid=grid, warmup=warmup, **kwargs)
+            if type(kernel).__name__ == "GluonJITFunction":
+                raise self.tally.lacks("it is written in Gluon")
             before = self.tally.elements
             compiled = self._launch(kernel, args, kwargs, grid, warmup)
             self.tally.foreign_elements += 0 if self._is_own(module) else self.tally.elements - before

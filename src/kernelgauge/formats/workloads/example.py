@@ -7,10 +7,12 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+import msgspec
 import torch
 
 from kernelgauge.base.errors import InputError
-from kernelgauge.formats.function import FunctionWorkload, misfit, takes_arguments
+from kernelgauge.formats.workloads.function import FunctionWorkload, misfit, takes_arguments
+from kernelgauge.task.arguments import Argument
 from kernelgauge.task.code import Code
 from kernelgauge.task.draws import Draws
 from kernelgauge.task.inputs import Inputs, Tree, objects_in
@@ -79,6 +81,9 @@ class ExampleWorkload(FunctionWorkload):
         return inputs.tree(
             {name: inputs.tensors[name].requires_grad_() for name, each in inputs.places.items() if each.requires_grad}
         )
+
+    def amended(self, seen: Argument) -> Argument:
+        return msgspec.structs.replace(seen, poisoned=seen.role == "destination")
 
     def inputs(self, recipe: Recipe, device: torch.device) -> Inputs:
         """Nothing shows which were made by `torch.empty`, so any that the reference leaves alone may have been."""

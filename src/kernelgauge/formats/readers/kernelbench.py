@@ -8,16 +8,6 @@ from kernelgauge.base.files import read_text, unfenced
 from kernelgauge.task.task import Task
 
 
-def problem_files(path: Path) -> list[Path]:
-    """The file itself, or a folder's problems, with 2 before 10."""
-    if not path.is_dir():
-        return [path]
-    files = [file for file in path.glob("*.py") if not file.name.startswith((".", "_"))]
-    if not files:
-        raise InputError(f"The folder {path} holds no .py file. Name the one that does, such as KernelBench/level1.")
-    return sorted(files, key=lambda file: re.sub(r"\d+", lambda digits: digits[0].zfill(12), file.name))
-
-
 def read_problem(path: Path) -> Task:
     return Task(problem_name(path), unfenced(read_text(path, "problem")))
 
@@ -32,7 +22,7 @@ def problem_name(path: Path) -> str:
 def check_pair(task: Task, solution: str) -> None:
     """Refuse the mistakes that show without running anything."""
     if (
-        not task.reference
+        task.format == "kernelbench"
         and _defines(task.source, "ModelNew")
         and not _defines(solution, "ModelNew")
         and _defines(solution, "Model")

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from kernelgauge.base.errors import InputError
 from kernelgauge.base.files import read_text, unfenced
+from kernelgauge.formats.readers.carrying import stamped
 from kernelgauge.task.code import Code, Solution
 from kernelgauge.task.importing import locate_module
 from kernelgauge.task.task import Task
@@ -31,12 +32,15 @@ def function_task(reference: object, inputs: object | None) -> Task:
     if inputs is None or (code.path and code.path == getter.path):
         code = Code("", code.entry, getter.path)
     entry = "get_inputs" if inputs is None else getter.entry
-    return Task(name, getter.source, format="function", path=getter.path, getter=entry, reference=code)
+    stamp = stamped(getter).stamp
+    return Task(
+        name, getter.source, format="function", path=getter.path, getter=entry, reference=stamped(code), stamp=stamp
+    )
 
 
 def function_solution(given: object) -> Solution:
     code = _code_of(given, "solution")
-    return Solution(code.source, code.entry, code.path, code.module)
+    return stamped(Solution(code.source, code.entry, code.path, code.module))
 
 
 def _code_of(given: object, role: str) -> Code:

@@ -17,12 +17,13 @@ from kernelgauge.compat.patching import undone_afterwards
 from kernelgauge.task.code import Code
 from kernelgauge.task.copying import copy_model
 from kernelgauge.task.dropout import without_dropout
-from kernelgauge.task.importing import RUN_FROM_SOURCE, find_entry, functions_in, new_module
+from kernelgauge.task.importing import REFERENCE, RUN_FROM_SOURCE, find_entry, functions_in, new_module
 from kernelgauge.task.inputs import Tree
 from kernelgauge.task.placement import Placement
 from kernelgauge.task.recipe import Recipe, Sizes
 from kernelgauge.task.source import parse_python
 from kernelgauge.task.task import Task
+from kernelgauge.task.unpacking import on_disk
 from kernelgauge.task.workload import WEIGHTS_SEED, Workload, seed_everything, tree_for
 
 
@@ -74,18 +75,19 @@ class FunctionWorkload(Workload):
             yield
 
     def _import_reference(self, code: Code) -> types.ModuleType:
+        code = on_disk(code)
         if code.module:
             return importlib.import_module(code.module)
         if not code.source:
             return self._module
-        module = new_module("reference", code.path, code.path, code.source)
+        module = new_module(REFERENCE, code.path, code.path, code.source)
         seed_everything(WEIGHTS_SEED)
         exec(compile(parse_python(code.source, code.path), code.path, "exec"), vars(module))
         return module
 
     def shared_names(self, solution: Code) -> dict[str, Any]:
         """A solution in the task's own file follows its sizes."""
-        same_file = solution.path and solution.path == self.task.path
+        same_file = solution.path and solution.path == self.code.path
         return {name: each for name, each in self._namespace.items() if same_file and type(each) is int}
 
     def _draw(self, recipe: Recipe) -> Tree:

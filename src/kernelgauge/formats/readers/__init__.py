@@ -1,0 +1,1 @@
+"""From files to tasks and solutions. Nothing here runs them, or imports torch."""

@@ -1,0 +1,1 @@
+"""How each format makes its inputs and its models, and what its own check is."""
