@@ -1,5 +1,7 @@
 """All that a call does is judged: what it returns, what it leaves in its arguments, and what it remembers."""
 
+from unittest.mock import ANY
+
 import hypothesis.strategies as st
 import pytest
 import torch
@@ -12,6 +14,12 @@ from kernelgauge.task.workload import CPU
 
 CASES = FIXTURES / "cases"
 CAUSES = {
+    "ban_tokens--ignores-the-ban": ("wrong_value", None),
+    "batched_qr--bad": (ANY, None),
+    "coin_flips--triton-bad": ("wrong_distribution", None),
+    "int4_pack--constant-bytes": ("wrong_value", None),
+    "int4_pack--plus-half-truncates": ("wrong_value", None),
+    "topk_indices--bad": ("wrong_value", None),
     "kv_append--appends-to-a-copy": ("wrong_update", "cache"),
     "kv_append--stores-q": ("wrong_update", "cache"),
     "ema_state--forgets-state": ("wrong_after_earlier_calls", None),

@@ -5,6 +5,7 @@ import contextlib
 import gzip
 import json
 import os
+import shutil
 import socket
 import sqlite3
 import sys
@@ -15,12 +16,12 @@ import httpx
 import psutil
 import pytest
 from scripted_server import Raw, serving
-from support import FIXTURES, cli, solution_source
+from support import FIXTURES, cli, solution_source, write_files
 from test_gym import GOOD, PROBLEM, REFERENCE, SAMPLE, WRONG, said
 
 from kernelgauge import InputError
 from kernelgauge.checking.result import Terms
-from kernelgauge.formats.lookup import find_problem
+from kernelgauge.formats.lookup import find_problem, find_solution
 from kernelgauge.gym import compute_score
 from kernelgauge.server import episodes
 from kernelgauge.server.dispatcher import Dispatcher
@@ -259,3 +260,47 @@ def test_a_short_soak_loses_and_misjudges_nothing():
     assert not faults
     assert tally["servers killed"] == 1
     assert tally["workers killed"]
+
+
+def test_a_problem_of_several_files_is_sent_as_those(client):
+    samples = FIXTURES / "benchmarks"
+    files = {str(each.relative_to(samples)): each.read_text() for each in (samples / "contest").rglob("*.*")}
+    body = {"problem": "contest/axpy", "files": files, "solution": (samples / "solutions/axpy.py").read_text()}
+    result = client.post("/check", json=body).json()
+    assert (result["verdict"], result["format"], len(result["workloads"])) == ("pass", "gpu-mode", 4)
+    assert (
+        "custom_kernel"
+        in client.post("/episodes", json={"problem": "contest/axpy", "files": files}).json()["observation"]
+    )
+
+
+def test_no_name_in_a_request_leads_to_a_file_of_the_servers(client, tmp_path):
+    (secret := tmp_path / "secret.py").write_text("raise ValueError('a secret')\n")
+    task = f'files: [{{name: reference.py, source: "{secret}"}}]\ntests: [{{size: 1}}]\n'
+    for asked in (
+        {"problem": "a", "files": {"a/task.yml": task}},
+        {"problem": f"{secret}:f", "files": {"a.py": ""}},
+        {"problem": "a.py", "files": {"a.py": "", "../b.py": ""}},
+        {"problem": PROBLEM, "arguments": str(secret)},
+        {"problem": {"name": "a", "source": "import secret", "path": str(secret)}},
+    ):
+        response = client.post("/check", json={"solution": REFERENCE, **asked})
+        assert (response.status_code, "a secret" in response.text) == (422, False), response.text
+
+
+def test_a_function_goes_to_a_server_with_the_files_that_it_imports(server, tmp_path):
+    reference = (
+        "import torch\nfrom sizes import N\ndef f(x):\n    return x + 1\ndef get_inputs():\n    return [torch.rand(N)]"
+    )
+    write_files(
+        tmp_path,
+        ref=reference,
+        sizes="N = 99",
+        ops____init__="ONE = 1",
+        ops__adding="from . import ONE\nf = lambda x: ONE + x",
+    )
+    task = find_problem(f"{tmp_path}/ref.py:f")
+    submission = Submission(task, find_solution(f"{tmp_path}/ops/adding.py:f", task), Terms()).carried()
+    shutil.rmtree(tmp_path)
+    with contextlib.closing(RemoteChecker(server.url)) as remote:
+        assert (result := remote.check(submission)).passed, result.reason

@@ -26,6 +26,7 @@ Cause = Literal[
     "wrong_update",
     "wrong_gradient",
     "wrong_after_earlier_calls",
+    "wrong_distribution",
     "lower_precision",
     "other_weights",
     "unwritten",

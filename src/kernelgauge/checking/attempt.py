@@ -31,6 +31,16 @@ _TOO_LOOSE = (
     "problem tells which. Add the terms in a tree or in blocks"
 )
 
+# What a right kernel meets, if it draws other random numbers than PyTorch does.
+_BY_CHANCE = (
+    "wrong_value",
+    "wrong_update",
+    "wrong_gradient",
+    "wrong_after_earlier_calls",
+    "lower_precision",
+    "unrefereeable",
+)
+
 
 class Attempt:
     """Fills in `result`. Raises Rejection at the first gate that fails."""
@@ -109,7 +119,14 @@ class Attempt:
             self._timings[self._task.place_of(sizes)] = timing
 
     def _try_main(self, plan: CheckPlan) -> None:
-        first = self._try_values(plan)
+        try:
+            first = self._try_values(plan)
+        except (Rejection, UnsupportedError) as failure:
+            if self._calls.count > 1 or failure.cause not in _BY_CHANCE or not self._calls.judge.draws_otherwise():
+                raise
+            self._calls.by_distribution, self._result.inputs = True, []
+            self._calls.native_complaints.clear()
+            first = self._try_values(plan)
         if self._can.times:
             self._calls.make(plan.own_values(), "profiled")
         # Only kernels that we built can be made to take turns. These calls come last, since they are on another path.
@@ -208,6 +225,8 @@ class Attempt:
         text += f", in {tried if tried < listed else 'all'} of its {listed} workloads" * (listed > 1)
         if result.gradients:
             text += f", with the gradient{'s' * (len(result.gradients) > 1)} of {_few(result.gradients)}"
+        if self._calls.by_distribution:
+            text = f"The reference is random, and it has that distribution on all {len(result.inputs)} inputs"
         text += f", shrunk to fit the emulator ({describe_sizes(result.shrunk_to)})" * bool(result.shrunk_to)
         text += f", at {result.speedup:.2f} times the reference's speed." if result.speedup else "."
         doubts = []

@@ -92,7 +92,7 @@ class Calls:
         self.samples: list[Sample] = []
         self.telling: list[bool] = []
         self.told_gradients: set[str] = set()
-        self.uses_triton = False
+        self.uses_triton = self.by_distribution = False
         self.backward_passes: list[str] = []
         self.own_shares: dict[int, float] = {}  # these two are by workload
         self.native_complaints: dict[int, str | None] = {}
@@ -112,6 +112,8 @@ class Calls:
 
     def make(self, trial: Trial, manner: Manner) -> Staged | str:
         """Returns why the input is not valid, if it isn't."""
+        if self.by_distribution and (not trial.recipe.has_own_values or trial.recipe.altered_draws):
+            return "other values may be no probabilities"
         try:
             return self._make_once(trial, manner)
         except UnsupportedError:
@@ -125,7 +127,7 @@ class Calls:
     def _make_once(self, trial: Trial, manner: Manner) -> Staged | str:
         recipe, own = trial.recipe, trial.recipe.has_own_values
         times_reference = manner == "timed" and (own or len(self.samples) < _LEAST_REFERENCE_TIMES)
-        staged = self.judge.prepare(self._task, recipe, self._legality, times_reference)
+        staged = self.judge.prepare(self._task, recipe, self._legality, times_reference, self.by_distribution)
         if isinstance(staged, str):
             return staged
         self._fit_runner(staged)
@@ -136,7 +138,17 @@ class Calls:
         natively = own and recipe.sizes == self._sizes and self._place not in self.native_complaints
         order = Order(b"", trial.conditions, manner, self._run_ahead)
         outcome = self._exchange(staged, order, label, natively=natively)
-        if outcome.is_inaccurate and manner == "timed" and self._run_ahead and not outcome.report.late:
+        for turn in range(1, staged.repeats):
+            if not outcome.fault and not outcome.is_inaccurate and not outcome.report.late:
+                self.samples += [_sample(staged, outcome, own)] * (manner == "timed" and turn > 1)
+                outcome = self._exchange(staged, replace(order, turn=turn), label)
+        if (
+            staged.repeats == 1
+            and outcome.is_inaccurate
+            and manner == "timed"
+            and self._run_ahead
+            and not outcome.report.late
+        ):
             outcome = self._without_running_ahead(staged, order, label, outcome, natively)
         self.count += 1
         if natively:
@@ -214,7 +226,7 @@ class Calls:
             raise Rejection(fault, reason, Location(argument=name))
         if explanation := judgement.explanation:
             where, words = Location(argument=explanation.argument), f"On {label}, {explanation.words}."
-            if explanation.cause != "unwritten" and self._is_race(staged, order, label):
+            if explanation.cause not in ("unwritten", "wrong_distribution") and self._is_race(staged, order, label):
                 race = f"It fails in {order.conditions.order_label} and not in the natural one: this is a race."
                 raise Rejection("race", f"{words} {race}", where)
             strayed = self.uses_triton and (report.observation.stray_reads or report.observation.stray_writes)

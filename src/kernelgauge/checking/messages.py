@@ -66,6 +66,7 @@ class Staged(Struct):
     moved_bytes: tuple[int, int]  # the least that a call reads, and writes
     reference: Times | None = None
     overhead_ms: float = 0
+    repeats: int = 1  # of the whole trial, where it is judged by distribution
     crowded: bool = False  # the device can't hold the judge's working memory and the solution's at once
 
 
@@ -76,6 +77,7 @@ class Order(Struct):
     conditions: Conditions
     manner: Manner
     run_ahead: bool = True
+    turn: int = 0  # among those repeats, for its random numbers
 
 
 class CallReport(Struct):
@@ -122,11 +124,12 @@ class BuilderCalls(Protocol):
 
 class JudgeCalls(Protocol):
     def start(self) -> tuple[str, float]: ...
-    def prepare(self, task: Task, recipe: Recipe, legality: Legality, timed: bool) -> Staged | str: ...
+    def prepare(self, task: Task, recipe: Recipe, legality: Legality, timed: bool, sampled: bool) -> Staged | str: ...
     def share(self, layout: Layout) -> Descriptor: ...
     def vacate(self) -> None: ...
     def stage(self, turn: int, timed: bool) -> None: ...
     def judge(self, label: str, seen: Observation, weight_marks: dict[str, float], natively: bool) -> Judgement: ...
+    def draws_otherwise(self) -> bool: ...
     def release(self) -> None: ...
 
 

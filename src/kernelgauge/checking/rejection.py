@@ -19,7 +19,7 @@ _GATES: list[dict[str, tuple[Verdict, tuple[Cause, ...]]]] = [
             "wrong",
             (
                 *("wrong_value", "wrong_update", "wrong_gradient", "wrong_after_earlier_calls"),
-                *("lower_precision", "other_weights"),
+                *("wrong_distribution", "lower_precision", "other_weights"),
             ),
         ),
         "race_free": ("wrong", ("race",)),

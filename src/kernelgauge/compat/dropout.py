@@ -1,5 +1,8 @@
 """Switch off PyTorch's functional dropout, in training mode too. For torch 2.11 to 2.13."""
 
+import contextlib
+import functools
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
@@ -7,12 +10,27 @@ import torch
 from kernelgauge.compat.patching import patch
 
 _attend = torch.nn.functional.scaled_dot_product_attention
-_DROPOUTS = ("dropout", "dropout1d", "dropout2d", "dropout3d", "alpha_dropout", "feature_alpha_dropout")
+_NAMES = ("dropout", "dropout1d", "dropout2d", "dropout3d", "alpha_dropout", "feature_alpha_dropout")
+_DROPOUTS = {name: getattr(torch.nn.functional, name) for name in _NAMES}
+_kept: list[bool] = []
 
 
 def switch_dropout_off() -> None:
-    patch(torch.nn.functional, **dict.fromkeys(_DROPOUTS, lambda input, *_, **__: input))
+    patch(torch.nn.functional, **{name: functools.partial(_drop_out, real) for name, real in _DROPOUTS.items()})
     patch(torch.nn.functional, scaled_dot_product_attention=_AttendWithoutDropout())
+
+
+@contextlib.contextmanager
+def dropout_kept(is_kept: bool) -> Iterator[None]:
+    _kept.append(is_kept)
+    try:
+        yield
+    finally:
+        _kept.pop()
+
+
+def _drop_out(real: Callable[..., torch.Tensor], input: torch.Tensor, *args: Any, **kwargs: Any) -> torch.Tensor:
+    return real(input, *args, **kwargs) if any(_kept[-1:]) else input
 
 
 class _AttendWithoutDropout:
@@ -23,7 +41,7 @@ class _AttendWithoutDropout:
     def __call__(
         self, query: Any, key: Any, value: Any, attn_mask: Any = None, dropout_p: float = 0, *args: Any, **kwargs: Any
     ) -> torch.Tensor:
-        return _attend(query, key, value, attn_mask, 0.0, *args, **kwargs)
+        return _attend(query, key, value, attn_mask, dropout_p * any(_kept[-1:]), *args, **kwargs)
 
     def __eq__(self, other: object) -> bool:
         return other is _attend or isinstance(other, _AttendWithoutDropout)

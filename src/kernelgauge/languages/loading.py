@@ -16,6 +16,7 @@ from kernelgauge.base.causes import Location
 from kernelgauge.base.errors import BuildError, EntryError, KernelgaugeError, UnsupportedError, summarise
 from kernelgauge.build.artifacts import Built, Extension
 from kernelgauge.build.builder import build
+from kernelgauge.compat.dropout import dropout_kept
 from kernelgauge.compat.imports import when_imported
 from kernelgauge.devices.base import Device
 from kernelgauge.devices.cudart import LoadedImage
@@ -58,6 +59,7 @@ class LoadedSolution:
         self._device = device
         self.load_inline = load_inline or LoadInline(device, lambda extension: build(extension, device.target))
         self.imports = Imports(*(workload.around(code) if workload else [code]))
+        self._keeps_dropout = bool(workload and workload.keeps_dropout)
         self.terms = terms or TritonTerms()
         self.triton: Launches | None = None
         sources = [code.source, *(text for name, text in given.files if name.endswith(".py"))]
@@ -129,7 +131,7 @@ class LoadedSolution:
     @contextlib.contextmanager
     def running(self, tally: Tally) -> Iterator[None]:
         """All of its code runs inside this. What its Triton kernels do is kept in `tally`."""
-        with self.imports.active(), contextlib.ExitStack() as stack:
+        with self.imports.active(), dropout_kept(self._keeps_dropout), contextlib.ExitStack() as stack:
 
             def count_triton() -> None:
                 stack.enter_context(self._use_triton().counted(tally))

@@ -16,6 +16,7 @@ from kernelgauge.oracle.facts import Legality
 from kernelgauge.oracle.kernels import Kernels
 from kernelgauge.oracle.legal import legal_arithmetic
 from kernelgauge.oracle.orders import Orders
+from kernelgauge.oracle.precision import Precision
 from kernelgauge.oracle.reference import InvalidInput, Reference
 from kernelgauge.oracle.service import OracleService
 from kernelgauge.task.call import Call
@@ -57,10 +58,15 @@ class _Examination:
         self._linted = linted
 
     def run(self) -> None:
+        self._reference.draw(self._own)
+        if self._reference.is_random:
+            self._find(
+                "nondeterministic", "It draws random numbers. A kernel that draws its own is judged by distribution."
+            )
         try:
             ranges = self._ranges_and_doubts()
         except InvalidInput as refusal:
-            return self._find("unrefereeable", f"On its own inputs, {refusal}.")
+            return None if self._reference.is_random else self._find("unrefereeable", f"On its own inputs, {refusal}.")
         self._tolerances(ranges)
         self._dependence()
         if not any(self._is_sharp(recipe) for recipe in sharpening_recipes(self._own.sizes)):
@@ -85,7 +91,7 @@ class _Examination:
         if self._reference.workload.drops_out:
             self._find("nondeterministic", "It has dropout, and KernelBench leaves models in training mode.")
         elif max(each.to_pytorch.by_candidate for each in again) > max(min(tolerances), 4 * worst):
-            self._find("nondeterministic", "Two runs on one input differ: it draws random numbers in forward().")
+            self._find("nondeterministic", "Two runs on one input differ.")
         extremes = [_extremes(each) for each in case.pytorch]
         del case
         other = self._reference.run(self._reference.draw(replace(self._own, seed=1))).values()
@@ -140,7 +146,9 @@ class _Examination:
     def _tolerance_needed(self, scale: float) -> float:
         """For the least exact honest kernel to pass against PyTorch. This takes no float64 run."""
         reference = self._reference
-        arithmetic = legal_arithmetic(reference.model, Orders(self._kernels, reference.device, 0), _LEGALITY)
+        arithmetic = legal_arithmetic(
+            reference.model, Orders(self._kernels, reference.device, 0), _LEGALITY, Precision()
+        )
         try:
             call = reference.draw(replace(self._own, distribution="normal", scale=scale))
             pairs = list(zip(reference.run(call, arithmetic).values(), reference.run(call).values(), strict=True))

@@ -9,33 +9,27 @@ import torch
 from msgspec.structs import replace
 
 from kernelgauge.base.errors import InputError, OutOfMemoryError
+from kernelgauge.oracle.bounds import bound_for
+from kernelgauge.oracle.decisions import Change, Decisions
 from kernelgauge.oracle.facts import INFINITE, Bound, Comparison, Legality
 from kernelgauge.oracle.kernels import Kernels
 from kernelgauge.oracle.kinks import Jumps, nudged
+from kernelgauge.oracle.leeway import Leeway
 from kernelgauge.oracle.legal import legal_arithmetic
 from kernelgauge.oracle.orders import Orders
+from kernelgauge.oracle.precision import precision_of
 from kernelgauge.oracle.reference import InvalidInput, Reference, Results
-from kernelgauge.task.numbers import facts_of
+from kernelgauge.oracle.special import Specials, kinds_in
+from kernelgauge.task.numbers import facts_of, is_code
 from kernelgauge.task.recipe import Recipe
 from kernelgauge.task.results import Left, Part
 from kernelgauge.task.tensors import tensors_in
 
-# An honest kernel's worst element can be several times the worst of our sample, and no legal error is quite zero.
-MARGIN = 8
-LEAST_BOUND_ULP = 16
-# Half of what rounding to fp16 costs. At 2,048, honest convolutions followed by a norm had no sharp input.
-SHARP_ULP = 4096
-_SHARP_HALF_ULP = 64
-_SHARP_TF32_ULP = _SHARP_HALF_ULP * 2**13  # TF32 has the mantissa of fp16
-# The root mean square hides small elements, so they are also held to their own size where legal error scales with it.
-_RELATIVE_UP_TO_ULP = 1024
-_SCALES_WITH_VALUE = 16
 _FEW_OUTPUTS = 64
-_NEARER_THAN_FLAT = 4
 # A library's fused kernel, such as cuDNN's LSTM, may err this much in ways that we don't model. Calling it is honest.
 _LIBRARY_ULP = 512
 # An integer output is left unjudged where errors this many times the legal ones would change it.
-_NEAR_TIE_GAIN, _TIE_RUNS = 32, 3
+_NEAR_TIE_GAIN, _HALF_TIE_GAIN, _TIE_RUNS = 32, 8, 3
 # Where a few ill-conditioned elements carry all the error, one legal run may be near them by luck.
 _FURTHER_RUNS, _LUCKY_BY, _LUCKIEST = 4, 2, 64
 
@@ -92,28 +86,32 @@ class Case(PyTorchCase):
     def __init__(self, reference: Reference, recipe: Recipe, kernels: Kernels, legality: Legality) -> None:
         super().__init__(reference, recipe, kernels)
         self._legality = legality
+        self._precision = precision_of([*self.call.inputs.tensors.values(), *reference.weights], self.pytorch)
         self._jumps: dict[int, Jumps] = {}
-        self.rms = [float(torch.linalg.vector_norm(each)) / math.sqrt(max(1, each.numel())) for each in self.exact]
-        if not all(map(math.isfinite, self.rms)):
-            raise InvalidInput("the answer is not finite")
+        self._specials: dict[int, Specials] = {}
+        self.rms = [self._rms_of(index) for index in range(len(self.exact))]
+        self.expected = self.exact  # as `assess` last moved it to meet a result
         self._excuse_near_ties()
 
     def compare(self, results: Sequence[torch.Tensor]) -> list[Comparison]:
-        return [self._kernels.compare(*each) for each in zip(results, self.pytorch, self.exact, self.rms, strict=True)]
+        return [self._compare(index, result, self.exact[index]) for index, result in enumerate(results)]
 
     def assess(self, results: Sequence[torch.Tensor]) -> tuple[list[Comparison], list[Bound]]:
         """Before a near miss is rejected, further legal runs show whether the first was lucky."""
-        comparisons, bounds = self.compare(results), list(self.bounds)
-        for index in range(len(bounds)):
-            if not bounds[index].admits(comparisons[index]):
-                comparisons[index] = self._beside_jumps(index, results[index], comparisons[index])
-                if 1 < comparisons[index].error_ulp / max(1, bounds[index].error_ulp) <= _LUCKIEST:
-                    bounds[index] = self._reconsidered(index)
+        bounds = list(self.bounds)
+        comparisons = self._with_leeway(results, bounds)
+        for index, (bound, found) in enumerate(zip(bounds, comparisons, strict=True)):
+            if not bound.admits(found) and 1 < found.error_ulp / max(1, bound.error_ulp) <= _LUCKIEST:
+                bounds[index] = self._reconsidered(index)
+            if self.expected is not self.exact and 2 * self.expected[index].isnan().sum() > self.exact[index].numel():
+                bounds[index] = replace(bounds[index], sharp=False, telling_ulp=None)
         return comparisons, bounds
 
-    def excused(self, index: int, result: torch.Tensor) -> torch.Tensor:
-        """As `assess` last saw it."""
-        return self._jumps[index].excused(result) if index in self._jumps else result
+    def missed_special(self, index: int, result: torch.Tensor) -> str | None:
+        return self._specials[index].first_missed_in(result) if index in self._specials else None
+
+    def without_specials(self, index: int, result: torch.Tensor) -> torch.Tensor:
+        return self._specials[index].hidden_in(result) if index in self._specials else result
 
     @functools.cached_property
     def legal(self) -> list[list[Comparison]]:
@@ -124,17 +122,14 @@ class Case(PyTorchCase):
     @functools.cached_property
     def bounds(self) -> list[Bound]:
         """Raises InvalidInput unless PyTorch's own result, which is no legal run of ours, is within or near them."""
-        bounds = []
-        for index, own in enumerate(self.compare(self.pytorch)):
-            measured = [run[index] for run in self.legal]
-            bound = self._bound(index, measured, own)
-            if not bound.admits(own):
-                own = self._beside_jumps(index, self.pytorch[index], own)
-            if INFINITE in (own.largest, bound.error_ulp):
+        measured = [[run[index] for run in self.legal] for index in range(len(self.parts))]
+        bounds = [self._bound(index, each, each[0]) for index, each in enumerate(measured)]
+        for index, own in enumerate(self._with_leeway(self.pytorch, bounds)):
+            if INFINITE in (own.largest, bounds[index].error_ulp):
                 raise InvalidInput("the answer is not finite in the output's type, under some legal formula")
-            if own.error_ulp > max(bound.error_ulp, _LIBRARY_ULP):
+            if own.error_ulp > max(bounds[index].error_ulp, _LIBRARY_ULP * (not is_code(self.pytorch[index].dtype))):
                 raise InvalidInput(f"PyTorch's own result errs by {own.error_ulp:.3g} ULP, which is past the bound")
-            bounds.append(self._bound(index, [*measured, own], own))
+            bounds[index] = self._bound(index, [*measured[index], own], own)
         return bounds
 
     @functools.cached_property
@@ -146,10 +141,11 @@ class Case(PyTorchCase):
 
     def _reconsidered(self, index: int) -> Bound:
         first = self.bounds[index]
-        if not self.pytorch[index].is_floating_point():
+        if is_code(self.pytorch[index].dtype):
             return first
         wider = self._bound(index, [run[index] for run in self._further_legal], self.legal[0][index])
-        was_lucky = _LUCKY_BY * first.error_ulp < wider.error_ulp < INFINITE
+        # A half type's margin is too narrow to leave any luck in.
+        was_lucky = (1 if self._precision.working else _LUCKY_BY) * first.error_ulp < wider.error_ulp < INFINITE
         return replace(wider, telling_ulp=first.telling_ulp) if was_lucky else first
 
     def forget_pytorch(self, stand_ins: list[torch.Tensor]) -> None:
@@ -157,76 +153,103 @@ class Case(PyTorchCase):
         self.pytorch = stand_ins
 
     def _run_exactly(self) -> Results:
-        return self._reference.run_exactly(self.call)
+        seen = self._reference.behaviour
+        self._decisions = Decisions(compares=seen.quantises) if seen and (seen.decides or seen.quantises) else None
+        return self._reference.run_exactly(self.call, self._decisions.recorded() if self._decisions else None)
 
-    def _beside_jumps(self, index: int, result: torch.Tensor, found: Comparison) -> Comparison:
-        """Looked for only once a gradient is past its bound, since that takes a dozen runs."""
-        if self.parts[index].kind != "gradient":
+    def _rms_of(self, index: int) -> float:
+        """Infinities and NaN are first set aside, if the task means them."""
+        exact, seen = self.exact[index], self._reference.behaviour
+        if not math.isfinite(norm := float(torch.linalg.vector_norm(exact))) and (kinds := kinds_in(exact)):
+            given = set().union(*map(kinds_in, self.call.inputs.tensors.values()), seen.specials if seen else ())
+            self._specials[index] = specials = Specials(exact)
+            is_meant = self.recipe.has_own_values or kinds <= given
+            if is_meant and specials.matched_by(self.pytorch[index]).all() and not specials.places.all():
+                norm = float(torch.linalg.vector_norm(exact.masked_fill_(specials.places, 0)))
+        if not math.isfinite(norm):
+            raise InvalidInput("the answer is not finite")
+        return norm / math.sqrt(max(1, exact.numel()))
+
+    def _compare(self, index: int, result: torch.Tensor, exact: torch.Tensor) -> Comparison:
+        hidden = (self.without_specials(index, each) for each in (result, self.pytorch[index]))
+        return self._kernels.compare(next(hidden), next(hidden), exact, self.rms[index])
+
+    def _with_leeway(self, results: Sequence[torch.Tensor], bounds: list[Bound]) -> list[Comparison]:
+        """What else is right is looked for only once a result is past its bound, since that takes a dozen runs."""
+        found, self.expected = self.compare(results), self.exact
+        past = [index for index, each in enumerate(found) if not bounds[index].admits(each)]
+        gradients = [index for index in past if self.parts[index].kind == "gradient"]
+        if not (gradients or (past and self._decisions)):
             return found
-        if not self._jumps:
+        room = [functools.partial(self._room, index, each) for index, each in enumerate(bounds)]
+        expected = self._leeway.expected(results, room) if self._decisions else list(self.exact)
+        if gradients and not self._jumps:
             self._find_jumps()
-        excused = self._kernels.compare(
-            self.excused(index, result), self.pytorch[index], self.exact[index], self.rms[index]
-        )
-        return replace(found, error_ulp=excused.error_ulp, relative_ulp=excused.relative_ulp)
+        for index in gradients:
+            expected[index] = self._jumps[index].expected(results[index], expected[index])
+        self.expected = expected
+        moved = [self._compare(index, *pair) for index, pair in enumerate(zip(results, expected, strict=True))]
+        pairs = zip(found, moved, strict=True)
+        return [replace(first, error_ulp=now.error_ulp, relative_ulp=now.relative_ulp) for first, now in pairs]
+
+    def _room(self, index: int, bound: Bound, exact: torch.Tensor) -> torch.Tensor:
+        return exact.abs().clamp_(min=self.rms[index]).mul_(bound.error_ulp * facts_of(self.pytorch[index].dtype).unit)
+
+    @functools.cached_property
+    def _leeway(self) -> Leeway:
+        assert self._decisions
+        reference, call, decisions, specials = self._reference, self.call, self._decisions, self._specials
+
+        def run(change: Change) -> list[torch.Tensor]:  # it must not hold this case, which holds gigabytes
+            results = reference.run_exactly(call, decisions.changed(change)).values()
+            return [each.nan_to_num(0, 0, 0) if index in specials else each for index, each in enumerate(results)]
+
+        return Leeway(decisions, self.exact, [each.dtype for each in self.pytorch], run)
 
     def _find_jumps(self) -> None:
         gradients = [index for index, part in enumerate(self.parts) if part.kind == "gradient"]
         self._jumps = {i: Jumps(self.exact[i], self.rms[i], self.pytorch[i].dtype) for i in gradients}
         for run in range(_TIE_RUNS):
-            calls = (
-                nudged(self.call, self.recipe.seed + run * len(self.call.inputs.memories), sign) for sign in (1, -1)
-            )
-            for results in (list(self._reference.run_exactly(each, is_wide=True).values()) for each in calls):
+            seed = self.recipe.seed + run * len(self.call.inputs.memories)
+            for sign in (1, -1):
+                results = list(self._reference.run_exactly(nudged(self.call, seed, sign), is_wide=True).values())
                 for index in gradients:
                     self._jumps[index].note_nudged(results[index])
-            up, down = (self._run_legally(run, gain)[0] for gain in (_NEAR_TIE_GAIN, -_NEAR_TIE_GAIN))
+            up, down = (self._run_legally(run, gain)[0] for gain in (self._tie_gain, -self._tie_gain))
             for index in gradients:
                 self._jumps[index].note_opposites(up[index], down[index])
 
+    @property
+    def _tie_gain(self) -> float:
+        return _HALF_TIE_GAIN if self._precision.working else _NEAR_TIE_GAIN
+
     def _run_legally(self, run: int, gain: float) -> tuple[list[torch.Tensor], Orders]:
         orders = Orders(self._kernels, self._reference.device, self.recipe.seed + run, gain)
-        held = [*self.call.inputs.tensors.values(), *self.pytorch]
-        in_float32 = all(each.dtype != torch.float64 for each in held)
-        arithmetic = legal_arithmetic(self._reference.model, orders, self._legality, in_float32=in_float32)
-        results = self._reference.run(self.call, arithmetic)
+        arithmetic = legal_arithmetic(self._reference.model, orders, self._legality, self._precision)
+        following = self._decisions.followed(measuring=gain == 1) if self._decisions else None
+        try:
+            results = self._reference.run(self.call, arithmetic, following)
+        except InputError as error:  # such as a matrix that is only just positive definite
+            raise InvalidInput(f"legal rounding makes it fail: {error}") from None
         if _shapes_of(results) != [(part, each.shape) for part, each in zip(self.parts, self.exact, strict=True)]:
             raise InvalidInput("the output's shape depends on rounding")
         return list(results.values()), orders
 
     def _excuse_near_ties(self) -> None:
+        """Those of an argmax or a comparison. PyTorch's own run doesn't follow the decisions, and may differ by those."""
         integers = [i for i, output in enumerate(self.pytorch) if not output.is_floating_point()]
         for run in range(_TIE_RUNS if integers else 0):
-            for gain in (_NEAR_TIE_GAIN, -_NEAR_TIE_GAIN):
+            for gain in (self._tie_gain, -self._tie_gain):
                 outputs, orders = self._run_legally(run, gain)
                 if not orders.used:  # nothing was rounded: ties are exact, and follow PyTorch's rule
                     return
                 for i in integers:
-                    self.exact[i].masked_fill_(
-                        (outputs[i] != self.exact[i]) | (self.pytorch[i] != self.exact[i]), math.nan
-                    )
+                    for each in (outputs[i], *[self.pytorch[i]] * (not self._decisions)):
+                        self.exact[i].masked_fill_(each != self.exact[i], math.nan)
 
     def _bound(self, index: int, legal: list[Comparison], own: Comparison) -> Bound:
-        dtype, exact = self.pytorch[index].dtype, self.exact[index]
-        if not dtype.is_floating_point:
-            judged = exact[~exact.isnan()]
-            return Bound(0, sharp=bool(len(judged) and (judged != (judged[0] if exact.numel() > 1 else 0)).any()))
-        worst, relative = max(each.error_ulp for each in legal), max(each.relative_ulp for each in legal)
-        error_ulp = min(INFINITE, max(LEAST_BOUND_ULP, MARGIN * worst))
-        half = dtype.itemsize == 2
-        scales = not half and relative <= min(_RELATIVE_UP_TO_ULP, _SCALES_WITH_VALUE * max(4, worst))
-        low, high = (float(each) for each in exact.aminmax()) if exact.numel() else (0.0, 0.0)
-        # What the nearer of zeros and the best constant would err by.
-        flat_ulp = min(max(high, -low), (high - low) / 2 if exact.numel() > 1 else math.inf)
-        flat_ulp /= facts_of(dtype).unit * max(high, -low, facts_of(dtype).smallest)
-        sharp_ulp = _SHARP_HALF_ULP if half else _SHARP_TF32_ULP if self._legality.tf32 else SHARP_ULP
-        telling_ulp = min(sharp_ulp, flat_ulp / _NEARER_THAN_FLAT)
-        return Bound(
-            error_ulp,
-            max(_RELATIVE_UP_TO_ULP, MARGIN * relative) if scales else None,
-            sharp=error_ulp < flat_ulp and error_ulp <= sharp_ulp,
-            telling_ulp=telling_ulp if telling_ulp >= max(LEAST_BOUND_ULP, 2 * own.error_ulp) else None,
-        )
+        dtype, working = self.pytorch[index].dtype, self._precision.working
+        return bound_for(self.exact[index], dtype, legal, own, working, self._legality.tf32)
 
 
 def _shapes_of(results: Results) -> list[tuple[Part, torch.Size]]:

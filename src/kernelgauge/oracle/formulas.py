@@ -13,6 +13,7 @@ from torch import Tensor
 from kernelgauge.oracle import sums
 from kernelgauge.oracle.facts import Legality
 from kernelgauge.oracle.orders import Orders
+from kernelgauge.oracle.precision import Precision
 
 # --use_fast_math turns tanhf into an approximation that errs by up to 187 units on an H200: half of 8 times this.
 _FAST_TANH_UNITS = 48
@@ -22,7 +23,8 @@ _Dims = int | Sequence[int] | None
 class Formulas:
     """Each public method stands for the ATen operator of its name, and takes that operator's arguments."""
 
-    def __init__(self, orders: Orders, legality: Legality) -> None:
+    def __init__(self, orders: Orders, legality: Legality, precision: Precision) -> None:
+        self._precision = precision
         self._orders = orders
         self._legality = legality
 
@@ -149,7 +151,7 @@ class Formulas:
         return sums.scan(self._orders, x, dim, multiply=True)
 
     def mm(self, a: Tensor, b: Tensor) -> Tensor:
-        return sums.product(self._orders, self._operand(a), self._operand(b))
+        return sums.product(self._orders, self._cut(a), self._cut(b), None, self._precision)
 
     bmm = mm
 
@@ -160,8 +162,10 @@ class Formulas:
         return self.sum(a * b)
 
     def addmm(self, bias: Tensor, a: Tensor, b: Tensor, beta: float = 1, alpha: float = 1) -> Tensor:
-        a, b = self._operand(a), self._operand(b)
-        return sums.product(self._orders, a if alpha == 1 else a * alpha, b, bias * beta if beta else None)
+        a, b = self._cut(a), self._cut(b)
+        return sums.product(
+            self._orders, a if alpha == 1 else a * alpha, b, bias * beta if beta else None, self._precision
+        )
 
     baddbmm = addmm
 
@@ -197,6 +201,11 @@ class Formulas:
     unsafe_index_put = index_put
 
     def _operand(self, x: Tensor) -> Tensor:
+        return (
+            torch.div(*self._orders.dithered(x, self._precision.working)) if self._precision.working else self._cut(x)
+        )
+
+    def _cut(self, x: Tensor) -> Tensor:
         """As a tensor core takes it in TF32: cut, not even rounded, to ten bits of mantissa."""
         return (x.view(torch.int32) & -(2**13)).view(torch.float32) if self._legality.tf32 else x
 

@@ -44,10 +44,10 @@ class Jumps:
         """Of two runs with large, equal and opposite errors. Where it is smooth, those cancel."""
         self._note(up.double() + down - 2 * self._exact)
 
-    def excused(self, gradient: Tensor) -> Tensor:
-        """With the exact value wherever it differs by no more than a jump could explain."""
-        is_near = (gradient - self._exact).abs() <= _OF_THE_LARGEST * self._largest
-        return torch.where(self._where & is_near, self._exact.to(gradient.dtype), gradient)
+    def expected(self, gradient: Tensor, expected: Tensor) -> Tensor:
+        """With the gradient's own value wherever it differs by no more than a jump could explain."""
+        is_near = (gradient - expected).abs() <= _OF_THE_LARGEST * self._largest
+        return torch.where(self._where & is_near, gradient.double(), expected)
 
     def _note(self, difference: Tensor) -> None:
         sizes = difference.abs_().nan_to_num_(0, 0, 0)

@@ -1,6 +1,7 @@
 """Run a problem's model as the least exact honest solution would."""
 
 import contextlib
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -11,9 +12,11 @@ from torch.utils._pytree import tree_map_only
 
 from kernelgauge.compat.dispatch import EagerDispatchMode, arguments_by_name, backward_decompositions
 from kernelgauge.oracle import sums
+from kernelgauge.oracle.exact import scaled_product
 from kernelgauge.oracle.facts import Legality
 from kernelgauge.oracle.formulas import Formulas
 from kernelgauge.oracle.orders import Orders
+from kernelgauge.oracle.precision import Precision, holds_halves
 from kernelgauge.task.numbers import SINGLE_OR_LESS
 from kernelgauge.task.tensors import tensors_in
 
@@ -21,24 +24,32 @@ _LOSSES = {"mse_loss", "smooth_l1_loss", "huber_loss", "binary_cross_entropy", "
 _LOSSES |= {"soft_margin_loss", "nll_loss_forward", "nll_loss2d_forward"}
 _NORMS = {"native_layer_norm", "native_group_norm", "native_batch_norm", "cudnn_batch_norm", "miopen_batch_norm"}
 _POOLS = {"avg_pool2d", "avg_pool3d", "adaptive_avg_pool2d", "adaptive_avg_pool3d"}
+_BY_ELEMENT = {"linalg_cholesky_ex", "linalg_solve_triangular", "triangular_solve"}
+_FACTORISATIONS = _BY_ELEMENT | {
+    "linalg_qr",
+    "geqrf",
+    "_linalg_eigh",
+    "_linalg_svd",
+    "linalg_inv_ex",
+    "_linalg_solve_ex",
+}
+_FACTORISATIONS |= {"linalg_lu_factor_ex", "linalg_lu", "_linalg_det", "_linalg_slogdet", "linalg_lstsq"}
+_NOT_QUITE_ZERO = 1e-9
 _NO_REDUCTION, _MEAN = 0, 1
 _DECOMPOSED = backward_decompositions()
 
 
 @contextlib.contextmanager
 def legal_arithmetic(
-    model: torch.nn.Module, orders: Orders, legality: Legality, *, in_float32: bool = False
+    model: torch.nn.Module, orders: Orders, legality: Legality, precision: Precision
 ) -> Iterator[None]:
-    """Fused attention and recurrent layers are switched off, so that their sums can be seen.
-
-    `in_float32`: where the reference turns to float64 to be exact, a kernel need not.
-    """
+    """Fused attention and recurrent layers are switched off, so that their sums can be seen."""
     recurrent = any(isinstance(module, torch.nn.RNNBase) for module in model.modules())
     fused: list[Any] = [each for each in (torch.backends.cudnn, torch.backends.mkldnn) if recurrent and each.enabled]
     for backend in fused:
         backend.enabled = False
     try:
-        with sdpa_kernel(SDPBackend.MATH), _Legal(orders, Formulas(orders, legality), in_float32):
+        with sdpa_kernel(SDPBackend.MATH), _Legal(orders, Formulas(orders, legality, precision), precision):
             yield
     finally:
         for backend in fused:
@@ -46,16 +57,38 @@ def legal_arithmetic(
 
 
 class _Legal(EagerDispatchMode):
-    def __init__(self, orders: Orders, formulas: Formulas, in_float32: bool) -> None:
+    def __init__(self, orders: Orders, formulas: Formulas, precision: Precision) -> None:
         super().__init__()
-        self._in_float32 = in_float32
+        self._precision = precision
         self._orders = orders
         self._formulas = formulas
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
-        if self._in_float32 and kwargs.get("dtype") == torch.float64:
+        if self._precision.in_float32 and kwargs.get("dtype") == torch.float64:
             kwargs = {**kwargs, "dtype": torch.float32}
+        name, working = func.overloadpacket.__name__, self._precision.working
+        if name == "_scaled_mm" and (parts := scaled_product(func, args, kwargs)):
+            with self:
+                return parts(torch.float32)
+        if name in _FACTORISATIONS and args[0].dtype == torch.float32:
+            return func(self._nearby(args[0], name), *args[1:], **kwargs)
+        is_pair = (
+            name in ("mul", "add", "sub") and working and self._precision.in_half_throughout and "out" not in kwargs
+        )
+        if is_pair and working and holds_halves(args[0], working) and holds_halves(args[1], working):
+            return torch.div(*self._orders.dithered(func(*args, **kwargs), working))
+        return self._by_formula(func, args, kwargs)
+
+    def _nearby(self, matrix: Tensor, name: str) -> Tensor:
+        """A stable method gives the exact answer for a matrix that is this near. Where that matters, runs disagree."""
+        size = matrix.abs()
+        if name not in _BY_ELEMENT:
+            columns, rows = (matrix.square().mean(axis, True).sqrt() for axis in (-2, -1))
+            size = (columns if name in ("linalg_qr", "geqrf") else (columns * rows).sqrt()) + _NOT_QUITE_ZERO
+        return matrix + self._orders.noise_like(matrix) * size * math.sqrt(min(matrix.shape[-2:]))
+
+    def _by_formula(self, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         name = func.overloadpacket.__name__
         plain = name.strip("_")
         floats = [each for each in tensors_in(args) if each.is_floating_point()]

@@ -1,5 +1,6 @@
 """What one traced call of the reference shows: the role of each argument, any state, and what has a gradient."""
 
+import math
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -8,6 +9,7 @@ from msgspec.structs import replace
 from torch import Tensor
 
 from kernelgauge.compat.dispatch import EagerDispatchMode, arguments_by_name
+from kernelgauge.oracle.decisions import decision_in
 from kernelgauge.task.arguments import Argument, Role, declared_for
 from kernelgauge.task.call import Call
 from kernelgauge.task.inputs import Inputs, Place
@@ -29,6 +31,10 @@ class Behaviour:
     rebound: tuple[str, ...]
     carries_state: bool
     depends_on_values: bool  # Python saw a value, so another input may take another path
+    is_random: bool = False
+    decides: bool = False  # see `decisions`
+    quantises: bool = False
+    specials: set[str] = field(default_factory=set)  # the infinities and NaN that it writes in by name
     outputs: dict[str, tuple[torch.Size, torch.dtype]] = field(default_factory=dict)  # those that have a gradient
     parameters: dict[str, tuple[int, ...]] = field(default_factory=dict)
 
@@ -37,7 +43,7 @@ def observe(workload: Workload, model: torch.nn.Module, given: Inputs) -> Behavi
     """The model and the inputs are left as they were."""
     inputs, snapshot = given.copied(), Snapshot(model)
     tree = inputs.tree()
-    before = tree.leaves()
+    before, generators = tree.leaves(), _generator_states(inputs)
     with torch.no_grad(), _Watch(inputs) as watch:
         returned = [each for _, each in returned_by_name(model(*tree.args, **tree.kwargs))]
     carries_state = snapshot.changed()
@@ -67,7 +73,12 @@ def observe(workload: Workload, model: torch.nn.Module, given: Inputs) -> Behavi
             )
         arguments.append(argument)
     behaviour = Behaviour(arguments, rebound, carries_state, watch.depends_on_values)
-    del inputs, tree, before, returned, watch
+    left = [*returned, *(inputs.tensors[each.name] for each in arguments if each.written)]
+    has_codes = any(each.itemsize == 1 and each.dtype != torch.bool for each in tensors_in(left))
+    behaviour.quantises = has_codes or (watch.rounds and any(not each.is_floating_point() for each in tensors_in(left)))
+    behaviour.decides, behaviour.specials = watch.decides, watch.specials
+    behaviour.is_random = watch.is_random or not all(map(torch.equal, generators, _generator_states(inputs)))
+    del left, inputs, tree, before, returned, watch
     if workload.task.backward:
         behaviour.parameters = {
             name: tuple(each.shape) for name, each in model.named_parameters() if each.requires_grad
@@ -85,6 +96,13 @@ def _with_gradients(model: torch.nn.Module, call: Call) -> dict[str, tuple[torch
         return {name: (each.shape, each.dtype) for name, each in returned if getattr(each, "requires_grad", False)}
 
 
+def _generator_states(inputs: Inputs) -> list[Tensor]:
+    on_gpu = any(each.is_cuda for each in inputs.memories) and torch.cuda.is_initialized()
+    return [
+        each.get_state() for each in (torch.default_generator, *(torch.cuda.default_generators[:1] if on_gpu else ()))
+    ]
+
+
 def _is_same(before: Any, now: Any) -> bool:
     return before is now or (not isinstance(now, Tensor) and type(before) is type(now) and before == now)
 
@@ -99,12 +117,17 @@ class _Watch(EagerDispatchMode):
         self._uses: list[list[tuple[_Use, Place]]] = [[] for _ in inputs.memories]
         self._marks: dict[int, Tensor] = {}
         self._scattered: set[int] = set()  # memories that were written by index
-        self.depends_on_values = False
+        self.depends_on_values = self.decides = self.rounds = self.is_random = False
+        self.specials: set[str] = set()
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs, name = kwargs or {}, func.overloadpacket.__name__
         result = func(*args, **kwargs)
         self.depends_on_values |= not _DEPENDS_ON_VALUES.isdisjoint(func.tags)
+        if found := decision_in(func, args, kwargs):
+            self.decides, self.rounds = True, self.rounds or found[0] == "rounding"
+        self.specials |= {str(each) for each in args if isinstance(each, float) and not math.isfinite(each)}
+        self.is_random |= kwargs.get("generator") is not None
         # `contiguous`, `reshape` and `to` count as views, but copy where they must.
         is_view = torch.Tag.inplace_view in func.tags or (func.is_view and storages_in(result) <= storages_in(args))
         if not is_view and not name.endswith("_like") and not name.startswith("new_"):

@@ -11,6 +11,7 @@ from typing import Any
 import torch
 
 from kernelgauge.oracle.kernels import Kernels
+from kernelgauge.oracle.precision import fp8_sum_errors
 
 UNIT = 2.0**-24
 _MOST_SAMPLES = 4099  # prime, so that repeating them lines up with no axis
@@ -61,6 +62,25 @@ class Orders:
         if isinstance(size, torch.Tensor):
             return self._add(result, size.nan_to_num(0, 0, 0), signs * (units * UNIT))
         return self._add(result, result.new_ones(()), signs * (units * UNIT * size))
+
+    def dithered(self, x: torch.Tensor, dtype: torch.dtype) -> tuple[torch.Tensor, float]:
+        """`x` times some factor, rounded to `dtype`, and that factor. A kernel may scale a value before it rounds it."""
+        self.used, factor = True, self._random.uniform(0.55, 0.95)
+        scaled = x * factor
+        rounded = scaled.to(dtype).float()
+        return rounded if self._gain == 1 else scaled.lerp_(rounded, self._gain), factor
+
+    def summed_in_fp8(self, result: torch.Tensor, magnitude: torch.Tensor, length: int, terms: Terms) -> torch.Tensor:
+        samples = max(_FEWEST_SAMPLES, min(_MOST_SAMPLES, _TERMS_BUDGET[result.device.type] // 4 // max(1, length)))
+        if not result.numel() or not length:
+            return result
+        rows = terms(torch.randint(result.numel(), (samples,), **self._drawing))
+        return self._add(result, magnitude, (fp8_sum_errors(rows) / rows.abs().sum(1)).nan_to_num(0, 0, 0).float())
+
+    def noise_like(self, x: torch.Tensor) -> torch.Tensor:
+        """Of one rounding's size."""
+        self.used = True
+        return torch.randn(x.shape, **self._drawing) * (UNIT * self._gain)
 
     def _sample(self, magnitudes: torch.Tensor, samples: int) -> torch.Tensor:
         """Half at random, and half the extremes of each stretch: a few unusual rows may be the hard ones."""

@@ -1,7 +1,7 @@
 """A task's reference at one set of sizes and weights, and the ways to run it."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import msgspec
 import torch
@@ -15,6 +15,7 @@ from kernelgauge.task.call import Call, upstream_name
 from kernelgauge.task.copying import copy_model
 from kernelgauge.task.inputs import Inputs
 from kernelgauge.task.layouts import draw_upstream
+from kernelgauge.task.numbers import SINGLE_OR_LESS
 from kernelgauge.task.placement import Placement
 from kernelgauge.task.recipe import Recipe
 from kernelgauge.task.results import Left, Mismatch, Part
@@ -26,6 +27,7 @@ FORWARD_SEED = 0  # for a model that draws random numbers as it runs: a solution
 _SEEDS_APART = 1_000_003
 
 Results = dict[Part, torch.Tensor]
+Mode = contextlib.AbstractContextManager[object] | None
 
 
 class InvalidInput(Exception):
@@ -46,6 +48,14 @@ class Reference:
     @property
     def carries_state(self) -> bool:
         return bool(self.behaviour and self.behaviour.carries_state)
+
+    @property
+    def is_random(self) -> bool:
+        return bool(self.behaviour and self.behaviour.is_random)
+
+    @property
+    def weights(self) -> list[torch.Tensor]:
+        return [*self.model.parameters(), *self.model.buffers()]
 
     def draw(self, recipe: Recipe) -> Call:
         inputs, seen = self.workload.inputs(recipe, self.device), self.behaviour
@@ -72,19 +82,18 @@ class Reference:
             inputs, seen.arguments, seen.rebound, tuple(seen.outputs), seen.parameters, earlier, self.workload.any_type
         )
 
-    def run(self, call: Call, arithmetic: contextlib.AbstractContextManager[object] | None = None) -> Results:
+    def run(self, call: Call, *modes: Mode) -> Results:
         """In the task's own precision. The call's inputs are left as they are."""
         versions = [each._version for name, each in call.inputs.tensors.items() if name not in call.written]
-        results = self._make(self.on_copies(call), self.model, arithmetic or contextlib.nullcontext())
+        results = self._make(self.on_copies(call), self.model, modes)
         if versions != [each._version for name, each in call.inputs.tensors.items() if name not in call.written]:
             raise InvalidInput("the reference updates an argument on this input that it leaves alone on others")
         return results
 
-    def run_exactly(self, call: Call, *, is_wide: bool = False) -> Results:
+    def run_exactly(self, call: Call, mode: Mode = None, *, is_wide: bool = False) -> Results:
         wide = call if is_wide else call.on(Inputs.widened)
-        return {
-            part: each.double() for part, each in self._make(wide, copy_model(self.model).double(), InFloat64()).items()
-        }
+        model = copy_model(self.model)._apply(lambda each: each.double() if each.dtype in SINGLE_OR_LESS else each)
+        return {part: each.double() for part, each in self._make(wide, model, (InFloat64(), mode)).items()}
 
     def on_copies(self, call: Call) -> Call:
         return call.on(lambda inputs: inputs.copied(only=call.written)) if call.written else call
@@ -105,11 +114,11 @@ class Reference:
         with self.workload.blamed("in forward()"), Placement(self.device):
             yield
 
-    def _make(
-        self, call: Call, model: torch.nn.Module, arithmetic: contextlib.AbstractContextManager[object]
-    ) -> Results:
+    def _make(self, call: Call, model: torch.nn.Module, modes: Sequence[Mode]) -> Results:
         with self.afresh(model), self._running():
-            with arithmetic:
+            with contextlib.ExitStack() as stack:
+                for mode in filter(None, modes):
+                    stack.enter_context(mode)
                 results = self._named(call.make(model))
             # What it returns may be its state, which is about to be put back.
             return {

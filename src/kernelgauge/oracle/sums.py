@@ -10,8 +10,10 @@ from torch import Tensor
 
 from kernelgauge.devices.cuda import set_precision
 from kernelgauge.oracle.orders import Orders, Terms
+from kernelgauge.oracle.precision import Precision
 
 aten = torch.ops.aten
+_ORDER_MATTERS_PAST = 2**14  # terms: beside the rounding of half-precision operands, that of a shorter sum is nothing
 
 
 def _coordinates(places: Tensor, shape: Sequence[int]) -> list[Tensor]:
@@ -56,13 +58,21 @@ def mean(orders: Orders, x: Tensor, dims: int | Sequence[int] | None = None, kee
     return total(orders, x, dims, keepdim) / math.prod(x.shape[axis] for axis in axes_of(x, dims))
 
 
-def product(orders: Orders, a: Tensor, b: Tensor, bias: Tensor | None = None) -> Tensor:
+def product(orders: Orders, a: Tensor, b: Tensor, bias: Tensor | None, precision: Precision) -> Tensor:
     """Of matrices, or of batches of them. A kernel may start its sum from the bias."""
-    result = a @ b
+    if precision.working:
+        (left, first), (right, second) = (orders.dithered(each, precision.working) for each in (a, b))
+        with _roughly():  # TF32 holds these exactly
+            result = (left @ right).div_(first * second)
+        del left, right
+    else:
+        result = a @ b
+    result = result if bias is None else result.add_(bias)
+    if precision.working and not precision.multiplies_fp8 and a.shape[-1] <= _ORDER_MATTERS_PAST:
+        return result
     with _roughly():
         magnitude = a.abs() @ b.abs()
-    if bias is not None:
-        result, magnitude = result.add_(bias), magnitude.add_(bias.abs())
+    magnitude = magnitude if bias is None else magnitude.add_(bias.abs())
 
     def terms(places: Tensor) -> Tensor:
         *batch, row, column = _coordinates(places, result.shape)
@@ -71,7 +81,8 @@ def product(orders: Orders, a: Tensor, b: Tensor, bias: Tensor | None = None) ->
             return products
         return torch.cat([bias.expand(result.shape)[(*batch, row, column)][:, None], products], 1)
 
-    return orders.summed(result, magnitude, a.shape[-1] + (bias is not None), terms)
+    summed = orders.summed_in_fp8 if precision.multiplies_fp8 else orders.summed
+    return summed(result, magnitude, a.shape[-1] + (bias is not None), terms)
 
 
 def convolution(orders: Orders, x: Tensor, weight: Tensor, bias: Tensor | None, *geometry: Any) -> Tensor:
@@ -185,8 +196,8 @@ def scatter(orders: Orders, start: Tensor, bins: Tensor, values: Tensor) -> Tens
         index = (ends - counts)[places, None] + turn
         return grouped[index.clamp(max=len(grouped) - 1)] * (turn < counts[places, None])
 
-    # Bins differ in length, so one's error says little of another's: a skewed histogram is run whole where it fits.
-    return orders.summed(result, magnitude, 2 + len(bins) // max(1, start.numel()), terms) if len(bins) else result
+    # Each sampled bin is padded to the longest, so that sets how many fit. The fullest are always among them.
+    return orders.summed(result, magnitude, max(2, int(counts.max())), terms) if len(bins) else result
 
 
 def scan(orders: Orders, x: Tensor, dim: int, *, multiply: bool) -> Tensor:

@@ -5,6 +5,7 @@ import re
 import torch
 
 _DropoutLayer = torch.nn.modules.dropout._DropoutNd
+_RATE_IN_A_CALL = re.compile(r"\w*dropout\w*(?:\(.*?, *(?:p *= *)?| *= *)self\.(\w+)")
 _ATTENTION_RATE = re.compile(r"\bdropout_p ?= ?0?\.0*[1-9]")
 
 
@@ -20,6 +21,12 @@ def without_dropout(model: torch.nn.Module) -> torch.nn.Module:
 
 def dropping_layers(model: torch.nn.Module) -> int:
     return sum(isinstance(each, _DropoutLayer) and each.p > 0 for each in model.modules())
+
+
+def dropping_calls(model: torch.nn.Module, source: str) -> int:
+    """Those of a function, such as `F.dropout(x, self.p)`, whose rate is an attribute."""
+    rates = (getattr(layer, name, 0) for layer in model.modules() for name in _RATE_IN_A_CALL.findall(source))
+    return sum(isinstance(each, float) and each > 0 for each in rates)
 
 
 def drops_out_in_attention(source: str) -> bool:

@@ -26,6 +26,13 @@ _TYPES = {
     torch.int64: NumberType(compared_as_is=True),
 }
 SINGLE_OR_LESS = frozenset(dtype for dtype, facts in _TYPES.items() if facts.in_float32)
+HALVES = (torch.bfloat16, torch.float16)
+FP8 = (torch.float8_e4m3fn, torch.float8_e5m2, torch.float8_e4m3fnuz, torch.float8_e5m2fnuz, torch.float8_e8m0fnu)
+
+
+def is_code(dtype: torch.dtype) -> bool:
+    """Its values are too far apart for an error to have a size: one is right, or it is not."""
+    return dtype in FP8 or not dtype.is_floating_point
 
 
 def facts_of(dtype: torch.dtype) -> NumberType:

@@ -87,7 +87,8 @@ def _items(value: Any) -> list[Any]:
 
 def _as_tensor(part: Part, leaf: Any, device: torch.device) -> Tensor:
     if type(leaf) in (Tensor, torch.nn.Parameter):
-        return leaf.detach()  # type: ignore[no-any-return]
+        plain: Tensor = leaf.detach()
+        return plain.view(torch.uint8) if plain.dtype == torch.float4_e2m1fn_x2 else plain  # which has no operators
     if isinstance(leaf, (bool, int, float)):
         return torch.tensor(leaf, device=device)
     left = "it returned" if part.kind == "returned" else f"{part.describe()} is"

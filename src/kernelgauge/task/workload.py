@@ -13,6 +13,7 @@ import numpy.random  # by name, or each worker would import it again
 import torch
 
 from kernelgauge.base.errors import InputError, KernelgaugeError, OutOfMemoryError, summarise
+from kernelgauge.compat.dropout import dropout_kept
 from kernelgauge.compat.seeding import seeds_mixed_with
 from kernelgauge.compat.torch_errors import is_out_of_memory, needs_data
 from kernelgauge.task import layouts
@@ -56,6 +57,7 @@ class Workload(abc.ABC):
     entry: str  # what a solution defines, unless its user names another
     drops_out = False  # as the task is written; known once a model is made
     returned_argument: Role = "updated"  # one that the reference rewrites whole, and returns as its only output
+    keeps_dropout = True  # or else both sides have it switched off
     any_type = False  # its benchmark takes an output of any type
 
     def __init__(self, task: Task, sizes: Sizes, home: torch.device) -> None:
@@ -104,7 +106,7 @@ class Workload(abc.ABC):
         model = self.construct(entry, weights_seed(recipe))
         if recipe.other_weights:
             redraw(model, constants, weights_seed(recipe))
-        return without_dropout(model).to(device)
+        return (model if self.keeps_dropout else without_dropout(model)).to(device)
 
     def amended(self, seen: Argument) -> Argument:
         """With what the format knows of an argument, beyond what the reference shows."""
@@ -153,7 +155,7 @@ class Workload(abc.ABC):
     def blamed(self, doing: str) -> Iterator[None]:
         """Report what goes wrong inside as the problem's fault, at its own line."""
         try:
-            with self.imports.active():
+            with self.imports.active(), dropout_kept(self.keeps_dropout):
                 yield
         except KernelgaugeError:
             raise

@@ -7,7 +7,7 @@ import torch
 
 from kernelgauge.base.causes import Cause
 from kernelgauge.oracle.facts import Bound, Comparison
-from kernelgauge.task.numbers import facts_of
+from kernelgauge.task.numbers import facts_of, is_code
 from kernelgauge.task.tensors import bits_of
 
 _PIECE = 2**22  # elements at a time: an output may take a third of the device's memory
@@ -38,9 +38,9 @@ def explain(
     wrong = _survey(got, exact, rms, bound)
     index = [int(each) for each in torch.unravel_index(torch.tensor(wrong.worst), got.shape)] if got.dim() else []
     place = f"element {index}" if got.dim() else "the value"
-    expected, found = exact.view(-1)[wrong.worst].item(), got.reshape(-1)[wrong.worst].item()
+    expected, found = exact.reshape(-1)[wrong.worst].item(), got.reshape(-1)[wrong.worst].item()
     text = f"{place} should be {expected:.8g} and is {found:.8g}"
-    if got.is_floating_point() and bound.error_ulp < comparison.error_ulp < 1e6:
+    if not is_code(got.dtype) and bound.error_ulp < comparison.error_ulp < 1e6:
         text += f" ({comparison.error_ulp:,.0f} ULP, against a bound of {bound.error_ulp:,.0f})"
     if got.numel() > 1 or wrong.mostly_unwritten:
         text += f"; {_pattern(wrong, got, comparison)}"
@@ -52,13 +52,13 @@ def _survey(got: torch.Tensor, exact: torch.Tensor, rms: float, bound: Bound) ->
     wrong, width = _Wrong(), got.shape[-1] if got.dim() else 1
     unit, smallest = facts_of(got.dtype).unit, facts_of(got.dtype).smallest
     for start in range(0, got.numel(), _PIECE):
-        piece, expected = got.reshape(-1)[start : start + _PIECE], exact.view(-1)[start : start + _PIECE]
+        piece, expected = got.reshape(-1)[start : start + _PIECE], exact.reshape(-1)[start : start + _PIECE]
         room = expected.abs().clamp(min=max(rms, smallest)) * (bound.error_ulp * unit)
         if bound.relative_ulp:
             room = torch.where(
                 expected.abs() > smallest, room.minimum(expected.abs() * (bound.relative_ulp * unit)), room
             )
-        excess = (piece - expected).abs().nan_to_num(math.inf) / room.clamp(min=1e-300)
+        excess = (piece.double() - expected).abs().nan_to_num(math.inf) / room.clamp(min=1e-300)
         excess.masked_fill_(expected.isnan(), 0)
         places = (excess > 1).nonzero()[:, 0]
         if float(excess.max()) > wrong.worst_excess:

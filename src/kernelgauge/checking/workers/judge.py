@@ -14,7 +14,8 @@ from kernelgauge.checking.workers.exchange import Exchange, Outline, lay_out
 from kernelgauge.devices.choice import DeviceKind
 from kernelgauge.devices.cuda import set_precision
 from kernelgauge.devices.facts import Observation
-from kernelgauge.oracle.case import Case, make_case
+from kernelgauge.oracle.case import Case, PyTorchCase, make_case
+from kernelgauge.oracle.chance import SampledCase, is_another_draw, is_left_to_chance
 from kernelgauge.oracle.facts import Bound, Comparison, Legality
 from kernelgauge.oracle.reference import InvalidInput, Reference
 from kernelgauge.oracle.service import OracleService
@@ -41,7 +42,7 @@ class Judge(OracleService, JudgeCalls):
         super().__init__(kind)
         self._reference: Reference | None = None
         self._reference_key = b""
-        self._case: Case | None = None
+        self._case: Case | SampledCase | None = None
         self._exchange: Exchange | None = None
         self._freed = False
 
@@ -54,17 +55,24 @@ class Judge(OracleService, JudgeCalls):
         assert self._kernels
         return self._device.name, self._caller.bytes_per_ms
 
-    def prepare(self, task: Task, recipe: Recipe, legality: Legality, timed: bool) -> Staged | str:
+    def prepare(self, task: Task, recipe: Recipe, legality: Legality, timed: bool, sampled: bool) -> Staged | str:
         """Work out the answer and its bound. Returns the reason instead, if the input is not valid."""
         self._case = None
         set_precision(legality.tf32)
         with self._memory_blamed(task):
             reference = self._reference_for(task, recipe)
             try:
-                case = make_case(reference, recipe, self._kernels, legality)
-                sharp = any(bound.sharp for bound in case.bounds)
+                kernels = self._kernels
+                case = (
+                    SampledCase(reference, recipe, kernels)
+                    if sampled
+                    else make_case(reference, recipe, kernels, legality)
+                )
+                sharp = sampled or any(bound.sharp for bound in case.bounds)
             except InvalidInput as refusal:
                 return str(refusal)
+            if not sampled and recipe.has_own_values and is_left_to_chance(reference, case):
+                return "its answer is left to chance"
             call, outline = case.call, Outline(case.call, case.parts, case.gaps)
             outlines = [*(Outline(Call(each, []), [], []) for each in call.earlier), outline]
             constants = [(each.name, each.value, each.count) for each in reference.constant_parameters]
@@ -77,7 +85,8 @@ class Judge(OracleService, JudgeCalls):
                 sharp,
                 _moved_bytes(case),
             )
-            if self._device.can.has_own_memory:
+            staged.repeats = case.calls if isinstance(case, SampledCase) else 1
+            if self._device.can.has_own_memory and not sampled:
                 staged.crowded = staged.layout.size_bytes > _CROWDED_SHARE * torch.cuda.mem_get_info()[1]
             if timed:
                 staged.reference, staged.overhead_ms = self._time(reference, outline, case.pytorch)
@@ -94,8 +103,9 @@ class Judge(OracleService, JudgeCalls):
 
     def vacate(self) -> None:
         """Give up all the memory that judging this call doesn't need."""
-        assert self._case and self._exchange
-        self._case.forget_pytorch(self._exchange.results)
+        assert self._exchange
+        if isinstance(self._case, Case):
+            self._case.forget_pytorch(self._exchange.results)
         torch.cuda.empty_cache()
         self._freed = True
 
@@ -113,6 +123,8 @@ class Judge(OracleService, JudgeCalls):
         assert case and exchange and self._reference
         with self._memory_blamed(self._reference.workload.task):
             seen.stray_writes |= not exchange.bands_intact()
+            if isinstance(case, SampledCase):
+                return _sampled(case, exchange, label, seen)
             cell = measure(case, exchange.results, exchange.memories, seen)
             pairs = list(zip(cell.bounds or case.bounds, cell.comparisons, strict=True))
             nearness = [each.error_ulp / max(1, bound.error_ulp) for bound, each in pairs]
@@ -133,6 +145,13 @@ class Judge(OracleService, JudgeCalls):
                     self._reference.workload.task, case, exchange.results, cell
                 )
             return judgement
+
+    def draws_otherwise(self) -> bool:
+        """Whether the reference is random, and the last call can't be held to the numbers that PyTorch drew."""
+        reference, case = self._reference, self._case
+        if not (reference and reference.is_random):
+            return False
+        return not (case and self._exchange) or is_another_draw(reference, case, self._exchange.results)
 
     def release(self) -> None:
         self._case = self._exchange = None
@@ -169,6 +188,19 @@ class Judge(OracleService, JudgeCalls):
             return times, (time.perf_counter() - started) * 1e3 - (times.whole_ms if times else 0)
 
 
+def _sampled(case: SampledCase, exchange: Exchange, label: str, seen: Observation) -> Judgement:
+    case.note(exchange.results)
+    cell = Cell(seen, changed=case.call.inputs.changed_in(exchange.memories, case.call.writable))
+    judgement = Judgement(cell, [], InputRecord(f"{label}, by distribution", 0, 0, True))
+    if found := case.complaint():
+        part, words = found
+        where = f"in {part.describe()}, " * (len(case.parts) > 1)
+        judgement.explanation = Explanation(
+            "wrong_distribution", where + words, None if part.kind == "returned" else part.name
+        )
+    return judgement
+
+
 def _native_complaint(task: Task, case: Case, results: list[torch.Tensor], cell: Cell) -> str | None:
     compare = NATIVE.for_task(task).compare
     if compare.form == "native":
@@ -177,7 +209,7 @@ def _native_complaint(task: Task, case: Case, results: list[torch.Tensor], cell:
     return None if rejects is None else "its error is past that check's tolerance" * rejects
 
 
-def _moved_bytes(case: Case) -> tuple[int, int]:
+def _moved_bytes(case: PyTorchCase) -> tuple[int, int]:
     """An argument that is updated counts for nothing, since a call may touch little of it."""
     call = case.call
     unread = {each.name for each in call.arguments if each.written or not each.read}
@@ -192,8 +224,12 @@ def _moved_bytes(case: Case) -> tuple[int, int]:
 def _explained(
     case: Case, index: int, result: torch.Tensor, bound: Bound, comparison: Comparison, other_weights: bool
 ) -> Explanation:
-    part, result = case.parts[index], case.excused(index, result)
-    words, cause = explain(result, case.exact[index], case.rms[index], bound, comparison, other_weights=other_weights)
+    part, hidden = case.parts[index], case.without_specials(index, result)
+    words, cause = explain(
+        hidden, case.expected[index], case.rms[index], bound, comparison, other_weights=other_weights
+    )
+    if cause != "unwritten" and (missed := case.missed_special(index, result)):
+        words, cause = missed, "wrong_value"
     if part.kind == "updated" and part.name in case.call.inputs.tensors:
         before = case.call.inputs.tensors[part.name]
         if cause == "unwritten" or (before.shape == result.shape and same_bits(before, result)):

@@ -151,7 +151,7 @@ class Runner(RunnerCalls):
         )
 
     def _run(self, order: Order, outline: Outline, share: own_share.Share, tally: Tally) -> tuple[Taken, Observation]:
-        seed_everything(FORWARD_SEED)
+        seed_everything(FORWARD_SEED + order.turn)
         solution = self._solution
         if isinstance(self._device, Emulator):
             self._device.operator_elements = 0

@@ -16,7 +16,6 @@ from kernelgauge.compat.imports import when_imported
 from kernelgauge.compat.patching import undone_afterwards
 from kernelgauge.task.code import Code
 from kernelgauge.task.copying import copy_model
-from kernelgauge.task.dropout import without_dropout
 from kernelgauge.task.importing import REFERENCE, RUN_FROM_SOURCE, find_entry, functions_in, new_module
 from kernelgauge.task.inputs import Tree
 from kernelgauge.task.placement import Placement
@@ -98,7 +97,7 @@ class FunctionWorkload(Workload):
 
     def model(self, device: torch.device, seed: int = WEIGHTS_SEED, *, drawn_there: bool = False) -> torch.nn.Module:
         with self.blamed(f"while {self.entry} was constructed"):
-            return without_dropout(self.construct(self._function, seed)).to(device)
+            return self.construct(self._function, seed).to(device)
 
     def construct(self, entry: Callable[..., Any], seed: int) -> torch.nn.Module:
         if isinstance(entry, type) and issubclass(entry, torch.nn.Module):

@@ -9,7 +9,7 @@ import torch
 
 from kernelgauge.base.errors import InputError
 from kernelgauge.task.code import Code
-from kernelgauge.task.dropout import dropping_layers, drops_out_in_attention, without_dropout
+from kernelgauge.task.dropout import dropping_calls, dropping_layers, drops_out_in_attention, without_dropout
 from kernelgauge.task.inputs import Tree
 from kernelgauge.task.placement import Placement
 from kernelgauge.task.recipe import Recipe, Sizes
@@ -21,6 +21,7 @@ class KernelBenchWorkload(Workload):
     entry = "ModelNew"
     # Only what is returned counts there, and `x.relu_()` is just a way to compute it.
     returned_argument = "scratch"
+    keeps_dropout = False  # its models are in training mode by oversight, and most solutions leave dropout out
 
     def __init__(self, task: Task, sizes: Sizes, home: torch.device) -> None:
         super().__init__(task, sizes, CPU)
@@ -78,7 +79,8 @@ class KernelBenchWorkload(Workload):
 
         def dropping(given: list[Any]) -> int:
             with META, Placement(META):
-                return dropping_layers(self._namespace["Model"](*given))
+                model = self._namespace["Model"](*given)
+            return dropping_layers(model) + dropping_calls(model, self.task.source)
 
         places = []
         for place in (i for i, each in enumerate(arguments) if isinstance(each, float) and 0 < each < 1):
