@@ -4,6 +4,7 @@ import pytest
 
 from kernelgauge.devices.facts import FORWARD_ORDER, Conditions
 from kernelgauge.languages.loading import LoadedSolution
+from kernelgauge.languages.triton.calls import Tally
 
 triton = pytest.importorskip("triton")
 tl = triton.language
@@ -23,12 +24,12 @@ def route_launches(device):
 def observe(device, work, *tensors):
     """`work` gets copies on the device. Returns the last of them, and what was seen."""
 
-    def model(*copies):
+    def model():
+        copies = [device.guarded_copy(each.to(device.torch_device)) for each in tensors]
         work(*copies)
         return copies[-1]
 
-    inputs = [each.to(device.torch_device) for each in tensors]
-    return route_launches(device).observe(model, inputs, Conditions(True, FORWARD_ORDER))
+    return route_launches(device).watch(model, Tally(Conditions(True, FORWARD_ORDER)), scoped=True)
 
 
 def launch(device, work, *tensors):
