@@ -10,7 +10,7 @@ from kernelgauge.mutate.catalogue import CATALOGUE, describe_rules
 from kernelgauge.mutate.export import export_solution
 from kernelgauge.mutate.mutations import find_mutations, mutated_source
 
-KERNEL = """__global__ void k(const float* x, float* y, int m, int n, float e) {{
+KERNEL = """__global__ void k(const float* x, float* y, int m, int n, float e, int* t) {{
     __shared__ float s[4][4]; float a, b; int i, j; {} }}"""
 HOST = "__device__ void f() {{ atomicAdd(p, blockIdx.y); }} void launch(float* x, int m, int n) {{ {} }}"
 HELPER = "__device__ float helper(float v) { return v * v; } "
@@ -38,6 +38,15 @@ def test_a_rule_makes_its_change_and_no_other(rule):
     ]
     assert made
     assert sorted(made) == sorted(squeezed(framed(each, before)) for each in after)
+
+
+def test_a_newer_rule_leaves_a_released_one_its_mutant():
+    """`stale-maximum` writes the same here."""
+    code = "float c = a, d = b; e = expf(x[i] - d); c = d;"
+    source, mutant = framed(code, code), framed(code.replace("- d", "- c"), code)
+    assert [each.rule for each in find_mutations(source) if mutated_source(source, each.edits) == mutant] == [
+        "wrong-variable"
+    ]
 
 
 def test_every_rule_has_a_test_and_an_id_of_its_own():

@@ -37,6 +37,13 @@ def test_a_rule_makes_just_these_changes(rule):
     assert sorted(made) == sorted(ast.unparse(ast.parse(each)) for each in after)
 
 
+def test_a_newer_rule_leaves_a_released_one_its_mutant():
+    """`triton-end-for-length` writes the same here, where the end is in no address and so looks like data."""
+    source = f"{HEAD}    j = L.load(p + r); k = L.load(p + r + 1); L.load(q + j); w = k - j\n"
+    rules = [each.rule for each in find_mutations(source) if mutated_source(source, each.edits).endswith("w = k\n")]
+    assert rules == ["triton-term-dropped"]
+
+
 def test_every_rule_has_a_test_and_every_family_has_rules():
     assert sorted(RULES) == sorted(CHANGES)
     assert len({rule["family"] for rule in RULES.values()}) == 6

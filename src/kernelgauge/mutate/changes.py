@@ -1,5 +1,6 @@
 """The kinds of change that many rules share."""
 
+import re
 from collections.abc import Iterator
 
 from tree_sitter import Node
@@ -66,6 +67,22 @@ def renamed(renames: dict[str, str], when: Test = anywhere) -> Change:
             yield renames[scope.text(node)]
 
     return change
+
+
+def in_assembly(substitutions: dict[str, str]) -> Change:
+    """Changes inline PTX, by regular expressions and their replacements."""
+
+    def change(scope: Scope, node: Node) -> Iterator[str]:
+        for pattern, replacement in substitutions.items():
+            if re.search(pattern, scope.text(node)) and syntax.enclosing(node, ["gnu_asm_expression"]):
+                yield re.sub(pattern, replacement, scope.text(node))
+
+    return change
+
+
+def any_of(*changes: Change) -> Change:
+    """For one mistake that has several spellings."""
+    return lambda scope, node: (each for change in changes for each in change(scope, node))
 
 
 def dropped_call(*names: str) -> Change:

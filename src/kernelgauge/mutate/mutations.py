@@ -50,6 +50,7 @@ def _find(source: str, extra_rules: tuple[UserRule, ...], language: str) -> tupl
     unit, rules = Unit(source), _rules_by_place(extra_rules, language)
     require_mutable_size(unit.root.descendant_count)
     users = {each.id for each in extra_rules}
+    newer = {rule.id for _, rule in all_rules() if rule.gives_way}
     found: dict[int, Mutation] = {}
     for function in unit.functions:
         if _is_too_large(function):
@@ -57,7 +58,7 @@ def _find(source: str, extra_rules: tuple[UserRule, ...], language: str) -> tupl
         for mutation in _in_function(Scope(unit, function), rules):
             mutated = syntax.apply(unit.source, mutation.edits)
             earlier = found.get(hash(mutated))
-            if mutated != unit.source and not (earlier and earlier.rule in users):
+            if mutated != unit.source and not (earlier and (earlier.rule in users or mutation.rule in newer)):
                 found[hash(mutated)] = mutation
     return tuple(sorted(found.values(), key=Mutation.place))
 

@@ -28,6 +28,7 @@ STATEMENT = ("expression_statement",)
 MEMBER = ("field_expression",)
 NAME = ("identifier",)
 NUMBER = ("number_literal",)
+STRING = ("string_literal",)
 DECLARATION = ("declaration",)
 FOR = ("for_statement",)
 IF = ("if_statement",)
@@ -44,10 +45,16 @@ class Rule:
     code: Code = "device"
     limit: int | None = None
     language: Literal["cuda", "hip"] = "cuda"  # the rules for CUDA apply to HIP too
+    gives_way: bool = False
 
     def at_most(self, limit: int) -> "Rule":
         """With at most so many mutants in a function, for a rule that would otherwise crowd out the rest."""
         return replace(self, limit=limit)
+
+
+def giving_way(*rules: Rule) -> list[Rule]:
+    """For rules added since a release. An older rule keeps a mutant that both make, so that its id stays."""
+    return [replace(each, gives_way=True) for each in rules]
 
 
 class UserRule(Struct, frozen=True):

@@ -5,13 +5,16 @@ from kernelgauge.mutate.indexing import (
     elements,
     fragments,
     overflow,
+    packing,
     strides,
+    tables,
     threads,
     vectors,
     warps,
     wavefronts,
     windows,
 )
+from kernelgauge.mutate.rule import giving_way
 
 RULES = [
     *threads.RULES,
@@ -24,4 +27,5 @@ RULES = [
     *fragments.RULES,
     *overflow.RULES,
     *arguments.RULES,
+    *giving_way(*packing.RULES, *tables.RULES),
 ]

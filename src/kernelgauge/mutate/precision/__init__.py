@@ -1,5 +1,6 @@
 """Results that are nearly right."""
 
-from kernelgauge.mutate.precision import formats, formulas
+from kernelgauge.mutate.precision import formats, formulas, rounding
+from kernelgauge.mutate.rule import giving_way
 
-RULES = [*formats.RULES, *formulas.RULES]
+RULES = [*formats.RULES, *formulas.RULES, *giving_way(*rounding.RULES)]

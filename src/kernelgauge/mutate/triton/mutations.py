@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator
 from kernelgauge.build.syntax import Edit
 from kernelgauge.mutate.limits import is_past_limits, require_mutable_size
 from kernelgauge.mutate.mutations import Mutation
-from kernelgauge.mutate.triton import CATALOGUE
+from kernelgauge.mutate.triton import CATALOGUE, Rule
 from kernelgauge.mutate.triton.scope import File, Scope
 
 _LOOSEST_FIRST = [
@@ -35,12 +35,12 @@ def find_mutations(source: str, launched: Collection[str] = ()) -> list[Mutation
     """
     file = File(source)
     require_mutable_size(len(file.parents))
-    found = {
-        mutation.edits: mutation
-        for function in file.functions
-        if not _is_too_large(function) and (not launched or _reaches(file, function, launched))
-        for mutation in _in_function(Scope(file, function))
-    }
+    found: dict[tuple[Edit, ...], Mutation] = {}
+    for function in file.functions:
+        if not _is_too_large(function) and (not launched or _reaches(file, function, launched)):
+            for rule, mutation in _in_function(Scope(file, function)):
+                if not (rule.gives_way and mutation.edits in found):
+                    found[mutation.edits] = mutation
     return sorted(found.values(), key=Mutation.place)
 
 
@@ -63,17 +63,23 @@ def _reaches(file: File, function: ast.FunctionDef, launched: Collection[str]) -
     return any(isinstance(node, ast.Name) and node.id in launched for node in ast.walk(function))
 
 
-def _in_function(scope: Scope) -> Iterator[Mutation]:
+def _in_function(scope: Scope) -> Iterator[tuple[Rule, Mutation]]:
     code = "device" if scope.is_kernel else "launch" if scope.launches else None
     nodes = [node for node in scope.nodes if isinstance(node, (ast.expr, ast.stmt))]
     nodes.sort(key=lambda node: (node.lineno, node.col_offset))
     for family, rules in CATALOGUE.items():
         for rule in (each for each in rules if each.code == code):
             places = [node for node in nodes if isinstance(node, rule.node_type)]
-            edits = [edit for node in places for new in rule.change(scope, node) if (edit := _edit(scope, node, new))]
-            count = min(rule.limit or len(edits), len(edits))
+            made = [edits for node in places for new in rule.change(scope, node) if (edits := _edits(scope, node, new))]
+            count = min(rule.limit or len(made), len(made))
             for index in range(count):  # spread evenly through the function
-                yield Mutation(rule.id, family, (edits[(2 * index + 1) * len(edits) // (2 * count)],))
+                yield rule, Mutation(rule.id, family, made[(2 * index + 1) * len(made) // (2 * count)])
+
+
+def _edits(scope: Scope, node: ast.expr | ast.stmt, new: str | dict[ast.expr, str]) -> tuple[Edit, ...]:
+    changes = [(node, new)] if isinstance(new, str) else new.items()
+    edits = [_edit(scope, *each) for each in changes]
+    return tuple(filter(None, edits)) if all(edits) else ()
 
 
 def _edit(scope: Scope, node: ast.expr | ast.stmt, text: str) -> Edit | None:

@@ -10,27 +10,27 @@ from kernelgauge.mutate.triton.scope import Scope, argument
 _DIGITS = 3
 
 
-def _through(scope: Scope, value: str, dtype: str = "float16") -> str:
+def through(scope: Scope, value: str, dtype: str = "float16") -> str:
     return f"({value}).to({scope.tl}.{dtype}).to({scope.tl}.float32)"
 
 
 def _accumulator(id: str, dtype: str) -> Rule:
     def change(scope: Scope, node: ast.stmt) -> Iterator[str]:
         if (found := accumulation(scope, node)) and scope.is_float(node):
-            yield f"{found[0]} = {_through(scope, ' + '.join(found), dtype)}"
+            yield f"{found[0]} = {through(scope, ' + '.join(found), dtype)}"
 
     return Rule(id, f"a loop's sum is kept in {dtype}", (ast.AugAssign, ast.Assign), change)
 
 
 def _result_in_half(scope: Scope, call: ast.Call) -> Iterator[str]:
     if scope.is_float(call):
-        yield _through(scope, text(call))
+        yield through(scope, text(call))
 
 
 def _stored_in_half(scope: Scope, call: ast.Call) -> Iterator[str]:
     value = argument(call, 1, "value")
     if value and scope.is_float(value) and number(value) is None and "float16" not in ast.unparse(value):
-        yield rewritten(call, (1, "value", _through(scope, text(value))))
+        yield rewritten(call, (1, "value", through(scope, text(value))))
 
 
 def _not_widened(scope: Scope, call: ast.Call) -> Iterator[str]:

@@ -2,14 +2,14 @@
 
 import ast
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from kernelgauge.mutate.rule import Code
 from kernelgauge.mutate.triton.scope import Scope
 
-# Given a node of the rule's type, yields its new text for each mutant there.
-Change = Callable[[Scope, Any], Iterable[str]]
+# Given a node of the rule's type, yields each mutant there: its new text, or that of several nodes.
+Change = Callable[[Scope, Any], Iterable[str | dict[ast.expr, str]]]
 
 
 @dataclass(frozen=True)
@@ -20,6 +20,15 @@ class Rule:
     change: Change
     code: Code = "device"
     limit: int | None = None  # of its mutants in one function
+    gives_way: bool = False
+
+    def at_most(self, limit: int) -> "Rule":
+        return replace(self, limit=limit)
+
+
+def giving_way(*rules: Rule) -> list[Rule]:
+    """For rules added since a release: an older rule keeps a mutant that both make."""
+    return [replace(each, gives_way=True) for each in rules]
 
 
 def text(node: ast.AST) -> str:

@@ -4,11 +4,13 @@ import ast
 import functools
 import itertools
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 from kernelgauge.mutate.spans import span_finder
 from kernelgauge.task.source import parse_python
 
 ATOMICS = tuple(f"atomic_{each}" for each in ("add", "max", "min", "and", "or", "xor", "xchg"))
+CASTS = (".to", ".cast")
 WRITES = ("store", *ATOMICS)
 REDUCTIONS = ("sum", "max", "min", "argmax", "argmin", "cumsum", "cumprod", "reduce", "associative_scan", "dot")
 _MAKES_FLOATS = {"load", "dot", "exp", "exp2", "log", "log2", "sqrt", "rsqrt", "sigmoid", "erf", "tanh", "float"}
@@ -76,6 +78,21 @@ class Scope:
                     pending += ast.iter_child_nodes(node)
         return found
 
+    def origin(self, node: ast.AST) -> ast.AST:
+        """The expression behind any names, casts and new axes. A name stands for what it was last set to."""
+        while True:
+            match node:
+                case ast.Subscript(value=inner):
+                    node = inner
+                case ast.Call(func=ast.Attribute(value=inner)) if self.called(node) in CASTS:
+                    node = inner
+                case ast.Name(id=name) if earlier := [
+                    each for each in self._definitions.get(name, []) if _end(each) < _end(node)
+                ]:
+                    node = max(earlier, key=_end)
+                case _:
+                    return node
+
     @functools.cached_property
     def addresses(self) -> set[ast.AST]:
         return self.sources(argument(call, 0, "pointer") for call in self.calls("load", *WRITES))
@@ -134,6 +151,10 @@ class Scope:
 def argument(call: ast.Call, position: int, name: str) -> ast.expr | None:
     named = next((each.value for each in call.keywords if each.arg == name), None)
     return named or (call.args[position] if position < len(call.args) else None)
+
+
+def _end(node: Any) -> tuple[int, int]:
+    return node.end_lineno, node.end_col_offset
 
 
 def _definitions(node: ast.AST) -> Iterator[tuple[str, ast.AST]]:
