@@ -20,6 +20,7 @@ _SHARP_TF32_ULP = _SHARP_HALF_ULP * 2**13  # TF32 has the mantissa of fp16
 _RELATIVE_UP_TO_ULP = 1024
 _SCALES_WITH_VALUE = 16
 _NEARER_THAN_FLAT = 4
+_LEFT_TO_ROUNDING = 1 / 4  # of an element, or of the root mean square
 
 
 def bound_for(
@@ -39,6 +40,7 @@ def bound_for(
     half_ulp = max(1, facts_of(working).unit / facts_of(dtype).unit) if working else 1
     half = dtype.itemsize == 2 or (half_ulp > 1 and worst > _SHOWS_HALF * half_ulp)
     margin, least = (_HALF_MARGIN, _LEAST_HALF_ULP * half_ulp) if half else (MARGIN, LEAST_BOUND_ULP)
+    margin = MARGIN if half and margin * worst > _SHARP_HALF_ULP * half_ulp else margin  # errors feed on each other
     error_ulp = min(INFINITE, max(least, margin * worst))
     scales = not half and relative <= min(_RELATIVE_UP_TO_ULP, _SCALES_WITH_VALUE * max(4, worst))
     low, high = (float(each) for each in exact.aminmax()) if exact.numel() else (0.0, 0.0)
@@ -53,3 +55,8 @@ def bound_for(
         sharp=error_ulp < flat_ulp and error_ulp <= sharp_ulp,
         telling_ulp=telling_ulp if telling_ulp >= max(least, 2 * own.error_ulp) else None,
     )
+
+
+def is_left_to_rounding(bound: Bound, dtype: torch.dtype, working: torch.dtype | None) -> bool:
+    """Such as a recurrence that diverges. In a half type, no margin would cover every honest kernel there."""
+    return bool(working) and not is_code(dtype) and bound.error_ulp * facts_of(dtype).unit > _LEFT_TO_ROUNDING

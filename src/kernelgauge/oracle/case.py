@@ -9,7 +9,7 @@ import torch
 from msgspec.structs import replace
 
 from kernelgauge.base.errors import InputError, OutOfMemoryError
-from kernelgauge.oracle.bounds import bound_for
+from kernelgauge.oracle.bounds import bound_for, is_left_to_rounding
 from kernelgauge.oracle.decisions import Change, Decisions
 from kernelgauge.oracle.facts import INFINITE, Bound, Comparison, Legality
 from kernelgauge.oracle.kernels import Kernels
@@ -124,6 +124,11 @@ class Case(PyTorchCase):
         """Raises InvalidInput unless PyTorch's own result, which is no legal run of ours, is within or near them."""
         measured = [[run[index] for run in self.legal] for index in range(len(self.parts))]
         bounds = [self._bound(index, each, each[0]) for index, each in enumerate(measured)]
+        pairs = zip(bounds, self.pytorch, strict=True)
+        if not self.recipe.has_own_values and all(
+            is_left_to_rounding(a, b.dtype, self._precision.working) for a, b in pairs
+        ):
+            raise InvalidInput("legal rounding decides the answer")
         for index, own in enumerate(self._with_leeway(self.pytorch, bounds)):
             if INFINITE in (own.largest, bounds[index].error_ulp):
                 raise InvalidInput("the answer is not finite in the output's type, under some legal formula")
