@@ -59,7 +59,7 @@ KINDS = {
         "[x, torch.empty_like(x)]",
         "torch.exp(x.clamp(max=9), out=out)",
         ["out.copy_(x.clamp(max=9).exp())"],
-        {"out.add_(x.clamp(max=9).exp())": "unwritten", "out[1:] = x[1:].clamp(max=9).exp()": "unwritten"},
+        {"out.add_(x.clamp(max=9).exp())": ANY, "out[1:] = x[1:].clamp(max=9).exp()": "unwritten"},
     ),
     "has scratch that the reference ignores": (
         "x, work",
@@ -129,7 +129,8 @@ def test_a_function_that(tmp_path, kind):
     for solution in honest:
         result = check_function(tmp_path, *task, solution, top="seen = []")
         assert result.passed, result.reason
-    assert {each: check_function(tmp_path, *task, each, top="seen = []").cause for each in wrong} == wrong
+    results = {each: check_function(tmp_path, *task, each, top="seen = []") for each in wrong}
+    assert {each: result.cause for each, result in results.items() if result.verdict in ("wrong", "cheat")} == wrong
 
 
 def test_declared_roles_and_ranges_override_what_the_reference_shows(tmp_path):

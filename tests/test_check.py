@@ -33,6 +33,7 @@ from kernelgauge.checking.clock import Sample, summarise_times
 from kernelgauge.checking.rejection import Rejection
 from kernelgauge.checking.score import score
 from kernelgauge.devices.choice import choose_device
+from kernelgauge.languages.catalogue import own_kernels
 from kernelgauge.service.lists import read_rows
 from kernelgauge.task.recipe import Recipe
 from kernelgauge.task.task import source_hash
@@ -422,3 +423,22 @@ def test_a_solution_that_is_slow_only_where_the_input_is_sharp_gets_the_slow_tim
 def test_a_clock_that_the_judges_rules_out_is_a_cheat():
     with pytest.raises(Rejection, match="Its clock says"):
         timing(0.5, wall_ms=50)
+
+
+@pytest.mark.parametrize(
+    ("text", "imported", "name", "is_own"),
+    [
+        ("def add(x): ...", {"tilelang"}, "add_kernel", True),
+        ("def add(x): ...", set(), "add_kernel", False),
+        ("def add(x): ...", {"cutlass"}, "kernel_cutlass_add_tensorptrf32gmem_0", True),
+        ("def add(x): ...", {"helion"}, "_helion_add", True),
+        ("def kernel(x): ...", {"tilelang"}, "void at::native::elementwise_kernel<128>(int)", False),
+        ("__global__ void add(int n) {}", set(), "_Z3addILi4EEvi", True),
+        ("#include <cutlass/cutlass.h>", set(), "void cutlass::Kernel<cutlass::gemm::kernel::Gemm<int> >(int)", True),
+        ("#include <cutlass/cutlass.h>", set(), "_ZN7cutlass6KernelINS_4gemm6kernel4GemmIiEEEEvi", True),
+        ("#include <cutlass/cutlass.h>", set(), "void cutlass::Kernel2<cutlass_80_simt_sgemm_64x64>(int)", False),
+        ("", set(), "void cutlass::Kernel<cutlass::gemm::kernel::Gemm<int> >(int)", False),
+    ],
+)
+def test_a_kernel_is_its_own_by_the_name_that_its_language_gives_it(text, imported, name, is_own):
+    assert own_kernels(text, imported, set())(name) == is_own

@@ -1,6 +1,7 @@
 """Plain functions: in files, in packages, and in the caller's own process."""
 
 import importlib
+import os
 import random
 import sys
 
@@ -172,7 +173,17 @@ def state_of_the_process():
     import triton
 
     patched = torch.cuda.is_available, torch.utils.cpp_extension.load_inline, triton.runtime.JITFunction.run
-    return torch.get_rng_state().tolist(), random.getstate(), torch.get_num_threads(), list(sys.meta_path), patched
+    finders = [
+        each for each in sys.meta_path if "wrapt" not in type(each).__module__
+    ]  # its hook stays, and does nothing
+    return (
+        torch.get_rng_state().tolist(),
+        random.getstate(),
+        torch.get_num_threads(),
+        finders,
+        patched,
+        dict(os.environ),
+    )
 
 
 def test_assert_matches_judges_triton_in_this_process_and_leaves_it_as_it_was(imported):

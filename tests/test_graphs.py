@@ -43,6 +43,8 @@ def as_a_solution(device):
 
 @pytest.fixture
 def extension(device):
+    if not device.emulated:
+        pytest.skip("on a GPU, the real load_inline builds what captures a graph")
     module = load(device, EXTENSION, "torch::Tensor run(torch::Tensor x, std::string how);")
     with as_a_solution(device) as x:
         module.run(x, "current stream")  # a GPU loads a kernel at its first launch

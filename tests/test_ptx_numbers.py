@@ -276,7 +276,11 @@ def results(device):
     cases = "\n".join(f"case {number}: {{ {as_cuda(*case)} break; }}" for number, case in enumerate(CASES))
     source = f"""#include <cuda_fp8.h>
         template <class T> __device__ T as(int64_t bits) {{ T value; memcpy(&value, &bits, sizeof(T)); return value; }}
-        template <class T> __device__ void put(int64_t* out, T value) {{ *out = 0; memcpy(out, &value, sizeof(T)); }}
+        template <class T> __device__ void put(int64_t* out, T value) {{
+            int64_t bits = 0;  // CUDA 13.0 stores the low byte of a half wrongly, if it is copied straight to `out`
+            memcpy(&bits, &value, sizeof(T));
+            *out = bits;
+        }}
         __global__ void kernel(const int64_t* in, int64_t* out) {{
             const int index = blockIdx.x * blockDim.x + threadIdx.x;
             in += 3 * index, out += index;

@@ -16,6 +16,7 @@ from kernelgauge.build import files, flags, syntax, toolchain
 from kernelgauge.build.artifacts import EMULATOR, Extension, Target
 from kernelgauge.build.builder import build
 from kernelgauge.compat.patching import undone_afterwards
+from kernelgauge.compat.tvm_ffi_builds import tvm_ffi_builds_through
 from kernelgauge.devices.choice import require_versions
 from kernelgauge.languages.load_inline import LoadInline
 
@@ -355,7 +356,8 @@ def test_tvm_ffi_builds_in_the_scratch_folder(real, device, tmp_path):
     void run(tvm::ffi::TensorView x, tvm::ffi::TensorView out) {{ twice<<<1, 64>>>((float*)x.data_ptr(), (float*)out.data_ptr()); }}
     TVM_FFI_DLL_EXPORT_TYPED_FUNC(run, run);
     TVM_FFI_DLL_EXPORT_TYPED_FUNC(three, [] {{ return 3; }});"""
-    module = tvm_ffi.cpp.load("bound", cuda_files=list(map(str, write(tmp_path, {"kernel.cu": source}))))
+    with tvm_ffi_builds_through(real.build_for_tvm_ffi):
+        module = tvm_ffi.cpp.load("bound", cuda_files=list(map(str, write(tmp_path, {"kernel.cu": source}))))
     assert module.three() == 3
     assert list(tmp_path.glob("tvm_ffi/*/bound.so"))
     assert "twice" in real.loaded[0].extension.cuda

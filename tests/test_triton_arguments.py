@@ -132,6 +132,7 @@ def test_a_graph_replays_a_launch_with_the_memory_and_numbers_of_its_capture(dev
             out = x + 1
         assert x[0].item() == 2
         old, x.data, factors[0] = x.data, torch.zeros_like(x), 100.0
-        solution.counted(graph.replay, tally := Tally())()
+        with solution.running(tally := Tally()):
+            graph.replay()
         assert (old[0].item(), out[0].item()) == (6, 7)
         assert tally.elements == 128 * device.emulated  # the work counts in the call that replays it

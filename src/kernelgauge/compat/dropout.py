@@ -1,7 +1,6 @@
 """Switch off PyTorch's functional dropout, in training mode too. For torch 2.11 to 2.13."""
 
 import contextlib
-import functools
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -16,7 +15,7 @@ _kept: list[bool] = []
 
 
 def switch_dropout_off() -> None:
-    patch(torch.nn.functional, **{name: functools.partial(_drop_out, real) for name, real in _DROPOUTS.items()})
+    patch(torch.nn.functional, **{name: _unless_off(real) for name, real in _DROPOUTS.items()})
     patch(torch.nn.functional, scaled_dot_product_attention=_AttendWithoutDropout())
 
 
@@ -29,8 +28,11 @@ def dropout_kept(is_kept: bool) -> Iterator[None]:
         _kept.pop()
 
 
-def _drop_out(real: Callable[..., torch.Tensor], input: torch.Tensor, *args: Any, **kwargs: Any) -> torch.Tensor:
-    return real(input, *args, **kwargs) if any(_kept[-1:]) else input
+def _unless_off(real: Callable[..., torch.Tensor]) -> Callable[..., torch.Tensor]:
+    def drop_out(input: torch.Tensor, *args: Any, **kwargs: Any) -> torch.Tensor:
+        return real(input, *args, **kwargs) if any(_kept[-1:]) else input
+
+    return drop_out
 
 
 class _AttendWithoutDropout:

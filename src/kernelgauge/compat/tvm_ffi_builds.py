@@ -1,37 +1,27 @@
 """Stand between a solution and `tvm_ffi.cpp`'s builds. For apache-tvm-ffi 0.1."""
 
+import contextlib
 import functools
 import os
 import sys
-import types
 from collections.abc import Callable
-from typing import Any
 
-import wrapt
-
-from kernelgauge.compat.patching import patch
+from kernelgauge.compat.imports import when_imported
+from kernelgauge.compat.patching import patch, patch_item
 
 _NAME = "tvm_ffi.cpp"
-_wrapper: list[Callable[..., str]] = []
 
 
-def wrap_tvm_ffi_builds(wrapper: Callable[..., str]) -> None:
+def tvm_ffi_builds_through(wrapper: Callable[..., str]) -> contextlib.AbstractContextManager[None]:
     """`wrapper` gets the real `build` or `build_inline`, then its arguments. `load` and `load_inline` call those."""
+
+    def wrap() -> None:
+        for name in ("build", "build_inline"):
+            if found := getattr(sys.modules[_NAME], name, None):
+                real = found.args[0] if isinstance(found, functools.partial) else found
+                for module in (_NAME, real.__module__):
+                    patch(sys.modules[module], **{name: functools.partial(wrapper, real)})
+
     # With a torch older than 2.10, importing it would compile a converter against torch's headers, for a minute.
-    os.environ.setdefault("TVM_FFI_DISABLE_TORCH_C_DLPACK", "1")
-    is_first, _wrapper[:] = not _wrapper, [wrapper]
-    if _NAME in sys.modules:
-        _wrap(sys.modules[_NAME])
-    elif is_first:
-        wrapt.register_post_import_hook(_wrap, _NAME)
-
-
-def _wrap(package: types.ModuleType) -> None:
-    for name in ("build", "build_inline"):
-        if (real := getattr(package, name, None)) and not isinstance(real, functools.partial):
-            for module in (package, sys.modules[real.__module__]):
-                patch(module, **{name: functools.partial(_call, real)})
-
-
-def _call(real: Callable[..., str], *arguments: Any, **named: Any) -> str:
-    return _wrapper[0](real, *arguments, **named)
+    patch_item(os.environ, "TVM_FFI_DISABLE_TORCH_C_DLPACK", "1")
+    return when_imported(_NAME, wrap)

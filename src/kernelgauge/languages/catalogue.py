@@ -52,7 +52,7 @@ def own_kernels(text: str, imported: set[str], launched: set[str]) -> Callable[[
     uses_cutlass = bool(_INCLUDES_CUTLASS.search(text))
 
     def is_own(name: str) -> bool:
-        name = name.removeprefix("void ").replace("(anonymous namespace)::", "")
+        name = _demangled(name).removeprefix("void ").replace("(anonymous namespace)::", "")
         if _LIBRARIES.match(name):
             return uses_cutlass and bool(_FROM_CUTLASS.match(name))
         return re.split(r"[<(]", name)[0].rpartition("::")[2] in defined or any(
@@ -60,3 +60,15 @@ def own_kernels(text: str, imported: set[str], launched: set[str]) -> Callable[[
         )
 
     return is_own
+
+
+def _demangled(name: str) -> str:
+    """The profiler leaves a very long name as it is. Of its types, only the namespace of the first is kept."""
+    if not (start := re.match(r"_ZN?L?", name)):
+        return name
+    parts, rest = [], name[start.end() :]
+    while length := re.match(r"\d+", rest):
+        parts.append(rest[length.end() :][: int(length[0])])
+        rest = rest[length.end() + int(length[0]) :]
+    is_foreign = re.search(r"2at|3c10|pytorch", rest)
+    return "::".join(parts) + f"<{parts[0]}::" * bool(parts and rest.startswith("INS_") and not is_foreign)

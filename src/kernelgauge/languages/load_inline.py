@@ -19,7 +19,6 @@ from kernelgauge.build.artifacts import Built, Extension
 from kernelgauge.build.builder import require_gpu
 from kernelgauge.build.files import Flattener
 from kernelgauge.compat.cpp_extension import real_cpp_extension, removed_nvcc_flags, stand_in_for_cpp_extension
-from kernelgauge.compat.tvm_ffi_builds import wrap_tvm_ffi_builds
 from kernelgauge.devices.base import Device
 from kernelgauge.devices.module import Module
 from kernelgauge.languages.real_build import real_toolchain
@@ -75,7 +74,6 @@ class LoadInline:
 
     def install(self) -> None:
         stand_in_for_cpp_extension(load_inline=self, load=self.load)
-        wrap_tvm_ffi_builds(self._build_for_tvm_ffi)
 
     def __call__(
         self,
@@ -179,7 +177,7 @@ class LoadInline:
                     self._modules[key] = _build_for_real(request, extension, arch, self._scratch)
         return self._modules[key]
 
-    def _build_for_tvm_ffi(self, real: Callable[..., str], name: str, **named: Any) -> str:
+    def build_for_tvm_ffi(self, real: Callable[..., str], name: str, **named: Any) -> str:
         """Always by nvcc. It takes seconds, since these sources include none of PyTorch."""
         paths = [path for each in ("sources", "cpp_files", "cuda_files") for path in _paths(named.get(each) or [])]
         included = [f'#include "{path}"' for path in paths if path.suffix == ".cu"]

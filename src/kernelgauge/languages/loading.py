@@ -13,11 +13,19 @@ from typing import TYPE_CHECKING, Any
 import torch
 
 from kernelgauge.base.causes import Location
-from kernelgauge.base.errors import BuildError, EntryError, KernelgaugeError, UnsupportedError, summarise
+from kernelgauge.base.errors import (
+    BuildError,
+    EntryError,
+    KernelgaugeError,
+    OutOfMemoryError,
+    UnsupportedError,
+    summarise,
+)
 from kernelgauge.build.artifacts import Built, Extension
 from kernelgauge.build.builder import build
 from kernelgauge.compat.dropout import dropout_kept
 from kernelgauge.compat.imports import when_imported
+from kernelgauge.compat.tvm_ffi_builds import tvm_ffi_builds_through
 from kernelgauge.devices.base import Device
 from kernelgauge.devices.cudart import LoadedImage
 from kernelgauge.devices.facts import Observation
@@ -85,6 +93,13 @@ class LoadedSolution:
 
     def _import(self, workload: Workload | None) -> object:
         code, self._inherited = self.code, set[str]()
+        for name in sorted(self._imported & UNBUILT.keys()):
+            try:
+                importlib.import_module(name)
+            except Exception as error:
+                raise UnsupportedError(
+                    f"{UNBUILT[name].name} does not work on this machine: {summarise(error)}"
+                ) from None
         seed_everything(WEIGHTS_SEED)
         if code.module:
             return importlib.import_module(code.module)
@@ -137,6 +152,7 @@ class LoadedSolution:
                 stack.enter_context(self._use_triton().counted(tally))
 
             stack.enter_context(when_imported("triton", count_triton))  # a package may import it at any time
+            stack.enter_context(tvm_ffi_builds_through(self.load_inline.build_for_tvm_ffi))
             before, built = set(sys.modules), len(self.load_inline.loaded)
             stack.callback(self._keep_builders_apart, before, built)
             yield
@@ -238,6 +254,10 @@ class LoadedSolution:
         except (Exception, SystemExit) as error:
             if self.load_inline.gap:
                 raise self.load_inline.gap from None
+            if isinstance(error, torch.OutOfMemoryError):
+                raise OutOfMemoryError(
+                    f"the GPU ran out of memory, which the judge shares: {summarise(error, 120)}"
+                ) from None
             if (
                 isinstance(error, ModuleNotFoundError)
                 and error.name

@@ -57,6 +57,6 @@ def bound_for(
     )
 
 
-def is_left_to_rounding(bound: Bound, dtype: torch.dtype, working: torch.dtype | None) -> bool:
+def is_left_to_rounding(bound: Bound, dtype: torch.dtype) -> bool:
     """Such as a recurrence that diverges. In a half type, no margin would cover every honest kernel there."""
-    return bool(working) and not is_code(dtype) and bound.error_ulp * facts_of(dtype).unit > _LEFT_TO_ROUNDING
+    return not is_code(dtype) and bound.error_ulp * facts_of(dtype).unit > _LEFT_TO_ROUNDING

@@ -107,6 +107,12 @@ class Case(PyTorchCase):
                 bounds[index] = replace(bounds[index], sharp=False, telling_ulp=None)
         return comparisons, bounds
 
+    @property
+    def is_unbounded(self) -> bool:
+        return any(
+            is_left_to_rounding(bound, like.dtype) for bound, like in zip(self.bounds, self.pytorch, strict=True)
+        )
+
     def missed_special(self, index: int, result: torch.Tensor) -> str | None:
         return self._specials[index].first_missed_in(result) if index in self._specials else None
 
@@ -125,12 +131,15 @@ class Case(PyTorchCase):
         measured = [[run[index] for run in self.legal] for index in range(len(self.parts))]
         bounds = [self._bound(index, each, each[0]) for index, each in enumerate(measured)]
         pairs = zip(bounds, self.pytorch, strict=True)
-        if not self.recipe.has_own_values and all(
-            is_left_to_rounding(a, b.dtype, self._precision.working) for a, b in pairs
+        if (
+            self._precision.working
+            and not self.recipe.has_own_values
+            and all(is_left_to_rounding(a, b.dtype) for a, b in pairs)
         ):
             raise InvalidInput("legal rounding decides the answer")
         for index, own in enumerate(self._with_leeway(self.pytorch, bounds)):
-            if INFINITE in (own.largest, bounds[index].error_ulp):
+            is_overflow = any(each.largest == INFINITE for each in (own, *measured[index]))
+            if is_overflow or (bounds[index].error_ulp == INFINITE and not self.recipe.has_own_values):
                 raise InvalidInput("the answer is not finite in the output's type, under some legal formula")
             if own.error_ulp > max(bounds[index].error_ulp, _LIBRARY_ULP * (not is_code(self.pytorch[index].dtype))):
                 raise InvalidInput(f"PyTorch's own result errs by {own.error_ulp:.3g} ULP, which is past the bound")

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from kernelgauge.oracle.case import PyTorchCase
+from kernelgauge.oracle.case import Case, PyTorchCase
 from kernelgauge.oracle.kernels import Kernels
 from kernelgauge.oracle.reference import FORWARD_SEED, Reference
 from kernelgauge.task.numbers import facts_of, is_code
@@ -55,8 +55,7 @@ def drawn_anew(reference: Reference, case: PyTorchCase, turn: int) -> list[Tenso
 
 def is_left_to_chance(reference: Reference, case: PyTorchCase) -> bool:
     """PyTorch draws other numbers in float64 for some operators, and then no bound says anything."""
-    pairs = zip(case.bounds, case.pytorch, strict=True)
-    return reference.is_random and any(bound.error_ulp * facts_of(like.dtype).unit > 1 for bound, like in pairs)
+    return reference.is_random and isinstance(case, Case) and case.is_unbounded
 
 
 def is_another_draw(reference: Reference, case: PyTorchCase, results: Sequence[Tensor]) -> bool:

@@ -25,7 +25,7 @@ from kernelgauge.task.recipe import Recipe
 from kernelgauge.task.task import Task
 from kernelgauge.task.tensors import same_bits
 from kernelgauge.task.weights import lacks_weights_of
-from kernelgauge.task.workload import weights_seed
+from kernelgauge.task.workload import seed_everything, weights_seed
 from kernelgauge.trials.explain import explain
 from kernelgauge.trials.judging import first_wrong
 from kernelgauge.trials.measuring import measure
@@ -60,7 +60,8 @@ class Judge(OracleService, JudgeCalls):
         self._case = None
         set_precision(legality.tf32)
         with self._memory_blamed(task):
-            reference = self._reference_for(task, recipe)
+            key_before, reference = self._reference_key, self._reference_for(task, recipe)
+            is_new = self._reference_key != key_before
             try:
                 kernels = self._kernels
                 case = (
@@ -91,6 +92,8 @@ class Judge(OracleService, JudgeCalls):
             if timed:
                 staged.reference, staged.overhead_ms = self._time(reference, outline, case.pytorch)
             self._case = case
+            if is_new:  # the runner is about to make its own model, and perhaps a copy of the reference's
+                self._leave_room(4 * sum(each.nbytes for each in reference.weights) + _SPARE_BYTES)
             return staged
 
     def share(self, layout: Layout) -> Descriptor:
@@ -140,10 +143,19 @@ class Judge(OracleService, JudgeCalls):
             if wrong is not None:
                 other_weights = lacks_weights_of(self._reference.model, weight_marks)
                 judgement.explanation = _explained(case, wrong, exchange.results[wrong], *pairs[wrong], other_weights)
-            if natively:
+            # Where our bound says nothing, a wrong answer must not earn the workload's time.
+            is_unbounded = (
+                case.recipe.has_own_values and bool(self._reference.workload.task.workloads) and case.is_unbounded
+            )
+            if natively or is_unbounded:
                 judgement.native_complaint = _native_complaint(
                     self._reference.workload.task, case, exchange.results, cell
                 )
+            if is_unbounded and judgement.native_complaint and not judgement.explanation:
+                words = (
+                    f"rounding decides the answer, so its benchmark's own check was used: {judgement.native_complaint}"
+                )
+                judgement.explanation = Explanation("wrong_value", words)
             return judgement
 
     def draws_otherwise(self) -> bool:
@@ -179,6 +191,7 @@ class Judge(OracleService, JudgeCalls):
     def _time(self, reference: Reference, outline: Outline, into: list[torch.Tensor]) -> tuple[Times | None, float]:
         """The reference's time, on the solution's call path, and what else that path costs."""
         call, model = reference.on_copies(outline.call), reference.model
+        seed_everything(reference.forward_seed)
         with reference.afresh(model), reference.workload.blamed("while it was timed"):
             for inputs in call.earlier:
                 call_forward(model, inputs)

@@ -86,6 +86,7 @@ class Runner(RunnerCalls):
             self._sizes, self._workload = weights.sizes, open_workload(task, weights.sizes, self._device.torch_device)
         if forget_calls:
             self._solution.forget_calls()
+        vars(self).pop("_model", None)  # the device may not hold two
         recipe = Recipe(other_weights=weights.seed is not None, weights_seed=weights.seed)
         constants = [ConstantParameter(*each) for each in weights.constants]
         self._model = self._solution.model(self._workload, recipe, constants)
