@@ -26,7 +26,7 @@ from kernelgauge.run.records import Audited, Matrix, Mutant, Plan, Setting, Subj
 from kernelgauge.run.store import FILENAME, RunWriter
 from kernelgauge.task.task import Task
 from kernelgauge.trials.protocols import protocols_to_fill
-from kernelgauge.trials.trial import Baseline, Cell
+from kernelgauge.trials.trial import Baseline, Cell, Places
 
 SCREENS = [{"n": 64}, {"n": 61}, {"n": 3}, {"n": 2311}]
 # The shares of "Measuring the Checker", roughly. A subtle fault shows on a tenth to a half of the inputs.
@@ -49,7 +49,7 @@ def cell(error):
 
 
 def write_problem(store, name, draw):
-    plan = Plan({}, plan_trials({}, SCREENS[0], SCREENS[1:], has_weights=True), [], SCREENS)
+    plan = Plan({}, plan_trials(Places({}, SCREENS[0], SCREENS[1:], has_weights=True)), [], SCREENS)
     matrix = Matrix(Audited(Subject(Task(name, name), ""), plan, admitted=True), {}, [], {})
     extend_plan(matrix, Wanted(), store)
     for index in range(len(plan.trials)):

@@ -29,7 +29,7 @@ from kernelgauge.task.recipe import Recipe
 from kernelgauge.task.task import Task, source_hash
 from kernelgauge.task.workload import CPU
 from kernelgauge.trials.suite import ProblemSuite, Suite, SuiteInput, read_suite
-from kernelgauge.trials.trial import Trial
+from kernelgauge.trials.trial import Places, Trial
 
 TRIALS = [Trial(Recipe(scale=scale), Conditions(poison=True)) for scale in (1, 2, 3, 4)]
 
@@ -97,7 +97,7 @@ def test_a_full_matrix_makes_the_cover_exact_and_its_suite_finds_its_problem(own
 def test_an_exported_suite_needs_only_torch_and_draws_what_we_draw(tmp_path):
     layers = "self.norm, self.linear = nn.LayerNorm(columns), nn.Linear(columns, 4)"
     subject = problem("self.linear(self.norm(x))", "torch.rand(rows, columns).tril()", layers, "rows, columns = 4, 32")
-    trials = plan_trials({}, {}, [{"columns": 9}], has_weights=True, constants=(0.25,))
+    trials = plan_trials(Places({}, {}, [{"columns": 9}], has_weights=True), (0.25,))
     recipes = [each.recipe for each in trials] + [Recipe(weights_seed=3)]
     entry = ProblemSuite(source_hash(subject.source), list(map(SuiteInput, recipes)))
     text = as_python(Suite(1, {'"""\nraise SystemExit': entry}))

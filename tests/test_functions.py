@@ -132,8 +132,8 @@ def test_inputs_may_come_from_another_file(project):
     [
         (["ref.py:scales", "ops.scaling:scale"], "ref.py has no function scales. It defines: scale, get_inputs."),
         (["ref.py:scale", "ops.scaling:scaled"], "ops.scaling has no function scaled. It defines: launch, scale."),
-        (["ref.py:scale", "opz.scaling:scale"], "no such module"),
-        (["ref.py:scale", "ops.scalng:scale"], "ops.scalng, and no such module"),
+        (["ref.py:scale", "opz.scaling:scale"], "no module opz.scaling"),
+        (["ref.py:scale", "ops.scalng:scale"], "module ops.scalng"),
         (["ref.py:scale", "doubling.py:double"], "it takes (x), and is given (x, w)"),
         (["doubling.py:double", "ops.scaling:scale"], "name another with --inputs"),
         (["ref.py:scale", "ops.scaling:scale", "--arguments", "a.toml"], "no such tensor. Did you mean w?"),

@@ -35,7 +35,7 @@ GOOD = (bundled.SOLUTIONS / "relu.py").read_text()
 BROKEN = GOOD.replace("const long i =", "const long j =")
 WRONG = GOOD.replace("extension.rectify(x)", "extension.rectify(x) * 2")
 REFERENCE = solution_source("torch.relu(x)")
-UNJUDGEABLE = "from torch.utils.cpp_extension import load\nload('x', ['x.cu'])\n" + REFERENCE  # on the emulator
+UNJUDGEABLE = "import vllm\n" + REFERENCE  # on the emulator
 
 
 def said(code):

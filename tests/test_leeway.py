@@ -229,3 +229,10 @@ def test_the_model_of_fp8_sums_covers_a_gpus_tensor_cores(device):
         ratio = (real - terms.double().sum(1)).square().mean().sqrt() / fp8_sum_errors(terms).square().mean().sqrt()
         print(draw.__name__, float(ratio))
         assert 0.3 < ratio < 1.5
+
+
+def test_other_weights_in_fp8_are_named_as_the_cause():
+    init = "self.w = nn.Parameter(torch.randn({}512).to(torch.float8_e4m3fn){}, requires_grad=False)"
+    problem = problem_source("x * self.w.float()", init=init.format("", ""))
+    result = kernelgauge.check(problem, solution_source("x * self.w.float()", init=init.format("2, ", "[1]")))
+    assert (result.verdict, result.cause) == ("wrong", "other_weights")

@@ -25,7 +25,7 @@ from kernelgauge.task.workload import CPU
 from kernelgauge.trials.comparing import Compare
 from kernelgauge.trials.plan import CheckPlan
 from kernelgauge.trials.protocols import find_protocol, find_protocols, shipped_protocols
-from kernelgauge.trials.trial import Baseline, Cell
+from kernelgauge.trials.trial import Baseline, Cell, Places
 
 MINE = """format = 1
 
@@ -189,7 +189,7 @@ def test_on_a_gpu_check_tries_the_shapes_and_weights_that_it_is_scored_by(has_we
         return sorted(repr(replace(each, seed=0, weights_seed=None)) for each in recipes)
 
     small, edges = {"rows": 8}, [{"rows": 7}, {"rows": 3}]
-    plan = Plan({}, plan_trials({}, small, edges, has_weights=has_weights, constants=[]), [], [small, *edges])
+    plan = Plan({}, plan_trials(Places({}, small, edges, has_weights)), [], [small, *edges])
     fixed, general = (find_protocol("kernelgauge").trials(plan.places, each) for each in ("fixed", "general"))
     tried = [each.recipe for each in CheckPlan(plan.places, "general", 1, random.Random(0)).elsewhere()]
     assert unseeded(tried) == unseeded(each.recipe for each in general if each not in fixed)

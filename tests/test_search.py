@@ -16,6 +16,7 @@ from kernelgauge.run.store import RunWriter, load_run
 from kernelgauge.task.recipe import Recipe
 from kernelgauge.task.workload import CPU
 from kernelgauge.trials.protocols import shipped_protocols
+from kernelgauge.trials.trial import Places
 
 SMALL, EDGE = {"rows": 2, "columns": 256}, {"rows": 3, "columns": 5}
 
@@ -24,7 +25,7 @@ SMALL, EDGE = {"rows": 2, "columns": 256}, {"rows": 3, "columns": 5}
 def with_small_trials(small_run, tmp_path_factory):
     folder = tmp_path_factory.mktemp("with_small_trials")
     (relu,) = (each for each in load_run(small_run).matrices if each.name == "relu")
-    plan = Plan({}, plan_trials({}, SMALL, [EDGE], has_weights=False), relu.plan.extensions, [SMALL, EDGE])
+    plan = Plan({}, plan_trials(Places({}, SMALL, [EDGE], has_weights=False)), relu.plan.extensions, [SMALL, EDGE])
     with contextlib.closing(RunWriter(folder)) as store:
         store.put_subject(Audited(relu.audited.subject, plan))
     audit("relu", "--solution", GOOD_FILE, out=folder)

@@ -23,6 +23,8 @@ def decode(data: bytes) -> str:
     """Text with Unix line ends, from any Unicode form, a declared encoding or Windows' legacy one."""
     from bs4.dammit import UnicodeDammit
 
+    if not data:  # which it would warn of
+        return ""
     declared = [each.decode() for each in _DECLARED_ENCODING.findall(data)]
     text = UnicodeDammit(data, user_encodings=[*declared, "utf-8", "cp1252", "latin-1"]).unicode_markup or ""
     return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")

@@ -116,8 +116,8 @@ class Calls:
             return "other values may be no probabilities"
         try:
             return self._make_once(trial, manner)
-        except UnsupportedError:
-            if self._crowded or not self._can.has_own_memory or not self._layout:
+        except UnsupportedError as error:
+            if error.cause == "checker_failed" or self._crowded or not self._can.has_own_memory or not self._layout:
                 raise
         # Most likely the GPU ran out of memory. From here on, judge and solution take turns with it.
         self._crowded = True
@@ -130,13 +130,15 @@ class Calls:
         staged = self.judge.prepare(self._task, recipe, self._legality, times_reference, self.by_distribution)
         if isinstance(staged, str):
             return staged
+        # A first call may tune or capture on a stream of its own, and is not timed.
+        run_ahead = self._run_ahead and staged.weights == self._weights
         self._fit_runner(staged)
         self._crowded |= staged.crowded
         label = recipe.describe(self._sizes)
         label += f", after {len(staged.calls) - 1} earlier calls" * (len(staged.calls) > 1)
         label += f", in {self._task.listed(self._sizes).name}" * (len(self._task.workloads) > 1)
         natively = own and recipe.sizes == self._sizes and self._place not in self.native_complaints
-        order = Order(b"", trial.conditions, manner, self._run_ahead)
+        order = Order(b"", trial.conditions, manner, run_ahead or (self._run_ahead and staged.carries_state))
         outcome = self._exchange(staged, order, label, natively=natively)
         for turn in range(1, staged.repeats):
             if not outcome.fault and not outcome.is_inaccurate and not outcome.report.late:
@@ -146,7 +148,7 @@ class Calls:
             staged.repeats == 1
             and outcome.is_inaccurate
             and manner == "timed"
-            and self._run_ahead
+            and order.run_ahead
             and not outcome.report.late
         ):
             outcome = self._without_running_ahead(staged, order, label, outcome, natively)

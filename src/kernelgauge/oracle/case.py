@@ -87,6 +87,7 @@ class Case(PyTorchCase):
         super().__init__(reference, recipe, kernels)
         self._legality = legality
         self._precision = precision_of([*self.call.inputs.tensors.values(), *reference.weights], self.pytorch)
+        self._has_borrowed = False
         self._jumps: dict[int, Jumps] = {}
         self._specials: dict[int, Specials] = {}
         self.rms = [self._rms_of(index) for index in range(len(self.exact))]
@@ -98,6 +99,10 @@ class Case(PyTorchCase):
 
     def assess(self, results: Sequence[torch.Tensor]) -> tuple[list[Comparison], list[Bound]]:
         """Before a near miss is rejected, further legal runs show whether the first was lucky."""
+        if self._has_borrowed:
+            if all(map(Bound.admits, self.bounds, first := self.compare(results))):
+                return first, self.bounds
+            self._measure_own_bounds()
         bounds = list(self.bounds)
         comparisons = self._with_leeway(results, bounds)
         for index, (bound, found) in enumerate(zip(bounds, comparisons, strict=True)):
@@ -106,6 +111,18 @@ class Case(PyTorchCase):
             if self.expected is not self.exact and 2 * self.expected[index].isnan().sum() > self.exact[index].numel():
                 bounds[index] = replace(bounds[index], sharp=False, telling_ulp=None)
         return comparisons, bounds
+
+    def borrow(self, bounds: list[Bound]) -> None:
+        """Sharp bounds from another draw of this recipe spare it a legal run, unless a result is past them."""
+        if not self._decisions and all(each.sharp for each in bounds) and len(bounds) == len(self.parts):
+            self.bounds, self._has_borrowed = bounds, True
+
+    def _measure_own_bounds(self) -> None:
+        borrowed, self._has_borrowed = vars(self).pop("bounds"), False
+        try:
+            self.bounds  # noqa: B018
+        except InvalidInput:  # then this draw rejects nobody
+            self.bounds = [Bound(INFINITE) for _ in borrowed]
 
     @property
     def is_unbounded(self) -> bool:
@@ -164,6 +181,8 @@ class Case(PyTorchCase):
 
     def forget_pytorch(self, stand_ins: list[torch.Tensor]) -> None:
         """Frees PyTorch's result, for a caller who has the bounds and will not look at `to_pytorch`."""
+        if self._has_borrowed:
+            self._measure_own_bounds()
         self.pytorch = stand_ins
 
     def _run_exactly(self) -> Results:

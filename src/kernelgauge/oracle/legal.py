@@ -1,7 +1,9 @@
 """Run a problem's model as the least exact honest solution would."""
 
 import contextlib
+import functools
 import math
+import weakref
 from collections.abc import Iterator
 from typing import Any
 
@@ -16,14 +18,15 @@ from kernelgauge.oracle.exact import scaled_product
 from kernelgauge.oracle.facts import Legality
 from kernelgauge.oracle.formulas import Formulas
 from kernelgauge.oracle.orders import Orders
-from kernelgauge.oracle.precision import Precision, holds_halves
+from kernelgauge.oracle.precision import Precision
 from kernelgauge.task.numbers import SINGLE_OR_LESS
-from kernelgauge.task.tensors import tensors_in
+from kernelgauge.task.tensors import storages_in, tensors_in
 
 _LOSSES = {"mse_loss", "smooth_l1_loss", "huber_loss", "binary_cross_entropy", "binary_cross_entropy_with_logits"}
 _LOSSES |= {"soft_margin_loss", "nll_loss_forward", "nll_loss2d_forward"}
 _NORMS = {"native_layer_norm", "native_group_norm", "native_batch_norm", "cudnn_batch_norm", "miopen_batch_norm"}
 _POOLS = {"avg_pool2d", "avg_pool3d", "adaptive_avg_pool2d", "adaptive_avg_pool3d"}
+_MOVES = {"_to_copy", "clone", "cat", "stack", "neg", "index", "index_select", "gather", "repeat", "flip", "roll"}
 _BY_ELEMENT = {"linalg_cholesky_ex", "linalg_solve_triangular", "triangular_solve"}
 _FACTORISATIONS = _BY_ELEMENT | {
     "linalg_qr",
@@ -60,11 +63,14 @@ class _Legal(EagerDispatchMode):
     def __init__(self, orders: Orders, formulas: Formulas, precision: Precision) -> None:
         super().__init__()
         self._precision = precision
+        self._widened: weakref.WeakSet[torch.UntypedStorage] = weakref.WeakSet()  # from the working precision
         self._orders = orders
         self._formulas = formulas
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
+        if func.is_view:
+            return func(*args, **kwargs)
         if self._precision.in_float32 and kwargs.get("dtype") == torch.float64:
             kwargs = {**kwargs, "dtype": torch.float32}
         name, working = func.overloadpacket.__name__, self._precision.working
@@ -73,12 +79,19 @@ class _Legal(EagerDispatchMode):
                 return parts(torch.float32)
         if name in _FACTORISATIONS and args[0].dtype == torch.float32:
             return func(self._nearby(args[0], name), *args[1:], **kwargs)
-        is_pair = (
-            name in ("mul", "add", "sub") and working and self._precision.in_half_throughout and "out" not in kwargs
-        )
-        if is_pair and working and holds_halves(args[0], working) and holds_halves(args[1], working):
-            return torch.div(*self._orders.dithered(func(*args, **kwargs), working))
-        return self._by_formula(func, args, kwargs)
+        if not (working and self._precision.in_half_throughout):
+            return self._by_formula(func, args, kwargs)
+        floats = [each for each in tensors_in(args) if each.is_floating_point()]
+        halves = [each.dtype == working or each.untyped_storage() in self._widened for each in floats]
+        if name in ("mul", "add", "sub") and halves == [True, True] and "out" not in kwargs:
+            result = func(*args, **kwargs)  # a kernel may do this in the half type, unless the reference has
+            return result if result.dtype == working else torch.div(*self._orders.dithered(result, working))
+        result = self._by_formula(func, args, kwargs)
+        if func._schema.is_mutable:
+            self._widened -= storages_in(result)
+        elif name in _MOVES and halves and all(halves):
+            self._widened |= storages_in(result)
+        return result
 
     def _nearby(self, matrix: Tensor, name: str) -> Tensor:
         """A stable method gives the exact answer for a matrix that is this near. Where that matters, runs disagree."""
@@ -103,7 +116,8 @@ class _Legal(EagerDispatchMode):
         if widest.dtype not in SINGLE_OR_LESS or not widest.numel():
             return func(*args, **kwargs)
         # Kernels for half precision compute in float32, and round each operator's result.
-        single = tree_map_only(Tensor, lambda each: each.float() if each.is_floating_point() else each, args)
+        is_single = all(each.dtype == torch.float32 for each in floats)
+        single = args if is_single else tree_map_only(Tensor, functools.partial(_cast, torch.float32), args)
         if has_formula:
             result = getattr(self._formulas, plain)(*single, **kwargs)
         else:
@@ -112,7 +126,11 @@ class _Legal(EagerDispatchMode):
         if name.endswith("_"):
             return args[0].copy_(result)
         dtype = kwargs.get("dtype") or widest.dtype
-        return tree_map_only(Tensor, lambda each: each.to(dtype) if each.is_floating_point() else each, result)
+        return (
+            _cast(dtype, result)
+            if isinstance(result, Tensor)
+            else tree_map_only(Tensor, functools.partial(_cast, dtype), result)
+        )
 
     def _loss(self, func: Any, given: dict[str, Any]) -> Any:
         if given["reduction"] == _NO_REDUCTION:
@@ -160,3 +178,7 @@ class _Legal(EagerDispatchMode):
             window = (list(given["kernel_size"]) * rank)[:rank]
             stride, padding = given["stride"] or window, given["padding"]
         return sums.average_pool(self._orders, result, magnitude, x, window, stride, padding)
+
+
+def _cast(dtype: torch.dtype, each: Tensor) -> Tensor:
+    return each.to(dtype) if each.is_floating_point() else each

@@ -31,14 +31,6 @@ def precision_of(held: Iterable[Tensor], results: Iterable[Tensor]) -> Precision
     return Precision(working, eights > 1, is_half, torch.float64 not in (*given, *left))
 
 
-def holds_halves(x: object, dtype: torch.dtype) -> bool:
-    """Whether it was widened from that type, going by a few of its elements."""
-    if not isinstance(x, Tensor) or x.dtype != torch.float32 or x.numel() < 2:
-        return False
-    few = x[(-1,) * (x.dim() - 1)][-64:] if x.shape[-1] > 1 else x.reshape(-1)[-64:]
-    return bool((few.to(dtype) == few).all() & few.any())
-
-
 def fp8_sum_errors(terms: Tensor) -> Tensor:
     """For each row of products. It is worked out beside the exact running sum, which is near enough to the real one."""
     steps = torch.nn.functional.pad(terms.double(), (0, -terms.shape[1] % _FP8_STEP)).view(len(terms), -1, _FP8_STEP)

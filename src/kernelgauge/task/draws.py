@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from kernelgauge.task.placement import Placement
-from kernelgauge.task.recipe import Range, Recipe
+from kernelgauge.task.recipe import Recipe
 
 _DRAWS = {"rand", "randn", "rand_like", "randn_like", "uniform_", "normal_", "normal"}
 _SPIKE_HEIGHT = 16  # far out for a distribution of unit scale, yet exp() of it is finite
@@ -24,7 +24,7 @@ _DECADES = 6  # of a graded input, so that some of it is past the range of fp16
 
 
 class Draws(Placement):
-    def __init__(self, recipe: Recipe, device: torch.device, within: Range = "wide") -> None:
+    def __init__(self, recipe: Recipe, device: torch.device, within: str = "wide") -> None:
         super().__init__(device)
         self._keeps_size = within == "own"
         self.recipe = recipe

@@ -9,9 +9,15 @@ from torch.utils._pytree import tree_leaves
 _INTEGERS = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 # The methods of the C type, which no Python code can replace.
 RAW: Any = torch._C.TensorBase
+_SCALARS = (int, float, bool, type(None))
 
 
 def tensors_in(value: object) -> list[torch.Tensor]:
+    """It is called for each operator of a legal run, so the usual containers skip the general walk."""
+    if isinstance(value, torch.Tensor):
+        return [value]
+    if type(value) in (list, tuple):
+        return [found for each in value if type(each) not in _SCALARS for found in tensors_in(each)]  # type: ignore[attr-defined]
     return [leaf for leaf in tree_leaves(value) if isinstance(leaf, torch.Tensor)]
 
 

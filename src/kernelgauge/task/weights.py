@@ -17,8 +17,9 @@ class ConstantParameter(Struct, frozen=True):
 def constant_parameters(model: torch.nn.Module) -> list[ConstantParameter]:
     found = []
     for name, parameter in model.named_parameters():
-        if parameter.is_floating_point() and parameter.numel() and parameter.min() == parameter.max():
-            found.append(ConstantParameter(name, parameter.min().item(), parameter.numel()))
+        values = _comparable(parameter.detach())
+        if values.is_floating_point() and values.numel() and values.min() == values.max():
+            found.append(ConstantParameter(name, values.min().item(), values.numel()))
     return found
 
 
@@ -40,7 +41,8 @@ def redraw(model: torch.nn.Module, wanted: list[ConstantParameter], seed: int) -
 def marks_of(model: torch.nn.Module) -> dict[str, float]:
     """Enough to recognise random weights in another model, in any layout."""
     held = (*model.named_parameters(), *model.named_buffers())
-    return {name: float(e.detach().max().nan_to_num()) for name, e in held if e.is_floating_point() and e.numel()}
+    floats = ((name, each.detach()) for name, each in held if each.is_floating_point() and each.numel())
+    return {name: float(_comparable(each).max().nan_to_num()) for name, each in floats}
 
 
 def lacks_weights_of(model: torch.nn.Module, marks: dict[str, float]) -> bool:
@@ -51,3 +53,10 @@ def lacks_weights_of(model: torch.nn.Module, marks: dict[str, float]) -> bool:
         for name, _ in model.named_parameters()
         if name in wanted
     )
+
+
+def _comparable(values: torch.Tensor) -> torch.Tensor:
+    """PyTorch can't order floats of one byte, or two floats in one."""
+    if values.dtype == torch.float4_e2m1fn_x2:
+        return values.view(torch.uint8).float()
+    return values.float() if values.is_floating_point() and values.itemsize == 1 else values

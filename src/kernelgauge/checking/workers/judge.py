@@ -44,6 +44,7 @@ class Judge(OracleService, JudgeCalls):
         self._reference_key = b""
         self._case: Case | SampledCase | None = None
         self._exchange: Exchange | None = None
+        self._usual_bounds: list[Bound] = []
         self._freed = False
 
     @functools.cached_property
@@ -69,7 +70,12 @@ class Judge(OracleService, JudgeCalls):
                     if sampled
                     else make_case(reference, recipe, kernels, legality)
                 )
+                # Most trials are on the task's own values, for their times.
+                is_usual = isinstance(case, Case) and recipe.has_own_values and not recipe.altered_draws
+                if isinstance(case, Case) and recipe.has_own_values and self._usual_bounds:
+                    case.borrow(self._usual_bounds)
                 sharp = sampled or any(bound.sharp for bound in case.bounds)
+                self._usual_bounds = case.bounds if is_usual else self._usual_bounds
             except InvalidInput as refusal:
                 return str(refusal)
             if not sampled and recipe.has_own_values and is_left_to_chance(reference, case):
@@ -167,6 +173,7 @@ class Judge(OracleService, JudgeCalls):
 
     def release(self) -> None:
         self._case = self._exchange = None
+        self._usual_bounds = []  # or a seed would not replay a verdict
         if (
             self._reference and self._reference.workload.task.reference
         ):  # what it imports may be edited by the next time
@@ -184,7 +191,7 @@ class Judge(OracleService, JudgeCalls):
     def _reference_for(self, task: Task, recipe: Recipe) -> Reference:
         key = msgspec.json.encode([task, recipe.sizes, recipe.other_weights, weights_seed(recipe)])
         if self._reference is None or self._reference_key != key:
-            self._reference = None  # the device may not hold two
+            self._reference, self._usual_bounds = None, []  # the device may not hold two
             self._reference, self._reference_key = Reference(task, recipe, self._device.torch_device), key
         return self._reference
 

@@ -1,5 +1,6 @@
 """The files beside a source that it uses, so that it can be checked elsewhere, and seen to have been edited."""
 
+import os
 import re
 from pathlib import Path
 from typing import TypeVar
@@ -76,4 +77,4 @@ def _named_in(text: str, path: Path, root: Path) -> list[Path]:
     named += [folder / f"{name[:200]}.py" for folder in folders for name in modules]
     for package in (root / name[:200] for name in dict.fromkeys(modules)):
         named += [each for each in package.rglob("*") if each.suffix in _SUFFIXES] if package.is_dir() else []
-    return [each for each in named if ".." not in each.parts and each.is_file()]
+    return [each for each in named if ".." not in each.parts and os.path.isfile(each)]

@@ -50,7 +50,7 @@ def _code_of(given: object, role: str) -> Code:
     if file := locate_module(where, [os.getcwd()]):
         return Code("", entry, str(file), where)
     if importlib.util.find_spec(where.partition(".")[0]) is None:
-        raise InputError(f"The {role} is to come from {where}, and no such module is installed or in this folder.")
+        raise InputError(f"There is no module {where} for the {role}: none is installed, or in this folder.")
     return Code("", entry, module=where)
 
 

@@ -57,6 +57,8 @@ class KernelBenchComWorkload(KernelBenchWorkload):
             if not tolerances.is_finite(ours):
                 return "its output holds NaN or an infinity"
             count, worst = tolerances.beyond(ours, theirs, lambda own, _: limit.atol + limit.rtol * own)  # noqa: B023
+            if count and not theirs.is_floating_point() and len(expected) > 1:
+                return None  # such as a top-k's places, which its check.py may judge by the values that they select
             if count:
                 return tolerances.describe(count, worst, ours.numel(), f"atol {limit.atol:g} and rtol {limit.rtol:g}")
         return ""

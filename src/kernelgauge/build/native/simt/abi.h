@@ -14,7 +14,7 @@ struct KernelEntry {
   int max_threads;                 // from __launch_bounds__
   int max_dynamic_shared_bytes;
   int lanes;  // of a warp
-  int dynamic_shared_alignment;
+  int dynamic_shared_alignment = 16;
 };
 
 struct VariableEntry {
