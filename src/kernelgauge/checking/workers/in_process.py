@@ -1,12 +1,14 @@
 """A check with no workers: the same judge and runner, in the caller's own process, which is left as it was."""
 
 import contextlib
+import os
 import random
 import secrets
 import sys
 import tempfile
 import types
 from collections.abc import Iterator
+from unittest import mock
 
 import msgspec
 import numpy.random
@@ -84,6 +86,7 @@ def _holds_load_inline(module: object) -> bool:
 @contextlib.contextmanager
 def _as_it_was(can: Capabilities) -> Iterator[None]:
     with contextlib.ExitStack() as stack:
+        stack.enter_context(mock.patch.dict(os.environ))  # Triton keeps its settings there
         stack.enter_context(undone_afterwards())
         stack.enter_context(torch.random.fork_rng([0] if can.has_own_memory else []))
         stack.enter_context(torch.inference_mode(False))
