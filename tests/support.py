@@ -54,7 +54,7 @@ def new_cache(folder):
     runtime.prepare(EMULATOR)
     for header in (runtime.host_flags()[-1], runtime.simt_flags()[-1]):
         entry = Path(header).parent
-        shutil.copytree(entry, folder / "header" / entry.name, copy_function=os.symlink)
+        shutil.copytree(entry, folder / "header" / entry.name)
     shutil.copytree(cache.root() / "runtime", folder / "runtime")
     return folder
 
@@ -91,7 +91,8 @@ def solution_source(forward, init="pass", x="x"):
 def leaving_no_process(*arguments, **options):
     """A command to interrupt or kill. Once it has ended, so must all that it started."""
     marker = uuid.uuid4().hex
-    with subprocess.Popen([*COMMAND, *arguments], env={**os.environ, "MARKER": marker}, **options) as process:
+    environment = {**os.environ, "MARKER": marker, "KERNELGAUGE_ALLOW_ENV": "MARKER"}
+    with subprocess.Popen([*COMMAND, *arguments], env=environment, **options) as process:
         yield process
     assert not processes_with(marker)
 

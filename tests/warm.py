@@ -37,7 +37,7 @@ def _comparable(environment):
 
 
 def is_usable(environment=None):
-    return _usual == _comparable(environment or process.server_environment())
+    return _comparable(environment or process.server_environment()) in (_usual, process.short_environment(_usual))
 
 
 @contextlib.contextmanager

@@ -1,6 +1,7 @@
 """`check`, as a function."""
 
 import os
+from collections.abc import Iterable
 from pathlib import Path
 
 from kernelgauge.base.errors import InputError
@@ -8,6 +9,7 @@ from kernelgauge.base.files import Source, clean
 from kernelgauge.checking.result import DEFAULT_TIMEOUT_S, Precision, Result, make_terms
 from kernelgauge.devices.choice import DeviceName
 from kernelgauge.formats.lookup import Reading, find_problem, find_solution, is_text
+from kernelgauge.process.confinement.terms import make_access
 from kernelgauge.service.checker import Submission
 from kernelgauge.service.shared import shared_checker
 from kernelgauge.task.code import Solution
@@ -33,6 +35,8 @@ def check(
     arguments: Source | None = None,
     range: Range | None = None,
     backward: bool = False,
+    allow_read: Iterable[Source] = (),
+    require_confinement: bool = False,
 ) -> Result:
     """Judge one solution. Each is source text, a path or `FILE.py:FUNCTION`. The problem may be a bundled name.
 
@@ -40,7 +44,10 @@ def check(
     Raises InputError for a broken problem or a bad argument; whatever a solution does is a verdict.
     """
     task = find_problem(problem, Reading(inputs, arguments, backward, format, range))
-    terms = make_terms(contract, precision, timeout, min_own_share, sanitize, Path(suite) if suite else None)
+    access = make_access(allow_read, require_confinement)
+    terms = make_terms(
+        contract, precision, timeout, min_own_share, sanitize, Path(suite) if suite else None, access=access
+    )
     submission = Submission(task, _solution_of(solution, problem, task), terms(task), seed=seed)
     return shared_checker(None, device).check(submission)
 

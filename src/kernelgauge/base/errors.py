@@ -2,6 +2,8 @@
 
 from typing import TYPE_CHECKING
 
+from kernelgauge.base import scratch
+
 if TYPE_CHECKING:
     from kernelgauge.base.causes import Cause, Location
 
@@ -78,4 +80,4 @@ def summarise(error: BaseException, limit: int = 300) -> str:
     text = " ".join(str(error).split())
     if len(text) > limit:
         text = text[: limit - 3] + "..."
-    return f"{type(error).__name__}: {text}" if text else type(error).__name__
+    return f"{type(error).__name__}: {text}{scratch.hint_for(error)}" if text else type(error).__name__

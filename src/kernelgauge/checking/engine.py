@@ -4,9 +4,8 @@ import contextlib
 import functools
 import math
 import secrets
-import threading
 from collections.abc import Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import msgspec
@@ -22,11 +21,12 @@ from kernelgauge.checking.calls import Calls
 from kernelgauge.checking.messages import BuilderCalls, JudgeCalls
 from kernelgauge.checking.rejection import Rejection
 from kernelgauge.checking.result import Result, Terms, no_answer
-from kernelgauge.checking.sandbox import RUNNER, Sandbox
+from kernelgauge.checking.sandbox import BUILDER, RUNNER, Sandbox, Sandboxes
 from kernelgauge.checking.shrinking import may_be_tied, split_tilings, tied
 from kernelgauge.checking.wavefronts import Width
 from kernelgauge.devices.choice import CAPABILITIES, DeviceKind
 from kernelgauge.formats.readers.kernelbench import check_pair
+from kernelgauge.process.confinement import Access
 from kernelgauge.process.fork_server import Spawn
 from kernelgauge.process.interfaces import speaking
 from kernelgauge.process.machine import gpu_turn, machine_memory_bytes, memory_share_bytes
@@ -36,7 +36,7 @@ from kernelgauge.task.code import Solution, as_solution
 from kernelgauge.task.recipe import SHRINK_LEVELS, Shapes, Sizes
 from kernelgauge.task.task import Task
 
-_JUDGE, _BUILDER = "kernelgauge.checking.workers.judge", "kernelgauge.checking.workers.builder"
+_JUDGE = "kernelgauge.checking.workers.judge"
 _PROBLEMS_REMEMBERED = 512
 _JUDGE_TIMEOUT_S = 900
 
@@ -44,7 +44,14 @@ _JUDGE_TIMEOUT_S = 900
 class Engine:
     """Safe to share between threads. Builds overlap; on a GPU, one solution at a time is called."""
 
-    def __init__(self, kind: DeviceKind, jobs: int, gpu: int = 0, emulated_lanes: int = EMULATOR.lanes) -> None:
+    def __init__(
+        self,
+        kind: DeviceKind,
+        jobs: int,
+        gpu: int = 0,
+        emulated_lanes: int = EMULATOR.lanes,
+        served: Access | None = None,
+    ) -> None:
         toolchain.fingerprint()  # says what is missing before anything starts
         self.can = can = CAPABILITIES[kind]
         self.emulated = not can.runs_machine_code
@@ -52,18 +59,17 @@ class Engine:
         self._turn = functools.partial(gpu_turn, gpu) if can.times else contextlib.nullcontext
         self._emulated_lanes = emulated_lanes
         memory_bytes = machine_memory_bytes() // 2 if can.has_own_memory else memory_share_bytes(jobs)
-        self._server = ForkServer(_JUDGE, _BUILDER, RUNNER, gpu=gpu)
+        self._server = ForkServer(_JUDGE, BUILDER, RUNNER, gpu=gpu, confines=True)
+        self.sandboxes = sandboxes = Sandboxes(self._server, kind, memory_bytes, served)
         judge = Spawn(f"{_JUDGE}:Judge", [kind], None if can.has_own_memory else memory_bytes)
-        self._judges = Pool(self._server, judge, 1 if can.times else jobs)
-        self._builders = Pool(self._server, Spawn(f"{_BUILDER}:Builder", [], memory_share_bytes(jobs)), jobs)
+        self._judges = sandboxes.judges(judge, 1 if can.times else jobs)
+        self._builders = sandboxes.compilers(jobs, memory_share_bytes(jobs))
+        self._sizers = sandboxes.sizers(jobs, memory_share_bytes(jobs))
         self._background = ThreadPoolExecutor(jobs)
-        self._lock = threading.Lock()
         self._shapes = functools.lru_cache(_PROBLEMS_REMEMBERED)(self._find_shapes)
-        self._new_sandbox = functools.partial(Sandbox, self._server, kind, memory_bytes)
-        self._spare: Future[Sandbox] | None = None
         try:
             runtime.prepare(EMULATOR if kind == "cpu" else Target(kind))  # while the server imports torch
-            self._spare = self._background.submit(self._new_sandbox)
+            sandboxes.start()
             with self._turn():  # starting measures the bandwidth
                 self.device, self._bytes_per_ms = _as_judge(self._judges).start()
         except BaseException:
@@ -76,12 +82,11 @@ class Engine:
         return self._server.stopped
 
     def close(self) -> None:
-        for pool in (self._judges, self._builders):
+        for pool in (self._judges, self._builders, self._sizers):
             pool.close()
         self._server.close()
         self._background.shutdown()
-        if self._spare and not self._spare.exception():
-            self._spare.result().close()
+        self.sandboxes.close()
 
     def check(self, task: Task, given: str | Solution, terms: Terms, seed: int | None = None) -> Result:
         """Raises InputError for a broken problem, or a function that was named wrongly. All else is a verdict."""
@@ -113,9 +118,9 @@ class Engine:
         while pending:
             sizes = pending.pop(0)
             result.shrunk_to, result.inputs, result.workloads = sizes, [], untried(task)
-            with self._sandbox() as sandbox:
+            with self.sandboxes.take(task, solution, terms.access or Access()) as sandbox:
                 result.warnings, width = sandbox.warnings, Width(result)
-                runner = functools.partial(sandbox.worker.call, answer=functools.partial(self._build, width))
+                runner = sandbox.caller(functools.partial(self._build, width))
                 calls = Calls(task, terms, result, self.can, runner)
                 if not self.can.runs_stated_sizes and shapes.traced and not doubt:
                     calls.can_shrink = functools.partial(self._has_smaller, task, sizes, level)
@@ -167,14 +172,17 @@ class Engine:
     def _in_whole_tiles(self, task: Task, solution: str, sizes: Sizes) -> list[Sizes]:
         if not (tilings := split_tilings(task, solution, sizes)):
             return []
-        return self._builder().in_whole_tiles(task, sizes, tilings)
+        return self._sizer().in_whole_tiles(task, sizes, tilings)
 
     def _find_shapes(self, task: Task, level: int, others: bool) -> Shapes:
         """Also refuses a broken problem before any solution is blamed."""
         with blamed_for_losses(task.name):
-            return self._builder().shapes(task, level, not self.can.runs_stated_sizes, others)
+            return self._sizer().shapes(task, level, not self.can.runs_stated_sizes, others)
 
-    def _builder(self, timeout_s: float = _JUDGE_TIMEOUT_S) -> BuilderCalls:
+    def _sizer(self) -> BuilderCalls:
+        return speaking(BuilderCalls, self._sizers.call, timeout_s=_JUDGE_TIMEOUT_S)
+
+    def _builder(self, timeout_s: float) -> BuilderCalls:
         return speaking(BuilderCalls, self._builders.call, timeout_s=timeout_s)
 
     def _build(self, width: Width, question: Any, seconds_left: float) -> Built:
@@ -189,14 +197,6 @@ class Engine:
             supervised = replace(target, supervised=True)
             self._background.submit(self._builder(seconds_left).build, extension, supervised)
         return built
-
-    @contextlib.contextmanager
-    def _sandbox(self) -> Iterator[Sandbox]:
-        with self._lock:  # the next one starts CUDA while this one builds
-            ready, self._spare = self._spare, self._background.submit(self._new_sandbox)
-        assert ready
-        with contextlib.closing(ready.result()) as sandbox:
-            yield sandbox
 
 
 def _as_judge(callee: Worker | Pool) -> JudgeCalls:

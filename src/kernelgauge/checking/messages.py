@@ -9,7 +9,6 @@ from kernelgauge.build.artifacts import Built, Extension, Target
 from kernelgauge.checking.result import InputRecord
 from kernelgauge.devices.facts import Conditions, Observation
 from kernelgauge.oracle.facts import Bound, Legality
-from kernelgauge.process.confinement import Confinement
 from kernelgauge.process.wire import Descriptor
 from kernelgauge.task.code import Solution
 from kernelgauge.task.recipe import Recipe, Shapes, Sizes
@@ -134,7 +133,7 @@ class JudgeCalls(Protocol):
 
 
 class RunnerCalls(Protocol):
-    def start(self) -> Confinement: ...
+    def start(self) -> None: ...
     def load(self, solution: Solution, task: Task, sizes: Sizes, tf32: bool) -> str | None: ...
     def construct(self, task: Task, weights: Weights, forget_calls: bool) -> dict[str, float]: ...
     def attach(self, memory: Descriptor, layout: Layout) -> None: ...

@@ -4,11 +4,12 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Literal, Protocol, cast, get_args
 
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
 
 from kernelgauge.base.causes import Cause, Location
 from kernelgauge.base.errors import InputError
 from kernelgauge.formats.catalogue import format_of
+from kernelgauge.process.confinement import Access
 from kernelgauge.task.task import Task
 from kernelgauge.trials.suite import Suite, read_suite
 from kernelgauge.trials.trial import Contract
@@ -27,6 +28,7 @@ class Terms(Struct, frozen=True):
     min_own_share: float = 0.0
     sanitize: bool = False
     suite: Suite | None = None
+    access: Access | UnsetType = UNSET  # left out of a stored job, whose digest must not change
 
 
 def make_terms(
@@ -36,6 +38,7 @@ def make_terms(
     min_own_share: float,
     sanitize: bool = False,
     suite: Path | None = None,
+    access: Access | UnsetType = UNSET,
 ) -> Callable[[Task], Terms]:
     """With no contract, each task gets its format's."""
     if not 0 < timeout_s <= _LONGEST_TIMEOUT_S:
@@ -47,7 +50,7 @@ def make_terms(
             f"Got {contract!r} and {precision!r}. A contract is fixed or general; a precision, fp32 or tf32."
         )
     rest = cast(Precision, precision), timeout_s, min_own_share, sanitize, read_suite(suite) if suite else None
-    return lambda task: Terms(cast(Contract, contract or format_of(task).contract), *rest)
+    return lambda task: Terms(cast(Contract, contract or format_of(task).contract), *rest, access=access)
 
 
 class Gate(Struct):

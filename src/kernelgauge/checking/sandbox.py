@@ -1,47 +1,194 @@
-"""A confined worker for one solution, with its scratch folder."""
+"""What each worker of a check may touch: a solution, its compilers, and on a server its problem."""
 
 import contextlib
+import functools
 import shutil
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, TypeVar
+
+from msgspec.structs import replace
 
 from kernelgauge.base import cache
 from kernelgauge.base.errors import UnsupportedError
-from kernelgauge.checking.messages import RunnerCalls
-from kernelgauge.devices.choice import DeviceKind
+from kernelgauge.base.warning import warn_once
+from kernelgauge.build.artifacts import Built, Host, Image
+from kernelgauge.checking.messages import JudgeCalls, RunnerCalls
+from kernelgauge.devices.choice import CAPABILITIES, DeviceKind
+from kernelgauge.process.confined import START_TIMEOUT_S, ConfinedPool, ConfinedWorker, new_allowance
+from kernelgauge.process.confinement import Access, Confinement
+from kernelgauge.process.confinement.readable import Readable, Software
+from kernelgauge.process.confinement.terms import EVERYTHING, access_in_environment
 from kernelgauge.process.fork_server import Spawn
 from kernelgauge.process.interfaces import speaking
-from kernelgauge.process.worker import ForkServer, Worker
+from kernelgauge.process.pool import Pool
+from kernelgauge.process.worker import ForkServer, Worker, WorkerLost, search_path
+from kernelgauge.task.code import Solution
+from kernelgauge.task.importing import folders_of
+from kernelgauge.task.task import Task
 
-RUNNER = "kernelgauge.checking.workers.runner"
-_START_TIMEOUT_S = 900
+T = TypeVar("T")
+Part = TypeVar("Part", Host, Image)
+
+RUNNER, BUILDER = "kernelgauge.checking.workers.runner", "kernelgauge.checking.workers.builder"
+_BUILT_KINDS = ("built", "host", "cubin", "emulated")  # of the cache's entries
+_ALL = Readable((EVERYTHING,))
 
 
 class Sandbox:
-    def __init__(self, server: ForkServer, kind: DeviceKind, memory_bytes: int) -> None:
-        self._server, self._memory_bytes = server, memory_bytes
-        self._scratch = cache.scratch_folder()
-        try:
-            self.worker = Worker(server, Spawn(f"{RUNNER}:Runner", [kind, str(self._scratch)], memory_bytes))
-            self._confinement = speaking(RunnerCalls, self.worker.call, timeout_s=_START_TIMEOUT_S).start()
-        except BaseException:
-            shutil.rmtree(self._scratch, ignore_errors=True)
-            raise
+    """One solution's process. Of the cache it sees our runtime and its own builds, and no other solution's."""
+
+    def __init__(self, server: ForkServer, spawn: Spawn, readable: Readable) -> None:
+        self._server, self._memory_bytes, self.readable = server, spawn.memory_bytes, readable
+        allowance = new_allowance(readable)
+        spawn = replace(spawn, arguments=[*spawn.arguments, str(allowance.scratch)])
+        self.worker = ConfinedWorker(server, spawn, allowance)
+        self.confinement = self.worker.confine(lambda worker: _as(RunnerCalls, worker).start())
 
     @property
     def warnings(self) -> list[str]:
-        if not (missing := self._confinement.missing):
-            return []
-        return [
-            f"NOT CONFINED in its {' or '.join(missing)}: this machine lacks Landlock or user namespaces. "
-            "Run untrusted solutions inside a container or a virtual machine."
-        ]
+        return self.confinement.warnings
 
-    def hand_over(self, service: str) -> Worker:
-        """To another worker, in the same scratch folder, where a slow build may lie."""
+    def caller(self, build: Callable[[Any, float], Built]) -> Callable[..., Any]:
+        """As a worker's `call`. `build` answers the runner's questions."""
+
+        def answer(question: Any, seconds_left: float) -> Built:
+            built = build(question, seconds_left)
+            return Built(self._give(built.host), self._give(built.image))
+
+        return functools.partial(self.worker.call, answer=answer)
+
+    def hand_over(self, service: str) -> ConfinedWorker:
+        """To a worker that confines itself, in the same scratch folder, where a slow build may lie."""
         self.worker.stop()
-        self.worker = Worker(self._server, Spawn(service, [str(self._scratch)], self._memory_bytes))
+        allowance = self.worker.allowance
+        allowance = replace(allowance, readable=(*allowance.readable, *_in_cache(*_BUILT_KINDS).paths))
+        self.worker = ConfinedWorker(self._server, Spawn(service, [], self._memory_bytes), allowance)
         return self.worker
 
     def close(self) -> None:
-        with contextlib.suppress(UnsupportedError):
-            self.worker.stop()
-        shutil.rmtree(self._scratch, ignore_errors=True)
+        self.worker.close()
+
+    def _give(self, part: Part) -> Part:
+        source = Path(part.path)
+        if not (copy := self.worker.allowance.given / f"{source.parent.name}-{source.name}").exists():
+            try:
+                shutil.copy(source, copy)
+            except OSError as error:
+                raise UnsupportedError(f"The build cache in {cache.root()} failed: {error.strerror}") from None
+        return replace(part, path=str(copy))
+
+
+class Sandboxes:
+    """`served` is a server's own access. There, problems are a stranger's too, and are confined as solutions are."""
+
+    def __init__(self, server: ForkServer, kind: DeviceKind, memory_bytes: int, served: Access | None) -> None:
+        self._server, self._kind, self._is_served = server, kind, served is not None
+        self._runner = Spawn(f"{RUNNER}:Runner", [kind], memory_bytes)
+        self._access = access_in_environment() | (served or Access())
+        self._software = Software(search_path())
+        self._background, self._lock = ThreadPoolExecutor(), threading.Lock()
+        self._spare: Future[Sandbox] | None = None
+        self._for_the_driver = Readable()
+
+    def start(self) -> None:
+        """Once our runtime is built."""
+        self._first = self._spare = self._background.submit(self._start_first)
+
+    def close(self) -> None:
+        """After the fork server."""
+        self._background.shutdown()
+        if self._spare and not self._spare.exception():
+            self._spare.result().close()
+
+    @property
+    def confinement(self) -> Confinement:
+        return self._first.result().confinement
+
+    def refuse_if_unconfined(self, access: Access) -> None:
+        if (self._access | access).required and not self._first.exception():
+            self.confinement.require()
+
+    @contextlib.contextmanager
+    def take(self, task: Task, solution: Solution, access: Access) -> Iterator[Sandbox]:
+        codes = [each for each in (solution, task.code, task.reference) if each and not each.files]
+        self._first.exception()  # it settles what the driver needs
+        readable = self._readable([folder for each in codes for folder in folders_of(each)], access)
+        with self._lock:  # the next one starts CUDA while this one builds
+            ready, self._spare = self._spare, self._background.submit(self._new, readable)
+        assert ready
+        if (sandbox := ready.result()).readable != readable or sandbox.worker.is_stale:
+            sandbox.close()
+            sandbox = self._new(readable)
+        with contextlib.closing(sandbox), sandbox.worker.watch:
+            if (self._access | access).required:
+                sandbox.confinement.require()
+            for text in sandbox.warnings:
+                warn_once(text)
+            yield sandbox
+
+    def compilers(self, size: int, memory_bytes: int) -> Pool:
+        """They run nothing of a solution's, but `#include` and `.incbin` read whatever they can."""
+
+        def start(spawn: Spawn) -> ConfinedWorker:
+            allowance = new_allowance(self._readable([], Access(), for_python=False), [str(cache.root())])
+            with (worker := ConfinedWorker(self._server, spawn, allowance)).starting() as inside:
+                inside.confine_files(allowance)
+            return worker
+
+        return ConfinedPool(self._server, Spawn(f"{BUILDER}:Builder", [], memory_bytes), size, start)
+
+    def sizers(self, size: int, memory_bytes: int) -> Pool:
+        return self._for_problems(Spawn(f"{BUILDER}:Builder", [], memory_bytes), size, is_judge=False)
+
+    def judges(self, spawn: Spawn, size: int) -> Pool:
+        return self._for_problems(spawn, size, is_judge=True)
+
+    def _for_problems(self, spawn: Spawn, size: int, *, is_judge: bool) -> Pool:
+        def start(spawn: Spawn) -> ConfinedWorker:
+            if is_judge:
+                self._build_the_judges_kernels()
+            self._first.exception()
+            readable = self._readable([], Access()) | _in_cache(*_BUILT_KINDS * is_judge)
+            worker = ConfinedWorker(self._server, spawn, new_allowance(readable))
+            worker.confine(lambda _: is_judge and _as(JudgeCalls, worker).release())  # which opens its device
+            return worker
+
+        return ConfinedPool(self._server, spawn, size, start) if self._is_served else Pool(self._server, spawn, size)
+
+    def _build_the_judges_kernels(self) -> None:
+        worker = Worker(self._server, Spawn(f"{BUILDER}:JudgesKernels", [self._kind], None))
+        try:
+            worker.call("build", type(None), timeout_s=START_TIMEOUT_S)
+        finally:
+            worker.stop()
+
+    def _readable(self, folders: list[str], access: Access, *, for_python: bool = True) -> Readable:
+        allowed = Readable((self._access | access).allow_read)
+        if not for_python:  # the runner has already put the solution's own headers into its text
+            return self._software.installed | allowed
+        return self._software.with_sources(folders) | allowed | _in_cache("runtime") | self._for_the_driver
+
+    def _new(self, readable: Readable) -> Sandbox:
+        return Sandbox(self._server, self._runner, readable)
+
+    def _start_first(self) -> Sandbox:
+        try:
+            return self._new(self._readable([], Access()))
+        except (UnsupportedError, WorkerLost) as error:
+            if error.cause == "killed" or not CAPABILITIES[self._kind].has_own_memory:
+                raise
+        # A GPU's driver may need a file that we don't know of. The probe then reports that all can be read.
+        sandbox = self._new(self._readable([], Access()) | _ALL)
+        self._for_the_driver = _ALL
+        return sandbox
+
+
+def _in_cache(*kinds: str) -> Readable:
+    return Readable(tuple(str(cache.root() / each) for each in kinds))
+
+
+def _as(interface: Callable[..., T], worker: Worker) -> T:
+    return speaking(interface, worker.call, timeout_s=START_TIMEOUT_S)

@@ -18,7 +18,9 @@ from kernelgauge.checking.rejection import Rejection
 from kernelgauge.checking.result import Gate
 from kernelgauge.checking.sandbox import Sandbox
 from kernelgauge.devices.capabilities import Capabilities
-from kernelgauge.process.confinement import enter_namespaces, make_shared_memory_private
+from kernelgauge.process.confined import START_TIMEOUT_S
+from kernelgauge.process.confinement import Allowance, namespaces
+from kernelgauge.process.confinement.inside import devices
 from kernelgauge.process.interfaces import speaking
 from kernelgauge.process.worker import WorkerLost
 from kernelgauge.task.code import Solution
@@ -55,11 +57,14 @@ def require_usable(can: Capabilities) -> None:
 def sanitize(sandbox: Sandbox, small: Job, seconds_left: float) -> Gate:
     """At small sizes if the solution works there, since the tools are up to a hundred times slower."""
     launcher = sandbox.hand_over(f"{__name__}:Launcher")
+    speaking(Launcher, launcher.call, timeout_s=START_TIMEOUT_S).enter(launcher.allowance)
     deadline = time.monotonic() + seconds_left
 
     def error_of(tool: str, job: Job) -> str | None:
         try:
-            return first_error(speaking(Launcher, launcher.call, timeout_s=deadline - time.monotonic()).run(tool, job))
+            with launcher.watch:
+                log = speaking(Launcher, launcher.call, timeout_s=deadline - time.monotonic()).run(tool, job)
+            return first_error(log)
         except WorkerLost:
             raise UnsupportedError("compute-sanitizer did not finish in the time left. Raise --timeout") from None
 
@@ -87,9 +92,9 @@ def first_error(log: str) -> str | None:
 class Launcher:
     """A worker. The tool must start the process that it watches, which is checking/sanitized.py."""
 
-    def __init__(self, scratch: str) -> None:
-        self._scratch = Path(scratch)
-        self._writable = ["/dev/shm"] if enter_namespaces() and make_shared_memory_private() else []
+    def enter(self, allowance: Allowance) -> None:
+        self._allowance, self._scratch = allowance, allowance.scratch
+        self._has_own_root = namespaces.enter(allowance, devices())
 
     def run(self, tool: str, job: Job) -> str:
         names = kernel_names(job.solution.source)
@@ -104,10 +109,10 @@ class Launcher:
         )
         with tempfile.TemporaryFile(dir=self._scratch) as log:
             subprocess.run(
-                [find_tool(), *options, sys.executable, "-c", start, *self._writable],
+                [find_tool(), *options, sys.executable, "-c", start],
                 env=environment,
                 cwd=self._scratch,
-                input=msgspec.json.encode(job),
+                input=msgspec.json.encode((self._allowance, self._has_own_root, job)),
                 stdout=log,
                 stderr=log,
                 check=False,

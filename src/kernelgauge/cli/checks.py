@@ -7,7 +7,19 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from kernelgauge.base.errors import InputError
-from kernelgauge.cli.options import Arguments, Backward, Device, Format, Inputs, Jobs, Json, Range, Ray
+from kernelgauge.cli.options import (
+    AllowRead,
+    Arguments,
+    Backward,
+    Device,
+    Format,
+    Inputs,
+    Jobs,
+    Json,
+    Range,
+    Ray,
+    RequireConfinement,
+)
 
 if TYPE_CHECKING:
     from kernelgauge.checking.result import Result
@@ -55,6 +67,8 @@ def check(
     device: Device = "auto",
     jobs: Jobs = None,
     ray: Ray = None,
+    allow_read: AllowRead = None,
+    require_confinement: RequireConfinement = False,
     json: Json = False,
 ) -> None:
     """Judge a solution: a verdict, a score and the reason."""
@@ -65,12 +79,14 @@ def check(
     from kernelgauge.cli.tables import verdicts
     from kernelgauge.devices.choice import choose_device
     from kernelgauge.formats.lookup import Reading, find_problem, find_solution
+    from kernelgauge.process.confinement.terms import make_access
     from kernelgauge.service.batch import check_rows
     from kernelgauge.service.checker import Checker, Submission
     from kernelgauge.service.lists import read_rows
     from kernelgauge.service.local import LocalChecker, default_jobs
 
-    terms = make_terms(contract, precision, timeout, min_own_share, sanitize, suite)
+    access = make_access(allow_read, require_confinement)
+    terms = make_terms(contract, precision, timeout, min_own_share, sanitize, suite, access=access)
     reading = Reading(inputs, arguments, backward, format, range)
     if ray is not None and not batch:
         raise InputError("--ray spreads a list. Add --batch LIST, or leave it out.")
@@ -175,7 +191,7 @@ def cheats(
 
 
 def _warn_of(results: "list[Result]") -> None:
-    from kernelgauge.cli.output import warn
+    from kernelgauge.base.warning import warn_once
 
     for text in dict.fromkeys(each for result in results for each in result.warnings if each not in result.reason):
-        warn(text)
+        warn_once(text)

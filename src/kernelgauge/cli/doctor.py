@@ -1,5 +1,6 @@
 """What this machine has, and how to get what it lacks."""
 
+import contextlib
 import importlib.metadata
 import platform
 import subprocess
@@ -14,6 +15,10 @@ from kernelgauge.build.artifacts import EMULATOR
 from kernelgauge.checking.sanitizer import find_tool
 from kernelgauge.cli.output import print_rows
 from kernelgauge.devices.choice import cuda_device_name, rocm_device_name
+from kernelgauge.process.confined import ConfinedWorker, new_allowance
+from kernelgauge.process.confinement.readable import Software
+from kernelgauge.process.fork_server import Spawn
+from kernelgauge.process.worker import ForkServer, search_path
 
 
 class Finding(Struct):
@@ -31,6 +36,7 @@ def examine() -> list[Finding]:
         "device cpu": _emulator,
         "device cuda": cuda_device_name,
         "device rocm": _rocm,
+        "confinement": _confinement,
         "load_inline fallback": _fallback,
         "compute-sanitizer": find_tool,
         "CUTLASS": _cutlass,
@@ -77,6 +83,16 @@ def _compiler() -> str:
 def _emulator() -> str:
     runtime.prepare(EMULATOR)
     return "the emulator is built and ready"
+
+
+def _confinement() -> str:
+    with contextlib.closing(ForkServer(confines=True)) as server:
+        allowance = new_allowance(Software(search_path()).installed)
+        with contextlib.closing(ConfinedWorker(server, Spawn("builtins:object", [], None), allowance)) as worker:
+            found = worker.confine(lambda _: None)
+    for warning in found.warnings:
+        raise UnsupportedError(warning)
+    return f"by {', '.join(found.mechanisms)}: a probe could reach none of its canary files, sockets or processes"
 
 
 def _rocm() -> str:

@@ -3,12 +3,14 @@
 import io
 import os
 import sys
+import warnings
 from typing import Annotated
 
 import typer
 
 from kernelgauge import __version__
 from kernelgauge.base.errors import KernelgaugeError
+from kernelgauge.base.warning import KernelgaugeWarning
 from kernelgauge.cli import audits, checks, ladder, packing, report, rollout, runs, serve
 from kernelgauge.cli.options import Json
 
@@ -67,7 +69,15 @@ def doctor(json: Json = False) -> None:
     (output.print_json if json else print_findings)(findings)
 
 
+def _show_warning(message: Warning | str, *_: object) -> None:
+    from kernelgauge.cli import output
+
+    output.warn(str(message))
+
+
 def main() -> None:
+    warnings.showwarning = _show_warning  # type: ignore[assignment]
+    warnings.simplefilter("always", KernelgaugeWarning)  # whatever PYTHONWARNINGS says
     if isinstance(sys.stdout, io.TextIOWrapper):  # a name that the terminal's encoding lacks must not lose a result
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

@@ -49,3 +49,10 @@ Range = Annotated[
         help="wide also tries far larger and smaller values.  [default: own if it lists workloads, else wide]"
     ),
 ]
+AllowRead = Annotated[
+    list[Path] | None,
+    typer.Option(metavar="PATH", help="A file or folder that confined code may read; may be repeated."),
+]
+RequireConfinement = Annotated[
+    bool, typer.Option("--require-confinement", help="Refuse to run where a solution can't be wholly confined.")
+]

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from kernelgauge.base.errors import UnsupportedError
-from kernelgauge.cli.options import Device, Ray
+from kernelgauge.cli.options import AllowRead, Device, Ray, RequireConfinement
 
 
 def serve(
@@ -25,6 +25,8 @@ def serve(
         int | None, typer.Option(min=1, max=1024, help="Checks at once.  [default: one a core, and at most 4 a GPU]")
     ] = None,
     ray: Ray = None,
+    allow_read: AllowRead = None,
+    require_confinement: RequireConfinement = False,
 ) -> None:
     """Check solutions and play episodes over HTTP.
 
@@ -33,11 +35,15 @@ def serve(
     if not all(map(importlib.util.find_spec, ("fastapi", "uvicorn", "prometheus_client"))):
         raise UnsupportedError("The server needs an extra: pip install 'kernelgauge[serve]'")
     from kernelgauge.cli import output
+    from kernelgauge.process.confinement.terms import make_access
     from kernelgauge.server import running
 
+    access = make_access(allow_read, require_confinement)
     home = os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state"
     running.serve(
-        running.Options(host, port, state or Path(home, "kernelgauge", str(port)), queue, keep, device, jobs, ray),
+        running.Options(
+            host, port, state or Path(home, "kernelgauge", str(port)), queue, keep, device, jobs, ray, access
+        ),
         announce=output.say,
         warn=output.warn,
     )

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from kernelgauge.checking.result import Result
 from kernelgauge.cluster.pool import Cluster, WorkerPool
 from kernelgauge.cluster.remote_worker import RemoteWorker
+from kernelgauge.process.confinement import Access
 from kernelgauge.process.pool import in_order
 from kernelgauge.service.checker import Checker, Submission
 from kernelgauge.service.local import JOBS_FOR_A_GPU
@@ -12,10 +13,10 @@ from kernelgauge.service.pool import CheckerPool
 
 
 class _WorkerChecker:
-    def __init__(self, worker: RemoteWorker, jobs: int | None) -> None:
+    def __init__(self, worker: RemoteWorker, jobs: int | None, served: Access | None) -> None:
         self._worker = worker
         self.slots = worker.jobs if jobs or worker.place.gpu is None else min(worker.jobs, JOBS_FOR_A_GPU)
-        self.device, self.emulated = worker.call("open_checker", self.slots)
+        self.device, self.emulated = worker.call("open_checker", self.slots, served)
 
     def check(self, submission: Submission) -> Result:
         self._worker.ping()
@@ -29,9 +30,11 @@ class _WorkerChecker:
 class ClusterChecker(CheckerPool):
     """`vet` is given each member before it gets any work, and may refuse it by raising."""
 
-    def __init__(self, cluster: Cluster, vet: Callable[[Checker], None] = lambda _: None) -> None:
+    def __init__(
+        self, cluster: Cluster, vet: Callable[[Checker], None] = lambda _: None, served: Access | None = None
+    ) -> None:
         def member(worker: RemoteWorker) -> Checker:
-            checker = _WorkerChecker(worker, cluster.jobs)
+            checker = _WorkerChecker(worker, cluster.jobs, served)
             vet(checker)
             return checker
 

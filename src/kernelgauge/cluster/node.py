@@ -17,6 +17,7 @@ from kernelgauge.base import cache
 from kernelgauge.base.errors import InputError, KernelgaugeError, UnsupportedError, summarise
 from kernelgauge.checking.result import Result
 from kernelgauge.devices.choice import PROBES, DeviceName, choose_device
+from kernelgauge.process.confinement import Access
 from kernelgauge.run.records import Matrix, Run
 from kernelgauge.run.store import RunWriter, stream_folder
 from kernelgauge.service.checker import Submission
@@ -52,8 +53,8 @@ class Node:
     def ping(self) -> None:
         pass
 
-    def open_checker(self, jobs: int) -> tuple[str, bool]:
-        self._checker = LocalChecker(self._kind, jobs)
+    def open_checker(self, jobs: int, served: Access | None) -> tuple[str, bool]:
+        self._checker = LocalChecker(self._kind, jobs, served=served)
         return self._checker.device, self._checker.emulated
 
     def check(self, submission: Submission) -> Result:

@@ -17,7 +17,8 @@ import msgspec
 
 from kernelgauge.base.errors import KernelgaugeError
 from kernelgauge.process import wire
-from kernelgauge.process.confinement import die_with_parent
+from kernelgauge.process.confinement.inside import Inside
+from kernelgauge.process.confinement.libc import die_with_parent
 
 T = TypeVar("T")
 
@@ -88,9 +89,11 @@ def _work(order: Spawn, connection: socket.socket) -> NoReturn:
             resource.setrlimit(resource.RLIMIT_DATA, (cap, cap))
         module, _, name = order.service.partition(":")
         service = _call(getattr(importlib.import_module(module), name), order.arguments)
+        inside = Inside()
         while True:
             request = wire.receive(connection, wire.Request)
-            reply = _answer(getattr(service, request.method), request.arguments)
+            asked = inside if hasattr(Inside, request.method) else service
+            reply = _answer(getattr(asked, request.method), request.arguments)
             if reply.kind != "result":
                 gc.collect()  # an exception's frames form cycles, which may hold most of a GPU's memory
             wire.send(connection, reply)

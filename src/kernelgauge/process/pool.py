@@ -47,11 +47,12 @@ class Pool:
     def worker(self) -> Iterator[Worker]:
         worker = self._idle.get()
         try:
-            if worker is None or not worker.alive:
-                worker = Worker(self._server, self._spawn)
-            yield worker
+            yield (worker := self._fit(worker))
         finally:
             self._idle.put(worker)
+
+    def _fit(self, worker: Worker | None) -> Worker:
+        return worker if worker and worker.alive else Worker(self._server, self._spawn)
 
     def call(self, method: str, result: type[T], *arguments: Any, timeout_s: float) -> T:
         with self.worker() as worker:

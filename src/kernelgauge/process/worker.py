@@ -34,6 +34,14 @@ _ENVIRONMENT = {
 }
 # A solution could repeat these in an error message, which may go back to a model or over a network.
 _SECRET = re.compile(r"(^|_)(KEY|APIKEY|TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?)(_|$)", re.IGNORECASE)
+# What Python, the compilers, the drivers and the kernel languages read.
+_NEEDED = re.compile(
+    r"PATH|HOME|TMPDIR|LANG|TZ|CC|CXX|CPATH|MAX_JOBS|CONDA_PREFIX|VIRTUAL_ENV|\w*LIBRARY_PATH|\w+_INCLUDE_PATH"
+    r"|KERNELGAUGE_(CACHE|DEBUG)|PYTHON\w+|(OMP|MKL|OPENBLAS)_NUM_THREADS|TORCHINDUCTOR_\w+"
+    r"|(LC|LD|NIX|CUDA|NVIDIA|NVCC|CUBLAS|CUDNN|CUTLASS|CUTE|HIP|HSA|ROCM|ROCR|TORCH|PYTORCH|TRITON|TILELANG|TVM|HELION"
+    r"|NUMBA|CUPY|FLASHINFER)_\w+"
+)
+PASS_VARIABLE = "KERNELGAUGE_ALLOW_ENV"
 _ENDING_S = 0.5
 
 
@@ -49,12 +57,21 @@ def server_environment(gpu: int = 0) -> dict[str, str]:
     return environment
 
 
+def short_environment(environment: dict[str, str]) -> dict[str, str]:
+    """For a server whose workers run solutions. A worker could find in its memory what it had only unset."""
+    named = re.findall(r"\w+", environment.get(PASS_VARIABLE, ""))
+    return {name: value for name, value in environment.items() if _NEEDED.fullmatch(name) or name in named}
+
+
+def search_path() -> list[str]:
+    """Without the current folder, where a file such as a user's torch.py would shadow a module."""
+    return [each for each in sys.path if each and Path(each) != Path.cwd()]
+
+
 def start_server(
     control: socket.socket, preloaded: Sequence[str], environment: dict[str, str]
 ) -> subprocess.Popen[bytes]:
-    # Not `-m`, which would let a file in the current folder, such as a user's torch.py, shadow a module.
-    search_path = [each for each in sys.path if each and Path(each) != Path.cwd()]
-    start = f"import sys; sys.path[:] = {search_path!r}; from kernelgauge.process.fork_server import main; main()"
+    start = f"import sys; sys.path[:] = {search_path()!r}; from kernelgauge.process.fork_server import main; main()"
     output = sys.__stderr__ if os.environ.get("KERNELGAUGE_DEBUG") else subprocess.DEVNULL
     return subprocess.Popen(
         [sys.executable, "-c", start, str(control.fileno()), *preloaded],
@@ -70,11 +87,12 @@ def start_server(
 class ForkServer:
     """Its workers all die with it, and it dies with this process, even on SIGKILL."""
 
-    def __init__(self, *preloaded: str, gpu: int = 0) -> None:
+    def __init__(self, *preloaded: str, gpu: int = 0, confines: bool = False) -> None:
         self._control, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
         self._lock = threading.Lock()
+        environment = short_environment(server_environment(gpu)) if confines else server_environment(gpu)
         with theirs:
-            self._process = start_server(theirs, preloaded, server_environment(gpu))
+            self._process = start_server(theirs, preloaded, environment)
         self._started = False
         self.stopped = False
 

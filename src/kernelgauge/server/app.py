@@ -16,7 +16,7 @@ from kernelgauge.server.refusal import Refusal, respond
 from kernelgauge.service.pool import CheckerPool
 
 
-def make_app(dispatcher: Dispatcher, pool: CheckerPool, episodes_folder: Path, token: str) -> Guard:
+def make_app(dispatcher: Dispatcher, pool: CheckerPool, episodes_folder: Path, token: str, warnings: set[str]) -> Guard:
     app = FastAPI(openapi_url=None)
     for router in (
         checks.routes(dispatcher),
@@ -44,7 +44,9 @@ def make_app(dispatcher: Dispatcher, pool: CheckerPool, episodes_folder: Path, t
         counts = {"queue_status": load, "active_tasks": load["processing"], "total_processed": load["completed"]}
         times = {"timestamp": kernelgym.timestamp(now), "uptime": now - dispatcher.started_at}
         status = "healthy" if pool.members else "unhealthy"
-        return respond({"status": status, **ours, "gpu_status": workers(), **counts, **times})
+        return respond(
+            {"status": status, **ours, "warnings": sorted(warnings), "gpu_status": workers(), **counts, **times}
+        )
 
     @app.get("/metrics")
     async def metrics() -> Response:

@@ -1,14 +1,13 @@
 """Start the server, if it is safe to, and stop it."""
 
 import contextlib
-import functools
 import ipaddress
 import socket
 import sqlite3
 import threading
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import uvicorn
@@ -16,10 +15,12 @@ import uvicorn
 from kernelgauge import bundled
 from kernelgauge.base.errors import InputError, UnsupportedError
 from kernelgauge.base.files import holding
+from kernelgauge.base.warning import warn_once
 from kernelgauge.base.web import read_secret
 from kernelgauge.checking.result import Terms
-from kernelgauge.devices.choice import DeviceName
+from kernelgauge.devices.choice import DeviceName, accept_emulation
 from kernelgauge.formats.readers.kernelbench import read_problem
+from kernelgauge.process.confinement import Access
 from kernelgauge.server import episodes
 from kernelgauge.server.app import make_app
 from kernelgauge.server.dispatcher import Dispatcher
@@ -43,6 +44,7 @@ class Options:
     device: DeviceName
     jobs: int | None
     ray: str | None = None
+    access: Access = field(default_factory=Access)
 
 
 def serve(options: Options, announce: Callable[[str], None], warn: Callable[[str], None]) -> None:
@@ -52,11 +54,12 @@ def serve(options: Options, announce: Callable[[str], None], warn: Callable[[str
         host, port = listener.getsockname()[:2]
         stack.enter_context(holding(options.state))
         store = stack.enter_context(contextlib.closing(JobStore(options.state)))
-        pool = stack.enter_context(contextlib.closing(_pool(options, host, warn)))
+        warnings: set[str] = set()
+        pool = stack.enter_context(contextlib.closing(_pool(options, host, warn, warnings)))
         dispatcher, folder = Dispatcher(store, pool, options.queue), options.state / "episodes"
         stack.callback(dispatcher.stop)
         threading.Thread(target=_keep_pruning, args=(store, folder, options.keep_s), daemon=True).start()
-        app = make_app(dispatcher, pool, folder, token)
+        app = make_app(dispatcher, pool, folder, token, warnings)
         config = uvicorn.Config(app, ws="none", lifespan="off", log_level="warning", timeout_graceful_shutdown=5)
         listener.listen(config.backlog)
         announce(f"Serving {pool.device} at http://{f'[{host}]' if ':' in host else host}:{port}")
@@ -101,8 +104,8 @@ def _bound(host: str, port: int, token: str) -> socket.socket:
     return listener
 
 
-def _pool(options: Options, host: str, warn: Callable[[str], None]) -> CheckerPool:
-    warn_once = functools.cache(warn)
+def _pool(options: Options, host: str, warn: Callable[[str], None], warnings: set[str]) -> CheckerPool:
+    """What its members lack in confinement is added to `warnings`, as they join."""
 
     def vet(member: Checker) -> None:
         """With an empty solution, which gets as far as a confined worker."""
@@ -110,15 +113,18 @@ def _pool(options: Options, host: str, warn: Callable[[str], None]) -> CheckerPo
         if result.verdict != "build_error":
             raise UnsupportedError(f"The checker does not work here: {result.reason} Try `kernelgauge doctor`.")
         for warning in require_confinement(result.warnings, host):
+            warnings.add(warning)
             warn_once(warning)
+        if options.ray is not None and member.emulated:
+            accept_emulation(options.device, "the cluster")
 
     if options.ray is not None:
         from kernelgauge.cluster.checks import ClusterChecker
         from kernelgauge.cluster.pool import Cluster
 
-        return ClusterChecker(Cluster(options.ray, options.device, options.jobs, warn), vet)
+        return ClusterChecker(Cluster(options.ray, options.device, options.jobs, warn), vet, options.access)
     with contextlib.ExitStack() as stack:
-        pool = stack.enter_context(contextlib.closing(whole_machine(options.device, options.jobs)))
+        pool = stack.enter_context(contextlib.closing(whole_machine(options.device, options.jobs, options.access)))
         for member in pool.members:
             vet(member)
         stack.pop_all()

@@ -12,7 +12,8 @@ from kernelgauge.base.errors import InputError, KernelgaugeError, NoAnswerError
 from kernelgauge.checking.engine import Engine
 from kernelgauge.checking.result import Gate, Result, no_answer
 from kernelgauge.checking.score import MISS
-from kernelgauge.devices.choice import CAPABILITIES, DeviceKind, DeviceName, choose_device
+from kernelgauge.devices.choice import CAPABILITIES, DeviceKind, DeviceName, choose_for_rewards
+from kernelgauge.process.confinement import Access
 from kernelgauge.process.machine import usable_cores
 from kernelgauge.service.checker import Submission
 from kernelgauge.service.languages import foreign_build, foreign_source
@@ -28,8 +29,9 @@ _TRIES = 4
 class LocalChecker:
     """One GPU, or the emulator. It outlives its workers: a check that loses one is made again."""
 
-    def __init__(self, kind: DeviceKind, jobs: int, gpu: int = 0) -> None:
-        self._start = functools.partial(Engine, kind, jobs, gpu)
+    def __init__(self, kind: DeviceKind, jobs: int, gpu: int = 0, served: Access | None = None) -> None:
+        """`served` is a server's own access, and has problems confined too."""
+        self._start = functools.partial(Engine, kind, jobs, gpu, served=served)
         self._engine = self._start()
         self._lock = threading.Lock()
         self._closed = False
@@ -41,6 +43,7 @@ class LocalChecker:
             self._engine.close()
 
     def check(self, submission: Submission) -> Result:
+        self._engine.sandboxes.refuse_if_unconfined(submission.terms.access or Access())
         solution, language = as_solution(submission.solution).source, submission.language
         if language is None:
             return self._check(submission)
@@ -84,13 +87,15 @@ class LocalChecker:
                 engine.close()
 
 
-def whole_machine(device: DeviceName, jobs: int | None) -> CheckerPool:
-    """A checker for each visible GPU, or one for the emulator."""
-    kind = choose_device(device)
+def whole_machine(device: DeviceName, jobs: int | None, served: Access | None = None) -> CheckerPool:
+    """A checker for each visible GPU, or one for the emulator, to give rewards."""
+    kind = choose_for_rewards(device)
     count = _count_gpus() if kind == "cuda" else 1
     jobs = jobs or default_jobs(kind, count)
     with ThreadPoolExecutor(count) as threads:
-        return CheckerPool(list(threads.map(lambda gpu: LocalChecker(kind, max(1, jobs // count), gpu), range(count))))
+        return CheckerPool(
+            list(threads.map(lambda gpu: LocalChecker(kind, max(1, jobs // count), gpu, served), range(count)))
+        )
 
 
 def default_jobs(kind: DeviceKind, gpus: int = 1) -> int:

@@ -7,9 +7,12 @@ import uuid
 import httpx
 import msgspec
 
-from kernelgauge.base.errors import InputError, summarise
+from kernelgauge.base.errors import InputError, UnsupportedError, summarise
+from kernelgauge.base.warning import warn_once
 from kernelgauge.base.web import open_client, read_secret
 from kernelgauge.checking.result import Result, no_answer
+from kernelgauge.devices.choice import DeviceName, accept_emulation
+from kernelgauge.process.confinement.terms import Access, access_in_environment
 from kernelgauge.service.checker import Submission
 from kernelgauge.task.task import Task
 
@@ -24,10 +27,12 @@ class _Health(msgspec.Struct):
     device: str
     emulated: bool
     slots: int
+    warnings: list[str] = []
 
 
 class RemoteChecker:
-    def __init__(self, url: str, outage_s: float = OUTAGE_S) -> None:
+    def __init__(self, url: str, device: DeviceName = "auto", outage_s: float = OUTAGE_S) -> None:
+        """The server chooses the device. `device` only says what to do if that is the emulator."""
         self._outage_s = outage_s
         try:
             self._client = open_client(httpx.URL(url), read_secret(TOKEN_VARIABLE), _ANSWER_TIMEOUT_S)
@@ -39,12 +44,19 @@ class RemoteChecker:
                 "Start `kernelgauge serve`, and give the address that it prints."
             ) from None
         self.device, self.emulated, self.slots = health.device, health.emulated, health.slots
+        self._warnings = health.warnings
+        if self.emulated:
+            accept_emulation(device, "the server")
 
     def close(self) -> None:
         self._client.close()
 
     def check(self, submission: Submission) -> Result:
         """Waits out a full queue, and a restart."""
+        for text in self._warnings:
+            if (access_in_environment() | (submission.terms.access or Access())).required:
+                raise UnsupportedError(f"Confinement is required, so nothing was sent. On the server: {text}")
+            warn_once(f"On the server: {text}")
         body, down_since = _request(submission), None
         while True:
             try:

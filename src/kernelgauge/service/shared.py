@@ -1,7 +1,7 @@
 """The checker that a caller's process keeps warm, for all its checks, environments and rewards."""
 
 from kernelgauge.base.keeping import kept
-from kernelgauge.devices.choice import DeviceKind, DeviceName, choose_device
+from kernelgauge.devices.choice import DeviceKind, DeviceName, choose_device, choose_for_rewards
 from kernelgauge.service.checker import Checker
 from kernelgauge.service.local import LocalChecker, default_jobs
 from kernelgauge.service.pool import CheckerPool
@@ -9,7 +9,12 @@ from kernelgauge.service.remote import RemoteChecker
 
 
 def shared_checker(server: str | None, device: DeviceName, gpu: int = 0) -> Checker:
-    return _local(choose_device(device), gpu) if server is None else _remote(str(server))
+    return _local(choose_device(device), gpu) if server is None else _remote(str(server), device)
+
+
+def reward_checker(server: str | None, device: DeviceName, gpu: int = 0) -> Checker:
+    """It emulates only if it is told to, or there is no GPU at all."""
+    return shared_checker(server, choose_for_rewards(device) if server is None else device, gpu)
 
 
 _remote = kept(RemoteChecker)

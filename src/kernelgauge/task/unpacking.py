@@ -8,18 +8,11 @@ from typing import TypeVar
 
 import msgspec
 
-from kernelgauge.base import cache
+from kernelgauge.base import cache, scratch
 from kernelgauge.base.errors import InputError
 from kernelgauge.task.code import Code, Files
 
 C = TypeVar("C", bound=Code)
-
-_own_folder: list[Path] = []
-
-
-def unpack_within(folder: Path) -> None:
-    """For a process that can't write to the cache. A solution can then write beside its files, as it expects to."""
-    _own_folder[:] = [folder]
 
 
 def on_disk(code: C) -> C:
@@ -29,7 +22,7 @@ def on_disk(code: C) -> C:
 
 
 def unpacked(files: Files) -> Path:
-    folder = (_own_folder or [cache.root()])[0] / "files" / f"files_{cache.digest(msgspec.json.encode(files))}"
+    folder = (scratch.folder() or cache.root()) / "files" / f"files_{cache.digest(msgspec.json.encode(files))}"
     if not folder.is_dir():
         folder.parent.mkdir(exist_ok=True)
         partial = Path(tempfile.mkdtemp(dir=folder.parent))

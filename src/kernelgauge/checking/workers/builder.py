@@ -3,6 +3,7 @@
 from kernelgauge.build.artifacts import Built, Extension, Target
 from kernelgauge.build.builder import build
 from kernelgauge.checking.messages import BuilderCalls
+from kernelgauge.oracle.service import OracleService
 from kernelgauge.task.recipe import Shapes, Sizes
 from kernelgauge.task.task import Task
 from kernelgauge.trials import resize
@@ -17,3 +18,9 @@ class Builder(BuilderCalls):
 
     def in_whole_tiles(self, task: Task, sizes: Sizes, tilings: list[list[int]]) -> list[Sizes]:
         return resize.in_whole_tiles(task, sizes, tilings)
+
+
+class JudgesKernels(OracleService):
+    def build(self) -> None:
+        """For a confined judge, which can only read the cache."""
+        assert self._kernels

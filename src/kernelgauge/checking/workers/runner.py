@@ -11,9 +11,7 @@ from typing import Any
 import msgspec
 import torch
 
-from kernelgauge.base import cache
 from kernelgauge.base.errors import BuildError, OutOfMemoryError, UnsupportedError, summarise
-from kernelgauge.build import toolchain
 from kernelgauge.build.artifacts import Built, Extension, Target
 from kernelgauge.checking.messages import CallReport, Layout, Order, RunnerCalls, Weights
 from kernelgauge.checking.workers import own_share
@@ -33,7 +31,6 @@ from kernelgauge.languages.load_inline import LoadInline
 from kernelgauge.languages.loading import LoadedSolution
 from kernelgauge.languages.triton.calls import Tally, TritonTerms
 from kernelgauge.oracle.reference import FORWARD_SEED
-from kernelgauge.process.confinement import Confinement, confine
 from kernelgauge.process.fork_server import ask_parent
 from kernelgauge.process.wire import Descriptor
 from kernelgauge.task.call import Ready
@@ -43,7 +40,6 @@ from kernelgauge.task.recipe import Recipe, Sizes
 from kernelgauge.task.results import Left
 from kernelgauge.task.task import Task
 from kernelgauge.task.tensors import RAW
-from kernelgauge.task.unpacking import unpack_within
 from kernelgauge.task.weights import ConstantParameter, marks_of
 from kernelgauge.task.workload import seed_everything
 
@@ -54,15 +50,10 @@ class Runner(RunnerCalls):
         self._scratch = Path(scratch)
         self._seal: Seal | None = None
 
-    def start(self) -> Confinement:
+    def start(self) -> None:
         """All that comes before a solution, so that it can be done ahead of time."""
-        cache.root(), toolchain.fingerprint()  # both are remembered, and the first would look read-only afterwards
-        confinement = confine(self._scratch)
-        sys.dont_write_bytecode = True
-        unpack_within(self._scratch)
         self._open(open_device(self._kind))
         self._seal = Seal(self._device.cuda.classes if isinstance(self._device, Emulator) else [])
-        return confinement
 
     def _open(self, device: Device) -> None:
         self._device, self._caller = device, Caller(device)

@@ -1,21 +1,21 @@
 """The process that compute-sanitizer watches: one call of a solution."""
 
 import sys
-from pathlib import Path
 
 import msgspec
 
 from kernelgauge.base import cache
-from kernelgauge.build import toolchain
 from kernelgauge.checking.sanitizer import FINISHED, Job
-from kernelgauge.process.confinement import confine_to
+from kernelgauge.process.confinement import Allowance
+from kernelgauge.process.confinement.inside import Inside
 
 
 def main() -> None:
-    job, scratch = msgspec.json.decode(sys.stdin.buffer.read(), type=Job), Path.cwd()
-    cache.root(), toolchain.fingerprint()  # remembered. The check has built all that is needed, so reading will do.
+    allowance, has_own_root, job = msgspec.json.decode(sys.stdin.buffer.read(), type=tuple[Allowance, bool, Job])
+    scratch, inside = allowance.scratch, Inside()
+    cache.root()  # remembered. The check has built all that is needed, so reading will do.
     # Here and not in the launcher: CUDA writes to its own process's entry in /proc. And before torch starts threads.
-    confine_to(scratch, [Path(each) for each in sys.argv[1:]])
+    inside.keep_to(allowance, has_own_root=has_own_root)
 
     import torch
 
@@ -29,6 +29,7 @@ def main() -> None:
     from kernelgauge.task.recipe import Recipe
 
     device = open_device("cuda")
+    inside.filter_calls()
     target = msgspec.structs.replace(device.target, supervised=False)
     workload = open_workload(job.problem, job.sizes, device.torch_device)
     solution = LoadedSolution(
