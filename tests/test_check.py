@@ -172,7 +172,7 @@ def confined(statement):
 
 
 def test_a_solution_writes_only_in_a_scratch_folder_that_the_next_never_sees(tmp_path):
-    assert "PermissionError" in confined(f"open({str(tmp_path / 'escaped')!r}, 'w')").reason
+    assert "it is confined" in confined(f"open({str(tmp_path / 'escaped')!r}, 'w')").reason
     assert not list(tmp_path.iterdir())
     for _ in range(2):
         assert confined("open('note', 'x')").passed

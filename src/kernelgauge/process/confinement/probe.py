@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import resource
 import socket
 from collections.abc import Callable
 from pathlib import Path
@@ -55,7 +56,11 @@ class Probe:
     def _cannot_reach_its_parent(self) -> bool:
         if os.readlink("/proc/self") == str(os.getpid()) == "2":  # the numbers are its namespace's own
             return True
-        return _fails(os.kill, self._parent, 0) and _fails(Path(f"/proc/{self._parent}/cmdline").read_bytes)
+        return (
+            _fails(os.kill, self._parent, 0)
+            and _fails(resource.prlimit, self._parent, resource.RLIMIT_CORE)
+            and _fails(Path(f"/proc/{self._parent}/cmdline").read_bytes)
+        )
 
 
 def _connect(family: int, kind: int, address: str | tuple[str, int]) -> None:
