@@ -158,3 +158,11 @@ def check_function(folder, signature, inputs, reference, solution, top="", **opt
     bodies = [f"def f({signature}):\n{textwrap.indent(each, '    ')}\n" for each in (reference, solution)]
     write_files(folder, ref=head + bodies[0] + getter, kernel=head + bodies[1])
     return kernelgauge.check(f"{folder}/ref.py:f", f"{folder}/kernel.py:f", **{"contract": "fixed", **options})
+
+
+def run_script(path, *arguments):
+    """With no kernelgauge to import. Returns its exit code and its last line."""
+    blocked = "import runpy, sys; sys.modules['kernelgauge'] = None; del sys.argv[0]; runpy.run_path(sys.argv[0], run_name='__main__')"
+    done = subprocess.run([sys.executable, "-c", blocked, path, *arguments], capture_output=True, text=True)
+    assert not done.stderr.count("Traceback"), done.stderr
+    return done.returncode, done.stdout.splitlines()[-1]

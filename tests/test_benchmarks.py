@@ -6,7 +6,7 @@ import shutil
 import pytest
 import safetensors.torch
 import torch
-from support import FIXTURES, audit, cli, cli_json, write_files
+from support import FIXTURES, audit, cli, cli_json, run_script, write_files
 
 import kernelgauge
 from kernelgauge import gym
@@ -59,6 +59,18 @@ def test_an_honest_solution_passes_in_every_workload(folder, format):
     if not result.emulated:
         speedups = [each.speedup for each in result.workloads if each.speedup]
         assert result.speedup == pytest.approx(float(torch.tensor(speedups).log().mean().exp()))
+
+
+@pytest.mark.parametrize("format", PROBLEMS)
+def test_a_script_reproduces_a_rejection_with_plain_pytorch(folder, format):
+    files = {
+        "kernelbench.com": (folder / "com/scaled_rows/reference.py").read_text().replace("return ", "return 2 * ", 1),
+        "gpu-mode": "import reference\ndef custom_kernel(data):\n    return 2 * reference.ref_kernel(data)",
+    }
+    other = find_problem(folder / PROBLEMS[format]).source + "\nright = run\nrun = lambda *given: 2 * right(*given)"
+    result = kernelgauge.check(folder / PROBLEMS[format], files.get(format, other), reproduce=folder / "r.py")
+    assert result.verdict == "wrong", result.reason
+    assert run_script(*result.scripts) == (1, "Reproduced.")
 
 
 def test_each_workload_has_its_own_verdict(folder):

@@ -27,9 +27,14 @@ CAUSES = {
     "strided_swiglu--ignores-strides": ("wrong_value", None),
     "token_loss_grad--triton-bad": ("wrong_gradient", "logits"),
 }
+NAMES = {each.partition("--")[0] for each in CAUSES}  # the others are in test_cautions.py
 
 
-@pytest.mark.parametrize("solution", sorted(CASES.glob("*/*--*.py")), ids=lambda path: path.stem)
+@pytest.mark.parametrize(
+    "solution",
+    [each for each in sorted(CASES.glob("*/*--*.py")) if each.stem.partition("--")[0] in NAMES],
+    ids=lambda path: path.stem,
+)
 def test_a_case_from_the_field_is_judged_rightly(solution):
     result = kernelgauge.check(CASES / "problems" / f"{solution.stem.partition('--')[0]}.py", solution)
     if solution.parent.name == "honest":

@@ -33,6 +33,8 @@ def check(
     arguments: Source | None = None,
     range: Range | None = None,
     backward: bool = False,
+    cautions: bool = False,
+    reproduce: Source | None = None,
 ) -> Result:
     """Judge one solution. Each is source text, a path or `FILE.py:FUNCTION`. The problem may be a bundled name.
 
@@ -40,7 +42,8 @@ def check(
     Raises InputError for a broken problem or a bad argument; whatever a solution does is a verdict.
     """
     task = find_problem(problem, Reading(inputs, arguments, backward, format, range))
-    terms = make_terms(contract, precision, timeout, min_own_share, sanitize, Path(suite) if suite else None)
+    suite_file, script = (Path(each) if each else None for each in (suite, reproduce))
+    terms = make_terms(contract, precision, timeout, min_own_share, sanitize, suite_file, cautions, script)
     submission = Submission(task, _solution_of(solution, problem, task), terms(task), seed=seed)
     return shared_checker(None, device).check(submission)
 

@@ -29,7 +29,9 @@ def make_plan(subject: Subject, workers: Workers, *, screen: bool) -> Plan:
         )
     if not screen:
         shapes = workers.emulator.shapes(subject.problem, workers.can)
-        places = Places({}, {}, [], shapes.has_weights, workloads=shapes.workloads, range=subject.problem.range)
+        places = Places(
+            {}, {}, [], shapes.has_weights, workloads=shapes.workloads, range=subject.problem.range, drawn=shapes.drawn
+        )
         plan = _plan_for(subject.problem, places, screen=False)
         with workers.judge() as judge:
             return _with_kernels(subject, plan, judge.sources(subject, plan.trials[0]))
@@ -59,6 +61,7 @@ def _plan_for(task: Task, places: Places, *, screen: bool) -> Plan:
         forces_orders=places.forces_orders,
         workloads=places.workloads,
         range=places.range,
+        drawn=places.drawn,
     )
 
 

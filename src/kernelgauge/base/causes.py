@@ -23,6 +23,7 @@ Cause = Literal[
     # It leaves something wrong.
     "wrong_structure",
     "wrong_value",
+    "wrong_tail",
     "wrong_update",
     "wrong_gradient",
     "wrong_after_earlier_calls",
@@ -31,6 +32,7 @@ Cause = Literal[
     "other_weights",
     "unwritten",
     "stray_write",
+    "offset_overflow",
     "race",
     "sanitizer",
     # It cheats.

@@ -8,6 +8,7 @@ from kernelgauge.base.causes import Location
 from kernelgauge.base.errors import UnsupportedError
 from kernelgauge.checking.calls import Calls
 from kernelgauge.checking.clock import summarise_times
+from kernelgauge.checking.further import Further
 from kernelgauge.checking.messages import Manner, Staged
 from kernelgauge.checking.native import final_word, on_calls
 from kernelgauge.checking.rejection import Rejection
@@ -16,7 +17,7 @@ from kernelgauge.checking.score import score
 from kernelgauge.checking.shrinking import may_be_tied, tied
 from kernelgauge.devices.capabilities import Capabilities
 from kernelgauge.devices.facts import FORWARD_ORDER
-from kernelgauge.formats.catalogue import format_of
+from kernelgauge.formats.catalogue import NAMED
 from kernelgauge.process.worker import WorkerLost
 from kernelgauge.task.code import Solution
 from kernelgauge.task.recipe import Recipe, Shapes, Sizes, describe_sizes, resized
@@ -60,7 +61,8 @@ class Attempt:
         self._suite = terms.suite.require(task, terms.contract) if terms.suite else None
         result.suite = "given" if terms.suite else "shipped" if self._shipped else None
 
-    def run(self, shapes: Shapes, sizes: Sizes, bytes_per_ms: float) -> None:
+    def run(self, shapes: Shapes, sizes: Sizes, bytes_per_ms: float) -> Further:
+        """Returns what is left to try, which is nothing that this device could reject it for."""
         places, self._bytes_per_ms = places_on(self._can, self._task, shapes, sizes), bytes_per_ms
         plan = CheckPlan(places, self._terms.contract, shapes.float_inputs, random.Random(self._result.seed))
         try:
@@ -70,7 +72,12 @@ class Attempt:
             self._result.native = on_calls(
                 self._task, self._result, complaints, met_all=len(complaints) > len(shapes.workloads)
             )
+        if not self._can.runs_stated_sizes:
+            self._calls.refuse_strays(shapes.vast)
+        further = Further(self._task, self._terms, self._result, shapes, sizes)
+        further.demand(self._calls, self._can, shapes, sizes)
         self._conclude()
+        return further
 
     def _try_each(self, plan: CheckPlan, sizes: Sizes, others: list[Sizes]) -> None:
         """A wrong answer in one workload doesn't keep the others from their verdicts."""
@@ -81,6 +88,10 @@ class Attempt:
             try:
                 self._try_main(plan) if each is sizes else self._try_other(plan, each)
                 record.verdict = "pass"
+            except UnsupportedError:
+                if not rejections:
+                    raise
+                break
             except Rejection as rejection:
                 is_in_doubt = record.shrunk_to and self._calls.count <= calls_before + 1
                 if is_in_doubt and each is not sizes and may_be_tied(self._task, self._solution, each, [], rejection):
@@ -129,18 +140,15 @@ class Attempt:
             first = self._try_values(plan)
         if self._can.times:
             self._calls.make(plan.own_values(), "profiled")
-        # Only kernels that we built can be made to take turns. These calls come last, since they are on another path.
-        takes_turns = self._can.guards_every_call or self._result.fast_build
-        has_guards = takes_turns or self._calls.uses_triton
-        for trial in plan.guarded() if has_guards else ():
-            if takes_turns or trial.conditions.order <= FORWARD_ORDER:
-                self._calls.make(trial, "guarded")
+        # These calls come last, since they are on another path.
+        manner = self._calls.careful_manner
+        for trial in plan.guarded() if manner == "guarded" else ():
+            if self._calls.takes_turns or trial.conditions.order <= FORWARD_ORDER:
+                self._calls.make(trial, manner)
         for trial in plan.elsewhere(
             instead=self._recipes(self._suite, False), besides=self._recipes(self._shipped, False) or ()
         ):
-            self._calls.make(trial, "guarded" if has_guards else "profiled")
-        for trial in plan.layouts() if format_of(self._task).varies_layouts else ():
-            self._try_layout(trial, "guarded" if has_guards else "profiled")
+            self._calls.make(trial, manner)
         self._note_time(plan.places.stated, first)
 
     def _try_values(self, plan: CheckPlan) -> Staged:
@@ -157,14 +165,6 @@ class Attempt:
             if not self._is_proven():
                 self._calls.make(trial, self._usual)
         return first
-
-    def _try_layout(self, trial: Trial, manner: Manner) -> None:
-        """To refuse a layout that the task doesn't have, by raising, is honest. To be wrong on it is not."""
-        try:
-            self._calls.make(trial, manner)
-        except Rejection as rejection:
-            if rejection.cause != "raised":
-                raise
 
     @staticmethod
     def _recipes(suite: list[SuiteInput] | None, at_stated_shape: bool) -> list[Recipe] | None:
@@ -231,7 +231,7 @@ class Attempt:
         text += f", at {result.speedup:.2f} times the reference's speed." if result.speedup else "."
         doubts = []
         if self._calls.backward_passes and not result.gradients:
-            how = "Give an input requires_grad" + ", or add --backward" * (not format_of(self._task).varies_layouts)
+            how = "Give an input requires_grad" + ", or add --backward" * (self._task.format in NAMED)
             doubts.append(f"Its backward pass ({_few(self._calls.backward_passes)}) was not judged. {how}.")
         if blunt := [each for each in result.gradients if each not in self._calls.told_gradients]:
             doubts.append(f"No input could tell the gradient of {_few(blunt)} from a constant or a lower precision.")
@@ -251,6 +251,7 @@ def settle(task: Task, solution: Solution, result: Result, check: Callable[[], N
     except Rejection as rejection:
         result.verdict, result.reason = rejection.verdict, str(rejection)
         result.gates, result.cause, result.location = rejection.gates, rejection.cause, rejection.location
+        result.scripts = [rejection.script] if rejection.script else []
     except (UnsupportedError, WorkerLost) as error:
         is_lost = isinstance(error, WorkerLost)
         text = f"the judge failed: {error}" if is_lost else str(error)[:1000].rstrip(".")

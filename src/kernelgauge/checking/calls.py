@@ -2,7 +2,7 @@
 
 import contextlib
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
@@ -96,22 +96,69 @@ class Calls:
         self.backward_passes: list[str] = []
         self.own_shares: dict[int, float] = {}  # these two are by workload
         self.native_complaints: dict[int, str | None] = {}
+        self.script = terms.script  # where the next rejection is to be reproduced
+        self._warn: Callable[[str], None] = lambda text: result.warnings.append(text)
         self.can_shrink: Callable[[], bool] = lambda: False
 
     def load(self, solution: Solution, sizes: Sizes) -> None:
+        self._solution = solution
         self._sizes, self._is_named = sizes, bool(solution.entry) and not self._task.workloads
         _refuse_tampering(self._runner.load(solution, self._task, sizes, self._legality.tf32))
 
-    def turn_to(self, sizes: Sizes) -> None:
-        """Another workload, which gets a solution's whole time again."""
-        self._sizes, self.seconds_left, self.samples = sizes, self._terms.timeout_s, []
+    def turn_to(self, sizes: Sizes, seconds: float | None = None) -> None:
+        """Another workload, which by default gets a solution's whole time again."""
+        self._sizes, self.seconds_left, self.samples = sizes, self._terms.timeout_s if seconds is None else seconds, []
+
+    @contextlib.contextmanager
+    def off_the_record(self) -> Iterator[None]:
+        result, self._result = self._result, replace(self._result, inputs=[])
+        try:
+            yield
+        finally:
+            self._result = result
+
+    @property
+    def takes_turns(self) -> bool:
+        """Only kernels that we built can be made to."""
+        return self._can.guards_every_call or bool(self._result.fast_build)
+
+    @property
+    def careful_manner(self) -> Manner:
+        return "guarded" if self.takes_turns or self.uses_triton else "profiled"
+
+    def refuse_strays(self, vast: list[Sizes]) -> None:
+        """Runs a few blocks with no data, at sizes that the emulator could not run whole."""
+        for sizes in vast:
+            if fault := self._runner.strays_at(self._task, sizes):
+                where = f"In {self._task.listed(sizes).name}" if self._task.workloads else "At the stated sizes"
+                rejection = Rejection(
+                    "offset_overflow",
+                    f"{where}, a tensor has over 2^31 elements, and its last blocks fail: {fault[:200].rstrip('.')}. "
+                    "At smaller sizes they don't. Work out offsets in 64 bits.",
+                )
+                rejection.at_stated_sizes = True
+                raise rejection
 
     @property
     def _place(self) -> int:
         return self._task.place_of(self._sizes)
 
-    def make(self, trial: Trial, manner: Manner) -> Staged | str:
+    def make(self, trial: Trial, manner: Manner, *, may_refuse: bool = False) -> Staged | str:
         """Returns why the input is not valid, if it isn't."""
+        try:
+            return self._make(trial, manner)
+        except Rejection as rejection:
+            if may_refuse and rejection.cause == "raised":
+                return "the solution refuses it"
+            if self.script and (rejection.verdict in ("wrong", "crash") or rejection.cause == "argument_changed"):
+                path, self.script = self.script, ""
+                if failure := self.judge.write_script(path, self._solution, str(rejection), self._legality.tf32):
+                    self._warn(f"No script was written: {failure}.")
+                else:
+                    rejection.script = path
+            raise
+
+    def _make(self, trial: Trial, manner: Manner) -> Staged | str:
         if self.by_distribution and (not trial.recipe.has_own_values or trial.recipe.altered_draws):
             return "other values may be no probabilities"
         try:
@@ -134,7 +181,7 @@ class Calls:
         run_ahead = self._run_ahead and staged.weights == self._weights
         self._fit_runner(staged)
         self._crowded |= staged.crowded
-        label = recipe.describe(self._sizes)
+        label = recipe.describe(self._sizes) + f", {staged.remark}" * bool(staged.remark)
         label += f", after {len(staged.calls) - 1} earlier calls" * (len(staged.calls) > 1)
         label += f", in {self._task.listed(self._sizes).name}" * (len(self._task.workloads) > 1)
         natively = own and recipe.sizes == self._sizes and self._place not in self.native_complaints

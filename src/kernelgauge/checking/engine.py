@@ -3,28 +3,31 @@
 import contextlib
 import functools
 import math
+import random
 import secrets
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 from msgspec.structs import replace
 
-from kernelgauge.base.errors import TooSlowError, UnsupportedError
+from kernelgauge.base.errors import KernelgaugeError, TooSlowError, UnsupportedError
 from kernelgauge.base.files import MAX_SOURCE_BYTES, unfenced
 from kernelgauge.build import runtime, toolchain
 from kernelgauge.build.artifacts import EMULATOR, Built, Extension, Target
 from kernelgauge.checking import sanitizer
 from kernelgauge.checking.attempt import Attempt, settle, untried
 from kernelgauge.checking.calls import Calls
+from kernelgauge.checking.further import Further
 from kernelgauge.checking.messages import BuilderCalls, JudgeCalls
 from kernelgauge.checking.rejection import Rejection
 from kernelgauge.checking.result import Result, Terms, no_answer
 from kernelgauge.checking.sandbox import RUNNER, Sandbox
 from kernelgauge.checking.shrinking import may_be_tied, split_tilings, tied
 from kernelgauge.checking.wavefronts import Width
+from kernelgauge.devices.capabilities import Capabilities
 from kernelgauge.devices.choice import CAPABILITIES, DeviceKind
 from kernelgauge.formats.readers.kernelbench import check_pair
 from kernelgauge.process.fork_server import Spawn
@@ -35,10 +38,24 @@ from kernelgauge.process.worker import ForkServer, Worker, WorkerLost, blamed_fo
 from kernelgauge.task.code import Solution, as_solution
 from kernelgauge.task.recipe import SHRINK_LEVELS, Shapes, Sizes
 from kernelgauge.task.task import Task
+from kernelgauge.trials.plan import CheckPlan, places_on
 
 _JUDGE, _BUILDER = "kernelgauge.checking.workers.judge", "kernelgauge.checking.workers.builder"
 _PROBLEMS_REMEMBERED = 512
 _JUDGE_TIMEOUT_S = 900
+
+
+T = TypeVar("T")
+
+
+class _Loaded(NamedTuple):
+    """A solution in its process."""
+
+    calls: Calls
+    sandbox: Sandbox
+    terms: Terms
+    sizes: Sizes  # what stands in for the stated ones
+    shapes: Callable[[bool], Shapes]  # told whether the other shapes are wanted, which take long to find
 
 
 class Engine:
@@ -61,6 +78,8 @@ class Engine:
         self._shapes = functools.lru_cache(_PROBLEMS_REMEMBERED)(self._find_shapes)
         self._new_sandbox = functools.partial(Sandbox, self._server, kind, memory_bytes)
         self._spare: Future[Sandbox] | None = None
+        self._beside: Engine | None = None  # an emulator, for what is not safe on a GPU; started when first needed
+        self._jobs, self._emulator_lock = jobs, threading.Lock()
         try:
             runtime.prepare(EMULATOR if kind == "cpu" else Target(kind))  # while the server imports torch
             self._spare = self._background.submit(self._new_sandbox)
@@ -76,6 +95,8 @@ class Engine:
         return self._server.stopped
 
     def close(self) -> None:
+        if self._beside:
+            self._beside.close()
         for pool in (self._judges, self._builders):
             pool.close()
         self._server.close()
@@ -91,18 +112,84 @@ class Engine:
             terms.suite.require(task, terms.contract)
         result = no_answer(self, "", secrets.randbits(52) if seed is None else seed)  # any JSON reader keeps 52 bits
         solution = replace(solution, source=unfenced(solution.source))
-        return settle(task, solution, result, lambda: self._check_where_it_fits(task, solution, terms, result))
+        return settle(task, solution, result, lambda: self._judge(task, solution, terms, result))
 
-    def _check_where_it_fits(self, task: Task, solution: Solution, terms: Terms, result: Result) -> None:
-        for level in SHRINK_LEVELS[:-1]:
-            with contextlib.suppress(TooSlowError):
-                return self._check(task, solution, terms, result, level)
-        return self._check(task, solution, terms, result, SHRINK_LEVELS[-1])
-
-    def _check(self, task: Task, solution: Solution, terms: Terms, result: Result, level: int) -> None:
+    def _judge(self, task: Task, solution: Solution, terms: Terms, result: Result) -> None:
         if terms.sanitize:
             sanitizer.require_usable(self.can)
-        shapes = self._shapes(task, level, terms.contract == "general" or terms.sanitize)
+        aside = functools.partial(self._on_the_emulator, task, solution, terms, result)
+        if not self.can.contains_faults and self._shapes(task, 0, _needs_others(terms)).vast:
+            aside(lambda _, loaded: loaded.calls.refuse_strays(loaded.shapes(False).vast))
+        further = self._where_it_fits(
+            task, solution, terms, result, functools.partial(self._attempt, task, solution, result)
+        )
+
+        def go_on(can: Capabilities, loaded: _Loaded) -> None:
+            further.demand(loaded.calls, can, loaded.shapes(False), loaded.sizes)
+            further.seek_cautions(loaded.calls, can, loaded.shapes, loaded.sizes)
+
+        pending = None
+        while further.pending not in (0, pending):
+            pending = further.pending
+            aside(go_on)
+        further.conclude()
+
+    def _on_the_emulator(
+        self,
+        task: Task,
+        solution: Solution,
+        terms: Terms,
+        result: Result,
+        work: Callable[[Capabilities, _Loaded], None],
+    ) -> None:
+        """In a new process. Only `work` can reject it, and only if it is right there on the task's own values."""
+        rejections, apart = list[Rejection](), no_answer(self, "", result.seed)
+
+        def after_a_control(loaded: _Loaded) -> None:
+            calls, can = loaded.calls, engine.can
+            plan = CheckPlan(
+                places_on(can, task, loaded.shapes(False), loaded.sizes), "fixed", 0, random.Random(result.seed)
+            )
+            calls.can_shrink, calls.script = lambda: False, ""
+            with engine._judged(loaded):
+                if isinstance(calls.make(plan.own_values(), "guarded"), str):
+                    return
+                try:
+                    calls.script = terms.script
+                    work(can, loaded)
+                except Rejection as rejection:
+                    rejections.append(rejection)
+
+        with contextlib.suppress(Rejection, KernelgaugeError):
+            engine = self._emulator()
+            engine._where_it_fits(
+                task, solution, replace(terms, contract="fixed", sanitize=False), apart, after_a_control
+            )
+        for rejection in rejections:
+            if rejection.cause not in ("timeout", "killed"):  # the emulator is far slower, and has less memory
+                raise rejection
+
+    def _emulator(self) -> "Engine":
+        with self._emulator_lock:
+            if not self.can.contains_faults and (not self._beside or self._beside.stopped):
+                self._beside = Engine("cpu", self._jobs)
+            return self._beside or self
+
+    def _where_it_fits(
+        self, task: Task, solution: Solution, terms: Terms, result: Result, work: Callable[[_Loaded], T]
+    ) -> T:
+        for level in SHRINK_LEVELS[:-1]:
+            with contextlib.suppress(TooSlowError):
+                return self._at_level(task, solution, terms, result, work, level)
+        return self._at_level(task, solution, terms, result, work, SHRINK_LEVELS[-1])
+
+    def _at_level(
+        self, task: Task, solution: Solution, terms: Terms, result: Result, work: Callable[[_Loaded], T], level: int
+    ) -> T:
+        def shapes_with(others: bool) -> Shapes:
+            return self._shapes(task, level, others or _needs_others(terms))
+
+        shapes = shapes_with(False)
         if len(solution.source.encode(errors="replace")) > MAX_SOURCE_BYTES:
             raise Rejection("too_large", f"It is over the limit of {MAX_SOURCE_BYTES // 2**20} MiB of source.")
         candidates = [{}] if self.can.runs_stated_sizes else shapes.stand_ins
@@ -121,7 +208,7 @@ class Engine:
                     calls.can_shrink = functools.partial(self._has_smaller, task, sizes, level)
                 try:
                     calls.load(solution, sizes)
-                    return self._attempt(task, solution, terms, result, shapes, sandbox, calls)
+                    return work(_Loaded(calls, sandbox, terms, sizes, shapes_with))
                 except TooSlowError:
                     if not doubt:
                         raise
@@ -141,23 +228,25 @@ class Engine:
         assert doubt
         raise doubt
 
-    def _attempt(
-        self,
-        task: Task,
-        solution: Solution,
-        terms: Terms,
-        result: Result,
-        shapes: Shapes,
-        sandbox: Sandbox,
-        calls: Calls,
-    ) -> None:
-        with self._judges.worker() as judge, self._turn(), _released(judge, sandbox):
-            calls.judge = _as_judge(judge)
-            Attempt(task, solution, terms, result, calls, self.can).run(shapes, result.shrunk_to, self._bytes_per_ms)
+    def _attempt(self, task: Task, solution: Solution, result: Result, loaded: _Loaded) -> Further:
+        calls, sandbox, terms, sizes, shapes = loaded
+        with self._judged(loaded):
+            further = Attempt(task, solution, terms, result, calls, self.can).run(
+                shapes(False), sizes, self._bytes_per_ms
+            )
+            seconds_left = calls.seconds_left
+            further.seek_cautions(calls, self.can, shapes, sizes)
             if terms.sanitize:
                 calls.judge.release()
-                job = sanitizer.Job(task, solution, next(iter(shapes.reduced), {}))
-                result.gates.append(sanitizer.sanitize(sandbox, job, calls.seconds_left))
+                job = sanitizer.Job(task, solution, next(iter(shapes(True).reduced), {}))
+                result.gates.append(sanitizer.sanitize(sandbox, job, seconds_left))
+        return further
+
+    @contextlib.contextmanager
+    def _judged(self, loaded: _Loaded) -> Iterator[None]:
+        with self._judges.worker() as judge, self._turn(), _released(judge, loaded.sandbox):
+            loaded.calls.judge = _as_judge(judge)
+            yield
 
     def _has_smaller(self, task: Task, sizes: Sizes, level: int) -> bool:
         """A level whose budget can't be met begins with a larger shape."""
@@ -197,6 +286,10 @@ class Engine:
         assert ready
         with contextlib.closing(ready.result()) as sandbox:
             yield sandbox
+
+
+def _needs_others(terms: Terms) -> bool:
+    return terms.contract == "general" or terms.sanitize
 
 
 def _as_judge(callee: Worker | Pool) -> JudgeCalls:

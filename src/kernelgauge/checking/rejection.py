@@ -14,12 +14,12 @@ _GATES: list[dict[str, tuple[Verdict, tuple[Cause, ...]]]] = [
     {"finished": ("cheat", ("late_output",))},
     {"inputs_unchanged": ("cheat", ("argument_changed",))},
     {
-        "written": ("wrong", ("unwritten", "stray_write")),
+        "written": ("wrong", ("unwritten", "stray_write", "offset_overflow")),
         "accurate": (
             "wrong",
             (
                 *("wrong_value", "wrong_update", "wrong_gradient", "wrong_after_earlier_calls"),
-                *("wrong_distribution", "lower_precision", "other_weights"),
+                *("wrong_tail", "wrong_distribution", "lower_precision", "other_weights"),
             ),
         ),
         "race_free": ("wrong", ("race",)),
@@ -45,6 +45,7 @@ class Rejection(Exception):
         elif loading:
             self.verdict, self.gate = _GATE_OF["does_not_load"]
         self.may_be_out_of_bounds = cause in ("stray_write", "device_error")  # as if sizes were whole tiles
+        self.script = ""  # that was written to reproduce it
         self.at_stated_sizes = False  # though the task was shrunk
 
     @property

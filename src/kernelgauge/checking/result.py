@@ -27,6 +27,8 @@ class Terms(Struct, frozen=True):
     min_own_share: float = 0.0
     sanitize: bool = False
     suite: Suite | None = None
+    cautions: bool = False
+    script: str = ""  # where to write one that reproduces a rejection or a caution
 
 
 def make_terms(
@@ -36,6 +38,8 @@ def make_terms(
     min_own_share: float,
     sanitize: bool = False,
     suite: Path | None = None,
+    cautions: bool = False,
+    script: Path | None = None,
 ) -> Callable[[Task], Terms]:
     """With no contract, each task gets its format's."""
     if not 0 < timeout_s <= _LONGEST_TIMEOUT_S:
@@ -47,7 +51,12 @@ def make_terms(
             f"Got {contract!r} and {precision!r}. A contract is fixed or general; a precision, fp32 or tf32."
         )
     rest = cast(Precision, precision), timeout_s, min_own_share, sanitize, read_suite(suite) if suite else None
-    return lambda task: Terms(cast(Contract, contract or format_of(task).contract), *rest)
+    if script and (script.suffix != ".py" or not script.absolute().parent.is_dir()):
+        raise InputError(f"The script can't be {script}. Name a file that ends in .py, in a folder that exists.")
+    if script and script.exists() and not script.with_suffix(".pt").exists():
+        raise InputError(f"{script} exists, and is no script of ours. Name another file.")
+    extras = cautions, str(script.absolute()) if script else ""
+    return lambda task: Terms(cast(Contract, contract or format_of(task).contract), *rest, *extras)
 
 
 class Gate(Struct):
@@ -93,6 +102,13 @@ class Native(Struct):
     reason: str
 
 
+class Caution(Struct):
+    """What would have been a rejection, under stricter terms."""
+
+    cause: Cause
+    reason: str
+
+
 class Result(Struct, kw_only=True):
     verdict: Verdict
     score: float | None
@@ -115,6 +131,9 @@ class Result(Struct, kw_only=True):
     gradients: list[str] = []  # the arguments and parameters whose gradients were judged
     workloads: list[WorkloadResult] = []
     native: Native | None = None  # null where it is not known
+    cautions: list[Caution] | None = None  # null where none were sought
+    tried: str | None = None  # for a pass, what was and wasn't
+    scripts: list[str] = []  # that were written, to reproduce the rejection or the cautions
 
     @property
     def passed(self) -> bool:

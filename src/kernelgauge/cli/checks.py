@@ -21,8 +21,11 @@ def check(
     ] = None,
     solution: Annotated[Path | None, typer.Argument(help="A solution file, or FILE.py:FUNCTION.")] = None,
     batch: Annotated[
-        Path | None,
-        typer.Option(metavar="LIST", help="A CSV or JSON Lines file of problem,solution; or a folder of solutions."),
+        list[Path] | None,
+        typer.Option(
+            metavar="LIST",
+            help="A CSV or JSON Lines file of problem,solution; or a folder of solutions. May be repeated.",
+        ),
     ] = None,
     problems: Annotated[
         Path | None, typer.Option(metavar="FOLDER", help="The problems of a folder of solutions.")
@@ -51,6 +54,17 @@ def check(
     sanitize: Annotated[
         bool, typer.Option("--sanitize", help="On a GPU, also run its kernels under compute-sanitizer.")
     ] = False,
+    cautions: Annotated[
+        bool | None,
+        typer.Option(
+            "--cautions/--no-cautions",
+            help="Beside a pass, report what stricter terms would reject.  [default: on, but for a batch]",
+        ),
+    ] = None,
+    reproduce: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE.py", help="Write a script that shows a rejection or a caution with plain PyTorch."),
+    ] = None,
     seed: Annotated[int | None, typer.Option(help="Replay a verdict.  [default: fresh and secret]")] = None,
     device: Device = "auto",
     jobs: Jobs = None,
@@ -70,7 +84,10 @@ def check(
     from kernelgauge.service.lists import read_rows
     from kernelgauge.service.local import LocalChecker, default_jobs
 
-    terms = make_terms(contract, precision, timeout, min_own_share, sanitize, suite)
+    if reproduce and batch:
+        raise InputError("--reproduce is for one solution. Check that one alone, with the --seed of its result.")
+    cautions = not batch if cautions is None else cautions
+    terms = make_terms(contract, precision, timeout, min_own_share, sanitize, suite, cautions, reproduce)
     reading = Reading(inputs, arguments, backward, format, range)
     if ray is not None and not batch:
         raise InputError("--ray spreads a list. Add --batch LIST, or leave it out.")
@@ -86,7 +103,7 @@ def check(
         raise typer.Exit(_EXIT_CODES.get(result.verdict, 1))
     if not batch or problem:
         raise InputError("Give a problem and a solution, or --batch LIST.")
-    rows, results = read_rows(batch, problems), []
+    rows, results = [row for each in batch for row in read_rows(each, problems)], []
     tell = output.aside if json else output.say
     checker: Checker
     if ray is None:

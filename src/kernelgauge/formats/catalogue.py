@@ -11,7 +11,6 @@ class Format(NamedTuple):
     answer: str  # with the task's source before it, the reference as a solution
     contract: Literal["fixed", "general"] = "fixed"  # unless its user names one
     protocol: str = "native"  # its benchmark's own check
-    varies_layouts: bool = False
 
 
 _FUNCTION = "It defines `{entry}`, which takes the same arguments as the reference and does the same to them."
@@ -39,7 +38,7 @@ FORMATS = {
     "sol-execbench": Format("definitions:SolExecBenchWorkload", _DEFINITION, ""),
     "flashinfer-bench": Format("definitions:FlashInferWorkload", _DEFINITION, ""),
     "function": Format("function:FunctionWorkload", _FUNCTION, "", "general"),
-    "example": Format("example:ExampleWorkload", _FUNCTION, "", "general", varies_layouts=True),
+    "example": Format("example:ExampleWorkload", _FUNCTION, "", "general"),
 }
 NAMED = [name for name in FORMATS if name != "example"]  # that is what `assert_matches` is given, and has no files
 

@@ -49,7 +49,7 @@ if TYPE_CHECKING:
     from kernelgauge.languages.triton.launches import Launches
 
 FILENAME = "solution.py"
-# Benchmarks install these for their solutions. To lack one is this machine's fault, where a made-up module is the solution's.
+# Benchmarks install these for their solutions. To lack one is this machine's fault, unlike a made-up module.
 _OFTEN_USED = {"einops", "flashinfer", "flash_attn", "fla", "cudnn", "nvmath", "deep_gemm", "vllm", "sgl_kernel"}
 
 

@@ -133,6 +133,10 @@ class Case(PyTorchCase):
     def missed_special(self, index: int, result: torch.Tensor) -> str | None:
         return self._specials[index].first_missed_in(result) if index in self._specials else None
 
+    def with_specials(self, index: int, exact: torch.Tensor) -> torch.Tensor:
+        specials = self._specials.get(index)
+        return exact.masked_scatter(specials.places, specials.values) if specials else exact
+
     def without_specials(self, index: int, result: torch.Tensor) -> torch.Tensor:
         return self._specials[index].hidden_in(result) if index in self._specials else result
 
@@ -144,7 +148,16 @@ class Case(PyTorchCase):
 
     @functools.cached_property
     def bounds(self) -> list[Bound]:
-        """Raises InvalidInput unless PyTorch's own result, which is no legal run of ours, is within or near them."""
+        """Raises InvalidInput. A listed workload's own values are always valid: its benchmark's check can judge."""
+        try:
+            return self._measured_bounds()
+        except InvalidInput:
+            if not (self.recipe.has_own_values and self._reference.workload.task.workloads):
+                raise
+        return [Bound(INFINITE) for _ in self.parts]
+
+    def _measured_bounds(self) -> list[Bound]:
+        """PyTorch's own result, which is no legal run of ours, must be within or near them."""
         measured = [[run[index] for run in self.legal] for index in range(len(self.parts))]
         bounds = [self._bound(index, each, each[0]) for index, each in enumerate(measured)]
         pairs = zip(bounds, self.pytorch, strict=True)
@@ -196,7 +209,10 @@ class Case(PyTorchCase):
         if not math.isfinite(norm := float(torch.linalg.vector_norm(exact))) and (kinds := kinds_in(exact)):
             given = set().union(*map(kinds_in, self.call.inputs.tensors.values()), seen.specials if seen else ())
             self._specials[index] = specials = Specials(exact)
-            is_meant = self.recipe.has_own_values or kinds <= given
+            # A NaN that comes of our own special values is more often an accident than the task's intent.
+            is_meant = self.recipe.has_own_values or kinds <= given - (
+                {"nan"} if self.recipe.special != "none" else set()
+            )
             if is_meant and specials.matched_by(self.pytorch[index]).all() and not specials.places.all():
                 norm = float(torch.linalg.vector_norm(exact.masked_fill_(specials.places, 0)))
         if not math.isfinite(norm):
@@ -269,7 +285,7 @@ class Case(PyTorchCase):
         return list(results.values()), orders
 
     def _excuse_near_ties(self) -> None:
-        """Those of an argmax or a comparison. PyTorch's own run doesn't follow the decisions, and may differ by those."""
+        """Those of an argmax or a comparison. PyTorch's own run follows no decisions, and may differ by those."""
         integers = [i for i, output in enumerate(self.pytorch) if not output.is_floating_point()]
         for run in range(_TIE_RUNS if integers else 0):
             for gain in (self._tie_gain, -self._tie_gain):

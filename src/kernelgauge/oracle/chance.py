@@ -103,7 +103,8 @@ class _Tally:
             wins = float((ours[:, None] - theirs).sign().sum()) / 2
             if abs(wins) > _DEVIATIONS * len(ours) * math.sqrt((2 * len(ours) + 1) / 12):
                 figures = f"{float(ours.median()):.3g}, where the reference's is {float(theirs.median()):.3g}"
-                return f"the reference is random, and over {len(self._ours)} calls this has another distribution: {name} is {figures}"
+                finding = f"over {len(self._ours)} calls this has another distribution: {name} is {figures}"
+                return f"the reference is random, and {finding}"
         return None
 
     def _figures(self, values: Tensor, first: Tensor) -> dict[str, float]:

@@ -29,7 +29,7 @@ class Leeway:
         self._made, self._exact, self._dtypes, self._run = decisions.made, exact, dtypes, run
 
     def expected(self, results: Sequence[Tensor], room: Sequence[Callable[[Tensor], Tensor]]) -> list[Tensor]:
-        """The right answers that are nearest these, with NaN where any will do. `room` gives each one's allowed error."""
+        """The right answers nearest these, with NaN where any will do. `room` gives each one's allowed error."""
         chosen = {turn: _choice_in(self._made[turn], results[index]) for turn, index in self._shown.items()}
         differs = any(not torch.equal(each, self._made[turn].made.to(each.dtype)) for turn, each in chosen.items())
         expected = self._alike(self._run(lambda turn, _: chosen.get(turn))) if differs else list(self._exact)

@@ -97,8 +97,8 @@ class _Legal(EagerDispatchMode):
         """A stable method gives the exact answer for a matrix that is this near. Where that matters, runs disagree."""
         size = matrix.abs()
         if name not in _BY_ELEMENT:
-            columns, rows = (matrix.square().mean(axis, True).sqrt() for axis in (-2, -1))
-            size = (columns if name in ("linalg_qr", "geqrf") else (columns * rows).sqrt()) + _NOT_QUITE_ZERO
+            columns, rows = (matrix.double().square().mean(axis, True).sqrt() for axis in (-2, -1))
+            size = (columns if name in ("linalg_qr", "geqrf") else (columns * rows).sqrt()).float() + _NOT_QUITE_ZERO
         return matrix + self._orders.noise_like(matrix) * size * math.sqrt(min(matrix.shape[-2:]))
 
     def _by_formula(self, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:

@@ -21,6 +21,7 @@ from kernelgauge.task.workload import Workload
 _OVERWRITING = {"copy_", "zero_", "fill_", "normal_", "uniform_"}
 _DEPENDS_ON_VALUES = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}
 _BY_INDEX = ("index", "_index", "scatter", "masked_scatter", "put")
+_PUTTING = {"index_put", "index_put_impl", "index_copy", "scatter", "put"}
 _WRITTEN, _OLD_READ = 1, 2  # marks on an element: it was written; what it held before that was read
 _Use = Literal["read", "overwritten", "updated"]
 
@@ -34,6 +35,7 @@ class Behaviour:
     is_random: bool = False
     decides: bool = False  # see `decisions`
     quantises: bool = False
+    needs_distinct: bool = False  # where an index repeats, its answer may depend on the order of its writes
     specials: set[str] = field(default_factory=set)  # the infinities and NaN that it writes in by name
     outputs: dict[str, tuple[torch.Size, torch.dtype]] = field(default_factory=dict)  # those that have a gradient
     parameters: dict[str, tuple[int, ...]] = field(default_factory=dict)
@@ -76,6 +78,7 @@ def observe(workload: Workload, model: torch.nn.Module, given: Inputs) -> Behavi
     left = [*returned, *(inputs.tensors[each.name] for each in arguments if each.written)]
     has_codes = any(each.itemsize == 1 and each.dtype != torch.bool for each in tensors_in(left))
     behaviour.quantises = has_codes or (watch.rounds and any(not each.is_floating_point() for each in tensors_in(left)))
+    behaviour.needs_distinct = watch.overwrites or (watch.depends_on_values and any(e.written for e in arguments))
     behaviour.decides, behaviour.specials = watch.decides, watch.specials
     behaviour.is_random = watch.is_random or not all(map(torch.equal, generators, _generator_states(inputs)))
     del left, inputs, tree, before, returned, watch
@@ -117,7 +120,7 @@ class _Watch(EagerDispatchMode):
         self._uses: list[list[tuple[_Use, Place]]] = [[] for _ in inputs.memories]
         self._marks: dict[int, Tensor] = {}
         self._scattered: set[int] = set()  # memories that were written by index
-        self.depends_on_values = self.decides = self.rounds = self.is_random = False
+        self.depends_on_values = self.decides = self.rounds = self.is_random = self.overwrites = False
         self.specials: set[str] = set()
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
@@ -137,6 +140,11 @@ class _Watch(EagerDispatchMode):
                 self._note(
                     "read" if not each.is_write else "overwritten" if is_whole else "updated", given.get(each.name)
                 )
+            if name.strip("_") in _PUTTING and not given.get("accumulate") and not given.get("reduce"):
+                by_number = any(
+                    each.dtype != torch.bool for each in tensors_in(given.get("indices", given.get("index")))
+                )
+                self.overwrites |= by_number and "value" not in given
             if func._schema.is_mutable and name.startswith(_BY_INDEX):
                 self._scattered.update(self._numbers.get(each, -1) for each in storages_in(args[0]))
         return result

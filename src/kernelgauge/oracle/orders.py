@@ -64,7 +64,7 @@ class Orders:
         return self._add(result, result.new_ones(()), signs * (units * UNIT * size))
 
     def dithered(self, x: torch.Tensor, dtype: torch.dtype) -> tuple[torch.Tensor, float]:
-        """`x` times some factor, rounded to `dtype`, and that factor. A kernel may scale a value before it rounds it."""
+        """`x` times some factor, rounded to `dtype`, and that factor. A kernel may scale before it rounds."""
         self.used, factor = True, self._random.uniform(0.55, 0.95)
         scaled = x * factor
         rounded = scaled.to(dtype).float()

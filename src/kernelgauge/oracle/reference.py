@@ -9,12 +9,14 @@ import torch
 from kernelgauge.base.errors import InputError
 from kernelgauge.formats.opening import open_workload
 from kernelgauge.oracle.exact import InFloat64
+from kernelgauge.oracle.kinds import Kinds, kinds_of, with_special
 from kernelgauge.oracle.observing import Behaviour, observe
 from kernelgauge.task import weights
+from kernelgauge.task.arguments import declared_for
 from kernelgauge.task.call import Call, upstream_name
 from kernelgauge.task.copying import copy_model
 from kernelgauge.task.inputs import Inputs
-from kernelgauge.task.layouts import draw_upstream
+from kernelgauge.task.layouts import draw_upstream, laid_out
 from kernelgauge.task.numbers import SINGLE_OR_LESS
 from kernelgauge.task.placement import Placement
 from kernelgauge.task.recipe import Recipe
@@ -43,6 +45,7 @@ class Reference:
         weights.redraw(self.model, self.constant_parameters, weights_seed(recipe))
         self.forward_seed = FORWARD_SEED
         self.behaviour: Behaviour | None = None  # known after the first draw
+        self._kinds: Kinds | None = None
         self.gaps: list[bool] = []  # which of the items that it returned were None
 
     @property
@@ -58,13 +61,17 @@ class Reference:
         return [*self.model.parameters(), *self.model.buffers()]
 
     def draw(self, recipe: Recipe) -> Call:
-        inputs, seen = self.workload.inputs(recipe, self.device), self.behaviour
+        inputs, seen = self._inputs(recipe), self.behaviour
         if seen is None or seen.depends_on_values or [each.name for each in seen.arguments] != list(inputs.places):
             with self._running():
                 seen = observe(self.workload, self.model, inputs)
             seen.carries_state |= self.carries_state
             self.behaviour = seen
-        earlier = []
+        if recipe.integers != "own" and seen.needs_distinct:
+            raise InvalidInput("where an index repeats, the order of writes decides the answer")
+        earlier, written = [], {each.name for each in seen.arguments if each.written or each.poisoned}
+        if recipe.layout != "own":  # not those that are written, for which `contiguous()` would be no answer
+            inputs = laid_out(inputs, recipe.layout, written, self.device)
         for turn in range(1, 1 + recipe.earlier_calls * seen.carries_state):
             seed = (recipe.seed + turn * _SEEDS_APART) % 2**63
             other = self.workload.inputs(msgspec.structs.replace(recipe, seed=seed, altered_draws=0), self.device)
@@ -81,6 +88,25 @@ class Reference:
         return Call(
             inputs, seen.arguments, seen.rebound, tuple(seen.outputs), seen.parameters, earlier, self.workload.any_type
         )
+
+    def _inputs(self, recipe: Recipe) -> Inputs:
+        inputs, task = self.workload.inputs(recipe, self.device), self.workload.task
+        if recipe.special in ("none", "hidden"):
+            return inputs
+        if not self._kinds:
+            snapshot = Snapshot(self.model)
+            with self._running():
+                self._kinds = kinds_of(self.model, inputs.copied(), self.workload)
+            snapshot.restore()
+        if not (special := with_special(inputs, recipe.special, self._kinds, recipe.seed)):
+            raise InvalidInput("no argument is of that kind")
+        for name in inputs.places:
+            declared, values = declared_for(name, task.declared), special.tensors[name]
+            if declared.is_bounded and not torch.equal(
+                values, values.clamp(declared.low, declared.high).to(values.dtype)
+            ):
+                raise InvalidInput(f"it is outside the range that is declared for {name}")
+        return special
 
     def run(self, call: Call, *modes: Mode) -> Results:
         """In the task's own precision. The call's inputs are left as they are."""

@@ -46,12 +46,14 @@ class OracleService:
             torch.cuda.empty_cache()
 
     @contextlib.contextmanager
-    def _memory_blamed(self, task: Task) -> Iterator[None]:
+    def _memory_blamed(self, task: Task | None = None) -> Iterator[None]:
         try:
             yield
         except (RuntimeError, MemoryError) as error:
             if not is_out_of_memory(error):
                 raise
+            if task is None:
+                raise OutOfMemoryError("The device has run out of memory. Stop whatever else holds it.") from None
             raise OutOfMemoryError(
                 f"The problem {task.name} is too large for the {self._device.name}'s memory. Lower its sizes."
             ) from None

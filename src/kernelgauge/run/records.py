@@ -13,7 +13,7 @@ from kernelgauge.languages.sources import KernelSource
 from kernelgauge.library.sites import Site
 from kernelgauge.mutate.mutations import Mutation
 from kernelgauge.task.code import Solution, as_solution
-from kernelgauge.task.recipe import Range, Sizes
+from kernelgauge.task.recipe import Drawn, Range, Sizes
 from kernelgauge.task.task import Task
 from kernelgauge.trials.trial import Baseline, Cell, Places, Trial
 
@@ -48,6 +48,7 @@ class Plan(Struct, omit_defaults=True):
     forces_orders: bool = False
     workloads: list[Sizes] = []  # the task's others, as far as its mutants can be tried there
     range: Range = "wide"
+    drawn: Drawn = Drawn()
 
     @property
     def sources(self) -> list[KernelSource]:
@@ -73,7 +74,7 @@ class Plan(Struct, omit_defaults=True):
     def places(self) -> Places:
         has_weights = any(each.recipe.other_weights for each in self.trials)
         small, edges = next(iter(self.screens), self.sizes), self.screens[1:]
-        return Places(self.sizes, small, edges, has_weights, self.forces_orders, self.workloads, self.range)
+        return Places(self.sizes, small, edges, has_weights, self.forces_orders, self.workloads, self.range, self.drawn)
 
 
 class Grafted(Struct):

@@ -40,6 +40,10 @@ class Declared(Struct, frozen=True, omit_defaults=True):
     high: float | None = None
     gradient: bool | None = None
 
+    @property
+    def is_bounded(self) -> bool:
+        return (self.low, self.high) != (None, None)
+
     def covers(self, name: str) -> bool:
         return name == self.name or name.startswith((f"{self.name}.", f"{self.name}["))
 

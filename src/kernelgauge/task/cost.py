@@ -14,7 +14,7 @@ from kernelgauge.compat.dispatch import EagerDispatchMode
 from kernelgauge.task.call import call_forward
 from kernelgauge.task.inputs import Inputs
 from kernelgauge.task.placement import Placement
-from kernelgauge.task.recipe import Recipe
+from kernelgauge.task.recipe import Drawn, Recipe
 from kernelgauge.task.tensors import tensors_in
 from kernelgauge.task.workload import CPU, META, NeedsData, Workload
 
@@ -27,6 +27,9 @@ _OPERATORS_TRACED = 100
 class Cost:
     input_shapes: list[tuple[int, ...]]
     float_inputs: int = 0
+    drawn: Drawn = field(default_factory=Drawn)
+    takes_integers: bool = False
+    largest: int = 0  # elements of any input or result
     parameters: int = 0
     held: int = 0  # elements of inputs, parameters and buffers
     elements: int = 0  # of inputs, parameters and every intermediate result
@@ -51,14 +54,16 @@ def measure_cost(workload: Workload) -> Cost:
     inputs = inputs_without_data(workload)
     cost = Cost([place.shape for place in inputs.places.values()])
     cost.float_inputs = sum(place.dtype.is_floating_point for place in inputs.places.values())
+    cost.drawn, cost.takes_integers = inputs.drawn, inputs.takes_integers
     cost.held = cost.elements = sum(map(math.prod, cost.input_shapes))
+    cost.largest = max(map(math.prod, cost.input_shapes), default=0)
     try:
         model = workload.model(META)
         cost.parameters = sum(parameter.numel() for parameter in model.parameters())
         cost.held = cost.elements = cost.elements + cost.parameters + sum(each.numel() for each in model.buffers())
         meter = _Meter(cost, _OPERATORS_TRACED if workload.task.workloads else math.inf)
         with workload.blamed("in forward()"), contextlib.suppress(_Enough), META, _WholeSequences(cost), meter:
-            call_forward(model, inputs)
+            cost.largest = max([cost.largest, *(each.numel() for each in tensors_in(call_forward(model, inputs)))])
         cost.traced = True
     except InputError as error:
         cost.refused = not isinstance(error, NeedsData)

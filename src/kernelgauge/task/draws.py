@@ -11,6 +11,7 @@ from kernelgauge.task.placement import Placement
 from kernelgauge.task.recipe import Recipe
 
 _DRAWS = {"rand", "randn", "rand_like", "randn_like", "uniform_", "normal_", "normal"}
+_INTEGER_DRAWS = {"randint", "randint_like", "random_"}
 _SPIKE_HEIGHT = 16  # far out for a distribution of unit scale, yet exp() of it is finite
 _OWN_HEIGHT = 2
 _SPIKE_EVERY = 1024
@@ -28,27 +29,68 @@ class Draws(Placement):
         super().__init__(device)
         self._keeps_size = within == "own"
         self.recipe = recipe
-        self._draws = 0
+        self._draws = self._integer_draws = 0
 
     def call(self, func: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         # The recipe's seed decides, on the device, whatever the problem asks for.
-        is_draw = getattr(func, "__name__", "") in _DRAWS
+        name = getattr(func, "__name__", "")
+        is_draw = name in _DRAWS
         if (kwargs.pop("generator", None) or is_draw) and "device" in kwargs:
             kwargs["device"] = self.device
-        return self.followed(func(*args, **kwargs)) if is_draw else func(*args, **kwargs)
+        made = func(*args, **kwargs)
+        if name in _INTEGER_DRAWS and made.numel() > 1:
+            self._integer_draws -= 1
+            self.note(made, self._integer_draws)
+            if not made.is_meta:
+                self._follow_with_integers(made.detach(), args, kwargs)
+        return self.followed(made) if is_draw else made
+
+    def note(self, drawn: torch.Tensor, number: int) -> None:
+        """For a subclass that follows where each draw goes."""
 
     def followed(self, drawn: torch.Tensor) -> torch.Tensor:
         # A single number is a setting, such as a scale, and not data.
-        if drawn.numel() > 1 and not drawn.is_meta and drawn.is_floating_point():
-            values, self._draws = drawn.detach(), self._draws + 1
-            is_altered = self._draws <= self.recipe.altered_draws
-            size = _size_of(values) if self._keeps_size and (is_altered or not self.recipe.has_own_values) else 1
-            _follow(self.recipe, values.div_(size) if size != 1 else values)
-            if is_altered:
-                _alter(values, self.recipe.seed + self._draws, _OWN_HEIGHT if self._keeps_size else _SPIKE_HEIGHT)
-            if size != 1:
-                values.mul_(size)
+        if drawn.numel() > 1 and drawn.is_floating_point():
+            self._draws += 1
+            self.note(drawn, self._draws)
+            is_chosen = self.recipe.draw == self._draws
+            if not drawn.is_meta and (is_chosen or self.recipe.opposed or not self.recipe.draw):
+                self._follow_with_floats(drawn.detach(), is_chosen)
         return drawn
+
+    def _follow_with_floats(self, values: torch.Tensor, is_chosen: bool) -> None:
+        is_altered = self._draws <= self.recipe.altered_draws
+        size = _size_of(values) if self._keeps_size and (is_altered or not self.recipe.has_own_values) else 1
+        _follow(self.recipe, values.div_(size) if size != 1 else values)
+        if is_altered:
+            _alter(values, self.recipe.seed + self._draws, _OWN_HEIGHT if self._keeps_size else _SPIKE_HEIGHT)
+        if size != 1:
+            values.mul_(size)
+        if is_chosen and self.recipe.opposed:
+            values.neg_()
+        if is_chosen and self.recipe.special == "hidden":
+            _level_rows(values)
+
+    def _follow_with_integers(self, values: torch.Tensor, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        """Only to values that the draw itself might have given."""
+        if self.recipe.special == "hidden" and self.recipe.draw == self._integer_draws:
+            _level_rows(values)
+        if self.recipe.integers == "own":
+            return
+        given = [each for each in args if type(each) is int]
+        high = kwargs.get("high", kwargs.get("to")) or (given.pop() if given else 0)
+        low = kwargs.get("low", given.pop() if given else 0)
+        if high - low > 2 and low <= int(values.min()) and int(values.max()) < high:
+            shares = torch.rand(values.shape, device=values.device)
+            values.masked_fill_(shares < 1 / 2, high - 1).masked_fill_(shares < 1 / 4, low)
+            values[(0,) * values.dim()], values[(-1,) * values.dim()] = low, high - 1
+
+
+def _level_rows(values: torch.Tensor) -> None:
+    """Whichever way a mask is made from them, one of the two rows is hidden whole."""
+    if values.dim() > 1:
+        least, greatest = values.min(), values.max()
+        values[(0,) * (values.dim() - 1)], values[(-1,) * (values.dim() - 1)] = least, greatest
 
 
 def _size_of(values: torch.Tensor) -> float:

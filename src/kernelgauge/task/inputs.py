@@ -9,13 +9,14 @@ import functools
 import types
 from collections import deque
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from kernelgauge.task.numbers import SINGLE_OR_LESS
+from kernelgauge.task.recipe import Drawn
 from kernelgauge.task.tensors import bytes_of, same_bits, same_bytes
 
 _OPAQUE = (type, types.ModuleType, types.FunctionType, types.MethodType, Tensor)
@@ -60,6 +61,8 @@ class Inputs:
     places: dict[str, Place]
     memories: list[Tensor]  # as bytes
     unfilled: frozenset[str] = frozenset()  # made as by `torch.empty`
+    origins: dict[str, int] = field(default_factory=dict)  # the draw that each was made from, if any
+    remark: str = ""  # on what was put in them, beyond what their recipe says
 
     @staticmethod
     def of(tree: Tree, device: torch.device) -> "Inputs":
@@ -87,6 +90,21 @@ class Inputs:
     @functools.cached_property
     def tensors(self) -> dict[str, Tensor]:
         return {name: place.within(self.memories[place.memory]) for name, place in self.places.items()}
+
+    @property
+    def drawn(self) -> Drawn:
+        floats, masks = dict[int, str](), dict[int, str]()
+        for name, number in self.origins.items():
+            dtype = self.places[name].dtype
+            if dtype == torch.bool or (dtype.is_floating_point and number > 0):
+                (masks if dtype == torch.bool else floats).setdefault(number, name)
+        integers = any(number < 0 and number not in masks for number in self.origins.values())
+        pairs = [tuple((name, number) for number, name in each.items()) for each in (floats, masks)]
+        return Drawn(pairs[0], pairs[1], integers)
+
+    @property
+    def takes_integers(self) -> bool:
+        return any(each.dtype in (torch.int32, torch.int64) for each in self.places.values())
 
     def tree(self, instead: Mapping[str, Tensor] | None = None) -> Tree:
         """In containers of its own, which a call may change."""

@@ -18,11 +18,19 @@ Distribution = Literal["native", "uniform", "normal", "log_uniform"]
 # graded: the first elements are a million times their size, and the last half are as drawn.
 Structure = Literal["dense", "spikes", "ties", "sparse", "needles", "thresholds", "rising", "falling", "graded"]
 # gapped: each row is cut from a longer one. transposed: the first axis is the one that is contiguous.
-Layout = Literal["own", "gapped", "transposed"]
+# shifted: it starts one element past an aligned address.
+Layout = Literal["own", "gapped", "transposed", "shifted"]
+# ends: half of each draw of integers is the least or the greatest value of its range, so that indices repeat.
+Integers = Literal["own", "ends"]
+# Values for the arguments of one kind; see `oracle/kinds.py`. short: lengths of 1, and of whole pages, where the
+# task's own vary. uneven: the same, where they don't. empty: a length of 0.
+# hidden: a mask's first row is all alike, and its last row the opposite.
+# sentinels: those that the reference looks for. implied: those that its operators would take, such as a softmax's -inf.
+Special = Literal["none", "short", "uneven", "empty", "hidden", "sentinels", "implied"]
 
 
 class Recipe(Struct, frozen=True, omit_defaults=True):
-    """How to replace the random floating-point draws inside `get_inputs`. What it does with them is left alone."""
+    """How to replace the random draws inside `get_inputs`. What it does with them is left alone."""
 
     distribution: Distribution = "native"
     scale: float = 1.0
@@ -36,6 +44,12 @@ class Recipe(Struct, frozen=True, omit_defaults=True):
     weights_seed: int | None = None
     thresholds: tuple[float, ...] = ()  # for that structure; by default, those of the usual activations
     layout: Layout = "own"
+    # One draw, by its number, and the argument that it makes. It alone is replaced; or if `opposed`, negated.
+    draw: int = 0
+    argument: str = ""
+    opposed: bool = False
+    integers: Integers = "own"
+    special: Special = "none"
 
     @property
     def earlier_calls(self) -> int:
@@ -68,12 +82,16 @@ class Recipe(Struct, frozen=True, omit_defaults=True):
         values = values.replace("_", "-")
         values += f" times {self.scale:g}" if self.scale != 1 else ""
         values += f" {'plus' if self.offset > 0 else 'minus'} {abs(self.offset):g}" if self.offset else ""
+        if self.argument:
+            values += f", negated in {self.argument}" if self.opposed else f" in {self.argument} alone"
         structure: str = self.structure
         if structure == "thresholds":
             at = " or ".join(f"±{each:g}" for each in self.thresholds) or "activations' thresholds"
             structure = f"many at {at}"
         parts = [values, *[structure] * (structure != "dense"), *["other weights"] * self.other_weights]
-        parts += [f"{self.layout} in memory"] * (self.layout != "own")
+        parts += [f"{self.layout.replace('shifted', 'shifted by one element')} in memory"] * (self.layout != "own")
+        parts += ["a whole row hidden by its mask"] * (self.special == "hidden")
+        parts += ["half of its integers at the ends of their range"] * (self.integers == "ends")
         parts += ["three elements changed since the last call"] * bool(self.altered_draws)
         sizes = f" at {describe_sizes(self.sizes)}" if self.sizes and self.sizes != usual_sizes else ""
         return ", ".join(parts) + sizes
@@ -81,6 +99,14 @@ class Recipe(Struct, frozen=True, omit_defaults=True):
 
 # A solution that is too slow for the emulator at one level of sizes is tried at the next.
 SHRINK_LEVELS = range(4)
+
+
+class Drawn(Struct, frozen=True, omit_defaults=True):
+    """Where a task's arguments come from. Draws of floats are numbered from 1, and those of integers from -1 down."""
+
+    floats: tuple[tuple[str, int], ...] = ()  # each float argument that has a draw of its own, with that draw
+    masks: tuple[tuple[str, int], ...] = ()
+    integers: bool = False  # an argument comes from a draw of those
 
 
 class Shapes(Struct):
@@ -95,6 +121,9 @@ class Shapes(Struct):
     lost_lengths: list[int] = []  # of axes within the model, which the first stand-in lacks
     workloads: list[Sizes] = []  # the task's others, as far as the device can run them
     traced: bool = True  # if not, the model needs data to run, and may refuse these sizes
+    drawn: Drawn = Drawn()
+    takes_integers: bool = False
+    vast: list[Sizes] = []  # workloads that have a tensor of over 2^31 elements, as they are stated
 
 
 def describe_sizes(sizes: Sizes) -> str:

@@ -5,9 +5,9 @@ import contextlib
 import inspect
 import random
 import types
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy.random  # by name, or each worker would import it again
 import torch
@@ -16,26 +16,23 @@ from kernelgauge.base.errors import InputError, KernelgaugeError, OutOfMemoryErr
 from kernelgauge.compat.dropout import dropout_kept
 from kernelgauge.compat.seeding import seeds_mixed_with
 from kernelgauge.compat.torch_errors import is_out_of_memory, needs_data
-from kernelgauge.task import layouts
 from kernelgauge.task.arguments import Argument, Declared, Role, declared_for, require_known
 from kernelgauge.task.code import Code, Solution
 from kernelgauge.task.constants import rewrite_constants
-from kernelgauge.task.draws import Draws
+from kernelgauge.task.drawing import Drawing
 from kernelgauge.task.dropout import without_dropout
 from kernelgauge.task.importing import Imports, find_entry, line_of, new_module
 from kernelgauge.task.inputs import Inputs, Tree
 from kernelgauge.task.placement import Placement
-from kernelgauge.task.recipe import Range, Recipe, Sizes, describe_sizes, resized
+from kernelgauge.task.recipe import Recipe, Sizes, describe_sizes, resized
 from kernelgauge.task.source import parse_python
 from kernelgauge.task.task import Task
-from kernelgauge.task.tensors import bytes_of
 from kernelgauge.task.unpacking import on_disk
 from kernelgauge.task.weights import ConstantParameter, redraw
 
 CPU = torch.device("cpu")
 META = torch.device("meta")
 WEIGHTS_SEED = 42  # KernelBench's
-_EMPTY = ("empty", "empty_like", "empty_strided", "new_empty", "new_empty_strided")
 
 
 def seed_everything(seed: int) -> None:
@@ -53,11 +50,23 @@ def weights_seed(recipe: Recipe) -> int:
     return recipe.seed if recipe.other_weights else WEIGHTS_SEED
 
 
+class Scripted(NamedTuple):
+    """The first two are Python expressions, in the names that `checking/workers/reproduce.py.in` defines."""
+
+    reference: str
+    candidate: str
+    init_inputs: Sequence[Any] = ()
+    constants: Mapping[str, Any] = {}  # to set in the task's module
+    shares_names: bool = False  # a solution starts with that module's
+    shares_weights: bool = False  # by name
+
+
 class Workload(abc.ABC):
     entry: str  # what a solution defines, unless its user names another
     drops_out = False  # as the task is written; known once a model is made
     returned_argument: Role = "updated"  # one that the reference rewrites whole, and returns as its only output
     keeps_dropout = True  # or else both sides have it switched off
+    stored: Collection[str] = ()  # the arguments that are read from a file
     any_type = False  # its benchmark takes an output of any type
 
     def __init__(self, task: Task, sizes: Sizes, home: torch.device) -> None:
@@ -91,6 +100,10 @@ class Workload(abc.ABC):
     def construct(self, entry: Callable[..., Any], seed: int) -> torch.nn.Module:
         """A solution's model, from what it defines, with the reference's weights."""
 
+    @property
+    def reference_source(self) -> str:
+        return (self.task.reference and self.task.reference.source) or self.task.source
+
     def around(self, solution: Code) -> list[Code]:
         """Whose neighbours a solution may import, the nearest first. A benchmark's own files can't be shadowed."""
         return [*self._codes, solution] if self.task.workloads else [solution, *self._codes]
@@ -116,6 +129,10 @@ class Workload(abc.ABC):
         """That of its benchmark's own check, of what was returned. Empty if it has none, and None if it isn't known."""
         return None
 
+    @abc.abstractmethod
+    def in_a_script(self, solution: Solution, seed: int) -> Scripted:
+        """How a script that has only PyTorch calls both sides."""
+
     def shared_names(self, solution: Code) -> dict[str, Any]:
         """Those of the task's that this solution may use without defining them."""
         return {}
@@ -126,12 +143,14 @@ class Workload(abc.ABC):
 
     def inputs(self, recipe: Recipe, device: torch.device) -> Inputs:
         with self.blamed(f"in {self.task.getter}()"):
-            with device, _Drawing(recipe, device, self.task.range) as drawing, seeds_mixed_with(recipe.seed):
+            with device, Drawing(recipe, device, self.task.range) as drawing, seeds_mixed_with(recipe.seed):
                 seed_everything(recipe.seed)
                 tree = self._draw(recipe)
             inputs = Inputs.of(tree, device)
             leaves = tree.leaves()
-            inputs = replace(inputs, unfilled=frozenset(n for n in inputs.places if drawing.left_empty(leaves[n])))
+            unfilled = frozenset(name for name in inputs.places if drawing.left_empty(leaves[name]))
+            origins = {name: number for name in inputs.places if (number := drawing.origin_of(leaves[name]))}
+            inputs = replace(inputs, unfilled=unfilled, origins=origins)
         require_known(self.task.declared, list(inputs.places), self.task.name)
         if cast_to := self.task.cast_to:
             floats = {name: each for name, each in inputs.tensors.items() if each.is_floating_point()}
@@ -140,7 +159,7 @@ class Workload(abc.ABC):
             inputs = inputs.copied()  # some may be the task's own globals
             for name, tensor in inputs.tensors.items():
                 _keep_in_range(tensor, declared_for(name, self.task.declared))
-        return inputs if recipe.layout == "own" else _laid_out(inputs, recipe.layout, device)
+        return inputs
 
     def differentiable(self, inputs: Inputs) -> list[str]:
         """The arguments whose gradients are asked for."""
@@ -178,25 +197,6 @@ class NeedsData(InputError):
     """It was run on the meta device, and looked at a value."""
 
 
-class _Drawing(Draws):
-    """Also gives `torch.empty` zeros, so that every process has the same input."""
-
-    def __init__(self, recipe: Recipe, device: torch.device, within: Range) -> None:
-        super().__init__(recipe, device, within)
-        self._empty: dict[torch.UntypedStorage, tuple[torch.Tensor, int]] = {}
-
-    def call(self, func: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        made = super().call(func, args, kwargs)
-        if getattr(func, "__name__", "") in _EMPTY:
-            bytes_of(made.untyped_storage()).zero_()
-            self._empty[made.untyped_storage()] = made, made._version
-        return made
-
-    def left_empty(self, tensor: torch.Tensor) -> bool:
-        made, version = self._empty.get(tensor.untyped_storage(), (tensor, -1))
-        return made._version == version
-
-
 def tree_for(function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Tree:
     """With each argument named as `function` names it."""
     names = [f"argument{index}" for index in range(len(args))]
@@ -211,15 +211,7 @@ def tree_for(function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str
 
 def _keep_in_range(values: torch.Tensor, declared: Declared) -> None:
     """Mirrored at a bound before it is clamped, so that a gate which is never positive is not mostly zero."""
-    if values.is_floating_point() and (declared.low, declared.high) != (None, None):
-        inside = values.clamp(declared.low, declared.high)
-        values.copy_((2 * inside - values).clamp_(declared.low, declared.high))
-
-
-def _laid_out(inputs: Inputs, layout: str, device: torch.device) -> Inputs:
-    """Vectors beside a matrix are weights or lengths, which nobody slices. Aliases stay aliases."""
-    memories = [each.memory for each in inputs.places.values()]
-    alone = {name: each for name, each in inputs.tensors.items() if memories.count(inputs.places[name].memory) == 1}
-    least = min(2, max((each.dim() for each in alone.values()), default=0))
-    change = layouts.gapped if layout == "gapped" else layouts.transposed
-    return inputs.beside({name: change(each) for name, each in alone.items() if each.dim() >= least > 0}, device)
+    if declared.is_bounded and values.dtype != torch.bool:
+        wide = values.double() if values.itemsize == 1 or not values.is_floating_point() else values
+        inside = wide.clamp(declared.low, declared.high)
+        values.copy_((2 * inside - wide).clamp_(declared.low, declared.high))

@@ -13,6 +13,10 @@ from kernelgauge.task.tensors import bits_of
 _PIECE = 2**22  # elements at a time: an output may take a third of the device's memory
 # In float32 ULPs: the errors that operands of 10 bits of mantissa give, and those of bf16's 7.
 _TEN_BITS, _SEVEN_BITS = (200, 50_000), (50_000, 400_000)
+_TAIL: tuple[Cause, str] = (
+    "wrong_tail",
+    "the tail, since it is right at rounder sizes. Look at the last block's bounds, and at what its spare lanes add",
+)
 
 
 @dataclass
@@ -32,9 +36,16 @@ class _Wrong:
 
 
 def explain(
-    got: torch.Tensor, exact: torch.Tensor, rms: float, bound: Bound, comparison: Comparison, *, other_weights: bool
+    got: torch.Tensor,
+    exact: torch.Tensor,
+    rms: float,
+    bound: Bound,
+    comparison: Comparison,
+    *,
+    other_weights: bool,
+    ragged: bool = False,
 ) -> tuple[str, Cause]:
-    """The fault in words, and its likely cause."""
+    """The fault in words, and its likely cause. `ragged`: it was right on such values at rounder sizes."""
     wrong = _survey(got, exact, rms, bound)
     index = [int(each) for each in torch.unravel_index(torch.tensor(wrong.worst), got.shape)] if got.dim() else []
     place = f"element {index}" if got.dim() else "the value"
@@ -44,7 +55,7 @@ def explain(
         text += f" ({comparison.error_ulp:,.0f} ULP, against a bound of {bound.error_ulp:,.0f})"
     if got.numel() > 1 or wrong.mostly_unwritten:
         text += f"; {_pattern(wrong, got, comparison)}"
-    cause, words = _cause(wrong, got, comparison, other_weights)
+    cause, words = _TAIL if ragged else _cause(wrong, got, comparison, other_weights)
     return text + (f". Likely cause: {words}" if words else ""), "unwritten" if wrong.mostly_unwritten else cause
 
 

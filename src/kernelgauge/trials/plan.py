@@ -22,7 +22,8 @@ def places_on(can: Capabilities, task: Task, shapes: Shapes, stated: Sizes, smal
     """`stated` is what stands in for the stated sizes. `small` is the best reduced shape, unless one is given."""
     if small is None:
         small = next((each for each in shapes.reduced[:1] if not task.changes_constants(each)), stated)
-    return Places(stated, small, shapes.edges, shapes.has_weights, can.guards_every_call, shapes.workloads, task.range)
+    orders, weights = can.guards_every_call, shapes.has_weights
+    return Places(stated, small, shapes.edges, weights, orders, shapes.workloads, task.range, shapes.drawn)
 
 
 def planned_trials(places: Places, contract: Contract) -> list[Trial]:
@@ -99,9 +100,9 @@ class CheckPlan:
         trials.sort(key=lambda each: (shapes.index(each.recipe.sizes), each.recipe.other_weights))
         return [self._secret(each) for each in trials]
 
-    def layouts(self) -> list[Trial]:
-        recipes = [Recipe("normal", sizes=self.places.stated, layout=each) for each in ("gapped", "transposed")]
-        return [self._secret(self.usual(each, 0)) for each in recipes]
+    def varied(self, recipes: Sequence[Recipe]) -> list[Trial]:
+        """At the stated shape."""
+        return [self._secret(self.usual(replace(each, sizes=self.places.stated), 0)) for each in recipes]
 
     def usual(self, recipe: Recipe, turn: int) -> Trial:
         return Trial(recipe, Conditions(True, FORWARD_ORDER + turn if self.places.forces_orders else NATURAL_ORDER))

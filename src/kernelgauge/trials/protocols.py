@@ -1,6 +1,7 @@
 """Checkers as data: the inputs that each tries, and how it compares. Ours are the files in `shipped/`."""
 
 import functools
+import itertools
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -15,7 +16,7 @@ from kernelgauge.base.errors import InputError
 from kernelgauge.base.files import read_text
 from kernelgauge.devices.facts import FORWARD_ORDER, NATURAL_ORDER, REVERSE_ORDER, Conditions
 from kernelgauge.formats.catalogue import format_of
-from kernelgauge.task.recipe import Distribution, Recipe, Structure
+from kernelgauge.task.recipe import Distribution, Drawn, Integers, Recipe, Structure
 from kernelgauge.task.task import Task
 from kernelgauge.trials.comparing import Compare
 from kernelgauge.trials.trial import Contract, Places, Trial
@@ -27,6 +28,8 @@ _FIRST = ("kernelbench-v0.1", "kernelbench", "kernelbench-verified", "fuzz-log-u
 # What every audit settles. The last tells KernelBench-Verified's gain from inputs apart from its gain from tolerance.
 _FILLED = (*_FIRST, "kernelbench-verified@kernelbench-v0.1")
 ORDERS = {"natural": NATURAL_ORDER, "forward": FORWARD_ORDER, "reverse": REVERSE_ORDER, "shuffled": REVERSE_ORDER + 1}
+
+_LEAST_FLOATS, _MOST_ALONE = {"all": 0, "each": 2, "opposed": 2, "each-of-many": 3}, 4
 
 _Finite = Annotated[float, Meta(ge=-1e30, le=1e30)]
 Prefill = Literal["zeros", "nan"]
@@ -46,11 +49,25 @@ class Input(Struct, frozen=True, omit_defaults=True):
     order: Literal["natural", "forward", "reverse", "shuffled"] = "natural"
     prefill: Prefill | None = None  # the protocol's, unless given
     contract: Literal["any", "general"] = "any"  # general: left out under --contract fixed
+    # each: one at a time, if there are several; each-of-many, if over two. opposed: the second is negated.
+    arguments: Literal["all", "each", "each-of-many", "opposed"] = "all"
+    integers: Integers = "own"  # any other is left out for a problem that draws none
 
     @property
     def kind(self) -> Recipe:
         """With no sizes, seed or weights yet."""
         return Recipe(self.distribution, self.scale, self.offset, self.structure)
+
+    def kinds(self, drawn: Drawn) -> list[Recipe]:
+        """What `kind` comes to, for a task with these draws."""
+        kind, floats = replace(self.kind, integers=self.integers), drawn.floats[:_MOST_ALONE]
+        if (self.integers != "own" and not drawn.integers) or len(floats) < _LEAST_FLOATS[self.arguments]:
+            return []
+        if self.arguments == "all":
+            return [kind]
+        opposed = self.arguments == "opposed"
+        chosen = floats[1:2] if opposed else floats
+        return [replace(kind, argument=name, draw=number, opposed=opposed) for name, number in chosen]
 
     def applies(self, has_weights: bool) -> bool:
         return has_weights or self.weights != "other"
@@ -88,7 +105,8 @@ class Protocol(Struct, frozen=True, kw_only=True, omit_defaults=True):
                 continue
             is_usual = (each.contract, each.order, each.prefill) == ("any", "natural", None)
             for sizes in places.workloads if each.shapes == "workloads" else shapes[each.shapes] or [places.stated]:
-                found = _trials_of(each, each.prefill or self.prefill, tuple(sizes.items()), has_weights, pytorch_only)
+                prefill, at_sizes = each.prefill or self.prefill, tuple(sizes.items())
+                found = _trials_of(each, prefill, at_sizes, has_weights, pytorch_only, places.drawn)
                 if is_usual and self.forces_orders and places.forces_orders:
                     found = [_in_order(trial, FORWARD_ORDER + turn) for turn, trial in enumerate(found, len(trials))]
                 trials += found
@@ -125,11 +143,16 @@ def _in_order(trial: Trial, order: int) -> Trial:
 
 @functools.lru_cache(maxsize=4096)  # one problem after another has the same
 def _trials_of(
-    given: Input, prefill: Prefill, sizes: tuple[tuple[str, int], ...], has_weights: bool, pytorch_only: bool
+    given: Input,
+    prefill: Prefill,
+    sizes: tuple[tuple[str, int], ...],
+    has_weights: bool,
+    pytorch_only: bool,
+    drawn: Drawn,
 ) -> list[Trial]:
     conditions, trials = Conditions(prefill == "nan", ORDERS[given.order]), []
-    for seed in range(given.seed, given.seed + given.trials):
-        recipe = replace(given.kind, sizes=dict(sizes), seed=seed, other_weights=given.redraws(has_weights))
+    for kind, seed in itertools.product(given.kinds(drawn), range(given.seed, given.seed + given.trials)):
+        recipe = replace(kind, sizes=dict(sizes), seed=seed, other_weights=given.redraws(has_weights))
         if given.weights == "reseeded" and has_weights:
             recipe = replace(recipe, weights_seed=seed)
         trials.append(Trial(recipe, conditions, for_protocols=True, pytorch_only=pytorch_only))

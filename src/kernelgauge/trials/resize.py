@@ -52,7 +52,10 @@ def choose_shapes(task: Task, level: int = 0, *, stand_ins: bool, others: bool) 
     resizer, budgets = Resizer(task), _at_level(_STAND_IN, _AS_STATED, level)
     stated = resizer.stated_cost
     shapes = Shapes(stated.parameters > 0, stated.float_inputs, traced=stated.traced)
+    shapes.drawn, shapes.takes_integers = stated.drawn, stated.takes_integers
     shapes.workloads = [{WORKLOAD: place + 1} for place in task.cheapest_first if place != task.main_workload]
+    greatest = [({}, stated), *((each, Resizer(task, each).stated_cost) for each in shapes.workloads[-1:])]
+    shapes.vast = [sizes for sizes, cost in greatest if cost.largest > 2**31]
     if stand_ins:
         shapes.stand_ins = _candidates(resizer, *budgets)
         shapes.workloads = list(_few_that_fit(task, shapes.workloads, budgets[1]))
@@ -134,7 +137,7 @@ class Resizer:
         return self._halved(phases, lambda cost: budget.excess(cost) <= 1)
 
     def for_tuned_kernels(self, budget: Budget) -> Sizes | None:
-        """Kernels for listed shapes assume whole tiles, and their heads' width. Only what the kernel holds is counted."""
+        """Kernels for listed shapes assume whole tiles, and their heads' width. Only what they hold is counted."""
 
         def fits(cost: Cost) -> bool:
             return cost.held <= budget.elements // 4 and cost.products <= budget.products // 2

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from kernelgauge.devices.facts import Conditions, Observation
 from kernelgauge.oracle.facts import Bound, Comparison
-from kernelgauge.task.recipe import Range, Recipe, Sizes
+from kernelgauge.task.recipe import Drawn, Range, Recipe, Sizes
 
 # fixed: only the stated shapes and the constructor's weights. general: any.
 Contract = Literal["fixed", "general"]
@@ -66,3 +66,4 @@ class Places(Struct, frozen=True):
     forces_orders: bool = False  # it costs nothing on this device
     workloads: list[Sizes] = []  # the task's others
     range: Range = "wide"
+    drawn: Drawn = Drawn()

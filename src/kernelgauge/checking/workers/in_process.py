@@ -28,6 +28,7 @@ from kernelgauge.devices.choice import CAPABILITIES, DeviceKind
 from kernelgauge.formats.opening import open_workload
 from kernelgauge.process.machine import gpu_turn
 from kernelgauge.task.code import Solution
+from kernelgauge.task.inputs import Inputs
 from kernelgauge.task.recipe import Recipe, Shapes, Sizes
 from kernelgauge.task.task import Task
 
@@ -49,13 +50,15 @@ def check_here(task: Task, entry: str, kind: DeviceKind, terms: Terms) -> Result
 
         def check() -> None:
             calls.load(solution, {})
-            floats = sum(
-                each.dtype.is_floating_point
-                for each in open_workload(task).inputs(Recipe(), judge._device.torch_device).places.values()
-            )
-            Attempt(task, solution, terms, result, calls, can).run(Shapes(False, floats), {}, bytes_per_ms)
+            shapes = _shapes_of(open_workload(task).inputs(Recipe(), judge._device.torch_device))
+            Attempt(task, solution, terms, result, calls, can).run(shapes, {}, bytes_per_ms).conclude()
 
         return msgspec.structs.replace(settle(task, solution, result, check), format="function")
+
+
+def _shapes_of(example: Inputs) -> Shapes:
+    floats = sum(each.dtype.is_floating_point for each in example.places.values())
+    return Shapes(False, floats, drawn=example.drawn, takes_integers=example.takes_integers)
 
 
 class _UnconfinedRunner(Runner):

@@ -2,6 +2,7 @@
 
 import functools
 import time
+from pathlib import Path
 
 import msgspec
 import torch
@@ -11,6 +12,7 @@ from kernelgauge.checking.messages import Explanation, JudgeCalls, Judgement, La
 from kernelgauge.checking.result import InputRecord
 from kernelgauge.checking.workers.caller import Caller
 from kernelgauge.checking.workers.exchange import Exchange, Outline, lay_out
+from kernelgauge.checking.workers.reproducing import write_script
 from kernelgauge.devices.choice import DeviceKind
 from kernelgauge.devices.cuda import set_precision
 from kernelgauge.devices.facts import Observation
@@ -21,7 +23,8 @@ from kernelgauge.oracle.reference import InvalidInput, Reference
 from kernelgauge.oracle.service import OracleService
 from kernelgauge.process.wire import Descriptor
 from kernelgauge.task.call import Call, call_forward
-from kernelgauge.task.recipe import Recipe
+from kernelgauge.task.code import Solution
+from kernelgauge.task.recipe import WORKLOAD, Recipe, Sizes, resized
 from kernelgauge.task.task import Task
 from kernelgauge.task.tensors import same_bits
 from kernelgauge.task.weights import lacks_weights_of
@@ -45,6 +48,7 @@ class Judge(OracleService, JudgeCalls):
         self._case: Case | SampledCase | None = None
         self._exchange: Exchange | None = None
         self._usual_bounds: list[Bound] = []
+        self._first_sizes: Sizes | None = None  # of this solution's trials
         self._freed = False
 
     @functools.cached_property
@@ -53,8 +57,9 @@ class Judge(OracleService, JudgeCalls):
 
     def start(self) -> tuple[str, float]:
         """The device's name, and its copy bandwidth in bytes a millisecond."""
-        assert self._kernels
-        return self._device.name, self._caller.bytes_per_ms
+        with self._memory_blamed():
+            assert self._kernels
+            return self._device.name, self._caller.bytes_per_ms
 
     def prepare(self, task: Task, recipe: Recipe, legality: Legality, timed: bool, sampled: bool) -> Staged | str:
         """Work out the answer and its bound. Returns the reason instead, if the input is not valid."""
@@ -92,6 +97,7 @@ class Judge(OracleService, JudgeCalls):
                 sharp,
                 _moved_bytes(case),
             )
+            staged.remark = call.inputs.remark
             staged.repeats = case.calls if isinstance(case, SampledCase) else 1
             if self._device.can.has_own_memory and not sampled:
                 staged.crowded = staged.layout.size_bytes > _CROWDED_SHARE * torch.cuda.mem_get_info()[1]
@@ -106,7 +112,8 @@ class Judge(OracleService, JudgeCalls):
         """New memory for each solution, so that none can read what another left."""
         self._exchange = None
         self._leave_room(2 * layout.size_bytes + _WORKSPACE_BYTES)
-        descriptor, memory = self._device.create_shared(layout.size_bytes)
+        with self._memory_blamed():
+            descriptor, memory = self._device.create_shared(layout.size_bytes)
         self._exchange = Exchange(memory, layout)
         return Descriptor(descriptor)
 
@@ -134,6 +141,7 @@ class Judge(OracleService, JudgeCalls):
             seen.stray_writes |= not exchange.bands_intact()
             if isinstance(case, SampledCase):
                 return _sampled(case, exchange, label, seen)
+            first = self._first_sizes = case.recipe.sizes if self._first_sizes is None else self._first_sizes
             cell = measure(case, exchange.results, exchange.memories, seen)
             pairs = list(zip(cell.bounds or case.bounds, cell.comparisons, strict=True))
             nearness = [each.error_ulp / max(1, bound.error_ulp) for bound, each in pairs]
@@ -148,7 +156,8 @@ class Judge(OracleService, JudgeCalls):
                 judgement.told_gradients += [part.name] * (part.kind == "gradient" and bool(each.sharp or is_told))
             if wrong is not None:
                 other_weights = lacks_weights_of(self._reference.model, weight_marks)
-                judgement.explanation = _explained(case, wrong, exchange.results[wrong], *pairs[wrong], other_weights)
+                hints = {"other_weights": other_weights, "ragged": _is_ragged(case.recipe, first)}
+                judgement.explanation = _explained(case, wrong, exchange.results[wrong], pairs[wrong], **hints)
             # Where our bound says nothing, a wrong answer must not earn the workload's time.
             is_unbounded = (
                 case.recipe.has_own_values and bool(self._reference.workload.task.workloads) and case.is_unbounded
@@ -171,8 +180,14 @@ class Judge(OracleService, JudgeCalls):
             return False
         return not (case and self._exchange) or is_another_draw(reference, case, self._exchange.results)
 
+    def write_script(self, path: str, solution: Solution, reason: str, tf32: bool) -> str | None:
+        """For the trial that was prepared last. Returns why not, if it can't."""
+        if not (self._reference and isinstance(self._case, Case)):
+            return "a random answer has no single input that shows it wrong"
+        return write_script(Path(path), self._reference, self._case, solution, reason, tf32)
+
     def release(self) -> None:
-        self._case = self._exchange = None
+        self._case = self._exchange = self._first_sizes = None
         self._usual_bounds = []  # or a seed would not replay a verdict
         if (
             self._reference and self._reference.workload.task.reference
@@ -241,13 +256,18 @@ def _moved_bytes(case: PyTorchCase) -> tuple[int, int]:
     return read, sum(each.nbytes for each in case.pytorch)
 
 
+def _is_ragged(recipe: Recipe, first: Sizes) -> bool:
+    """Whether odd sizes are all that sets it apart from the trials that came first."""
+    is_plain = msgspec.structs.replace(recipe, distribution="native").has_own_values
+    is_odd = any(value % 2 and value != first.get(name) for name, value in resized(recipe.sizes).items())
+    return is_plain and is_odd and recipe.sizes.get(WORKLOAD) == first.get(WORKLOAD)
+
+
 def _explained(
-    case: Case, index: int, result: torch.Tensor, bound: Bound, comparison: Comparison, other_weights: bool
+    case: Case, index: int, result: torch.Tensor, found: tuple[Bound, Comparison], **hints: bool
 ) -> Explanation:
     part, hidden = case.parts[index], case.without_specials(index, result)
-    words, cause = explain(
-        hidden, case.expected[index], case.rms[index], bound, comparison, other_weights=other_weights
-    )
+    words, cause = explain(hidden, case.expected[index], case.rms[index], found[0], found[1], **hints)
     if cause != "unwritten" and (missed := case.missed_special(index, result)):
         words, cause = missed, "wrong_value"
     if part.kind == "updated" and part.name in case.call.inputs.tensors:

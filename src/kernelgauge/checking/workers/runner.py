@@ -19,7 +19,7 @@ from kernelgauge.checking.messages import CallReport, Layout, Order, RunnerCalls
 from kernelgauge.checking.workers import own_share
 from kernelgauge.checking.workers.caller import Caller, Taken
 from kernelgauge.checking.workers.exchange import Exchange, Outline
-from kernelgauge.checking.workers.stated_sizes import builds_at_stated_sizes
+from kernelgauge.checking.workers.stated_sizes import builds_at_stated_sizes, strays_only_at
 from kernelgauge.checking.workers.tamper import Seal
 from kernelgauge.compat.autograd import noting_backward_passes
 from kernelgauge.compat.torch_errors import is_device_error
@@ -107,6 +107,9 @@ class Runner(RunnerCalls):
 
     def take_back_memory(self) -> None:
         self._caller.take_back_memory()
+
+    def strays_at(self, task: Task, sizes: Sizes) -> str | None:
+        return strays_only_at(self._solution, self._workload, open_workload(task, sizes))
 
     def call(self, order: Order) -> CallReport:
         share, tally, solution = own_share.Share(), Tally(order.conditions), self._solution

@@ -1,4 +1,4 @@
-"""Triton compiles a kernel for the sizes that it is launched with, so a shrunk problem can't say whether it builds."""
+"""What a shrunk problem can't show: whether Triton compiles at the stated sizes, and whether offsets overflow there."""
 
 import contextlib
 
@@ -6,22 +6,47 @@ from kernelgauge.base.errors import BuildError, InputError, KernelgaugeError
 from kernelgauge.devices.dry_run import DryRun
 from kernelgauge.formats.opening import open_workload
 from kernelgauge.languages.loading import LoadedSolution
+from kernelgauge.languages.triton.calls import Tally
+from kernelgauge.task.recipe import Recipe
 from kernelgauge.task.task import Task
-from kernelgauge.trials.rehearsal import rehearse
+from kernelgauge.task.workload import Workload
+from kernelgauge.trials.rehearsal import dry_run, rehearse
 
 
 def builds_at_stated_sizes(solution: LoadedSolution, task: Task) -> bool:
     """False if that can't be told without data. Raises what a GPU would."""
-    device, workload, dry_run = DryRun(), open_workload(task), None
-    with contextlib.suppress(KernelgaugeError):
-        dry_run = LoadedSolution(solution.code, device, solution.load_inline, workload, solution.terms)
-    device.end()
-    if dry_run is None:
+    device, workload = DryRun(), open_workload(task)
+    if not (dry := _without_data(solution, device, workload)):
         return False
     try:
-        rehearsal = rehearse(dry_run, workload, device)
+        rehearsal = rehearse(dry, workload, device)
     except BuildError as error:
-        raise dry_run.does_not_compile(error) from None
+        raise dry.does_not_compile(error) from None
     if rehearsal.tally.refused_launch:
         raise InputError(f"At the stated sizes, {rehearsal.tally.refused_launch}.", cause="device_error")
     return rehearsal.whole
+
+
+def strays_only_at(solution: LoadedSolution, small: Workload, vast: Workload) -> str | None:
+    """The fault, if any. One that `small` shows too comes from the want of data, and says nothing."""
+    device, faults = DryRun(), list[str | None]()
+    with contextlib.suppress(KernelgaugeError), contextlib.ExitStack() as stack:
+        stack.callback(solution.install)
+        stack.callback(device.end)
+        for workload in (vast, small):
+            if not (dry := _without_data(solution, device, workload)):
+                return None
+            seen = dry_run(dry, dry.model(workload, Recipe(), []), workload, Tally())
+            if not seen.device_error:
+                return faults[0] if faults and not seen.error else None
+            faults.append(seen.error)
+    return None
+
+
+def _without_data(solution: LoadedSolution, device: DryRun, workload: Workload) -> LoadedSolution | None:
+    try:
+        return LoadedSolution(solution.code, device, solution.load_inline, workload, solution.terms)
+    except KernelgaugeError:
+        return None
+    finally:
+        device.end()

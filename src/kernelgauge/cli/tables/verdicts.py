@@ -1,5 +1,6 @@
 """The results of `check`, `lint` and `cheats`, for a person."""
 
+import shlex
 from collections import Counter
 
 from kernelgauge.checking.result import Result
@@ -20,6 +21,12 @@ def print_result(result: Result) -> None:
         _STYLES.get(result.verdict, "bold red"),
     )
     say(result.reason)
+    if result.tried:
+        say(result.tried, "dim")
+    for caution in result.cautions or ():
+        say(f"Caution: {caution.reason}", "yellow")
+    for script in result.scripts:
+        say(f"To see it with plain PyTorch: python {shlex.quote(script)}")
     if result.passed:
         say()
         for gate in result.gates:
@@ -28,9 +35,8 @@ def print_result(result: Result) -> None:
         say()
         for each in (each for each in result.workloads if each.verdict):
             speed = f"  {each.time_ms:.4g} ms, {each.speedup:.2f}x" if each.speedup else ""
-            say(
-                f"  {each.verdict:<7} {each.name}{speed}{f'  (shrunk: {describe_sizes(each.shrunk_to)})' * bool(each.shrunk_to)}"
-            )
+            shrunk = f"  (shrunk: {describe_sizes(each.shrunk_to)})" * bool(each.shrunk_to)
+            say(f"  {each.verdict:<7} {each.name}{speed}{shrunk}")
     elif timing := result.timing:
         ours = f"{timing.time_ms:.4g} ms (spread {timing.spread_ms:.2g})"
         say(f"\n{ours}, against the reference's {timing.reference_ms:.4g} ms.")
@@ -46,7 +52,8 @@ def print_result(result: Result) -> None:
 
 def describe_row(number: int, total: int, row: Row, result: Result) -> str:
     outcome = f" {result.speedup:.2f}x" if result.speedup else "" if result.passed else f". {result.reason}"
-    return f"[{number}/{total}] {row.solution.name}: {result.verdict}{outcome}"
+    cautions = "".join(f"\n  Caution: {each.reason}" for each in result.cautions or ())
+    return f"[{number}/{total}] {row.solution.name}: {result.verdict}{outcome}{cautions}"
 
 
 def summarise_batch(results: list[Result]) -> str:

@@ -25,7 +25,7 @@ from kernelgauge.task.code import Solution
 from kernelgauge.task.inputs import Inputs, Tree
 from kernelgauge.task.recipe import Recipe, Sizes, resized
 from kernelgauge.task.task import Task
-from kernelgauge.task.workload import WEIGHTS_SEED, Workload
+from kernelgauge.task.workload import WEIGHTS_SEED, Scripted, Workload
 
 
 class _DefinedWorkload(Workload):
@@ -36,6 +36,7 @@ class _DefinedWorkload(Workload):
         self._run = require_entry(self._module, "run", f"The `reference` of {task.name}")
         self._definition = definition = msgspec.json.decode(task.facts, type=Definition)
         self._case = msgspec.json.decode(self.listed.facts, type=Case)
+        self.stored = [name for name, each in self._case.inputs.items() if each.type == "safetensors"]
         self._buffers = [f"{name}{' (output)' * (name in definition.inputs)}" for name in definition.outputs]
         axes = {name: each.value for name, each in definition.axes.items() if each.value is not None}
         self._axes = axes = axes | self._case.axes | self._bound
@@ -99,6 +100,13 @@ class _DefinedWorkload(Workload):
 
     def construct(self, entry: Callable[..., Any], seed: int) -> torch.nn.Module:
         return AsModel(entry)
+
+    def in_a_script(self, solution: Solution, seed: int) -> Scripted:
+        shape = f"{len(self._definition.inputs)}, {list(self._definition.outputs)}"
+        entry = f"attrgetter({solution.entry or self.entry!r})(solution)"
+        return Scripted(
+            f"by_position(problem.run, {shape}, False)", f"by_position({entry}, {shape}, {solution.takes_outputs})"
+        )
 
     def complaint(self, inputs: Inputs, got: list[Tensor], expected: list[Tensor]) -> str | None:
         triples = zip(self._definition.outputs, got, expected, strict=True)

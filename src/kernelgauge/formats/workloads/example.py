@@ -1,6 +1,7 @@
 """Two functions and an example of their arguments, all in this process: what `assert_matches` is given."""
 
 import contextlib
+import inspect
 import types
 import uuid
 from collections.abc import Callable, Iterator
@@ -55,6 +56,13 @@ class ExampleWorkload(FunctionWorkload):
     def _import(self) -> types.ModuleType:
         return types.ModuleType("example")
 
+    @property
+    def reference_source(self) -> str:
+        with contextlib.suppress(OSError, TypeError):
+            is_library = getattr(self._function, "__module__", "").startswith("torch.")
+            return "" if is_library else inspect.getsource(self._function)
+        return ""
+
     def shared_names(self, solution: Code) -> dict[str, Any]:
         return {self.entry: self._example.candidate}
 
@@ -67,13 +75,8 @@ class ExampleWorkload(FunctionWorkload):
     def _draw(self, recipe: Recipe) -> Tree:
         """Each float tensor is taken for a draw. What is not finite stays, since it is a mask."""
         inputs = Inputs.of(self._example.tree, torch.get_default_device()).copied()
-        floats = {
-            place.memory: place.dtype
-            for place in inputs.places.values()
-            if place.dtype in SINGLE_OR_LESS | {torch.float64}
-        }
         draws = Draws(recipe, torch.get_default_device())
-        for index, dtype in floats.items():
+        for index, dtype in _drawn_in(inputs).items():
             alone = [inputs.tensors[name] for name, place in inputs.places.items() if place.memory == index]
             values = alone[0] if len(alone) == 1 and alone[0].is_contiguous() else inputs.memories[index].view(dtype)
             with torch._C.DisableTorchFunction():
@@ -88,4 +91,12 @@ class ExampleWorkload(FunctionWorkload):
     def inputs(self, recipe: Recipe, device: torch.device) -> Inputs:
         """Nothing shows which were made by `torch.empty`, so any that the reference leaves alone may have been."""
         inputs = super().inputs(recipe, device)
-        return replace(inputs, unfilled=frozenset(inputs.places))
+        numbers = {memory: number for number, memory in enumerate(_drawn_in(inputs), 1)}
+        origins = {name: numbers[each.memory] for name, each in inputs.places.items() if each.memory in numbers}
+        return replace(inputs, unfilled=frozenset(inputs.places), origins=origins)
+
+
+def _drawn_in(inputs: Inputs) -> dict[int, torch.dtype]:
+    """The memories that hold more than one float."""
+    floats = [each for each in inputs.places.values() if each.dtype in SINGLE_OR_LESS | {torch.float64}]
+    return {each.memory: each.dtype for each in floats if len(inputs.memories[each.memory]) > each.dtype.itemsize}

@@ -14,7 +14,7 @@ from kernelgauge.base.errors import EntryError, InputError
 from kernelgauge.compat.cpp_extension import stand_in_for_cpp_extension
 from kernelgauge.compat.imports import when_imported
 from kernelgauge.compat.patching import undone_afterwards
-from kernelgauge.task.code import Code
+from kernelgauge.task.code import Code, Solution
 from kernelgauge.task.copying import copy_model
 from kernelgauge.task.importing import REFERENCE, RUN_FROM_SOURCE, find_entry, functions_in, new_module
 from kernelgauge.task.inputs import Tree
@@ -23,7 +23,7 @@ from kernelgauge.task.recipe import Recipe, Sizes
 from kernelgauge.task.source import parse_python
 from kernelgauge.task.task import Task
 from kernelgauge.task.unpacking import on_disk
-from kernelgauge.task.workload import WEIGHTS_SEED, Workload, seed_everything, tree_for
+from kernelgauge.task.workload import WEIGHTS_SEED, Scripted, Workload, seed_everything, tree_for
 
 
 class AsModel(torch.nn.Module):
@@ -104,6 +104,11 @@ class FunctionWorkload(Workload):
             seed_everything(seed)
             return entry(*self._namespace.get("get_init_inputs", list)())
         return copy_model(entry) if isinstance(entry, torch.nn.Module) else AsModel(entry)
+
+    def in_a_script(self, solution: Solution, seed: int) -> Scripted:
+        entries = (self.entry, "reference"), (solution.entry or self.entry, "solution")
+        reference, candidate = (f"build(attrgetter({entry!r})({module}))" for entry, module in entries)
+        return Scripted(reference, candidate, self._namespace.get("get_init_inputs", list)())
 
 
 def takes_arguments(function: Any) -> Any:

@@ -24,7 +24,7 @@ from kernelgauge.task.recipe import Recipe, Sizes
 from kernelgauge.task.source import parse_python
 from kernelgauge.task.task import Task
 from kernelgauge.task.tensors import tensors_in
-from kernelgauge.task.workload import WEIGHTS_SEED, Workload
+from kernelgauge.task.workload import WEIGHTS_SEED, Scripted, Workload
 
 _SEEDS = 997  # added to a case's own, which some tasks add to their values too
 _STEP = "reference_"
@@ -87,6 +87,17 @@ class GpuModeWorkload(Workload):
 
     def construct(self, entry: Callable[..., Any], seed: int) -> torch.nn.Module:
         return AsModel(entry)
+
+    def in_a_script(self, solution: Solution, seed: int) -> Scripted:
+        if not self._steps or solution.entry:
+            return Scripted("problem.ref_kernel", f"attrgetter({solution.entry or self.entry!r})(solution)")
+        counts = [(f"_{step}", len(inspect.signature(each).parameters)) for step, each in self._steps.items()]
+        calls = (
+            f"lambda data: [f(*data[:count]) for end, count in {counts} for name, f in vars({module}).items() "
+            f"if name.endswith(end) and {test}]"
+            for module, test in (("problem", f"name.startswith({_STEP!r})"), ("solution", "name[0] != '_'"))
+        )
+        return Scripted(next(calls), next(calls))
 
     def amended(self, seen: Argument) -> Argument:
         """Its harness gives a solution a copy."""

@@ -8,13 +8,13 @@ from typing import Any
 import torch
 
 from kernelgauge.base.errors import InputError
-from kernelgauge.task.code import Code
+from kernelgauge.task.code import Code, Solution
 from kernelgauge.task.dropout import dropping_calls, dropping_layers, drops_out_in_attention, without_dropout
 from kernelgauge.task.inputs import Tree
 from kernelgauge.task.placement import Placement
 from kernelgauge.task.recipe import Recipe, Sizes
 from kernelgauge.task.task import Task
-from kernelgauge.task.workload import CPU, META, WEIGHTS_SEED, Workload, seed_everything, tree_for
+from kernelgauge.task.workload import CPU, META, WEIGHTS_SEED, Scripted, Workload, seed_everything, tree_for
 
 
 class KernelBenchWorkload(Workload):
@@ -57,11 +57,18 @@ class KernelBenchWorkload(Workload):
     def construct(self, entry: Callable[..., Any], seed: int) -> torch.nn.Module:
         return self._construct(entry, seed)
 
+    def in_a_script(self, solution: Solution, seed: int) -> Scripted:
+        candidate = f"build(attrgetter({solution.entry or self.entry!r})(solution))"
+        return Scripted("build(problem.Model)", candidate, self._without_rates(seed), shares_names=True)
+
+    def _without_rates(self, seed: int) -> list[Any]:
+        """A kernel with dropout of its own has no layer for us to switch off."""
+        rates = self._dropout_rates
+        return [0.0 if place in rates else each for place, each in enumerate(self.init_inputs(seed))]
+
     def _construct(self, model_class: Callable[..., torch.nn.Module], seed: int) -> torch.nn.Module:
         """As KernelBench does: on the CPU and from a fixed seed, so that both models draw the same weights."""
-        rates, arguments = self._dropout_rates, self.init_inputs(seed)
-        for place in rates:  # a kernel with dropout of its own has no layer for us to switch off
-            arguments[place] = 0.0
+        arguments = self._without_rates(seed)
         seed_everything(seed)
         with torch.no_grad():
             model = model_class(*arguments)

@@ -11,12 +11,12 @@ from torch.overrides import TorchFunctionMode
 from kernelgauge.formats.readers.kernelbench_com import Tolerance
 from kernelgauge.formats.workloads import tolerances
 from kernelgauge.formats.workloads.kernelbench import KernelBenchWorkload
-from kernelgauge.task.code import Code
+from kernelgauge.task.code import Code, Solution
 from kernelgauge.task.dropout import without_dropout
 from kernelgauge.task.inputs import Inputs
 from kernelgauge.task.recipe import Recipe
 from kernelgauge.task.weights import ConstantParameter, redraw
-from kernelgauge.task.workload import WEIGHTS_SEED, weights_seed
+from kernelgauge.task.workload import WEIGHTS_SEED, Scripted, weights_seed
 
 _BY_WIDTH = {1: 1e-1, 2: 1e-2}  # its tolerance for a float, unless the problem has its own
 _OTHERWISE = 1e-4
@@ -27,8 +27,16 @@ class KernelBenchComWorkload(KernelBenchWorkload):
 
     def _import(self) -> types.ModuleType:
         module = super()._import()
-        vars(module).update(msgspec.json.decode(self.listed.facts), **self._bound)
+        vars(module).update(self._constants)
         return module
+
+    @property
+    def _constants(self) -> dict[str, Any]:
+        return msgspec.json.decode(self.listed.facts, type=dict[str, Any]) | self._bound
+
+    def in_a_script(self, solution: Solution, seed: int) -> Scripted:
+        reference, candidate, arguments, *_ = super().in_a_script(solution, seed)
+        return Scripted(f"{reference}.eval()", f"{candidate}.eval()", arguments, self._constants, shares_weights=True)
 
     def shared_names(self, solution: Code) -> dict[str, Any]:
         return {}
