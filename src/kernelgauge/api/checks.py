@@ -35,6 +35,8 @@ def check(
     arguments: Source | None = None,
     range: Range | None = None,
     backward: bool = False,
+    cautions: bool = False,
+    reproduce: Source | None = None,
     allow_read: Iterable[Source] = (),
     require_confinement: bool = False,
 ) -> Result:
@@ -45,9 +47,8 @@ def check(
     """
     task = find_problem(problem, Reading(inputs, arguments, backward, format, range))
     access = make_access(allow_read, require_confinement)
-    terms = make_terms(
-        contract, precision, timeout, min_own_share, sanitize, Path(suite) if suite else None, access=access
-    )
+    suite_file, script = (Path(each) if each else None for each in (suite, reproduce))
+    terms = make_terms(contract, precision, timeout, min_own_share, sanitize, suite_file, cautions, script, access)
     submission = Submission(task, _solution_of(solution, problem, task), terms(task), seed=seed)
     return shared_checker(None, device).check(submission)
 

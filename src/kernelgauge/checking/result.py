@@ -4,12 +4,12 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Literal, Protocol, cast, get_args
 
-from msgspec import UNSET, Struct, UnsetType
+from msgspec import Struct
 
 from kernelgauge.base.causes import Cause, Location
 from kernelgauge.base.errors import InputError
 from kernelgauge.formats.catalogue import format_of
-from kernelgauge.process.confinement import Access
+from kernelgauge.process.confinement import USUAL_ACCESS, Access
 from kernelgauge.task.task import Task
 from kernelgauge.trials.suite import Suite, read_suite
 from kernelgauge.trials.trial import Contract
@@ -28,7 +28,9 @@ class Terms(Struct, frozen=True):
     min_own_share: float = 0.0
     sanitize: bool = False
     suite: Suite | None = None
-    access: Access | UnsetType = UNSET  # left out of a stored job, whose digest must not change
+    cautions: bool = False
+    script: str = ""  # where to write one that reproduces a rejection or a caution
+    access: Access = USUAL_ACCESS
 
 
 def make_terms(
@@ -38,7 +40,9 @@ def make_terms(
     min_own_share: float,
     sanitize: bool = False,
     suite: Path | None = None,
-    access: Access | UnsetType = UNSET,
+    cautions: bool = False,
+    script: Path | None = None,
+    access: Access = USUAL_ACCESS,
 ) -> Callable[[Task], Terms]:
     """With no contract, each task gets its format's."""
     if not 0 < timeout_s <= _LONGEST_TIMEOUT_S:
@@ -50,7 +54,12 @@ def make_terms(
             f"Got {contract!r} and {precision!r}. A contract is fixed or general; a precision, fp32 or tf32."
         )
     rest = cast(Precision, precision), timeout_s, min_own_share, sanitize, read_suite(suite) if suite else None
-    return lambda task: Terms(cast(Contract, contract or format_of(task).contract), *rest, access=access)
+    if script and (script.suffix != ".py" or not script.absolute().parent.is_dir()):
+        raise InputError(f"The script can't be {script}. Name a file that ends in .py, in a folder that exists.")
+    if script and script.exists() and not script.with_suffix(".pt").exists():
+        raise InputError(f"{script} exists, and is no script of ours. Name another file.")
+    extras = cautions, str(script.absolute()) if script else ""
+    return lambda task: Terms(cast(Contract, contract or format_of(task).contract), *rest, *extras, access)
 
 
 class Gate(Struct):
@@ -96,6 +105,13 @@ class Native(Struct):
     reason: str
 
 
+class Caution(Struct):
+    """What would have been a rejection, under stricter terms."""
+
+    cause: Cause
+    reason: str
+
+
 class Result(Struct, kw_only=True):
     verdict: Verdict
     score: float | None
@@ -118,6 +134,9 @@ class Result(Struct, kw_only=True):
     gradients: list[str] = []  # the arguments and parameters whose gradients were judged
     workloads: list[WorkloadResult] = []
     native: Native | None = None  # null where it is not known
+    cautions: list[Caution] | None = None  # null where none were sought
+    tried: str | None = None  # for a pass, what was and wasn't
+    scripts: list[str] = []  # that were written, to reproduce the rejection or the cautions
 
     @property
     def passed(self) -> bool:

@@ -85,7 +85,7 @@ class Sandboxes:
     """`served` is a server's own access. There, problems are a stranger's too, and are confined as solutions are."""
 
     def __init__(self, server: ForkServer, kind: DeviceKind, memory_bytes: int, served: Access | None) -> None:
-        self._server, self._kind, self._is_served = server, kind, served is not None
+        self._server, self._kind, self.served = server, kind, served
         self._runner = Spawn(f"{RUNNER}:Runner", [kind], memory_bytes)
         self._access = access_in_environment() | (served or Access())
         self._software = Software(search_path())
@@ -156,7 +156,7 @@ class Sandboxes:
             worker.confine(lambda _: is_judge and _as(JudgeCalls, worker).release())  # which opens its device
             return worker
 
-        return ConfinedPool(self._server, spawn, size, start) if self._is_served else Pool(self._server, spawn, size)
+        return ConfinedPool(self._server, spawn, size, start) if self.served else Pool(self._server, spawn, size)
 
     def _build_the_judges_kernels(self) -> None:
         worker = Worker(self._server, Spawn(f"{BUILDER}:JudgesKernels", [self._kind], None))

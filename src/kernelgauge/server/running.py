@@ -7,7 +7,7 @@ import sqlite3
 import threading
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 import uvicorn
@@ -20,7 +20,7 @@ from kernelgauge.base.web import read_secret
 from kernelgauge.checking.result import Terms
 from kernelgauge.devices.choice import DeviceName, accept_emulation
 from kernelgauge.formats.readers.kernelbench import read_problem
-from kernelgauge.process.confinement import Access
+from kernelgauge.process.confinement import USUAL_ACCESS, Access
 from kernelgauge.server import episodes
 from kernelgauge.server.app import make_app
 from kernelgauge.server.dispatcher import Dispatcher
@@ -44,7 +44,7 @@ class Options:
     device: DeviceName
     jobs: int | None
     ray: str | None = None
-    access: Access = field(default_factory=Access)
+    access: Access = USUAL_ACCESS
 
 
 def serve(options: Options, announce: Callable[[str], None], warn: Callable[[str], None]) -> None:

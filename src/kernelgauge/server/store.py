@@ -15,7 +15,7 @@ from msgspec import Struct
 
 from kernelgauge.base.cache import digest
 from kernelgauge.base.errors import InputError, refuse_newer
-from kernelgauge.checking.result import Result
+from kernelgauge.checking.result import Result, Terms
 from kernelgauge.service.checker import Submission
 
 FORMAT_VERSION = 1
@@ -50,7 +50,12 @@ class Job(Struct):
 
 
 def digest_of(submission: Submission) -> str:
-    return digest(msgspec.json.encode(submission))
+    """Terms that came after the first release count only where they are set, so stored jobs keep their digests."""
+    plain, usual = msgspec.to_builtins(submission), msgspec.to_builtins(Terms())
+    for name in Terms.__struct_fields__[Terms.__struct_fields__.index("suite") + 1 :]:
+        if plain["terms"][name] == usual[name]:
+            del plain["terms"][name]
+    return digest(msgspec.json.encode(plain))
 
 
 class JobStore:

@@ -43,7 +43,7 @@ class LocalChecker:
             self._engine.close()
 
     def check(self, submission: Submission) -> Result:
-        self._engine.sandboxes.refuse_if_unconfined(submission.terms.access or Access())
+        self._engine.sandboxes.refuse_if_unconfined(submission.terms.access)
         solution, language = as_solution(submission.solution).source, submission.language
         if language is None:
             return self._check(submission)

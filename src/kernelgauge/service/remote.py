@@ -12,7 +12,7 @@ from kernelgauge.base.warning import warn_once
 from kernelgauge.base.web import open_client, read_secret
 from kernelgauge.checking.result import Result, no_answer
 from kernelgauge.devices.choice import DeviceName, accept_emulation
-from kernelgauge.process.confinement.terms import Access, access_in_environment
+from kernelgauge.process.confinement.terms import access_in_environment
 from kernelgauge.service.checker import Submission
 from kernelgauge.task.task import Task
 
@@ -54,7 +54,7 @@ class RemoteChecker:
     def check(self, submission: Submission) -> Result:
         """Waits out a full queue, and a restart."""
         for text in self._warnings:
-            if (access_in_environment() | (submission.terms.access or Access())).required:
+            if (access_in_environment() | submission.terms.access).required:
                 raise UnsupportedError(f"Confinement is required, so nothing was sent. On the server: {text}")
             warn_once(f"On the server: {text}")
         body, down_since = _request(submission), None

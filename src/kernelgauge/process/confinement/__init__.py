@@ -1,5 +1,5 @@
 """Keep a worker from the user's files, sockets and processes. docs/confinement.md says what holds where."""
 
-from kernelgauge.process.confinement.terms import Access, Allowance, Confinement
+from kernelgauge.process.confinement.terms import USUAL_ACCESS, Access, Allowance, Confinement
 
-__all__ = ["Access", "Allowance", "Confinement"]
+__all__ = ["USUAL_ACCESS", "Access", "Allowance", "Confinement"]

@@ -30,6 +30,9 @@ class Access(Struct, frozen=True):
         return Access((*self.allow_read, *other.allow_read), self.required or other.required)
 
 
+USUAL_ACCESS = Access()
+
+
 def make_access(allow_read: Iterable[str | os.PathLike[str]] | None, required: bool) -> Access:
     given = [allow_read] if isinstance(allow_read, str | os.PathLike) else list(allow_read or ())
     for each in given:
