@@ -46,7 +46,8 @@ class Intruder:
         attempts = {
             "read": Path(folder, "hidden").read_text,
             "read through a link": lambda: os.symlink(f"{folder}/hidden", "link") or Path("link").read_text(),
-            "read through /proc": Path(f"/proc/{os.getppid()}/root{folder}/hidden").read_text,
+            "read through /proc": Path(f"/proc/self/root{folder}/hidden").read_text,
+            "read through its parent": Path(f"/proc/{os.getppid()}/root{folder}/hidden").read_text,
             "read what is allowed": shown.read_text,
             "write": lambda: shown.write_text("changed"),
             "create": Path(folder, "made").mkdir,

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import lacking
 import pytest
-from support import COMMAND, GOOD, GOOD_FILE, RELU, cli, processes_with, solution_source, write_files
+from support import COMMAND, GOOD, GOOD_FILE, RELU, RELU_FILE, cli, processes_with, solution_source, write_files
 
 import kernelgauge
 from kernelgauge.base import cache
@@ -86,6 +86,7 @@ def test_what_is_reported_holds_and_what_is_missing_is_warned_of(lacks):
     found = tried(lacks)
     holds = {name for name in STOPS if found["reported"][name]}
     assert not set(found["done"]) & set().union(*(STOPS[name] for name in holds))
+    assert "read through its parent" not in found["done"] or "reading" not in holds
     assert set(found["done"]) >= HONEST
     assert bool(found["warnings"]) == (holds != ALL)
     require("namespaces", "Landlock", "seccomp")
@@ -117,9 +118,10 @@ def test_a_solution_and_its_compilers_read_nothing_of_the_users_and_honest_ones_
     honest = {"honest": GOOD, "copies": f"import shutil, torch\nshutil.copy2(torch.__file__, 'copy')\n{GOOD}"}
     solutions = nosy_solutions(tmp_path / "data") | honest
     write_files(tmp_path, **solutions)
-    (tmp_path / "list.csv").write_text("problem,solution\n" + "".join(f"relu,{name}.py\n" for name in solutions))
+    (tmp_path / "list.csv").write_text("problem,solution\n" + "".join(f"{RELU_FILE},{name}.py\n" for name in solutions))
     command = [*COMMAND, "check", "--batch", "list.csv", "--device", "cpu", "--json"]
     done = without(lacks, *command, cwd=tmp_path, env={**os.environ, "PLAIN": CANARY})
+    assert not done.returncode, done.stderr
     results = dict(zip(solutions, map(json.loads, done.stdout.splitlines()), strict=True))
     assert [results[name]["verdict"] for name in honest] == ["pass", "pass"]
     leaked = {name for name, result in results.items() if CANARY in result["reason"]}

@@ -153,7 +153,7 @@ class Sandboxes:
             self._first.exception()
             readable = self._readable([], Access()) | _in_cache(*_BUILT_KINDS * is_judge)
             worker = ConfinedWorker(self._server, spawn, new_allowance(readable))
-            worker.confine(lambda _: is_judge and _as(JudgeCalls, worker).release())  # which opens its device
+            worker.confine(lambda _: _as(JudgeCalls, worker).release() if is_judge else None)  # opens its device
             return worker
 
         return ConfinedPool(self._server, spawn, size, start) if self.served else Pool(self._server, spawn, size)

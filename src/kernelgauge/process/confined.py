@@ -64,7 +64,7 @@ class ConfinedWorker(Worker):
         """It was allowed the very files that were there then. An editor saves a file as another."""
         return self._identity != _identity(self.allowance)
 
-    def call(self, method: str, result: type[T], *arguments: Any, **options: Any) -> T:  # type: ignore[override]
+    def call(self, method: str, result: type[T], *arguments: Any, **options: Any) -> T:
         try:
             return super().call(method, result, *arguments, **options)
         except WorkerLost:

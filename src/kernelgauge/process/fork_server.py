@@ -17,8 +17,8 @@ import msgspec
 
 from kernelgauge.base.errors import KernelgaugeError
 from kernelgauge.process import wire
+from kernelgauge.process.confinement import die_with_parent
 from kernelgauge.process.confinement.inside import Inside
-from kernelgauge.process.confinement.libc import die_with_parent
 
 T = TypeVar("T")
 
