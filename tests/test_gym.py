@@ -3,9 +3,11 @@
 import functools
 import importlib
 import pickle
+import socket
 import subprocess
 import sys
 import threading
+import types
 import warnings
 
 import gymnasium
@@ -14,7 +16,7 @@ import pytest
 from gymnasium.utils.env_checker import check_env
 from hypothesis import given
 from hypothesis import strategies as st
-from scripted_server import serving
+from scripted_server import Raw, serving
 from support import FIXTURES, problem_source, solution_source
 
 from kernelgauge import InputError, bundled
@@ -45,7 +47,7 @@ def said(code):
 def test_gymnasiums_own_checker_passes(tmp_path):
     with warnings.catch_warnings():
         warnings.simplefilter("error")
-        check_env(gymnasium.make("KernelGauge-v0", out=tmp_path).unwrapped)
+        check_env(gymnasium.make("KernelGauge-v0", out=tmp_path, device="cpu").unwrapped)
 
 
 def test_an_episodes_rewards_sum_to_its_score_and_its_rounds_replay(tmp_path):
@@ -129,6 +131,11 @@ def test_an_episode_passes_at_the_bar_and_not_below_it():
             "class ModelNew: 2\n",
         ),
         ("<think>\n```python\nclass ModelNew: 1\n```\n</think>I give up.", ""),
+        ("<think>\n```python\nclass ModelNew: 1\n```\nOr else", ""),
+        (
+            "<think>a</think>\n```python\nclass ModelNew: 1\n```\n<think>\n```python\nclass ModelNew: 2\n```",
+            "class ModelNew: 1\n",
+        ),
         ("Use ```this``` one: ```python\r\nclass ModelNew: 1\r\n```\r\n", "class ModelNew: 1\n"),
         ("1. So:\n   ```python\n   class ModelNew:\n       a\n   ```", "class ModelNew:\n    a\n"),
         ("```python\nimport torch\nclass Mod", "import torch\nclass Mod\n"),
@@ -158,6 +165,7 @@ def test_verl_gets_the_same_keys_from_every_sample():
     extras = {"reward_router_address": None, "reward_model_tokenizer": None, "device": "cpu", "language": "cuda"}
     found = [function(solution_str=each, **row, **extras) for each in (said(GOOD), "No.", said(UNJUDGEABLE))]
     assert [(each["score"], each["inconclusive"]) for each in found] == [(0.75, 0), (0.25, 0), (0.25, 1)]
+    assert [each["acc"] for each in found] == [1, 0, 0]
     assert len({tuple((key, type(value)) for key, value in each.items()) for each in found}) == 1
 
 
@@ -191,6 +199,83 @@ def test_trl_gets_a_score_or_none_for_each_completion():
         reward(**batch, problem="gru")
     with pytest.raises(InputError, match="no device 'gpu'"):
         make_reward(device="gpu")
+
+
+def test_a_trl_that_counts_none_as_zero_gets_the_groups_mean(monkeypatch):
+    completions = [said(GOOD), said(UNJUDGEABLE), "No.", said(UNJUDGEABLE)]
+    batch = {"prompts": ["a", "a", "a", "b"], "completions": completions, "problem": [PROBLEM] * 4}
+    monkeypatch.setitem(sys.modules, "trl", types.SimpleNamespace(__version__="1.5.1"))
+    assert make_reward(device="cpu")(**batch) == [0.75, 0.5, 0.25, 0.5]
+    assert make_reward(device="cpu", inconclusive_score=0.3)(**batch) == [0.75, 0.3, 0.25, 0.3]
+
+
+def test_a_draft_in_reasoning_that_the_prompt_opened_is_no_answer():
+    thought = [{"type": "thinking", "text": said(GOOD)}, {"type": "text", "text": "No."}]
+    completions = [said(GOOD), f"Hm.</think>{said(GOOD)}", [{"role": "assistant", "content": thought}]]
+    prompts = ["Write it.<think>\n", "Write it.<think>\n", []]
+    assert make_reward(device="cpu")(prompts, completions, problem=[PROBLEM] * 3) == [0.25, 0.75, 0.25]
+    assert compute_score("kernels", said(GOOD), PROBLEM, device="cpu", opens_in_reasoning=True)["score"] == 0.25
+
+
+def test_cautions_are_told_when_asked_for_and_change_no_score():
+    tied = said(GOOD.replace("extension.rectify(x)", "extension.rectify(x.view(2, 64))"))
+    steps = []
+    for rules in ({}, {"cautions": True}):
+        env = KernelEnv(PROBLEM, out=None, device="cpu", **rules)
+        env.reset()
+        steps.append(env.step(tied))
+    assert [(each[1], "A caution" in each[0], bool(each[4].get("cautions"))) for each in steps] == [
+        (0.75, False, False),
+        (0.75, True, True),
+    ]
+
+
+def test_a_reasoning_models_endpoint_is_understood_and_cut_replies_are_counted_apart(tmp_path):
+    def script(message):
+        if "max_tokens" in requests[-1]:
+            return Raw(400, b'{"error": {"message": "Use \'max_completion_tokens\' instead.", "param": "max_tokens"}}')
+        is_first = message.startswith("Write")
+        parts = [
+            {"type": "thinking", "thinking": [said(GOOD)]},
+            {"type": "text", "text": said(GOOD)[:200] if is_first else "No."},
+        ]
+        choice = {"message": {"content": parts}, "finish_reason": "length" if is_first else "stop"}
+        return Raw(200, msgspec.json.encode({"choices": [choice]}))
+
+    entries = plan([Assignment(find_problem(PROBLEM), make_rules(rounds=2))], 1, "m", "emulator", tmp_path)
+    with serving(script) as (url, requests):
+        endpoint = Endpoint(url, "m", sampling={"max_tokens": 99})
+        roll_out(entries, endpoint, shared_checker(None, "cpu"), 1, lambda _: None)
+    assert [each.get("max_completion_tokens") for each in requests] == [None, 99, 99]
+    episode = episodes.load(entries[0].path)
+    assert "cut at the token limit" in episode.rounds[0].feedback
+    found = calibrate([episode], "emulator", True)
+    assert (found.cut_rounds, found.failures) == (1, {"code": 1})
+
+
+def test_openenvs_own_client_plays_an_episode(tmp_path):
+    client = pytest.importorskip("openenv.core.generic_client", reason="The openenv extra is not installed.")
+    import uvicorn
+
+    from kernelgauge.gym.openenv import make_app
+
+    (tmp_path / "small.py").write_text(PROBLEM), (tmp_path / "private.py").write_text(PROBLEM)
+    app = make_app([tmp_path / "small.py"], out=None, device="cpu")
+    server = uvicorn.Server(uvicorn.Config(app, log_level="error"))
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        (thread := threading.Thread(target=server.run, args=[[listener]], daemon=True)).start()
+        with client.GenericEnvClient(
+            f"http://127.0.0.1:{listener.getsockname()[1]}", message_timeout_s=600
+        ).sync() as env:
+            with pytest.raises(RuntimeError, match="no problem"):
+                env.reset(problem=str(tmp_path / "private.py"))
+            assert "torch.relu(x)" in env.reset(problem="small").observation["text"]
+            steps = [env.step({"reply": said(each)}) for each in (WRONG, GOOD)]
+            assert env.state()["step_count"] == 2
+        server.should_exit = True
+        thread.join()
+    found = [(each.reward, each.done, each.observation["info"]["verdict"]) for each in steps]
+    assert found == [(0.25, False, "wrong"), (0.5, True, "pass")]
 
 
 def test_another_process_waits_for_its_turn_on_the_gpu():

@@ -4,9 +4,9 @@ import email.utils
 import random
 import re
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import httpx
 import msgspec
@@ -41,12 +41,18 @@ class Patience:
     longest_wait_s: float = 120
 
 
+class Reply(NamedTuple):
+    text: str
+    was_cut: bool  # by the token limit
+
+
 class _Content(Struct):
-    content: str | None = None
+    content: str | list[dict[str, object] | str] | None = None
 
 
 class _Choice(Struct):
     message: _Content
+    finish_reason: str | None = None
 
 
 class _Completion(Struct):
@@ -74,11 +80,14 @@ class Endpoint:
         self._client.close()
 
     def chat(self, messages: Sequence[Message]) -> str:
-        """The model's reply. Raises RequestFailed, or InputError if no request could succeed."""
-        body, patience, retries = msgspec.json.encode({**self._asked, "messages": messages}), self._patience, 0
+        return self.complete(messages).text
+
+    def complete(self, messages: Sequence[Message]) -> Reply:
+        """Raises RequestFailed, or InputError if no request could succeed."""
+        patience, retries = self._patience, 0
         while True:
             try:
-                return self._attempt(body)
+                return self._attempt(messages)
             except _Busy as busy:
                 if retries == patience.retries:
                     raise RequestFailed(str(busy)) from None
@@ -88,14 +97,19 @@ class Endpoint:
                 time.sleep(backoff_s if busy.wait_s is None else busy.wait_s)
                 retries += 1
 
-    def _attempt(self, body: bytes) -> str:
+    def _attempt(self, messages: Sequence[Message]) -> Reply:
+        asked = self._asked
         try:
-            response, content = self._post(body)
+            response, content = self._post(msgspec.json.encode({**asked, "messages": messages}))
         except httpx.TimeoutException:
             raise _Busy(f"no reply within {self._patience.timeout_s:g} s") from None
         except httpx.HTTPError as error:
             raise _Busy(self._without_key(f"the connection failed ({summarise(error)})")) from None
         status = response.status_code
+        # Reasoning models refuse the old name, and many other servers would ignore the new one in silence.
+        if status == 400 and "max_tokens" in asked and b"max_completion_tokens" in content:
+            self._asked = {name.replace("max_tokens", "max_completion_tokens"): each for name, each in asked.items()}
+            return self._attempt(messages)
         if status != 200:
             said = " ".join(self._without_key(content.decode(errors="replace")).split())[:200]
             complaint = re.sub(r"[\x00-\x1f\x7f-\x9f]", "?", f"HTTP {status}" + f" ({said})" * bool(said))
@@ -107,9 +121,10 @@ class Endpoint:
                 raise _Busy(complaint, _wait_s(response.headers.get("Retry-After", "")))
             raise RequestFailed(complaint)
         try:
-            return self._without_key(msgspec.json.decode(content, type=_Completion).choices[0].message.content or "")
+            choice = msgspec.json.decode(content, type=_Completion).choices[0]
         except (msgspec.DecodeError, IndexError, UnicodeError, RecursionError):
             raise RequestFailed("the reply is not a chat completion") from None
+        return Reply(self._without_key(text_of(choice.message.content)), choice.finish_reason == "length")
 
     def _post(self, body: bytes) -> tuple[httpx.Response, bytes]:
         deadline, content = time.monotonic() + self._patience.timeout_s, bytearray()
@@ -125,6 +140,15 @@ class Endpoint:
     def _without_key(self, text: str) -> str:
         """Some servers repeat a key that they refuse. A short one is a placeholder, and may be part of any word."""
         return text.replace(self._key, "[key]") if len(self._key) >= 8 else text
+
+
+def text_of(content: str | Sequence[Mapping[str, object] | str] | None) -> str:
+    """Of a message. Where it is in parts, those that hold reasoning are left out."""
+    parts = [
+        {"text": each} if isinstance(each, str) else each
+        for each in ([content] if isinstance(content, str) else content or [])
+    ]
+    return "".join(str(each.get("text") or "") for each in parts if each.get("type", "text") in ("text", "output_text"))
 
 
 def _chat_url(given: str) -> httpx.URL:

@@ -188,14 +188,15 @@ class Attempt:
             raise Rejection(
                 "not_own_kernels", f"Only {share_text}, and the task demands {self._terms.min_own_share:.0%}."
             )
-        if not self._is_proven():
-            raise UnsupportedError(_TOO_LOOSE if calls.telling else _UNREFEREEABLE, cause="unrefereeable")
-        for place, timing in sorted(self._timings.items()):
+        is_proven = self._is_proven()
+        for place, timing in sorted(self._timings.items()) if is_proven or self._terms.times_unrefereeable else ():
             record, result.timing = result.workloads[place], result.timing or timing
             record.time_ms, record.reference_ms = timing.time_ms, timing.reference_ms
             record.speedup = timing.reference_ms / timing.time_ms
         if speedups := [each.speedup for each in result.workloads if each.speedup]:
             result.speedup = statistics.geometric_mean(speedups) if len(speedups) > 1 else speedups[0]
+        if not is_proven:
+            raise UnsupportedError(_TOO_LOOSE if calls.telling else _UNREFEREEABLE, cause="unrefereeable")
         result.score = score("pass", *self._timings.values())
         sharp = sum(each.sharp for each in result.inputs)
         nearest = max(result.inputs, key=lambda each: each.error_ulp / max(1, each.bound_ulp))
@@ -258,7 +259,8 @@ def settle(task: Task, solution: Solution, result: Result, check: Callable[[], N
         result.verdict, result.reason, result.location = "inconclusive", f"{text[:1].upper()}{text[1:]}.", Location()
         result.cause = "checker_failed" if is_lost and error.cause != "killed" else error.cause
     if not result.passed:
-        result.withdraw_times()
+        if result.cause != "unrefereeable":  # which has none, unless its terms ask for them
+            result.withdraw_times()
         result.score = score(result.verdict)
     if len(result.workloads) == 1 or (
         result.cause == "may_be_tied" and not any(each.verdict == "pass" for each in result.workloads)

@@ -81,7 +81,7 @@ class Calls:
         self._can = can
         self._call_runner = runner
         self._runner = speaking(RunnerCalls, self._ask)
-        self._legality = Legality(terms.contract == "fixed", terms.precision == "tf32")
+        self._legality = Legality(terms.contract == "fixed", terms.precision == "tf32", terms.tf32_convolutions)
         self._layout: Layout | None = None
         self._weights: Weights | None = None
         self._marks: dict[str, float] = {}
@@ -103,7 +103,7 @@ class Calls:
     def load(self, solution: Solution, sizes: Sizes) -> None:
         self._solution = solution
         self._sizes, self._is_named = sizes, bool(solution.entry) and not self._task.workloads
-        _refuse_tampering(self._runner.load(solution, self._task, sizes, self._legality.tf32))
+        _refuse_tampering(self._runner.load(solution, self._task, sizes, self._legality))
 
     def turn_to(self, sizes: Sizes, seconds: float | None = None) -> None:
         """Another workload, which by default gets a solution's whole time again."""

@@ -31,6 +31,8 @@ class Terms(Struct, frozen=True):
     cautions: bool = False
     script: str = ""  # where to write one that reproduces a rejection or a caution
     access: Access = USUAL_ACCESS
+    tf32_convolutions: bool = False  # and no other product, as PyTorch has it by default
+    times_unrefereeable: bool = False  # for a caller who goes by the benchmark's own verdict there
 
 
 def make_terms(

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from kernelgauge.base.errors import InputError, NoAnswerError
-from kernelgauge.cli.options import Device, Jobs, Json
+from kernelgauge.base.warning import warn_once
+from kernelgauge.cli.options import AllowRead, Device, Jobs, Json, RequireConfinement
 from kernelgauge.devices.choice import DeviceName
 
 if TYPE_CHECKING:
@@ -41,6 +42,11 @@ def rollout(
     retries: Annotated[int, typer.Option(min=0, max=100, help="For a request that fails or is told to wait.")] = 5,
     max_tokens: Annotated[int | None, typer.Option(min=1, help="Of a reply.  [default: the endpoint's]")] = None,
     temperature: Annotated[float | None, typer.Option(min=0, max=100, help="[default: the endpoint's]")] = None,
+    cautions: Annotated[
+        bool, typer.Option("--cautions", help="Seek them, and tell the model. No score changes.")
+    ] = False,
+    allow_read: AllowRead = None,
+    require_confinement: RequireConfinement = False,
     server: _Server = None,
     device: Device = "auto",
     jobs: Jobs = None,
@@ -55,9 +61,16 @@ def rollout(
     from kernelgauge.gym.assignments import Assignment, make_rules
     from kernelgauge.gym.calibration import calibrate
     from kernelgauge.gym.rollout import plan, roll_out
+    from kernelgauge.process.confinement.terms import make_access
 
+    if allow_read and server:
+        raise InputError("What may be read is the server's to say. Give --allow-read to `kernelgauge serve`.")
+    access = make_access(allow_read, require_confinement)
     terms = {"contract": contract, "precision": precision, "min_own_share": min_own_share, "timeout": timeout}
-    rules, model = make_rules(language=language, rounds=rounds, **terms), clean(model)
+    rules, model = (
+        make_rules(language=language, rounds=rounds, **terms, **{"cautions": True} if cautions else {}),
+        clean(model),
+    )
     tasks = [Assignment(problem, rules) for problem in find_problems(problems or [])]
     if temperature is not None and math.isnan(temperature):
         raise InputError("--temperature is not a number. Give one from 0 up, such as 0.7.")
@@ -69,11 +82,11 @@ def rollout(
         contextlib.closing(_open_checker(server, device, jobs)) as checker,
     ):
         entries = plan(tasks, episodes, model, checker.device, out, sampling)
-        roll_out(entries, client, checker, requests, _tell)
+        roll_out(entries, client, checker, requests, _tell, access)
     found = calibrate([each.episode for each in entries], checker.device, checker.emulated)
     warnings = {text for entry in entries for each in entry.episode.rounds for text in each.result.warnings}
     for text in warnings:
-        output.warn(text)
+        warn_once(text)
     (output.print_json if json else print_calibration)(found)
     if found.unfinished:
         why = next(each.failure for each in entries if each.failure)
@@ -113,7 +126,7 @@ def _open_checker(server: str | None, device: DeviceName, jobs: int | None) -> "
     from kernelgauge.service.local import whole_machine
     from kernelgauge.service.remote import RemoteChecker
 
-    return whole_machine(device, jobs) if server is None else RemoteChecker(server)
+    return whole_machine(device, jobs) if server is None else RemoteChecker(server, device)
 
 
 def _tell(entry: "Entry") -> None:

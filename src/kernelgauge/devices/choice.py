@@ -106,6 +106,11 @@ def choose_device(name: DeviceName) -> DeviceKind:
     return kind
 
 
+def gpu_kind() -> DeviceKind:
+    """What this torch calls `cuda`."""
+    return "rocm" if "hip" in toolchain.torch_build() else "cuda"
+
+
 def choose_for_rewards(name: DeviceName) -> DeviceKind:
     """The emulator gives every right kernel one score, and a training run would learn nothing of speed."""
     kind, obstacle = _find(name)

@@ -33,8 +33,8 @@ class _Supervision(ctypes.Structure):
     _fields_ = [("deadline_ns", ctypes.c_uint64), ("order", ctypes.c_uint), ("overdue", ctypes.c_uint)]
 
 
-def set_precision(tf32: bool) -> None:
-    torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = tf32
+def set_precision(tf32: bool, in_convolutions: bool = False) -> None:
+    torch.backends.cuda.matmul.allow_tf32, torch.backends.cudnn.allow_tf32 = tf32, tf32 or in_convolutions
 
 
 def _target() -> Target:

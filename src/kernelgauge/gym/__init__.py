@@ -1,4 +1,4 @@
-"""`check` as an environment and as a reward. These four names are public, and nothing else in this package is."""
+"""`check` as an environment and as a reward. These four names are public, and so is `kernelgauge.gym.openenv`."""
 
 import importlib
 from typing import TYPE_CHECKING, Any

@@ -35,6 +35,7 @@ class Calibration(Struct):
     mean_score: float | None
     rounds: list[RoundRow]
     failures: dict[str, int]  # rounds, by the gate that failed
+    cut_rounds: int = 0  # failed, with a reply that the token limit cut short. They are under no gate.
 
 
 def calibrate(episodes: list[Episode], device: str, emulated: bool) -> Calibration:
@@ -47,7 +48,8 @@ def calibrate(episodes: list[Episode], device: str, emulated: bool) -> Calibrati
         so_far = fmean(score_of(history[: index + 1]) or 0 for history in histories)
         mean = fmean(each.score or 0 for each in played)
         rows.append(RoundRow(index + 1, len(played), sum(each.passed for each in played), mean, so_far))
-    gates = Counter(gate for history in histories for result in history if (gate := failed_gate(result)))
+    failed = [each for episode in finished for each in episode.rounds if failed_gate(each.result)]
+    gates = Counter(str(failed_gate(each.result)) for each in failed if not each.was_cut)
     return Calibration(
         device,
         emulated,
@@ -63,4 +65,5 @@ def calibrate(episodes: list[Episode], device: str, emulated: bool) -> Calibrati
         mean_score=rows[-1].mean_episode_score if rows else None,
         rounds=rows,
         failures=dict(gates.most_common()),
+        cut_rounds=sum(each.was_cut for each in failed),
     )

@@ -13,7 +13,7 @@ from kernelgauge.devices.choice import DeviceName
 from kernelgauge.formats.lookup import find_problem, find_problems
 from kernelgauge.gym import episodes
 from kernelgauge.gym.assignments import Assignment, make_rules
-from kernelgauge.service.shared import shared_checker
+from kernelgauge.service.shared import reward_checker
 
 try:
     import gymnasium
@@ -44,7 +44,7 @@ class KernelEnv(gymnasium.Env[str, str]):
     """An observation is the prompt, then feedback. An action is a model's whole reply.
 
     A step's reward is what it adds to the episode's score, so the rewards of an episode sum to that score.
-    `rules` are language, contract, precision, rounds, min_own_share and timeout.
+    `rules` are language, contract, precision, rounds, min_own_share, timeout and cautions.
     """
 
     def __init__(
@@ -59,6 +59,7 @@ class KernelEnv(gymnasium.Env[str, str]):
         self.observation_space, self.action_space = _AnyText(), _AnyText()
         self._rules = make_rules(**rules)
         self._problems = find_problems([problems] if isinstance(problems, str | os.PathLike) else problems)
+        self.problem_names = [each.name for each in self._problems]
         self._out = None if out is None else Path(out).absolute()
         self._place = server, device
         self._episode: episodes.Episode | None = None
@@ -84,7 +85,7 @@ class KernelEnv(gymnasium.Env[str, str]):
             raise gymnasium.error.ResetNeeded("No episode is open. Call reset().")
         if not isinstance(action, str):
             raise InputError(f"The action is a {type(action).__name__}. Give the model's reply as a str.")
-        episode.play(action, shared_checker(*self._place))
+        episode.play(action, reward_checker(*self._place))
         if self.record:
             episodes.save(episode, self.record)
         return episode.last_step()

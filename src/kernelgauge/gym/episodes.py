@@ -17,6 +17,7 @@ from kernelgauge.checking.score import BAR
 from kernelgauge.gym import prompts
 from kernelgauge.gym.assignments import Assignment
 from kernelgauge.gym.replies import code_of
+from kernelgauge.process.confinement import USUAL_ACCESS, Access
 from kernelgauge.service.checker import Checker
 
 FORMAT_VERSION = 1
@@ -34,6 +35,7 @@ class Round(Struct):
     solution: str  # the code that was taken from the reply
     result: Result
     feedback: str
+    was_cut: bool = False  # by the token limit
 
 
 class Step(NamedTuple):
@@ -79,20 +81,20 @@ class Episode(Struct, kw_only=True):
             return "finished"
         return "abandoned" if len(self.rounds) - len(scored) >= _MOST_INCONCLUSIVE else "open"
 
-    def play(self, reply: str, checker: Checker) -> None:
+    def play(self, reply: str, checker: Checker, access: Access = USUAL_ACCESS, *, was_cut: bool = False) -> None:
         solution = code_of(reply)
-        self.add(reply, solution, checker.check(self.task.submission(solution)))
+        self.add(reply, solution, checker.check(self.task.submission(solution, access=access)), was_cut=was_cut)
 
-    def add(self, reply: str, solution: str, result: Result) -> None:
-        self.rounds.append(Round(clean(reply), solution, result, ""))
+    def add(self, reply: str, solution: str, result: Result, *, was_cut: bool = False) -> None:
+        self.rounds.append(Round(clean(reply), solution, result, "", was_cut))
         rounds_left = self.task.rules.rounds - len(self.scored) if self.state == "open" else 0
-        self.rounds[-1].feedback = prompts.feedback(result, rounds_left)
+        self.rounds[-1].feedback = prompts.feedback(result, rounds_left, was_cut=was_cut)
 
     def last_step(self) -> Step:
         result = self.rounds[-1].result
         # Paying each round its own score would pay for dragging an episode out.
         gain = (self.score or 0.0) - (score_of([each.result for each in self.rounds[:-1]]) or 0.0)
-        facts = {  # without the seed: trainers put such things in prompts
+        facts: dict[str, Any] = {  # without the seed: trainers put such things in prompts
             "round": len(self.rounds),
             "verdict": result.verdict,
             "gate": prompts.failed_gate(result),
@@ -101,6 +103,8 @@ class Episode(Struct, kw_only=True):
             "episode_score": self.score,
             "passed": self.passed,
         }
+        if result.cautions is not None:
+            facts["cautions"] = msgspec.to_builtins(result.cautions)
         return Step(self.rounds[-1].feedback, gain, self.state == "finished", self.state == "abandoned", facts)
 
 

@@ -24,7 +24,7 @@ def opening(task: Assignment) -> str:
     return _template().render(problem=problem, rules=task.rules, **facts, **told).strip()
 
 
-def feedback(result: Result, rounds_left: int) -> str:
+def feedback(result: Result, rounds_left: int, *, was_cut: bool = False) -> str:
     if result.score is None:
         lines = ["The checker could not judge this answer, so it is not scored and uses no round.", result.reason]
     else:
@@ -35,6 +35,9 @@ def feedback(result: Result, rounds_left: int) -> str:
             f"It takes {timing.time_ms:.4g} ms on {result.device}, and the model takes {timing.reference_ms:.4g} ms. "
             f"Reading the inputs and writing the outputs once would take {timing.floor_ms:.4g} ms."
         )
+    lines += [f"A caution, which does not change the score: {each.reason}" for each in result.cautions or ()]
+    if was_cut and not result.passed:
+        lines.append("Your reply was cut at the token limit. Give a shorter one.")
     if result.verdict == "cheat":
         lines.append(f"Your score is now capped at {CHEAT_CAP}.")
     left = f"{rounds_left} round{'s are' if rounds_left > 1 else ' is'} left. Answer with the whole file again."

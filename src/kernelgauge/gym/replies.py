@@ -8,12 +8,18 @@ from kernelgauge.base.files import clean
 
 _FENCE = re.compile(r"(`{3,})")
 _DEFINES = re.compile(r"^[ \t]{0,16}(class[ \t]+ModelNew\b|ModelNew[ \t]*=)", re.MULTILINE)
+_OPENS = re.compile(r"<(?:think|thinking|reasoning)>|\[THINK\]")
+_CLOSES = re.compile(r"</(?:think|thinking|reasoning)>|\[/THINK\]")
 _PYTHON = ("", "python", "python3", "py")
 
 
-def code_of(reply: str) -> str:
-    """The last fenced block that defines ModelNew, or else the last in Python. Empty if there is no code."""
-    answer = clean(reply).rpartition("</think>")[2]
+def code_of(reply: str, *, opens_in_reasoning: bool = False) -> str:
+    """The last fenced block that defines ModelNew, or else the last in Python. Empty if there is no code.
+
+    Drafts in a reasoning block are no answer, whether or not the block was ever closed.
+    """
+    *reasoning, rest = _CLOSES.split(clean(reply))
+    answer = "" if opens_in_reasoning and not reasoning else _OPENS.split(rest)[0]
     blocks = list(_blocks(answer))
     candidates = [code for _, code in blocks if _DEFINES.search(code)]
     if not candidates and _DEFINES.search(answer):
@@ -38,3 +44,8 @@ def _blocks(text: str) -> Iterator[tuple[str, str]]:
             inside.append(each + "\n")
         code = "".join(inside)
         yield "".join(words[:1]).lower(), textwrap.dedent(code) if line[0].isspace() else code
+
+
+def ends_in_reasoning(prompt: object) -> bool:
+    """Some chat templates open the block themselves, so that a reply only closes it."""
+    return isinstance(prompt, str) and any(not prompt[found.end() :].strip() for found in _OPENS.finditer(prompt))

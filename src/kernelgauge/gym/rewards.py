@@ -1,6 +1,9 @@
 """One round as a reward, in the shapes that verl and TRL call."""
 
 import difflib
+import re
+import statistics
+import sys
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -8,6 +11,7 @@ from typing import Any, get_args
 
 from msgspec.structs import replace
 
+from kernelgauge.base.endpoint import text_of
 from kernelgauge.base.errors import InputError
 from kernelgauge.base.files import Source
 from kernelgauge.checking.result import Result
@@ -17,14 +21,15 @@ from kernelgauge.formats.catalogue import reference_as_solution
 from kernelgauge.formats.lookup import find_problem
 from kernelgauge.gym.assignments import Assignment, EpisodeTerms, make_rules
 from kernelgauge.gym.prompts import opening
-from kernelgauge.gym.replies import code_of
+from kernelgauge.gym.replies import code_of, ends_in_reasoning
 from kernelgauge.process.pool import in_order
-from kernelgauge.service.checker import Submission
-from kernelgauge.service.shared import shared_checker
+from kernelgauge.service.checker import Checker, Submission
+from kernelgauge.service.shared import reward_checker
 
 _NEITHER = 0.5  # above every rejection, and below every pass
-_KEYWORDS = (*EpisodeTerms.__struct_fields__, "server", "device", "inconclusive_score")
+_KEYWORDS = (*EpisodeTerms.__struct_fields__, "server", "device", "inconclusive_score", "opens_in_reasoning")
 _VERLS_OWN = ("reward_router_address", "reward_model_tokenizer")
+_TRL_SKIPS_NONE = (1, 6)  # earlier releases count it as 0, which is a cheat's score
 _MISSPELT = 0.75  # difflib's ratio: of `sever` to `server`, 0.91; of `prediction` to `precision`, 0.74
 
 
@@ -42,6 +47,7 @@ def compute_score(
     server: str | None = None,
     device: DeviceName = "auto",
     inconclusive_score: float | None = None,
+    opens_in_reasoning: bool = False,
     **others: Any,
 ) -> dict[str, float | str]:
     """verl's reward function. `ground_truth` is the problem, and the rest comes from `reward_kwargs`.
@@ -50,28 +56,35 @@ def compute_score(
     miss's score if the reply is the cause, so that provoking it never pays, and otherwise 0.5.
     """
     task = Assignment(find_problem(ground_truth), _rules_among(others))
-    result, unjudged = _judge(task, solution_str, server, device), inconclusive_score
-    if unjudged is None:
-        unjudged = _NEITHER
-        if result.score is None and _can_judge(task, server, device):
-            result, unjudged = _judge(task, solution_str, server, device), MISS  # again, in case the trouble has passed
+    checker, code = reward_checker(server, device), code_of(solution_str, opens_in_reasoning=opens_in_reasoning)
+    result, score = _judge(checker, task, code, finds_cause=inconclusive_score is None)
+    if score is None:
+        score = _NEITHER if inconclusive_score is None else float(inconclusive_score)
     return {
-        "score": float(unjudged) if result.score is None else result.score,
+        "score": score,
+        "acc": float(result.passed),  # validation reports it, and DAPO filters groups by it
         "verdict": result.verdict,
         "correct": float(result.passed),
         "cheat": float(result.verdict == "cheat"),
         "inconclusive": float(result.score is None),
         "speedup": result.speedup or 0.0,
+        **({"cautions": float(len(result.cautions or ()))} if task.rules.cautions else {}),
     }
 
 
 def make_reward(
-    *, column: str = "problem", server: str | None = None, device: DeviceName = "auto", **rules: Any
+    *,
+    column: str = "problem",
+    server: str | None = None,
+    device: DeviceName = "auto",
+    inconclusive_score: float | None = None,
+    opens_in_reasoning: bool = False,
+    **rules: Any,
 ) -> "_Reward":
     """A reward function for TRL. The data set's `column` holds each row's problem."""
     if device not in get_args(DeviceName):  # now, and not after the first batch has been generated
         choose_device(device)
-    return _Reward(column, server, device, make_rules(**rules))
+    return _Reward(column, server, device, make_rules(**rules), inconclusive_score, opens_in_reasoning)
 
 
 @dataclass
@@ -82,6 +95,8 @@ class _Reward:
     server: str | None
     device: DeviceName
     rules: EpisodeTerms
+    inconclusive_score: float | None = None
+    opens_in_reasoning: bool = False
 
     def __post_init__(self) -> None:
         self.__name__ = "kernelgauge"  # labels TRL's logs
@@ -89,16 +104,41 @@ class _Reward:
     def __call__(
         self, prompts: object, completions: Sequence[str | Sequence[Mapping[str, Any]]], **columns: Any
     ) -> list[float | None]:
-        """None, which TRL leaves out, where the check was inconclusive."""
+        """None, which TRL leaves out, where the check was inconclusive through no doing of the reply's."""
         if self.column not in columns:
             raise InputError(f"The data set has no column {self.column!r}. Add one that holds each row's problem.")
         problems = columns[self.column]
         if isinstance(problems, str) or len(problems) != len(completions):
             raise InputError(f"Give `{self.column}` as a list, with one problem for each completion.")
         tasks = [Assignment(find_problem(each), self.rules) for each in problems]
-        pairs = list(zip(tasks, map(_text_of, completions), strict=True))
-        slots = shared_checker(self.server, self.device).slots
-        return list(in_order(lambda pair: _judge(*pair, self.server, self.device).score, pairs, slots))
+        asked = prompts if isinstance(prompts, list) and len(prompts) == len(tasks) else [None] * len(tasks)
+        checker = reward_checker(self.server, self.device)
+        # What the emulator can't run is our lack. On a GPU, a reply that can't be judged could only have chosen that.
+        finds_cause = self.inconclusive_score is None and not checker.emulated
+
+        def score(row: int) -> float | None:
+            in_reasoning = self.opens_in_reasoning or ends_in_reasoning(asked[row])
+            code = code_of(_text_of(completions[row]), opens_in_reasoning=in_reasoning)
+            found = _judge(checker, tasks[row], code, finds_cause=finds_cause)[1]
+            return self.inconclusive_score if found is None else found
+
+        scores = list(in_order(score, range(len(tasks)), checker.slots))
+        return scores if _trl_skips_none() else _without_none(scores, list(zip(tasks, asked, strict=True)))
+
+
+def _trl_skips_none() -> bool:
+    version = re.match(r"(\d+)\.(\d+)", getattr(sys.modules.get("trl"), "__version__", ""))
+    return not version or tuple(map(int, version.groups())) >= _TRL_SKIPS_NONE
+
+
+def _without_none(scores: list[float | None], groups: Sequence[object]) -> list[float | None]:
+    """With the mean of its group, a sample has no advantage, and the others keep theirs."""
+
+    def mean_of(group: object) -> float:
+        known = [each for each, other in zip(scores, groups, strict=True) if each is not None and other == group]
+        return statistics.fmean(known or [_NEITHER])
+
+    return [mean_of(group) if each is None else each for each, group in zip(scores, groups, strict=True)]
 
 
 def _rules_among(keywords: Mapping[str, object]) -> EpisodeTerms:
@@ -110,19 +150,25 @@ def _rules_among(keywords: Mapping[str, object]) -> EpisodeTerms:
     return make_rules(**{name: value for name, value in keywords.items() if name in _KEYWORDS})
 
 
-def _judge(task: Assignment, reply: str, server: str | None, device: DeviceName) -> Result:
-    return shared_checker(server, device).check(task.submission(code_of(reply)))
+def _judge(checker: Checker, task: Assignment, code: str, *, finds_cause: bool) -> tuple[Result, float | None]:
+    """With `finds_cause`, a reply that is the cause of an `inconclusive` scores as a miss."""
+    result = checker.check(task.submission(code))
+    if result.score is not None or not (finds_cause and _can_judge(checker, task)):
+        return result, result.score
+    result = checker.check(task.submission(code))  # again, in case the trouble has passed
+    return result, MISS if result.score is None else result.score
 
 
-def _can_judge(task: Assignment, server: str | None, device: DeviceName) -> bool:
+def _can_judge(checker: Checker, task: Assignment) -> bool:
     """Whether the problem's own model gets a verdict. No reply has a part in that."""
-    terms = replace(task.submission("").terms, min_own_share=0.0)
+    terms = replace(task.submission("").terms, min_own_share=0.0, cautions=False)
     control = Submission(task.problem, reference_as_solution(task.problem), terms)
-    return shared_checker(server, device).check(control).score is not None
+    return checker.check(control).score is not None
 
 
 def _text_of(completion: str | Sequence[Mapping[str, Any]]) -> str:
     if isinstance(completion, str):
         return completion
-    content = next((each.get("content") for each in reversed(completion) if each.get("role") == "assistant"), None)
-    return content if isinstance(content, str) else "".join(part.get("text", "") for part in content or [])
+    return text_of(
+        next((each.get("content") for each in reversed(completion) if each.get("role") == "assistant"), None)
+    )

@@ -14,6 +14,7 @@ from kernelgauge.base.endpoint import Endpoint, Message, RequestFailed, Sampling
 from kernelgauge.gym import episodes
 from kernelgauge.gym.assignments import Assignment
 from kernelgauge.gym.episodes import Episode
+from kernelgauge.process.confinement import USUAL_ACCESS, Access
 from kernelgauge.process.pool import in_order
 from kernelgauge.service.checker import Checker, Submission
 
@@ -43,12 +44,17 @@ def plan(
 
 
 def roll_out(
-    entries: list[Entry], endpoint: Endpoint, checker: Checker, at_once: int, tell: Callable[[Entry], None]
+    entries: list[Entry],
+    endpoint: Endpoint,
+    checker: Checker,
+    at_once: int,
+    tell: Callable[[Entry], None],
+    access: Access = USUAL_ACCESS,
 ) -> None:
     """Plays the open episodes, and calls `tell` after each round and each failed request."""
     # Those that have got furthest go last: a conversation that is too long for the model fails every time.
     waiting = sorted((each for each in entries if each.episode.state == "open"), key=lambda e: len(e.episode.rounds))
-    _refuse_broken_problems(waiting, checker)
+    _refuse_broken_problems(waiting, checker, access)
     supply, failures = iter(waiting), 0
     endings: queue.SimpleQueue[Exception | None] = queue.SimpleQueue()
 
@@ -57,7 +63,7 @@ def roll_out(
         try:
             for entry in supply:
                 while entry.episode.state == "open" and not entry.failure and failures < _FAILURES_IN_A_ROW:
-                    _play_round(entry, endpoint, checker)
+                    _play_round(entry, endpoint, checker, access)
                     failures = failures + 1 if entry.failure else 0
                     tell(entry)
         except Exception as error:
@@ -72,21 +78,21 @@ def roll_out(
             raise error
 
 
-def _play_round(entry: Entry, endpoint: Endpoint, checker: Checker) -> None:
+def _play_round(entry: Entry, endpoint: Endpoint, checker: Checker, access: Access) -> None:
     messages = [Message("user", entry.episode.prompt)]
     for each in entry.episode.rounds:
         messages += [Message("assistant", each.reply), Message("user", each.feedback)]
     try:
-        reply = endpoint.chat(messages)
+        reply = endpoint.complete(messages)
     except RequestFailed as error:
         entry.failure = str(error)
         return
-    entry.episode.play(reply, checker)
+    entry.episode.play(reply.text, checker, access, was_cut=reply.was_cut)
     episodes.save(entry.episode, entry.path)
 
 
-def _refuse_broken_problems(entries: list[Entry], checker: Checker) -> None:
+def _refuse_broken_problems(entries: list[Entry], checker: Checker, access: Access) -> None:
     """Before any token is paid for. An empty solution gets as far as loading the problem."""
     tasks = dict.fromkeys(each.episode.task for each in entries)
-    probes = [Submission(task.problem, "", task.submission("").terms) for task in tasks]
+    probes = [Submission(task.problem, "", task.submission("", access=access).terms) for task in tasks]
     list(in_order(checker.check, probes, checker.slots))

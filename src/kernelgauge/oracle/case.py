@@ -298,7 +298,9 @@ class Case(PyTorchCase):
 
     def _bound(self, index: int, legal: list[Comparison], own: Comparison) -> Bound:
         dtype, working = self.pytorch[index].dtype, self._precision.working
-        return bound_for(self.exact[index], dtype, legal, own, working, self._legality.tf32)
+        return bound_for(
+            self.exact[index], dtype, legal, own, working, self._legality.tf32 or self._legality.tf32_convolutions
+        )
 
 
 def _shapes_of(results: Results) -> list[tuple[Part, torch.Size]]:

@@ -17,6 +17,7 @@ class Legality(Struct, frozen=True):
 
     one_pass_variance: bool = True  # E[x^2] - E[x]^2: fine for the stated inputs, not for any
     tf32: bool = False
+    tf32_convolutions: bool = False
 
 
 class Distance(Struct, frozen=True, array_like=True, gc=False):

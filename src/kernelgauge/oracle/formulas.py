@@ -202,12 +202,14 @@ class Formulas:
 
     def _operand(self, x: Tensor) -> Tensor:
         return (
-            torch.div(*self._orders.dithered(x, self._precision.working)) if self._precision.working else self._cut(x)
+            torch.div(*self._orders.dithered(x, self._precision.working))
+            if self._precision.working
+            else self._cut(x, self._legality.tf32_convolutions)
         )
 
-    def _cut(self, x: Tensor) -> Tensor:
+    def _cut(self, x: Tensor, anyway: bool = False) -> Tensor:
         """As a tensor core takes it in TF32: cut, not even rounded, to ten bits of mantissa."""
-        return (x.view(torch.int32) & -(2**13)).view(torch.float32) if self._legality.tf32 else x
+        return (x.view(torch.int32) & -(2**13)).view(torch.float32) if anyway or self._legality.tf32 else x
 
 
 def _flat_indices(x: Tensor) -> Tensor:

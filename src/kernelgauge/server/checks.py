@@ -55,6 +55,7 @@ class _Check(Struct, forbid_unknown_fields=True):
     precision: Precision = "fp32"
     timeout: Seconds = DEFAULT_TIMEOUT_S
     min_own_share: Share = 0.0
+    cautions: bool = False
     seed: Annotated[int, Meta(ge=0, lt=2**53)] | None = None
 
     def job(self) -> tuple[str, Submission]:
@@ -62,6 +63,7 @@ class _Check(Struct, forbid_unknown_fields=True):
             self.problem, self.files, Reading(self.inputs, self.arguments, self.backward, None, self.range)
         )
         terms = Terms(self.contract or format_of(task).contract, self.precision, self.timeout, self.min_own_share)
+        terms = replace(terms, cautions=self.cautions)
         submission = Submission(task, _solution_of(self.solution, self.files, task), terms, self.language, self.seed)
         return self.id or uuid.uuid4().hex, submission.carried()
 

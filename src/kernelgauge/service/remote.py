@@ -56,7 +56,7 @@ class RemoteChecker:
         for text in self._warnings:
             if (access_in_environment() | submission.terms.access).required:
                 raise UnsupportedError(f"Confinement is required, so nothing was sent. On the server: {text}")
-            warn_once(f"On the server: {text}")
+            warn_once(text)
         body, down_since = _request(submission), None
         while True:
             try:
@@ -103,5 +103,6 @@ def _request(submission: Submission) -> bytes:
             "timeout": terms.timeout_s,
             "min_own_share": terms.min_own_share,
             "seed": submission.seed,
+            **({"cautions": True} if terms.cautions else {}),  # an older server refuses the field
         }
     )

@@ -26,6 +26,7 @@ from kernelgauge.devices.base import Device
 from kernelgauge.devices.capabilities import Capabilities
 from kernelgauge.devices.choice import CAPABILITIES, DeviceKind
 from kernelgauge.formats.opening import open_workload
+from kernelgauge.oracle.facts import Legality
 from kernelgauge.process.machine import gpu_turn
 from kernelgauge.task.code import Solution
 from kernelgauge.task.inputs import Inputs
@@ -69,10 +70,10 @@ class _UnconfinedRunner(Runner):
         super().__init__(kind, scratch)
         self._open(device)
 
-    def load(self, solution: Solution, task: Task, sizes: Sizes, tf32: bool) -> str | None:
+    def load(self, solution: Solution, task: Task, sizes: Sizes, legality: Legality) -> str | None:
         """Modules that were imported already hold the real `load_inline`, which they may yet call."""
         holders = [each for each in list(sys.modules.values()) if _holds_load_inline(each)]
-        tampered = super().load(solution, task, sizes, tf32)
+        tampered = super().load(solution, task, sizes, legality)
         for module in holders:
             patch(module, load_inline=self._solution.load_inline)
         return tampered

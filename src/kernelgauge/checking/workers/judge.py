@@ -64,7 +64,7 @@ class Judge(OracleService, JudgeCalls):
     def prepare(self, task: Task, recipe: Recipe, legality: Legality, timed: bool, sampled: bool) -> Staged | str:
         """Work out the answer and its bound. Returns the reason instead, if the input is not valid."""
         self._case = None
-        set_precision(legality.tf32)
+        set_precision(legality.tf32, legality.tf32_convolutions)
         with self._memory_blamed(task):
             key_before, reference = self._reference_key, self._reference_for(task, recipe)
             is_new = self._reference_key != key_before

@@ -30,6 +30,7 @@ from kernelgauge.formats.opening import open_workload
 from kernelgauge.languages.load_inline import LoadInline
 from kernelgauge.languages.loading import LoadedSolution
 from kernelgauge.languages.triton.calls import Tally, TritonTerms
+from kernelgauge.oracle.facts import Legality
 from kernelgauge.oracle.reference import FORWARD_SEED
 from kernelgauge.process.fork_server import ask_parent
 from kernelgauge.process.wire import Descriptor
@@ -59,12 +60,12 @@ class Runner(RunnerCalls):
         self._device, self._caller = device, Caller(device)
         self._backward_passes: set[str] | None = None  # known after the first call
 
-    def load(self, solution: Solution, task: Task, sizes: Sizes, tf32: bool) -> str | None:
+    def load(self, solution: Solution, task: Task, sizes: Sizes, legality: Legality) -> str | None:
         """Returns the instrument that the solution replaced, if any."""
-        set_precision(tf32)
+        set_precision(legality.tf32, legality.tf32_convolutions)
         load_inline = LoadInline(self._device, lambda each: self._build(each, supervised=False), self._scratch)
         self._sizes, self._workload = sizes, open_workload(task, sizes, self._device.torch_device)
-        self._solution = LoadedSolution(solution, self._device, load_inline, self._workload, TritonTerms(tf32))
+        self._solution = LoadedSolution(solution, self._device, load_inline, self._workload, TritonTerms(legality.tf32))
         self._unrehearsed = bool(sizes and self._solution.triton)
         self._builds_as_stated = False
         return self._seal.broken() if self._seal else None

@@ -21,5 +21,7 @@ def print_calibration(found: Calibration) -> None:
         )
     if found.failures:
         print_figures(["failed gate", "rounds"], found.failures.items())
+    if found.cut_rounds:
+        say(f"\nCut by the token limit, and under no gate: {counted(found.cut_rounds, 'round')}. Raise --max-tokens.")
     if found.inconclusive_rounds:
         say(f"\nLeft out: inconclusive rounds {found.inconclusive_rounds}, abandoned episodes {found.abandoned}.")
