@@ -96,6 +96,7 @@ class Calls:
         self.backward_passes: list[str] = []
         self.own_shares: dict[int, float] = {}  # these two are by workload
         self.native_complaints: dict[int, str | None] = {}
+        self.aside = ""  # for a reason to say, where these calls are not on the check's own device
         self.script = terms.script  # where the next rejection is to be reproduced
         self._warn: Callable[[str], None] = lambda text: result.warnings.append(text)
         self.can_shrink: Callable[[], bool] = lambda: False
@@ -184,6 +185,7 @@ class Calls:
         label = recipe.describe(self._sizes) + f", {staged.remark}" * bool(staged.remark)
         label += f", after {len(staged.calls) - 1} earlier calls" * (len(staged.calls) > 1)
         label += f", in {self._task.listed(self._sizes).name}" * (len(self._task.workloads) > 1)
+        label += self.aside
         natively = own and recipe.sizes == self._sizes and self._place not in self.native_complaints
         order = Order(b"", trial.conditions, manner, run_ahead or (self._run_ahead and staged.carries_state))
         outcome = self._exchange(staged, order, label, natively=natively)

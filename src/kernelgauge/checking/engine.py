@@ -150,7 +150,7 @@ class Engine:
             plan = CheckPlan(
                 places_on(can, task, loaded.shapes(False), loaded.sizes), "fixed", 0, random.Random(result.seed)
             )
-            calls.can_shrink, calls.script = lambda: False, ""
+            calls.can_shrink, calls.script, calls.aside = lambda: False, "", ", emulated" * (engine is not self)
             with engine._judged(loaded):
                 if isinstance(calls.make(plan.own_values(), "guarded"), str):
                     return
