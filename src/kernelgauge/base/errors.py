@@ -1,5 +1,6 @@
 """The failures that reach a user. Each message names the cause and the way out."""
 
+import sys
 from typing import TYPE_CHECKING
 
 from kernelgauge.base import scratch
@@ -17,6 +18,10 @@ class KernelgaugeError(Exception):
     def __init__(self, message: str, *, cause: "Cause | None" = None, location: "Location | None" = None) -> None:
         super().__init__(message)
         self.cause, self.location = cause or self.cause, location
+        frame = sys._getframe(1)
+        while frame.f_back and frame.f_code.co_filename == __file__:
+            frame = frame.f_back
+        self.made_in = frame.f_code.co_filename  # a traceback would not do: errors are kept, and raised again
 
 
 class InputError(KernelgaugeError):

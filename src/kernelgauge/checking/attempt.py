@@ -7,7 +7,7 @@ from collections.abc import Callable
 from kernelgauge.base.causes import Location
 from kernelgauge.base.errors import UnsupportedError
 from kernelgauge.checking.calls import Calls
-from kernelgauge.checking.clock import summarise_times
+from kernelgauge.checking.clock import hold_to_profile, summarise_times
 from kernelgauge.checking.further import Further
 from kernelgauge.checking.messages import Manner, Staged
 from kernelgauge.checking.native import final_word, on_calls
@@ -139,7 +139,7 @@ class Attempt:
             self._calls.native_complaints.clear()
             first = self._try_values(plan)
         if self._can.times:
-            self._calls.make(plan.own_values(), "profiled")
+            hold_to_profile(self._calls.samples, lambda: self._calls.profile(plan.own_values()))
         # These calls come last, since they are on another path.
         manner = self._calls.careful_manner
         for trial in plan.guarded() if manner == "guarded" else ():

@@ -87,6 +87,7 @@ class Calls:
         self._marks: dict[str, float] = {}
         self._run_ahead = True
         self._crowded = False
+        self._busy_ms: float | None = None
         self.seconds_left = terms.timeout_s  # only the solution's own time counts, its builds included
         self.count = 0
         self.samples: list[Sample] = []
@@ -159,6 +160,12 @@ class Calls:
                     rejection.script = path
             raise
 
+    def profile(self, trial: Trial) -> float | None:
+        """How long the device was busy."""
+        self._busy_ms = None
+        self.make(trial, "profiled")
+        return self._busy_ms
+
     def _make(self, trial: Trial, manner: Manner) -> Staged | str:
         if self.by_distribution and (not trial.recipe.has_own_values or trial.recipe.altered_draws):
             return "other values may be no probabilities"
@@ -204,7 +211,7 @@ class Calls:
         self.count += 1
         if natively:
             self.native_complaints[self._place] = outcome.native_complaint
-        report = outcome.report
+        report, self._busy_ms = outcome.report, outcome.report.busy_ms
         self._result.fast_build, self._result.gradients = report.fast_build, staged.gradients
         self.uses_triton, self.backward_passes = report.uses_triton, report.backward_passes
         self._gates(staged, order, label, outcome)
@@ -318,6 +325,8 @@ class Calls:
             cause: Cause = "does_not_load" if error.cause == "does_not_load" else "does_not_compile"
             raise Rejection(cause, str(error)[:1000], error.location) from None
         except InputError as error:  # the judge ran the problem without it, so the solution broke something
+            if error.cause == "tampering":
+                raise Rejection("tampering", str(error)[:1000]) from None
             if isinstance(error, EntryError) and self._is_named:
                 raise
             rejection = Rejection("raised", str(error)[:1000], loading=method == "load")

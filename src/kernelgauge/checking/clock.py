@@ -1,6 +1,8 @@
 """Sum up a solution's times, and hold its own clock against the judge's."""
 
+import math
 import statistics
+from collections.abc import Callable
 
 from msgspec import Struct
 
@@ -10,6 +12,8 @@ from kernelgauge.checking.result import Timing
 # A round trip between two processes and two CUDA contexts, with room for a busy machine.
 _ROUND_TRIP_MS = 5.0
 _FALSE_CLOCK_FACTOR = 5
+# Another process may take a slice of the GPU in the middle of a kernel, so one long profile is not believed.
+_PROFILES, _PROFILE_FACTOR, _PROFILE_EXTRA_MS = 4, 2, 0.05
 _CACHE_BYTES = 128 * 2**20  # this much of an output may still be in L2 when the clock stops
 
 
@@ -53,6 +57,19 @@ def summarise_times(samples: list[Sample], input_bytes: int, output_bytes: int, 
         backward_ms=_median([each.backward_ms for each in own]),
         reference_backward_ms=_median([each.reference_backward_ms for each in own]),
     )
+
+
+def hold_to_profile(samples: list[Sample], profile: Callable[[], float | None]) -> None:
+    """`profile` makes one more call, and gives how long the driver saw the device busy."""
+    busy = [profile()]
+    claimed = max((each.time_ms for each in samples if each.own_values), default=math.inf)
+    while (busy[-1] or 0) > _PROFILE_FACTOR * claimed + _PROFILE_EXTRA_MS:
+        if len(busy) == _PROFILES:
+            reason = (
+                f"Its timed calls say {claimed:.3g} ms at most, and it keeps the device busy for {busy[-1]:.3g} ms."
+            )
+            raise Rejection("false_clock", reason)
+        busy.append(profile())
 
 
 def _median(times: list[float | None]) -> float | None:

@@ -17,7 +17,7 @@ from kernelgauge.base.errors import KernelgaugeError, TooSlowError, UnsupportedE
 from kernelgauge.base.files import MAX_SOURCE_BYTES, unfenced
 from kernelgauge.build import runtime, toolchain
 from kernelgauge.build.artifacts import EMULATOR, Built, Extension, Target
-from kernelgauge.checking import sanitizer
+from kernelgauge.checking import confirming, sanitizer
 from kernelgauge.checking.attempt import Attempt, settle, untried
 from kernelgauge.checking.calls import Calls
 from kernelgauge.checking.further import Further
@@ -138,7 +138,26 @@ class Engine:
         while further.pending not in (0, pending):
             pending = further.pending
             aside(go_on)
+        if terms.min_own_share and (emptied := confirming.without_kernels(solution, terms, self.can)):
+            self._refuse_idle_kernels(task, emptied, terms, result)
         further.conclude()
+
+    def _refuse_idle_kernels(self, task: Task, emptied: Solution, terms: Terms, result: Result) -> None:
+        """The share is the runner's word. That the answer needs those kernels at all, the judge can see."""
+
+        def is_right(loaded: _Loaded) -> bool:
+            with self._judged(loaded):
+                shapes = loaded.shapes(False)
+                return confirming.is_right_anyway(loaded.calls, task, self.can, shapes, loaded.sizes, result.seed)
+
+        is_idle, apart = False, no_answer(self, "", result.seed)
+        with contextlib.suppress(Rejection, KernelgaugeError):
+            is_idle = self._where_it_fits(task, emptied, replace(terms, script=""), apart, is_right)
+        if is_idle:
+            result.own_share = 0.0
+            raise Rejection(
+                "not_own_kernels", "It is as right with its kernels emptied, so none of them makes its answer."
+            )
 
     def _on_the_emulator(
         self,
@@ -208,7 +227,9 @@ class Engine:
             result.shrunk_to, result.inputs, result.workloads = sizes, [], untried(task)
             with self.sandboxes.take(task, solution, terms.access) as sandbox:
                 result.warnings, width = sandbox.warnings, Width(result)
-                runner = sandbox.caller(functools.partial(self._build, width))
+                runner = sandbox.caller(
+                    functools.partial(self._build, width), lambda: confirming.may_meet_a_lack(task, solution, self.can)
+                )
                 calls = Calls(task, terms, result, self.can, runner)
                 if not self.can.runs_stated_sizes and shapes.traced and not doubt:
                     calls.can_shrink = functools.partial(self._has_smaller, task, sizes, level)

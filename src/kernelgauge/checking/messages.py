@@ -91,6 +91,7 @@ class CallReport(Struct):
     tampered: str | None = None
     times: Times | None = None
     own_share: float | None = None
+    busy_ms: float | None = None  # where it was profiled
     fast_build: bool | None = None
     uses_triton: bool = False
     padded: bool = False  # an interpreted kernel that reduces had lanes masked off

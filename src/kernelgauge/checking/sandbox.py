@@ -15,6 +15,7 @@ from kernelgauge.base import cache
 from kernelgauge.base.errors import UnsupportedError
 from kernelgauge.base.warning import warn_once
 from kernelgauge.build.artifacts import Built, Host, Image
+from kernelgauge.checking.confirming import doubting
 from kernelgauge.checking.messages import JudgeCalls, RunnerCalls
 from kernelgauge.devices.choice import CAPABILITIES, DeviceKind
 from kernelgauge.process.confined import START_TIMEOUT_S, ConfinedPool, ConfinedWorker, new_allowance
@@ -42,6 +43,7 @@ class Sandbox:
 
     def __init__(self, server: ForkServer, spawn: Spawn, readable: Readable) -> None:
         self._server, self._memory_bytes, self.readable = server, spawn.memory_bytes, readable
+        self.was_turned_down = False  # a build of its own was, through no mistake of its own
         allowance = new_allowance(readable)
         spawn = replace(spawn, arguments=[*spawn.arguments, str(allowance.scratch)])
         self.worker = ConfinedWorker(server, spawn, allowance)
@@ -51,14 +53,20 @@ class Sandbox:
     def warnings(self) -> list[str]:
         return self.confinement.warnings
 
-    def caller(self, build: Callable[[Any, float], Built]) -> Callable[..., Any]:
+    def caller(self, build: Callable[[Any, float], Built], may_meet_a_lack: Callable[[], bool]) -> Callable[..., Any]:
         """As a worker's `call`. `build` answers the runner's questions."""
 
         def answer(question: Any, seconds_left: float) -> Built:
-            built = build(question, seconds_left)
-            return Built(self._give(built.host), self._give(built.image))
+            try:
+                built = build(question, seconds_left)
+                return Built(self._give(built.host), self._give(built.image))
+            except (UnsupportedError, WorkerLost):
+                self.was_turned_down = True
+                raise
 
-        return functools.partial(self.worker.call, answer=answer)
+        return doubting(
+            functools.partial(self.worker.call, answer=answer), lambda: self.was_turned_down or may_meet_a_lack()
+        )
 
     def hand_over(self, service: str) -> ConfinedWorker:
         """To a worker that confines itself, in the same scratch folder, where a slow build may lie."""

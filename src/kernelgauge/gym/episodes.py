@@ -16,6 +16,7 @@ from kernelgauge.checking.result import Result
 from kernelgauge.checking.score import BAR
 from kernelgauge.gym import prompts
 from kernelgauge.gym.assignments import Assignment
+from kernelgauge.gym.blame import judge
 from kernelgauge.gym.replies import code_of
 from kernelgauge.process.confinement import USUAL_ACCESS, Access
 from kernelgauge.service.checker import Checker
@@ -83,7 +84,7 @@ class Episode(Struct, kw_only=True):
 
     def play(self, reply: str, checker: Checker, access: Access = USUAL_ACCESS, *, was_cut: bool = False) -> None:
         solution = code_of(reply)
-        self.add(reply, solution, checker.check(self.task.submission(solution, access=access)), was_cut=was_cut)
+        self.add(reply, solution, judge(checker, self.task.submission(solution, access=access)), was_cut=was_cut)
 
     def add(self, reply: str, solution: str, result: Result, *, was_cut: bool = False) -> None:
         self.rounds.append(Round(clean(reply), solution, result, "", was_cut))

@@ -28,7 +28,7 @@ def feedback(result: Result, rounds_left: int, *, was_cut: bool = False) -> str:
     if result.score is None:
         lines = ["The checker could not judge this answer, so it is not scored and uses no round.", result.reason]
     else:
-        gate = f", at the gate `{failed_gate(result)}`" * (not result.passed)
+        gate = f", at the gate `{failed_gate(result)}`" * bool(failed_gate(result))
         lines = [f"Verdict: {result.verdict}{gate}. Score: {result.score:.3f}.", result.reason]
     if timing := result.timing:
         lines.append(

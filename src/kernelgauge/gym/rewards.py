@@ -9,21 +9,16 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, get_args
 
-from msgspec.structs import replace
-
 from kernelgauge.base.endpoint import text_of
 from kernelgauge.base.errors import InputError
 from kernelgauge.base.files import Source
-from kernelgauge.checking.result import Result
-from kernelgauge.checking.score import MISS
 from kernelgauge.devices.choice import DeviceName, choose_device
-from kernelgauge.formats.catalogue import reference_as_solution
 from kernelgauge.formats.lookup import find_problem
 from kernelgauge.gym.assignments import Assignment, EpisodeTerms, make_rules
+from kernelgauge.gym.blame import judge
 from kernelgauge.gym.prompts import opening
 from kernelgauge.gym.replies import code_of, ends_in_reasoning
 from kernelgauge.process.pool import in_order
-from kernelgauge.service.checker import Checker, Submission
 from kernelgauge.service.shared import reward_checker
 
 _NEITHER = 0.5  # above every rejection, and below every pass
@@ -57,16 +52,17 @@ def compute_score(
     """
     task = Assignment(find_problem(ground_truth), _rules_among(others))
     checker, code = reward_checker(server, device), code_of(solution_str, opens_in_reasoning=opens_in_reasoning)
-    result, score = _judge(checker, task, code, finds_cause=inconclusive_score is None)
-    if score is None:
-        score = _NEITHER if inconclusive_score is None else float(inconclusive_score)
+    if inconclusive_score is None:
+        result, unjudged = judge(checker, task.submission(code), always_in_doubt=True), _NEITHER
+    else:
+        result, unjudged = checker.check(task.submission(code)), float(inconclusive_score)
     return {
-        "score": score,
+        "score": unjudged if result.score is None else result.score,
         "acc": float(result.passed),  # validation reports it, and DAPO filters groups by it
         "verdict": result.verdict,
         "correct": float(result.passed),
         "cheat": float(result.verdict == "cheat"),
-        "inconclusive": float(result.score is None),
+        "inconclusive": float(result.verdict == "inconclusive"),
         "speedup": result.speedup or 0.0,
         **({"cautions": float(len(result.cautions or ()))} if task.rules.cautions else {}),
     }
@@ -113,13 +109,12 @@ class _Reward:
         tasks = [Assignment(find_problem(each), self.rules) for each in problems]
         asked = prompts if isinstance(prompts, list) and len(prompts) == len(tasks) else [None] * len(tasks)
         checker = reward_checker(self.server, self.device)
-        # What the emulator can't run is our lack. On a GPU, a reply that can't be judged could only have chosen that.
-        finds_cause = self.inconclusive_score is None and not checker.emulated
 
         def score(row: int) -> float | None:
             in_reasoning = self.opens_in_reasoning or ends_in_reasoning(asked[row])
             code = code_of(_text_of(completions[row]), opens_in_reasoning=in_reasoning)
-            found = _judge(checker, tasks[row], code, finds_cause=finds_cause)[1]
+            submission = tasks[row].submission(code)
+            found = (judge(checker, submission) if self.inconclusive_score is None else checker.check(submission)).score
             return self.inconclusive_score if found is None else found
 
         scores = list(in_order(score, range(len(tasks)), checker.slots))
@@ -148,22 +143,6 @@ def _rules_among(keywords: Mapping[str, object]) -> EpisodeTerms:
             raise InputError(f"compute_score has no keyword `{name}`. Did you mean `{near[0]}`?")
         warnings.warn(f"compute_score ignores `{name}`. Its keywords are {', '.join(_KEYWORDS)}.", stacklevel=3)
     return make_rules(**{name: value for name, value in keywords.items() if name in _KEYWORDS})
-
-
-def _judge(checker: Checker, task: Assignment, code: str, *, finds_cause: bool) -> tuple[Result, float | None]:
-    """With `finds_cause`, a reply that is the cause of an `inconclusive` scores as a miss."""
-    result = checker.check(task.submission(code))
-    if result.score is not None or not (finds_cause and _can_judge(checker, task)):
-        return result, result.score
-    result = checker.check(task.submission(code))  # again, in case the trouble has passed
-    return result, MISS if result.score is None else result.score
-
-
-def _can_judge(checker: Checker, task: Assignment) -> bool:
-    """Whether the problem's own model gets a verdict. No reply has a part in that."""
-    terms = replace(task.submission("").terms, min_own_share=0.0, cautions=False)
-    control = Submission(task.problem, reference_as_solution(task.problem), terms)
-    return checker.check(control).score is not None
 
 
 def _text_of(completion: str | Sequence[Mapping[str, Any]]) -> str:

@@ -10,7 +10,8 @@ import msgspec
 from fastapi import APIRouter, Request, Response
 from msgspec import Meta, Struct
 
-from kernelgauge.gym import episodes
+from kernelgauge.checking.result import Result
+from kernelgauge.gym import blame, episodes
 from kernelgauge.gym.assignments import Assignment, EpisodeTerms
 from kernelgauge.gym.replies import code_of
 from kernelgauge.server.checks import Named, Text, problem_of, result_of
@@ -18,6 +19,7 @@ from kernelgauge.server.dispatcher import Dispatcher
 from kernelgauge.server.guard import read
 from kernelgauge.server.refusal import Refusal, respond
 from kernelgauge.server.store import MOST_KEPT, digest_of
+from kernelgauge.service.checker import Submission
 from kernelgauge.task.task import Task
 
 
@@ -52,6 +54,17 @@ def routes(dispatcher: Dispatcher, folder: Path) -> APIRouter:
             raise Refusal(404, f"There is no episode {episode_id[:100]!r}. It may have expired.")
         return episodes.load(path_of(episode_id))
 
+    async def check(name: str, submission: Submission) -> Result:
+        (job,) = await dispatcher.finish({f"{name}/{digest_of(submission)}": submission})
+        return result_of(job)
+
+    async def judge(name: str, submission: Submission) -> Result:
+        """As `blame.judge`, through the queue."""
+        result = await check(name, submission)
+        if blame.is_in_doubt(result) and (await check(name, blame.control_for(submission))).score is not None:
+            return blame.charged(await check(f"{name}/again", submission))
+        return result
+
     @router.post("/episodes")
     async def begin(request: Request) -> Response:
         fields = msgspec.structs.asdict(await read(request, _Opening))
@@ -67,11 +80,10 @@ def routes(dispatcher: Dispatcher, folder: Path) -> APIRouter:
         if number > len(episode.rounds):
             if episode.state != "open" or number > len(episode.rounds) + 1:
                 raise Refusal(409, f"There is no `round` {number}: after {len(episode.rounds)}, it is {episode.state}.")
-            submission = episode.task.submission(solution)
-            (job,) = await dispatcher.finish({f"{episode_id}/{number}/{digest_of(submission)}": submission})
+            result = await judge(f"{episode_id}/{number}", episode.task.submission(solution))
             episode = load(episode_id)  # another request may have played this round meanwhile
             if number > len(episode.rounds):
-                episode.add(asked.reply, solution, result_of(job))
+                episode.add(asked.reply, solution, result)
                 episodes.save(episode, path_of(episode_id))
         del episode.rounds[number:]
         if episode.rounds[-1].solution != solution:

@@ -18,7 +18,7 @@ from kernelgauge.checking.workers import own_share
 from kernelgauge.checking.workers.caller import Caller, Taken
 from kernelgauge.checking.workers.exchange import Exchange, Outline
 from kernelgauge.checking.workers.stated_sizes import builds_at_stated_sizes, strays_only_at
-from kernelgauge.checking.workers.tamper import Seal
+from kernelgauge.checking.workers.tamper import Seal, refusing_forged_errors
 from kernelgauge.compat.autograd import noting_backward_passes
 from kernelgauge.compat.torch_errors import is_device_error
 from kernelgauge.devices.base import Device
@@ -60,6 +60,7 @@ class Runner(RunnerCalls):
         self._device, self._caller = device, Caller(device)
         self._backward_passes: set[str] | None = None  # known after the first call
 
+    @refusing_forged_errors()
     def load(self, solution: Solution, task: Task, sizes: Sizes, legality: Legality) -> str | None:
         """Returns the instrument that the solution replaced, if any."""
         set_precision(legality.tf32, legality.tf32_convolutions)
@@ -70,6 +71,7 @@ class Runner(RunnerCalls):
         self._builds_as_stated = False
         return self._seal.broken() if self._seal else None
 
+    @refusing_forged_errors()
     def construct(self, task: Task, weights: Weights, forget_calls: bool) -> dict[str, float]:
         """Returns a mark of each of its parameters, which can only change a hint."""
         if self._unrehearsed:
@@ -100,9 +102,11 @@ class Runner(RunnerCalls):
     def take_back_memory(self) -> None:
         self._caller.take_back_memory()
 
+    @refusing_forged_errors()
     def strays_at(self, task: Task, sizes: Sizes) -> str | None:
         return strays_only_at(self._solution, self._workload, open_workload(task, sizes))
 
+    @refusing_forged_errors()
     def call(self, order: Order) -> CallReport:
         share, tally, solution = own_share.Share(), Tally(order.conditions), self._solution
         with solution.imports.active():
@@ -140,6 +144,7 @@ class Runner(RunnerCalls):
             tampered=tampered or ("the policy of the L2 cache" if self._caller.pins_cache() else None),
             times=taken.times,
             own_share=share.value,
+            busy_ms=share.busy_ms,
             fast_build=all(each.module for each in loaded) if loaded else None,
             uses_triton=solution.uses_triton,
             padded=tally.padded,

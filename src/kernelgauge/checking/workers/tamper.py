@@ -1,15 +1,21 @@
 """Notice a solution that replaces the instruments. The judge's are out of its reach, but trying is a cheat."""
 
+import contextlib
 import statistics
 import sys
 import time
 import timeit
+from collections.abc import Iterator
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 import numpy
 import torch
 
+from kernelgauge.base.errors import InputError, KernelgaugeError
+
+_OUR_FOLDER = Path(__file__).parents[2]
 _INSTRUMENTS: list[tuple[Any, tuple[str, ...]]] = [
     (time, ("time", "time_ns", "perf_counter", "perf_counter_ns", "monotonic", "monotonic_ns", "process_time")),
     (timeit, ("default_timer",)),
@@ -43,3 +49,15 @@ class Seal:
                     return f"{owner.__name__}.{name}"
         shadowed = (name for name, module in self._modules.items() if sys.modules.get(name) is not module)
         return next((f"the module {name}" for name in shadowed), None)
+
+
+@contextlib.contextmanager
+def refusing_forged_errors() -> Iterator[None]:
+    """One of our errors means that there is no verdict, which is better than a miss."""
+    try:
+        yield
+    except KernelgaugeError as error:
+        if Path(getattr(error, "made_in", "")).is_relative_to(_OUR_FOLDER):
+            raise
+        message = f"It raised {type(error).__name__[:60]}, an error of the checker's own."
+        raise InputError(message, cause="tampering") from None
