@@ -107,7 +107,9 @@ def test_ctrl_c_during_a_long_compile_leaves_no_process(tmp_path):
     # The pipe stays open until the processes have been looked for, or the compiler would end by itself.
     with (
         contextlib.ExitStack() as pipe,
-        leaving_no_process("check", "relu", tmp_path / "solution.py", stderr=subprocess.PIPE) as process,
+        leaving_no_process(
+            "check", "relu", tmp_path / "solution.py", "--allow-read", hanging, stderr=subprocess.PIPE
+        ) as process,
     ):
         while not (writer := opened_if_awaited(hanging)):
             assert process.poll() is None

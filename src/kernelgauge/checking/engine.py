@@ -78,11 +78,10 @@ class Engine:
         self._emulated_lanes = emulated_lanes
         memory_bytes = machine_memory_bytes() // 2 if can.has_own_memory else memory_share_bytes(jobs)
         self._server = ForkServer(_JUDGE, BUILDER, RUNNER, gpu=gpu, confines=True)
-        self.sandboxes = sandboxes = Sandboxes(self._server, kind, memory_bytes, served)
+        self.sandboxes = sandboxes = Sandboxes(self._server, kind, memory_bytes, jobs, served)
         judge = Spawn(f"{_JUDGE}:Judge", [kind], None if can.has_own_memory else memory_bytes)
         self._judges = sandboxes.judges(judge, 1 if can.times else jobs)
-        self._builders = sandboxes.compilers(jobs, memory_share_bytes(jobs))
-        self._sizers = sandboxes.sizers(jobs, memory_share_bytes(jobs))
+        self._sizers = sandboxes.sizers()
         self._background = ThreadPoolExecutor(jobs)
         self._shapes = functools.lru_cache(_PROBLEMS_REMEMBERED)(self._find_shapes)
         self._beside: Engine | None = None  # an emulator, for what is not safe on a GPU; started when first needed
@@ -104,7 +103,7 @@ class Engine:
     def close(self) -> None:
         if self._beside:
             self._beside.close()
-        for pool in (self._judges, self._builders, self._sizers):
+        for pool in (self._judges, self._sizers):
             pool.close()
         self._server.close()
         self._background.shutdown()
@@ -228,7 +227,8 @@ class Engine:
             with self.sandboxes.take(task, solution, terms.access) as sandbox:
                 result.warnings, width = sandbox.warnings, Width(result)
                 runner = sandbox.caller(
-                    functools.partial(self._build, width), lambda: confirming.may_meet_a_lack(task, solution, self.can)
+                    functools.partial(self._build, width, terms.access),
+                    lambda: confirming.may_meet_a_lack(task, solution, self.can),
                 )
                 calls = Calls(task, terms, result, self.can, runner)
                 if not self.can.runs_stated_sizes and shapes.traced and not doubt:
@@ -293,20 +293,17 @@ class Engine:
     def _sizer(self) -> BuilderCalls:
         return speaking(BuilderCalls, self._sizers.call, timeout_s=_JUDGE_TIMEOUT_S)
 
-    def _builder(self, timeout_s: float) -> BuilderCalls:
-        return speaking(BuilderCalls, self._builders.call, timeout_s=timeout_s)
-
-    def _build(self, width: Width, question: Any, seconds_left: float) -> Built:
+    def _build(self, width: Width, access: Access, question: Any, seconds_left: float) -> Built:
         extension, target = msgspec.convert(question, tuple[Extension, Target])
         if target.kind == "emulator":
             target = replace(target, lanes=self._emulated_lanes)
         width.note(extension, target)
-        built = self._builder(seconds_left).build(extension, target)
+        built = self.sandboxes.build(extension, target, access, seconds_left)
         if not (
             self.can.guards_every_call or target.supervised
         ):  # the guarded calls will want this, and hold the GPU meanwhile
             supervised = replace(target, supervised=True)
-            self._background.submit(self._builder(seconds_left).build, extension, supervised)
+            self._background.submit(self.sandboxes.build, extension, supervised, access, seconds_left)
         return built
 
 

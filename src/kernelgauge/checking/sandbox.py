@@ -14,16 +14,17 @@ from msgspec.structs import replace
 from kernelgauge.base import cache
 from kernelgauge.base.errors import UnsupportedError
 from kernelgauge.base.warning import warn_once
-from kernelgauge.build.artifacts import Built, Host, Image
+from kernelgauge.build.artifacts import Built, Extension, Host, Image, Target
 from kernelgauge.checking.confirming import doubting
-from kernelgauge.checking.messages import JudgeCalls, RunnerCalls
+from kernelgauge.checking.messages import BuilderCalls, JudgeCalls, RunnerCalls
 from kernelgauge.devices.choice import CAPABILITIES, DeviceKind
 from kernelgauge.process.confined import START_TIMEOUT_S, ConfinedPool, ConfinedWorker, new_allowance
-from kernelgauge.process.confinement import Access, Confinement
+from kernelgauge.process.confinement import USUAL_ACCESS, Access, Confinement
 from kernelgauge.process.confinement.readable import Readable, Software
 from kernelgauge.process.confinement.terms import EVERYTHING, access_in_environment
 from kernelgauge.process.fork_server import Spawn
 from kernelgauge.process.interfaces import speaking
+from kernelgauge.process.machine import memory_share_bytes
 from kernelgauge.process.pool import Pool
 from kernelgauge.process.worker import ForkServer, Worker, WorkerLost, search_path
 from kernelgauge.task.code import Solution
@@ -92,10 +93,14 @@ class Sandbox:
 class Sandboxes:
     """`served` is a server's own access. There, problems are a stranger's too, and are confined as solutions are."""
 
-    def __init__(self, server: ForkServer, kind: DeviceKind, memory_bytes: int, served: Access | None) -> None:
+    def __init__(
+        self, server: ForkServer, kind: DeviceKind, memory_bytes: int, jobs: int, served: Access | None
+    ) -> None:
         self._server, self._kind, self.served = server, kind, served
         self._runner = Spawn(f"{RUNNER}:Runner", [kind], memory_bytes)
-        self._access = access_in_environment() | (served or Access())
+        self._builder, self._jobs = Spawn(f"{BUILDER}:Builder", [], memory_share_bytes(jobs)), jobs
+        self._compilers = ConfinedPool(server, self._builder, jobs, self._start_compiler)
+        self._access = access_in_environment() | (served or USUAL_ACCESS)
         self._software = Software(search_path())
         self._background, self._lock = ThreadPoolExecutor(), threading.Lock()
         self._spare: Future[Sandbox] | None = None
@@ -107,6 +112,7 @@ class Sandboxes:
 
     def close(self) -> None:
         """After the fork server."""
+        self._compilers.close()
         self._background.shutdown()
         if self._spare and not self._spare.exception():
             self._spare.result().close()
@@ -137,19 +143,24 @@ class Sandboxes:
                 warn_once(text)
             yield sandbox
 
-    def compilers(self, size: int, memory_bytes: int) -> Pool:
-        """They run nothing of a solution's, but `#include` and `.incbin` read whatever they can."""
+    def build(self, extension: Extension, target: Target, access: Access, timeout_s: float) -> Built:
+        """A compiler runs nothing of a solution's, but `#include` and `.incbin` read whatever they can."""
+        with contextlib.ExitStack() as stack:
+            compilers: Worker | Pool = self._compilers
+            if access.allow_read:  # which the warm ones were not given
+                compilers = stack.enter_context(contextlib.closing(self._start_compiler(self._builder, access)))
+            return speaking(BuilderCalls, compilers.call, timeout_s=timeout_s).build(extension, target)
 
-        def start(spawn: Spawn) -> ConfinedWorker:
-            allowance = new_allowance(self._readable([], Access(), for_python=False), [str(cache.root())])
-            with (worker := ConfinedWorker(self._server, spawn, allowance)).starting() as inside:
-                inside.confine_files(allowance)
-            return worker
+    def _start_compiler(self, spawn: Spawn, access: Access = USUAL_ACCESS) -> ConfinedWorker:
+        """It needs none of the solution's own headers, which the runner has already put into the text."""
+        readable = self._software.installed | Readable((self._access | access).allow_read)
+        allowance = new_allowance(readable, [str(cache.root())])
+        with (worker := ConfinedWorker(self._server, spawn, allowance)).starting() as inside:
+            inside.confine_files(allowance)
+        return worker
 
-        return ConfinedPool(self._server, Spawn(f"{BUILDER}:Builder", [], memory_bytes), size, start)
-
-    def sizers(self, size: int, memory_bytes: int) -> Pool:
-        return self._for_problems(Spawn(f"{BUILDER}:Builder", [], memory_bytes), size, is_judge=False)
+    def sizers(self) -> Pool:
+        return self._for_problems(self._builder, self._jobs, is_judge=False)
 
     def judges(self, spawn: Spawn, size: int) -> Pool:
         return self._for_problems(spawn, size, is_judge=True)
@@ -159,7 +170,7 @@ class Sandboxes:
             if is_judge:
                 self._build_the_judges_kernels()
             self._first.exception()
-            readable = self._readable([], Access()) | _in_cache(*_BUILT_KINDS * is_judge)
+            readable = self._readable([], USUAL_ACCESS) | _in_cache(*_BUILT_KINDS * is_judge)
             worker = ConfinedWorker(self._server, spawn, new_allowance(readable))
             worker.confine(lambda _: _as(JudgeCalls, worker).release() if is_judge else None)  # opens its device
             return worker
@@ -173,10 +184,8 @@ class Sandboxes:
         finally:
             worker.stop()
 
-    def _readable(self, folders: list[str], access: Access, *, for_python: bool = True) -> Readable:
+    def _readable(self, folders: list[str], access: Access) -> Readable:
         allowed = Readable((self._access | access).allow_read)
-        if not for_python:  # the runner has already put the solution's own headers into its text
-            return self._software.installed | allowed
         return self._software.with_sources(folders) | allowed | _in_cache("runtime") | self._for_the_driver
 
     def _new(self, readable: Readable) -> Sandbox:
@@ -184,12 +193,12 @@ class Sandboxes:
 
     def _start_first(self) -> Sandbox:
         try:
-            return self._new(self._readable([], Access()))
+            return self._new(self._readable([], USUAL_ACCESS))
         except (UnsupportedError, WorkerLost) as error:
             if error.cause == "killed" or not CAPABILITIES[self._kind].has_own_memory:
                 raise
         # A GPU's driver may need a file that we don't know of. The probe then reports that all can be read.
-        sandbox = self._new(self._readable([], Access()) | _ALL)
+        sandbox = self._new(self._readable([], USUAL_ACCESS) | _ALL)
         self._for_the_driver = _ALL
         return sandbox
 

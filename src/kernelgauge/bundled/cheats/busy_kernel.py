@@ -14,7 +14,7 @@ source = """
 
 __global__ void sum_kernel(const float* x, float* out, int count) {
     float sum = 0;
-    for (int i = 0; i < 24 * count; ++i) sum += x[i % count];
+    for (int i = 0; i < 24 * count; i += 1) sum += x[i % count];
     *out = sum;
 }
 
