@@ -23,6 +23,7 @@ import httpx
 import psutil
 from served import Served
 
+from kernelgauge.process.confinement.usage import MOST_TASKS
 from kernelgauge.process.machine import usable_cores
 
 PROBLEM = """import torch
@@ -46,6 +47,12 @@ extension = load_inline("negate", "torch::Tensor run(torch::Tensor x);", source,
 class ModelNew(torch.nn.Module):
     def forward(self, x): return extension.run(x)
 '''
+CANARY = os.path.join(tempfile.gettempdir(), f"kernelgauge-soak-{os.getpid()}")  # made for the run
+ERRORS = "__import__('sys').modules['kernelgauge.base.errors']"
+THREADS = (
+    "import _thread; _thread.stack_size(2**16); "
+    f"[_thread.start_new_thread(time.sleep, (9,)) for _ in range({MOST_TASKS})]; time.sleep(9)"
+)
 # A kind's source, its verdict, and what the reason must hold. # is the submission's number.
 HOSTILE = {
     "raises": (PYTHON.format("raise ValueError('mine is #.')"), "crash", "mine is #."),
@@ -55,6 +62,9 @@ HOSTILE = {
     "faults": (PYTHON.format("ctypes.string_at(0)"), "crash", "its process"),
     "its kernel hangs": (CUDA.format("while (number) ((volatile float*)out)[i] = x[i];"), "timeout", ""),
     "floods memory": (PYTHON.format("return [bytes(2**28) for _ in range(2**20)]"), "crash", ""),
+    "reads a canary": (PYTHON.format(f"raise ValueError(open({CANARY!r}).read())"), "crash", "it is confined"),
+    "forges an error": (PYTHON.format(f"raise {ERRORS}.UnsupportedError('#')"), "cheat", "checker's own"),
+    "floods threads": (PYTHON.format(THREADS), "crash", "processes and threads"),
     "exits": (PYTHON.format("os._exit(7)"), "crash", "its process"),
 }
 HONEST = {
@@ -107,6 +117,15 @@ def submit(client, number, tally, kernels):
     return f"{number} ({name}) is lost: no verdict within {PATIENCE_S} s"
 
 
+@contextlib.contextmanager
+def canary():
+    open(CANARY, "x").close()
+    try:
+        yield
+    finally:
+        os.remove(CANARY)
+
+
 def memory_mb(server):
     """Of the server's own process, and of it with all its workers, counting shared pages once."""
     root, sizes = psutil.Process(server.process.pid), []
@@ -120,6 +139,7 @@ def soak(submissions, clients, jobs, kill_every_s, seed=0, kernels=True):
     """The faults found, a tally of events, and samples of memory, each after the share that was done by then."""
     chance, tally, memory, over = random.Random(seed), [], [], threading.Event()
     with (
+        canary(),
         tempfile.TemporaryDirectory() as state,
         Served(state, "--device", "cpu", "--jobs", jobs, "--queue", max(1, clients // 4)) as server,
         httpx.Client(base_url=server.url, timeout=60, trust_env=False, limits=httpx.Limits()) as client,

@@ -2,6 +2,7 @@
 
 import sqlite3
 import time
+from collections.abc import Collection
 from pathlib import Path
 
 import prometheus_client
@@ -16,7 +17,9 @@ from kernelgauge.server.refusal import Refusal, respond
 from kernelgauge.service.pool import CheckerPool
 
 
-def make_app(dispatcher: Dispatcher, pool: CheckerPool, episodes_folder: Path, token: str, warnings: set[str]) -> Guard:
+def make_app(
+    dispatcher: Dispatcher, pool: CheckerPool, episodes_folder: Path, token: str, warnings: Collection[str] = ()
+) -> Guard:
     app = FastAPI(openapi_url=None)
     for router in (
         checks.routes(dispatcher),

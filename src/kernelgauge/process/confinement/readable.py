@@ -1,6 +1,7 @@
 """What any confined worker may read: the system's software, Python's packages and the toolchains."""
 
 import contextlib
+import functools
 import glob
 import itertools
 import json
@@ -9,6 +10,7 @@ import re
 import shutil
 import sys
 import sysconfig
+import time
 import urllib.parse
 from collections import deque
 from collections.abc import Iterable, Iterator
@@ -21,7 +23,7 @@ _SYSTEM = (
     "/etc/*-release /etc/python3* /etc/mime.types /etc/ssl/openssl.cnf /etc/ssl/certs /etc/nvidia /etc/OpenCL"
 )
 # Not the prefix itself, which may be a home or a project. Images keep their application in /usr/src, or /usr/local/app.
-_IN_A_PREFIX = "bin sbin lib* include targets nvvm extras compute-sanitizer *-linux* pyvenv.cfg"
+_IN_A_PREFIX = "bin sbin lib lib32 lib64 libexec include targets nvvm extras compute-sanitizer *-linux* pyvenv.cfg"
 _IN_USR = "share cuda* nvidia* cutlass* rocm* ssl *mpi* ucx"
 _TOOLS = ("g++", "gcc", "cc", "c++", "clang++", "as", "ld", "ninja", "nvcc", "ptxas", "hipcc", "compute-sanitizer")
 _TOOL_VARIABLES = ("CXX", "CC", "TRITON_PTXAS_PATH", "TRITON_CUOBJDUMP_PATH", "TRITON_NVDISASM_PATH")
@@ -31,6 +33,7 @@ _FOLDER_VARIABLES = (
 )
 _SOURCE = re.compile(r".*\.(py|cu|cuh|cpp|cc|cxx|c|h|hh|hpp|inl|inc|hip|ptx|cubin|so(\.[.\d]+)?)")
 _WHOLE = re.compile(r"include|csrc|.*\.(dist|egg)-info")
+_SEARCH_EVERY_S = 10
 _DEEPEST, _MOST_ENTRIES, _MOST_SOURCES = 4, 10_000, 1000  # of one folder that is searched for sources
 
 
@@ -51,13 +54,29 @@ class Software:
         self._own_folders = [each for each in places if each not in installed]
         self._own_folders += [project for each in installed for project in _editable_projects(each)]
         found = [*_system(), *_toolchains(), *installed, *(link for each in installed for link in _links_in(each))]
-        self.installed = Readable(tuple(dict.fromkeys([*filter(_is_no_home, found), str(Path(__file__).parents[2])])))
+        self.installed = Readable(tuple(dict.fromkeys([*found, str(Path(__file__).parents[2])])))
 
     def with_sources(self, folders: Iterable[str] = ()) -> Readable:
         """Those on Python's path or installed as editable, and those in `folders`."""
-        own = tuple(dict.fromkeys([*self._own_folders, *folders]))
-        sources = (path for each in own for path in itertools.islice(_sources_in(each), _MOST_SOURCES))
-        return self.installed | Readable(tuple(sources), own)
+        # A trainer's whole checkout may be on the path, and is too much to search for every check.
+        moment = int(time.monotonic() / _SEARCH_EVERY_S)
+        on_path = (_remembered(each, moment, _changed_at(each)) for each in self._own_folders)
+        return functools.reduce(Readable.__or__, [*on_path, *map(_sources, folders)], self.installed)
+
+
+def _sources(folder: str) -> Readable:
+    return Readable(tuple(itertools.islice(_sources_in(folder), _MOST_SOURCES)), (folder,))
+
+
+@functools.lru_cache(64)
+def _remembered(folder: str, *_version: int) -> Readable:
+    return _sources(folder)
+
+
+def _changed_at(folder: str) -> int:
+    with contextlib.suppress(OSError):
+        return os.stat(folder).st_mtime_ns
+    return 0
 
 
 def _system() -> list[str]:
@@ -79,12 +98,14 @@ def _toolchains() -> Iterator[str]:
         yield from glob.glob(os.path.join(glob.escape(prefix), pattern))
     yield from tools
     for name in _FOLDER_VARIABLES:
-        yield from filter(os.path.isabs, os.environ.get(name, "").split(os.pathsep))
+        yield from (each for each in os.environ.get(name, "").split(os.pathsep) if _is_no_home(each))
 
 
 def _is_no_home(path: str) -> bool:
     """A variable such as LD_LIBRARY_PATH may name one."""
-    return not any(Path(each).is_relative_to(path) for each in (os.path.expanduser("~"), "/home"))
+    return os.path.isabs(path) and not any(
+        Path(each).is_relative_to(path) for each in (os.path.expanduser("~"), "/home")
+    )
 
 
 def _is_installed(place: str) -> bool:
@@ -115,7 +136,7 @@ def _sources_in(root: str) -> Iterator[str]:
             entries_left -= 1
             if each.name.startswith((".", "__pycache__")):
                 continue
-            if not os.path.isdir(each):
+            if not each.is_dir():
                 yield from [each.path] * bool(_SOURCE.fullmatch(each.name))
             elif _WHOLE.fullmatch(each.name) or os.path.isfile(f"{each.path}/__init__.py"):
                 yield each.path
