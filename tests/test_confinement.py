@@ -94,6 +94,7 @@ def test_what_is_reported_holds_and_what_is_missing_is_warned_of(lacks):
 
 
 def test_with_no_mechanism_every_attempt_succeeds():
+    require("Landlock")  # gVisor, which lacks it, also lacks some of what is attempted
     assert set(tried("namespaces,Landlock,seccomp")["done"]) >= set().union(*STOPS.values())
 
 
