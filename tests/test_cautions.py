@@ -22,6 +22,7 @@ from support import (
 )
 
 import kernelgauge
+from kernelgauge import bundled
 from kernelgauge.checking.engine import Engine
 from kernelgauge.checking.result import Terms
 from kernelgauge.formats.lookup import find_problem
@@ -100,6 +101,13 @@ def test_a_caution_that_ends_the_process_hides_no_other_and_keeps_the_score():
     )
     result = kernelgauge.check(problem_source("x.relu()"), solution, cautions=True, device="cpu")
     assert ([each.cause for each in result.cautions], result.score) == (["process_ended", "wrong_value"], 0.75)
+
+
+def test_a_fault_on_a_misaligned_vector_is_only_ever_a_caution():
+    result = kernelgauge.check(
+        "gelu", str(bundled.SOLUTIONS / "gelu.py"), contract="general", cautions=True, device="cpu"
+    )
+    assert (result.verdict, [each.cause for each in result.cautions]) == ("pass", ["device_error"])
 
 
 def test_far_values_reject_or_caution_by_the_range():

@@ -103,6 +103,8 @@ def test_a_dot_follows_the_declared_precision_unless_it_names_its_own(device, pr
     ids=["and", "builtin max", "nan", "libdevice", "bfloat16", "counter", "combining", "block pointer"],
 )
 def test_a_kernel_means_what_it_means_on_a_gpu(device, body, expected):
+    if "block_ptr" in body and pytest.importorskip("triton").__version__ >= "3.8":
+        pytest.skip("this Triton has no block pointers")
     larger = "@triton.jit\ndef larger(a, b):\n    return tl.maximum(a, b)"
     result, seen = call(device, source(f"{body}\ntl.store(out + i, v)", before=larger))
     assert not seen.error

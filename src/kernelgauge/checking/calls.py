@@ -2,7 +2,7 @@
 
 import contextlib
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
@@ -144,12 +144,12 @@ class Calls:
     def _place(self) -> int:
         return self._task.place_of(self._sizes)
 
-    def make(self, trial: Trial, manner: Manner, *, may_refuse: bool = False) -> Staged | str:
+    def make(self, trial: Trial, manner: Manner, refusals: Collection[Cause] = ()) -> Staged | str:
         """Returns why the input is not valid, if it isn't."""
         try:
             return self._make(trial, manner)
         except Rejection as rejection:
-            if may_refuse and rejection.cause == "raised":
+            if rejection.cause in refusals:
                 return "the solution refuses it"
             if self.script and (rejection.verdict in ("wrong", "crash") or rejection.cause == "argument_changed"):
                 path, self.script = self.script, ""

@@ -76,7 +76,7 @@ class Further:
         self._pending.remove(topic)
         before, trials = calls.count, topic.trials(plan)
         for trial in trials:
-            calls.make(trial, calls.careful_manner, may_refuse=topic.may_refuse)
+            calls.make(trial, calls.careful_manner, topic.refusals)
         if calls.count > before:
             self._tried.append(topic)
         elif trials and not calls.by_distribution:  # the task has no such input

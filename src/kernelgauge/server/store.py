@@ -19,6 +19,7 @@ from kernelgauge.checking.result import Result
 from kernelgauge.service.checker import Submission
 
 FORMAT_VERSION = 1
+_LATER_TERMS = ("cautions", "script")
 FILENAME = "jobs.sqlite"
 MOST_KEPT = 100_000
 
@@ -50,7 +51,10 @@ class Job(Struct):
 
 
 def digest_of(submission: Submission) -> str:
-    return digest(msgspec.json.encode(submission))
+    """Terms that came after format 1 count only where they are used, so that a stored job keeps its digest."""
+    fields = msgspec.to_builtins(submission)
+    fields["terms"] = {name: each for name, each in fields["terms"].items() if each or name not in _LATER_TERMS}
+    return digest(msgspec.json.encode(fields))
 
 
 class JobStore:

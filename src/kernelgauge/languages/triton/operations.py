@@ -1,6 +1,7 @@
 """The operations of Triton's interpreter, with bounds, and mended where they differ from a GPU's."""
 
 import functools
+import inspect
 import re
 import types
 from collections.abc import Callable
@@ -42,6 +43,10 @@ _DESCRIPTOR_UPDATES = {
     "OR": numpy.bitwise_or,
     "XOR": numpy.bitwise_xor,
 }
+# For a cache: two up to Triton 3.7, and one in 3.9.
+_NO_HINTS = [None] * len(
+    inspect.signature(InterpreterBuilder.create_masked_store).parameters.keys() - {"self", "ptrs", "value", "mask"}
+)
 _LACKING = {
     "tt.int_to_ptr": "it makes pointers from integers, which have no bounds to check",
     "tt.dot_scaled": "it uses tl.dot_scaled",
@@ -92,9 +97,9 @@ class Operations(InterpreterBuilder):  # type: ignore[misc]
             lanes, waiting = waiting[first], numpy.delete(waiting, first)
             places = TensorHandle(addresses[lanes], ptrs.dtype)
             every = TensorHandle(numpy.ones(lanes.size, bool), tl.int1)
-            old = super().create_masked_load(places, every, None, None, None, False)
+            old = super().create_masked_load(places, every, None, *_NO_HINTS, False)
             new = self.binary_op(old, TensorHandle(operands[lanes], value.dtype), combine)
-            super().create_masked_store(places, new, every, None, None)
+            super().create_masked_store(places, new, every, *_NO_HINTS)
             found[lanes] = old.data
         return TensorHandle(found.reshape(ptrs.data.shape), value.dtype)
 
@@ -108,7 +113,7 @@ class Operations(InterpreterBuilder):  # type: ignore[misc]
         (ptrs, mask), other = block, None
         if padding is not None and padding.name == "PAD_NAN":
             other = rounded(numpy.full(ptrs.data.shape, numpy.nan, numpy.float32), ptrs.get_element_ty())
-        return self.create_masked_load(ptrs, mask, other, None, None, False)
+        return self.create_masked_load(ptrs, mask, other, *_NO_HINTS, False)
 
     def create_atomic_cas(self, ptr: Any, cmp: Any, val: Any, *rest: Any) -> Any:
         if not self._writable(ptr, TensorHandle(numpy.ones(ptr.data.shape, bool), tl.int1)).data.all():
