@@ -197,9 +197,11 @@ class Sandboxes:
         except (UnsupportedError, WorkerLost) as error:
             if error.cause == "killed" or not CAPABILITIES[self._kind].has_own_memory:
                 raise
+            trouble = str(error)
         # A GPU's driver may need a file that we don't know of. The probe then reports that all can be read.
         sandbox = self._new(self._readable([], USUAL_ACCESS) | _ALL)
         self._for_the_driver = _ALL
+        warn_once(f"The GPU's driver starts only with all files readable. With them hidden: {trouble}")
         return sandbox
 
 
