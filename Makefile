@@ -10,6 +10,7 @@ COMPILE := $(BIN)/python -m compileall -qq -j0 -x '/(tests|bundled/.+)/' $(COMPI
 .PHONY: setup demo test lint hiprtc
 
 setup: .venv/.extras
+	@echo 'Ready. Next, `. .venv/bin/activate` and `kernelgauge --help`; or `make demo` for a first audit.'
 
 demo: .venv/.core
 	$(BIN)/kernelgauge audit softmax matmul layer_norm --sample 40 --device cpu --out runs/demo
@@ -18,7 +19,7 @@ test: lint
 	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 # Compiles for an AMD GPU with AMD's own compiler, which needs no GPU. Its runtime needs the libstdc++ that came with it.
-hiprtc: setup .venv/rocm/.installed
+hiprtc: .venv/.extras .venv/rocm/.installed
 	ROCM_PATH=$(CURDIR)/.venv/rocm LD_PRELOAD=$(CURDIR)/.venv/rocm/lib/libstdc++.so.6 \
 		$(BIN)/pytest --numprocesses 2 tests/rocm_checks.py
 
@@ -26,7 +27,7 @@ hiprtc: setup .venv/rocm/.installed
 	micromamba create --yes --quiet --prefix $(CURDIR)/.venv/rocm --channel conda-forge hip-runtime-amd=6.3.3
 	touch $@
 
-lint: setup
+lint: .venv/.extras
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy

@@ -17,9 +17,9 @@ from kernelgauge.build.artifacts import Extension
 from kernelgauge.build.syntax import Edit
 from kernelgauge.library.sites import Site
 from kernelgauge.mutate.mutations import mutated_source
+from kernelgauge.report.audit_page.html import as_html
 from kernelgauge.report.elements import as_elements
 from kernelgauge.report.findings import find
-from kernelgauge.report.html import as_html
 from kernelgauge.report.spreadsheet import as_csv
 from kernelgauge.run.records import Grafted
 from kernelgauge.run.sources import withhold

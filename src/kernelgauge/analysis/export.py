@@ -33,14 +33,19 @@ def export_mutant(run: Run | Stream, mutant_id: str, problems: Sequence[Path] = 
 
     A packed run needs the problem's file to be among `problems`, or in a folder there.
     """
+    matrix, mutant = find_mutant(run, mutant_id, problems)
+    # Last, so that lines keep the numbers that `mutants` gives.
+    note = f"# Deliberately wrong: kernelgauge's mutant {mutant.id} ({mutant.mutation.rule})."
+    source = as_file(Subject(matrix.audited.subject.problem, faulty_solution(matrix, mutant)))
+    return f"{source.rstrip()}\n\n{note}\n"
+
+
+def find_mutant(run: Run | Stream, mutant_id: str, problems: Sequence[Path]) -> tuple[Matrix, Mutant]:
+    """With its problem's source put back, if the run is packed."""
     for matrix in run.matrices:
         for mutant in matrix.mutants:
             if mutant.id == mutant_id:
-                whole = replace(matrix, audited=Problems(problems).restore(matrix.audited))
-                # Last, so that lines keep the numbers that `mutants` gives.
-                note = f"# Deliberately wrong: kernelgauge's mutant {mutant.id} ({mutant.mutation.rule})."
-                source = as_file(Subject(whole.audited.subject.problem, _faulty_solution(whole, mutant)))
-                return f"{source.rstrip()}\n\n{note}\n"
+                return replace(matrix, audited=Problems(problems).restore(matrix.audited)), mutant
     raise InputError(f"This run has no mutant {mutant_id!r}. `kernelgauge mutants` lists their ids.")
 
 
@@ -63,7 +68,7 @@ def _own_text(code: Solution) -> str:
     )
 
 
-def _faulty_solution(matrix: Matrix, mutant: Mutant) -> Solution:
+def faulty_solution(matrix: Matrix, mutant: Mutant) -> Solution:
     code, sources, edits = matrix.audited.subject.code, matrix.plan.sources, mutant.mutation.edits
     source, solution = sources[mutant.extension], _own_text(code)
     faulty = mutated_source(source.text, edits)

@@ -1,4 +1,4 @@
-"""95% intervals for miss rates. Mutants of one group are alike, so groups are what is resampled.
+"""95% intervals for rates. Mutants of one group are alike, so groups are what is resampled.
 
 With few groups that understates the doubt (with one, it shows none), so Wilson's interval is the least.
 """
@@ -47,6 +47,24 @@ def wilson(hits: int, count: int) -> Interval:
     centre = (hits + _Z**2 / 2) / (count + _Z**2)
     half = _Z * math.sqrt(hits * (count - hits) / count + _Z**2 / 4) / (count + _Z**2)
     return (max(0.0, centre - half) if hits else 0.0), (min(1.0, centre + half) if hits < count else 1.0)
+
+
+def mean_interval(shares: Sequence[float]) -> Interval:
+    """For a mean over problems of shares from 0 to 1. Where each is 0 or 1, it is Agresti and Coull's interval."""
+    return _with_extremes(shares, (0.0, 1.0), 2)
+
+
+def difference_interval(gaps: Sequence[float]) -> Interval:
+    """For a mean of paired differences of such shares. Where each is -1, 0 or 1, it is Bonett and Price's."""
+    return _with_extremes(gaps, (-1.0, 1.0), 1)
+
+
+def _with_extremes(values: Sequence[float], ends: Interval, copies: int) -> Interval:
+    """The normal interval, after adding values at both ends: a few that agree must not look certain."""
+    padded = [*values, *ends * copies]
+    centre = math.fsum(padded) / len(padded)
+    half = _Z * math.sqrt(math.fsum((each - centre) ** 2 for each in padded)) / len(padded)
+    return max(ends[0], centre - half), min(ends[1], centre + half)
 
 
 def _interval(missed: numpy.ndarray, witnessed: numpy.ndarray, all_missed: int, all_witnessed: int) -> Interval:

@@ -17,6 +17,11 @@ _DOCSTRING = re.compile(r'""".*?"""\n', re.DOTALL)
 
 
 def as_python(suite: Suite) -> str:
+    return driver() + suite_literal(suite)
+
+
+def suite_literal(suite: Suite) -> str:
+    """The end of the file."""
     problems = {
         entry.source_hash: {
             "name": name,
@@ -24,15 +29,18 @@ def as_python(suite: Suite) -> str:
         }
         for name, entry in suite.problems.items()
     }
-    head, driver = _split(Path(__file__).with_name("standalone.py.in").read_text(encoding="utf-8"))
+    return f"SUITE = {pprint.pformat(problems, width=120, sort_dicts=False)}\n"
+
+
+def driver() -> str:
+    """All the rest of it, which is the same for any suite."""
+    head, cases = _split(Path(__file__).with_name("standalone.py.in").read_text(encoding="utf-8"))
     parts = [_split((_PACKAGE / f"task/{name}.py").read_text(encoding="utf-8"))[1] for name in _EMBEDDED]
-    code = "\n\n".join([driver, inspect.getsource(source_hash), *parts]).replace(
-        "(Struct, frozen=True)", "(NamedTuple)"
-    )
+    code = "\n\n".join([cases, inspect.getsource(source_hash), *parts]).replace("(Struct, frozen=True)", "(NamedTuple)")
     imports = {line for line in _IMPORT.findall(code) if not line.startswith(("from kernelgauge", "from msgspec"))}
     body = re.sub(r"\n{4,}", "\n\n\n", _IMPORT.sub("", code)).strip()
     ordered = sorted(imports, key=lambda line: (line.startswith("from"), line))
-    return f"{head}\n{''.join(ordered)}\n{body}\n\n\nSUITE = {pprint.pformat(problems, width=120, sort_dicts=False)}\n"
+    return f"{head}\n{''.join(ordered)}\n{body}\n\n\n"
 
 
 def _split(module: str) -> tuple[str, str]:

@@ -32,7 +32,7 @@ def as_elements(findings: Findings) -> str:
             file = files.setdefault(path, {"language": language, "source": source, "mutants": []})
             file["mutants"].append(entry | _change(source.encode(errors="replace"), mutant))
     setting = findings.run.setting
-    config = {"protocol": findings.protocols[0].name, "witness": findings.witness, "contract": findings.contract}
+    config = {"protocol": findings.names[0], "witness": findings.witness, "contract": findings.contract}
     report = {
         "schemaVersion": "2",
         "thresholds": _THRESHOLDS,

@@ -2,6 +2,7 @@
 
 import csv
 import io
+from collections.abc import Iterable, Sequence
 
 from kernelgauge.report.findings import Findings
 
@@ -9,14 +10,19 @@ _COLUMNS = ("id", "problem", "rule", "second_rule", "family", "status", "line", 
 
 
 def as_csv(findings: Findings) -> str:
-    out = io.StringIO()
-    writer = csv.writer(out, quoting=csv.QUOTE_NONNUMERIC)  # some spreadsheets also split at a bare semicolon
-    by_protocol = [f"{each.name} {part}" for each in findings.protocols for part in ("outcome", "reason")]
-    writer.writerow(map(_as_text, [*_COLUMNS, "witness_input", "witness_failure", *by_protocol]))
+    by_checker = [f"{name} {part}" for name in findings.names for part in ("outcome", "reason")]
+    rows: list[Sequence[object]] = [[*_COLUMNS, "witness_input", "witness_failure", *by_checker]]
     for key, row in findings.rows.items():
         witness = (row.witness.input, row.witness.failure) if row.witness else (None, None)
-        verdicts = [part for verdict in findings.verdicts.get(key, ()) for part in verdict] or [None] * len(by_protocol)
-        writer.writerow(map(_as_text, [*(getattr(row, name) for name in _COLUMNS), *witness, *verdicts]))
+        verdicts = [part for verdict in findings.verdicts.get(key, ()) for part in verdict] or [None] * len(by_checker)
+        rows.append([*(getattr(row, name) for name in _COLUMNS), *witness, *verdicts])
+    return csv_of(rows)
+
+
+def csv_of(rows: Iterable[Sequence[object]]) -> str:
+    out = io.StringIO()
+    writer = csv.writer(out, quoting=csv.QUOTE_NONNUMERIC)  # some spreadsheets also split at a bare semicolon
+    writer.writerows(map(_as_text, row) for row in rows)
     return out.getvalue()
 
 

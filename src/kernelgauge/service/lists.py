@@ -17,7 +17,7 @@ from kernelgauge.formats.lookup import problem_files, solutions_in
 from kernelgauge.formats.readers.functions import names_function
 
 MAX_LIST_BYTES = 64 * 2**20
-_RUN_FILE = re.compile(r"level_(\d+)_problem_(\d+)_sample_(\d+)_kernel\.py")
+RUN_FILE = re.compile(r"level_(\d+)_problem_(\d+)_sample_(\d+)_kernel\.py")
 _COLUMNS = ("problem", "solution")
 
 
@@ -88,9 +88,7 @@ def _table(text: str, path: Path) -> Iterator[tuple[int, dict[str, object]]]:
 def _run_folder(folder: Path, problems: Path | None) -> list[Row]:
     """Solutions are paired with problems by their numbers, or else their names, never by position."""
     named = sorted(
-        (tuple(map(int, found.groups())), file)
-        for file in folder.iterdir()
-        if (found := _RUN_FILE.fullmatch(file.name))
+        (tuple(map(int, found.groups())), file) for file in folder.iterdir() if (found := RUN_FILE.fullmatch(file.name))
     )
     if not named and problems and (listed := [each for each in problem_files(problems) if each.suffix != ".py"]):
         rows = [Row(each, file) for each in listed for file in solutions_in(folder, each)]

@@ -1,6 +1,9 @@
 """How every table words a figure."""
 
+from collections.abc import Sequence
+
 from kernelgauge.analysis.intervals import Interval
+from kernelgauge.base.files import clean
 
 
 def percent(share: float | None) -> str:
@@ -17,3 +20,7 @@ def span(interval: Interval | None) -> str:
 
 def where(device: str, emulated: bool) -> str:
     return "the emulator (not GPU figures)" if emulated else device
+
+
+def few(names: Sequence[object], most: int = 10) -> str:
+    return ", ".join(clean(str(each)) for each in names[:most]) + f" and {len(names) - most} more" * (len(names) > most)

@@ -7,14 +7,14 @@ from kernelgauge.analysis.cover import Cover
 from kernelgauge.analysis.scores import ProtocolScore, Score
 from kernelgauge.analysis.survival import REASONS
 from kernelgauge.analysis.tallies import Tally
-from kernelgauge.cli.output import counted, print_figures, say
+from kernelgauge.cli.output import console, counted, print_figures, say
 from kernelgauge.cli.tables.figures import percent, share_of, span, where
 from kernelgauge.task.recipe import describe_sizes
 from kernelgauge.trials.protocols import shipped_protocols
 
 _SLICES = {"family": "families", "rule": "rules", "problem": "problems", "depth": "depths", "pool": "pools"}
 _SLICES |= {"idiom": "idioms"}
-_PROTOCOLS_ABREAST = 5
+_COLUMN_GAP = 3
 
 
 def print_score(score: Score, by: str = "family", *, offer_others: bool = False) -> None:
@@ -24,10 +24,7 @@ def print_score(score: Score, by: str = "family", *, offer_others: bool = False)
     say("The rest: " + ", ".join(f"{count} {name.replace('_', ' ')}" for name, count in counts.items()) + ".")
     say(f"Witness: {score.witness}. Contract: {score.contract}.")
     _print_summary(score)
-    names = list(score.protocols)
-    for first in range(0, len(names), _PROTOCOLS_ABREAST):
-        abreast = {name: score.protocols[name] for name in names[first : first + _PROTOCOLS_ABREAST]}
-        _print_slices(abreast, by, alone=len(names) == 1)
+    _print_slices(score, by)
     _print_checkers(score)
     _print_gains(score)
     _print_sweeps(score)
@@ -56,18 +53,38 @@ def print_cover(cover: Cover, out: Path | None) -> None:
 
 
 def _print_summary(score: Score) -> None:
-    scores = score.protocols.values()
+    scores = list(map(_judging, score.protocols.values()))
     columns = {
         "checker": list(score.protocols),
         "missed": [_share(each) for each in scores],
         "95% interval": [span(each.interval) for each in scores],
-        "false rejects": [f"{each.false_rejects} of {each.inputs_tried}" for each in scores],
+        "false rejects": [f"{each.false_rejects} of {each.inputs_tried}" for each in score.protocols.values()],
     }
     if any(each.undecided for each in scores):
         columns["undecided"] = [str(each.undecided) for each in scores]
+    if any(each.always_rejected for each in score.protocols.values()):
+        columns["set apart"] = [str(score.counts["witnessed"] - each.witnessed) for each in scores]
     if score.pair_counts["witnessed"]:
         columns[f"of {score.pair_counts['witnessed']} pairs"] = [_share(each.pairs) for each in scores]
-    print_figures(list(columns), zip(*columns.values(), strict=True))
+    if scores:
+        _print_fitted(columns, repeated=1)
+
+
+def _judging(score: ProtocolScore) -> ProtocolScore:
+    """Where a protocol rejects even the correct kernel it passes no fault, so those problems are shown apart."""
+    return score.without_always_rejected or score
+
+
+def _print_fitted(columns: dict[str, list[str]], repeated: int) -> None:
+    """As several tables where one would be wider than the terminal. The first few columns are in each."""
+    widths = {name: _COLUMN_GAP + max(map(len, [name, *cells])) for name, cells in columns.items()}
+    kept, tables = list(columns)[:repeated], [list[str]()]
+    for name in list(columns)[repeated:]:
+        if tables[-1] and sum(widths[each] for each in (*kept, *tables[-1], name)) - _COLUMN_GAP > console().width:
+            tables.append([])
+        tables[-1].append(name)
+    for names in ([*kept, *each] for each in tables):
+        print_figures(names, zip(*(columns[name] for name in names), strict=True))
 
 
 def _print_checkers(score: Score) -> None:
@@ -80,19 +97,28 @@ def _print_checkers(score: Score) -> None:
             say(f"False reject: on the correct solution of {name}, {refusal}")
 
 
-def _print_slices(scores: dict[str, ProtocolScore], by: str, *, alone: bool) -> None:
+def _print_slices(score: Score, by: str) -> None:
+    scores = {name: _judging(each) for name, each in score.protocols.items()}
     if by == "reason":
-        rows = [(words, *(each.reasons[name] for each in scores.values())) for name, words in REASONS.items()]
-        return print_figures(["missed because", *scores], rows)
-    slices: list[dict[str, Tally]] = [getattr(each, _SLICES[by]) for each in scores.values()]
-    headers = [by, "faults", *scores, *["95% interval"] * alone]
-    return print_figures(
-        headers,
-        [
-            (name, tally.witnessed, *(_share(each[name]) for each in slices), *[span(tally.interval)] * alone)
-            for name, tally in slices[0].items()
-        ],
+        counts = {name: [str(each.reasons[reason]) for reason in REASONS] for name, each in scores.items()}
+        return _print_fitted({"missed because": list(REASONS.values()), **counts}, repeated=1)
+    slices: dict[str, dict[str, Tally]] = {name: getattr(each, _SLICES[by]) for name, each in scores.items()}
+    real = {
+        name if name.isidentifier() else "your checker" + f" {place}" * (len(score.checkers) > 1): getattr(
+            each, _SLICES[by]
+        )
+        for place, (name, each) in enumerate(score.checkers.items() if by != "pool" else (), 1)
+    }
+    rows: dict[str, Tally] = next(
+        (getattr(e, _SLICES[by]) for e in score.protocols.values()), next(iter(real.values()), {})
     )
+    columns = {by: list(rows), "faults": [str(each.witnessed) for each in rows.values()]}
+    columns |= {name: [_share(each.get(row, Tally())) for row in rows] for name, each in slices.items()}
+    for name, each in real.items():  # each met only a sample
+        columns[name] = [f"{e.missed} of {e.witnessed}" for e in (each.get(row, Tally()) for row in rows)]
+    if len(slices) == 1:
+        columns["95% interval"] = [span(each.get(row, Tally()).interval) for each in slices.values() for row in rows]
+    return _print_fitted(columns, repeated=2)
 
 
 def _print_gains(score: Score) -> None:
@@ -157,8 +183,11 @@ def _notes(score: Score, offer_others: bool) -> Iterable[str]:
         yield "An undecided fault counts as no miss. Repeat the audit command with that --protocol to run its cells."
     for name, each in score.protocols.items():
         if each.always_rejected:
-            problems = ", ".join(each.always_rejected)
-            yield f"{name} passes the correct solution on no input, and so catches no fault, in: {problems}."
+            apart = counted(each.witnessed - _judging(each).witnessed, "fault")
+            yield (
+                f"{name} rejects even the correct solution of {', '.join(each.always_rejected)}. Their {apart} are "
+                f"set apart. --json and --fail-over count them as missed, which makes {percent(each.miss_rate)}."
+            )
         if each.gain and each.gain.undecided:
             mixed = f"--protocol {name}@{each.gain.base} --protocol {each.gain.base}@{name}"
             yield f"To leave none out of {name}'s gain, repeat the audit command with {mixed}."

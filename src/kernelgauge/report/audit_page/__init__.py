@@ -1,0 +1,1 @@
+"""What the page of an audit shows. Its templates and scripts are in `page/audit`."""

@@ -1,0 +1,1 @@
+"""Run one of an audit's mutants on its witness again, beside the correct kernel."""
