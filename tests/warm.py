@@ -25,7 +25,8 @@ from kernelgauge.process import fork_server as server
 from kernelgauge.process import worker as process
 
 MODULES = """audit.bench.worker audit.black_box audit.pipeline analysis.scores service.batch lint.problems
-checking.workers.builder checking.workers.judge checking.workers.runner cli.progress cli.tables.scores report.html""".split()  # noqa: SIM905
+checking.workers.builder checking.workers.judge checking.workers.runner cli.progress cli.tables.scores
+report.audit_page.html""".split()  # noqa: SIM905
 
 _start_cold = process.start_server
 _orders, _theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)

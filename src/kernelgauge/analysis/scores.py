@@ -48,6 +48,7 @@ class ProtocolScore(Struct):
     idioms: dict[str, Tally] = {}
     bands: list[BlindBand] | None = None
     always_rejected: list[str] = []  # problems whose original it passes on no input, so that it can catch nothing
+    without_always_rejected: "ProtocolScore | None" = None  # the same over the other problems, if there are any such
 
 
 class Score(Struct):
@@ -117,8 +118,7 @@ def score_run(
         pair_counts=_counts(statuses, pairs=True),
         pending=statuses[None, False] + statuses[None, True],
         protocols={
-            scorer.protocol.name: scorer.score([each.judged[place] for each in admitted], tallier)
-            for place, scorer in enumerate(scorers)
+            scorer.protocol.name: _score_of(scorer, place, admitted, tallier) for place, scorer in enumerate(scorers)
         },
         shrunk={name: e.plan.sizes for name, e in subjects.items() if e.admitted and e.plan and e.plan.sizes},
         refused={name: each.refusal for name, each in subjects.items() if each.refusal},
@@ -131,6 +131,15 @@ def score_run(
         unwitnessed_by_depth={depth: sum(each.unwitnessed[depth] for each in problems) for depth in DEPTHS},
         too_large={name: e.plan.too_large for name, e in subjects.items() if e.plan and e.plan.too_large},
     )
+
+
+def _score_of(scorer: "_Scorer", place: int, admitted: list[_Problem], tallier: Tallier) -> ProtocolScore:
+    score = scorer.score([each.judged[place] for each in admitted], tallier)
+    if score.always_rejected:
+        rest = [each for each in admitted if each.name not in score.always_rejected]
+        tallier = Tallier({each.name: each.faults or [] for each in rest})
+        score.without_always_rejected = scorer.score([each.judged[place] for each in rest], tallier)
+    return score
 
 
 def _problem(matrix: Matrix, scorers: list["_Scorer"], pool: Pool) -> _Problem:

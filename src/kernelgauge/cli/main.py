@@ -9,7 +9,7 @@ import typer
 
 from kernelgauge import __version__
 from kernelgauge.base.errors import KernelgaugeError
-from kernelgauge.cli import audits, checks, ladder, packing, report, rollout, runs, serve
+from kernelgauge.cli import audits, checks, evaluate, ladder, packing, report, reproduce, rollout, runs, serve
 from kernelgauge.cli.options import Json
 
 app = typer.Typer(
@@ -37,6 +37,7 @@ def _options(
 
 
 app.command()(checks.check)
+app.command()(evaluate.evaluate)
 app.command()(checks.lint)
 app.command()(checks.cheats)
 app.command()(audits.audit)
@@ -44,6 +45,7 @@ app.command()(audits.merge)
 app.command()(runs.score)
 app.command()(runs.cover)
 app.command()(runs.mutants)
+app.command()(reproduce.reproduce)
 app.command()(runs.export)
 app.command()(report.report)
 app.command()(packing.pack)
