@@ -31,6 +31,7 @@ PATIENCE_S = 600
 AUDIT = ["audit", "problems", "--solution", "solutions", "--sample", "3", "--device", "cpu", "--json"]
 MORE = ["audit", "problems/a.py", *AUDIT[2:], "--protocol", "other.toml"]
 BATCH = ["check", "--batch", "list.csv", "--seed", "1", "--json"]
+EVALUATE = ["evaluate", "model", "--problems", "problems", "--seed", "1", "--json"]
 # Put in a solution, this stops it partway through an audit, on the second node only.
 STALL = """
         if calls := os.environ.get("CALLS_LEFT"):
@@ -121,6 +122,7 @@ def main():
     seen["more"] = ending(launch(*MORE, "--out", "spread more"))
     seen["other version"] = ending(launch(*BATCH, before="kernelgauge.__version__ = '0.0.1'"))
     seen["batch"] = ending(launch(*BATCH))
+    seen["evaluation"] = ending(launch(*EVALUATE, "--out", "spread results"))
     seen["server"] = check_while_killing(head)
     Path("seen.json").write_text(json.dumps(seen))
 

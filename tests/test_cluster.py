@@ -41,6 +41,7 @@ def folder(tmp_path_factory):
     files = {"problems/a.py": PROBLEM, "problems/b.py": PROBLEM, "solutions/a.py": stalling, "solutions/b.py": stalling}
     files |= {"relu.py": GOOD, "wrong.py": solution_source("-x"), "broken.py": "1 +\n"}
     files["list.csv"] = "problem,solution\nproblems/a.py,relu.py\nbroken.py,relu.py\nproblems/b.py,wrong.py\n"
+    files |= {"model/a.py": solution_source("-x"), "model/b.py": solution_source("x.relu()")}
     files |= {"other.toml": PROTOCOL.format(70), "third.toml": PROTOCOL.format(80)}
     for name, text in files.items():
         (folder / name).parent.mkdir(exist_ok=True)
@@ -85,6 +86,12 @@ def test_a_batch_on_a_cluster_equals_the_local_one(seen, folder):
     rows = [json.loads(line) for line in seen["batch"]["stdout"].splitlines()]
     assert [each["verdict"] for each in rows] == ["pass", "inconclusive", "wrong"], seen["batch"]
     assert seen["batch"]["stdout"] == cli(*BATCH, "--device", "cpu", cwd=folder).stdout
+
+
+def test_an_evaluation_on_a_cluster_is_kept_for_a_machine_without_one(seen, folder):
+    assert json.loads(seen["evaluation"]["stdout"])["models"]["model"]["pass_at"] == {"1": 0.5}, seen["evaluation"]
+    again = cli(*ray_scenario.EVALUATE, "--out", "spread results", cwd=folder)
+    assert again.stdout == seen["evaluation"]["stdout"] and "[1/" not in again.stderr
 
 
 def test_a_server_replaces_a_lost_worker_and_makes_its_check_again(seen):

@@ -218,7 +218,9 @@ def test_the_published_tables_and_picture_give_the_scores():
 
 def test_score_says_where_a_checker_rejects_the_correct_kernels_outright():
     words = " ".join(cli("score", "@networks", "--only", "level3/10_", "--only", "level3/9_").stdout.split())
-    assert "kernelbench passes the correct solution on no input, and so catches no fault, in: level3/10_" in words
+    assert (
+        "kernelbench rejects even the correct solution of level3/10_ResNet101. Their 82 faults are set apart" in words
+    )
     assert words.count("on no input") == 1
 
 

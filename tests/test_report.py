@@ -5,23 +5,32 @@ import os
 import re
 import shlex
 import shutil
+from collections import Counter
 
 import pytest
-from matrices import matrix, run_of
+from evaluations import evaluation_of
+from matrices import matrix, run_of, stored
 from msgspec.structs import replace
-from support import cli
+from support import RELU_FILE, cli, cli_json, solution_source
 
+from kernelgauge.analysis.changes import changed_lines
 from kernelgauge.analysis.listing import list_mutants
+from kernelgauge.analysis.outcomes import scorable
 from kernelgauge.analysis.scores import score_run
 from kernelgauge.build.artifacts import Extension
 from kernelgauge.build.syntax import Edit
+from kernelgauge.cli import output
+from kernelgauge.cli.tables.scores import print_score
+from kernelgauge.devices.facts import Conditions
 from kernelgauge.library.sites import Site
 from kernelgauge.mutate.mutations import mutated_source
+from kernelgauge.oracle.facts import INFINITE
+from kernelgauge.report import evaluation as evaluations_page
 from kernelgauge.report.audit_page.html import as_html
 from kernelgauge.report.elements import as_elements
 from kernelgauge.report.findings import find
 from kernelgauge.report.spreadsheet import as_csv
-from kernelgauge.run.records import Grafted
+from kernelgauge.run.records import Checked, Grafted, Setting
 from kernelgauge.run.sources import withhold
 from kernelgauge.run.store import load_run
 from kernelgauge.task.recipe import Recipe
@@ -73,9 +82,10 @@ def visit(browser, tmp_path):
             page.on(kind, lambda event: events.append(event))
         page.on("request", lambda request: request.url.startswith(file.as_uri()) or events.append(request))
 
-        def open_page(html):
+        def open_page(html, address=""):
             file.write_text(html, encoding="utf-8")
-            page.goto(file.as_uri())
+            page.goto("about:blank")
+            page.goto(file.as_uri() + address)
             page.wait_for_selector("body[data-ready]")
             assert page.evaluate("document.documentElement.scrollWidth") <= 390
             return page
@@ -84,8 +94,12 @@ def visit(browser, tmp_path):
     assert events == []
 
 
-def listed(page):
-    return [shlex.split(each) for each in page.locator("#survivor-list .command code").all_text_contents()]
+def listed(page, part="export"):
+    return [shlex.split(each) for each in page.locator(f"#survivor-list [data-part={part}]").all_text_contents()]
+
+
+def top_of(page, selector):
+    return page.locator(selector).bounding_box()["y"]
 
 
 def test_the_page_gives_the_scores_and_filters_the_survivors_of_a_real_run(visit, small_run, tmp_path):
@@ -115,10 +129,126 @@ def test_the_page_gives_the_scores_and_filters_the_survivors_of_a_real_run(visit
         assert [each[3] for each in listed(page)] == [each.id for each in survivors][:10] != []
     page.get_by_label("Search").fill(survivors[-1].id.upper())
     (command,) = listed(page)
-    assert "\n".join(page.locator("#survivor-list pre > *").all_text_contents()) == survivors[-1].diff
+    changed = page.locator("#survivor-list :is(del, ins)").all_text_contents()
+    assert [each.strip() for each in changed] == [each[2:] for each in survivors[-1].diff.split("\n")]
+    assert page.get_attribute("#survivor-list del", "data-margin") == f"{survivors[-1].line} -"
+    assert page.locator("#survivor-list .diff span").count() == 6
     assert survivors[-1].witness.failure in page.inner_text("#survivor-list")
     cli(*command[1:], cwd=tmp_path)
     assert survivors[-1].id in (tmp_path / "mutant.py").read_text()
+    shown = cli(*listed(page, "reproduce")[0][1:]).stdout
+    assert survivors[-1].witness.input in shown and f"The mutant fails: {survivors[-1].witness.failure}" in shown
+    cli(*shlex.split(page.text_content("#budget .command code"))[1:], cwd=tmp_path)
+    assert (tmp_path / "suite.py").exists()
+
+
+def test_the_inputs_to_add_come_with_code_that_catches_a_survivor(visit, small_run, tmp_path, monkeypatch):
+    page = visit(as_html(findings(load_run(small_run)), "run"), "#budget?add-to=relu")
+    assert re.match(r"Adding \d inputs? catches", page.inner_text("#additions-count"))
+    (tmp_path / "more_inputs.py").write_text(page.text_content("#additions-file"))
+    monkeypatch.syspath_prepend(tmp_path)
+    names = {}
+    exec(page.text_content("#additions-use") + "\n" + solution_source("x.relu()"), names)
+    names["check_more"](RELU_FILE, names["ModelNew"], "cpu")
+    exec(solution_source("x"), names)
+    with pytest.raises(AssertionError, match="values"):
+        names["check_more"](RELU_FILE, names["ModelNew"], "cpu")
+    rule = page.locator("#additions-inputs a").first.inner_text()
+    page.locator("#additions-inputs a").first.click()
+    assert page.locator("#survivor-list [data-part=rule]").all_text_contents() == [rule]
+
+
+def test_reproduce_shows_the_elements_that_differ_and_needs_a_witness(small_run):
+    rows = list_mutants(load_run(small_run), None, "measured", "general")
+    row = next(e for e in rows if e.problem == "relu" and e.witness and "errs by" in e.witness.failure)
+    shown = cli_json("reproduce", small_run, row.id)
+    assert (shown["failure"], shown["is_the_witness"]) == (row.witness.failure, True)
+    assert shown["elements"] and all(each["expected"] != each["found"] for each in shown["elements"])
+    assert "no witness" in cli("reproduce", small_run, next(e.id for e in rows if not e.witness), code=2).stderr
+
+
+def test_the_lines_around_a_change_make_the_same_mutant(small_run):
+    for each in load_run(small_run).matrices:
+        solution = each.audited.subject.code.source.split("\n")
+        for mutant in each.mutants:
+            lines = changed_lines(each, mutant)
+            assert all(text.strip() in solution[number - 1] for _, number, text in lines if number)
+            shown = [f"{sign} {text.strip()}" for sign, _, text in lines if sign in "+-" and text.strip()]
+            assert Counter(shown) >= Counter(mutant.diff.split("\n"))
+
+
+def test_a_problem_whose_correct_kernel_is_rejected_is_set_apart(visit):
+    refused = matrix(TRIALS, {"x": MISSED, "y": MISSED}, "refused", original=5e-4)
+    found = findings(run_of(matrix(TRIALS, {"a": CAUGHT, "b": MISSED}), refused))
+    page = visit(as_html(found, "run"), "#matrix?matrix-problem=refused")
+    assert "1 of 2" in page.inner_text("h1") and "That leaves 2 faults" in page.inner_text(".caveats")
+    assert [each[3] for each in listed(page)] == ["b"] and "refused: 2 faults" in page.inner_text("#checkers")
+    assert "rejects even the correct kernel" in page.inner_text("#matrix-fault")
+    assert as_csv(found).count('"missed","always_rejected"') == 2
+    score = score_run(found.run, [KERNELBENCH], "measured", "general").protocols["kernelbench"]
+    assert (score.missed, score.without_always_rejected.missed) == (3, 1)
+
+
+def test_a_checker_that_was_run_for_real_stands_beside_the_protocols(visit, tmp_path):
+    found = matrix(TRIALS, {"a": CAUGHT, "b": MISSED, "c": MISSED})
+    found.audited.checkers = {"tests": Checked(passed={"a": True, "b": False})}
+    stored(tmp_path / "run", Setting("emulator", True, "", ""), found)
+    for name in ("rows.csv", "report.html"):
+        cli("report", "run", "--out", name, cwd=tmp_path)
+    rows = list(csv.DictReader((tmp_path / "rows.csv").open()))
+    assert [each["tests outcome"] for each in rows] == ["missed", "caught", "undecided"]
+    page = visit((tmp_path / "report.html").read_text())
+    assert re.match(r"Your test suite passes\s1 of 2", page.inner_text("h1"))
+    assert [each[3] for each in listed(page)] == ["a"] and "boundary" in page.inner_text(".worst")
+    assert re.search(r"boundary +3 .* 1 of 2", cli("score", tmp_path / "run").stdout)
+
+
+def test_choices_are_in_the_address_so_that_a_link_a_reload_and_back_work(visit):
+    problems = [
+        matrix(TRIALS, {f"{n}a": CAUGHT, f"{n}b": MISSED}, f"p{n}", family=f)
+        for n, f in ((10, "boundary"), (9, "precision"))
+    ]
+    html = as_html(findings(run_of(*problems), kernelbench_protocols()), "run", ["p"])
+    page = visit(html, "#run")
+    assert top_of(page, "#run") < 800 and "Made with --only" in page.inner_text(".caveats")
+    assert page.locator("#filter [name=problem] option").all_text_contents() == ["All", "p9", "p10"]
+    assert all(each.bounding_box()["x"] + each.bounding_box()["width"] <= 390 for each in page.locator("nav a").all())
+    page.get_by_label("Search").press_sequentially("precision")
+    page.select_option("[name=matrix-checker]", "kernelbench")
+    page.press("#matrix-cells", "End")
+    assert page.url.endswith("#matrix?words=precision&matrix-checker=kernelbench&matrix-fault=9a")
+    page.reload()
+    page.wait_for_selector("body[data-ready]")
+    assert [each[3] for each in listed(page)] == ["9b"] and "kernelbench: caught" in page.inner_text("#matrix-fault")
+    for _ in range(3):
+        page.go_back()
+    assert page.url.endswith("#run") and len(listed(page)) == 2
+    page.click(".worst a[href*=boundary]")
+    assert [each[3] for each in listed(page)] == ["10b"] and abs(top_of(page, "#survivors")) < 1
+    page.click("#survivor-list .copy >> nth=0")
+    for word in ("(Copied|Selected)", "Copy"):
+        page.locator("#survivor-list .copy").first.filter(has_text=re.compile(f"^{word}$")).wait_for()
+
+
+def test_an_evaluations_page_leads_down_to_each_solution(visit):
+    passes = {"level1/10_b": [2.0, None], "level1/9_a": [0.5, 1.5], f"level2/{HOSTILE}": [None, None]}
+    evaluation = evaluation_of({"weak": {"level1/9_a": [None, 1.1]}, HOSTILE: passes})
+    page = visit(evaluations_page.as_html(evaluation, "results"))
+    assert page.inner_text("h1").startswith(f"{HOSTILE} passes 50.0%") and page.locator("img").count() == 0
+    assert "fast_1" in page.inner_text("#rates") and "On fast_1, neither" in page.inner_text("#pair-answer")
+    assert page.locator("#grid th").all_text_contents() == ["level1/9_a", "level1/10_b", f"level2/{HOSTILE}"]
+    assert page.locator("#grid tr").first.locator("td").all_text_contents() == [
+        "2 of 2 · 1.50\u00d7",
+        "1 of 2 · 1.10\u00d7",
+    ]
+    page.click("#doubts a[href*=disputed] >> nth=0")
+    assert page.inner_text("#solution-count") == "3 of 8 samples"
+    page.get_by_label("Search").fill("LEVEL1")
+    page.reload()
+    assert page.inner_text("#solution-list [data-part=reason]") == "level1/10_b is wrong"
+    command = page.text_content("#solution-list [data-part=command]")
+    assert shlex.split(command) == ["kernelgauge", "check", "level1/10_b.py", f"{HOSTILE}/3.py", "--seed", "7"]
+    assert '"\'=1"' in evaluations_page.as_csv(evaluation_of({"=1": passes}))
 
 
 def test_a_packed_runs_commands_name_what_it_lacks(visit):
@@ -126,11 +256,11 @@ def test_a_packed_runs_commands_name_what_it_lacks(visit):
     grafted.audited.subject = replace(grafted.audited.subject, solution="grafted, and our kernels")
     brought.audited.subject, brought.audited.graft = replace(brought.audited.subject, solution="theirs"), None
     page = visit(as_html(findings(run_of(withhold(grafted), withhold(brought))), "@kernelbench"))
-    assert {" ".join(each[1:]) for each in listed(page) if each[3] == "b"} == {
-        "export @kernelbench b --problems PROBLEMS --out mutant.py",
-        "export AUDIT_FOLDER b --out mutant.py",
+    page.get_by_label("The audit's folder").fill("my run")
+    assert {tuple(each[1:]) for each in listed(page, "reproduce") if each[3] == "b"} == {
+        ("reproduce", "@kernelbench", "b", "--problems", "."),
+        ("reproduce", "my run", "b"),
     }
-    assert "a KernelBench checkout. AUDIT_FOLDER is" in page.inner_text("body")
 
 
 def test_names_and_code_stay_text(visit):
@@ -139,8 +269,8 @@ def test_names_and_code_stay_text(visit):
     run.setting.device = HOSTILE
     page = visit(as_html(findings(run, [protocol]), HOSTILE))
     assert page.locator("img").count() == 0 and page.locator("script").count() == 2
-    assert all(HOSTILE in page.text_content(each) for each in ("title", "h1", "#band title", "#matrix-problem", "#run"))
-    assert page.text_content("#survivor-list del") == f"- {HOSTILE}"
+    assert all(HOSTILE in page.text_content(each) for each in ("title", "h1", "#band title", "#matrix-choices", "#run"))
+    assert page.text_content("#survivor-list del") == HOSTILE
     assert listed(page)[0] == ["kernelgauge", "export", HOSTILE, "b", "--out", "mutant.py"]
     assert "default-src 'none'" in page.get_attribute("meta[http-equiv]", "content")
 
@@ -152,13 +282,34 @@ def test_a_networks_page_has_its_caveats_depths_pairs_and_matrix(visit):
     assert page.locator("#depth .rate").all_text_contents() == ["0%", "", "", "100%"]
     assert "1 of 1" in page.inner_text("#pairs") and "2 survivors, and 1 at two" in page.inner_text("#survivor-count")
     assert page.text_content("#band circle") == "net: 0.02% over 4,096 terms"
-    squares = {
-        each: page.get_attribute(f"#matrix path.{each}", "d").count("M") for each in ("killed", "right", "blank")
-    }
+    paths = {each: page.locator(f"#matrix path.{each}").all() for each in ("killed", "right", "blank")}
+    squares = {name: sum(each.get_attribute("d").count("M") for each in found) for name, found in paths.items()}
     assert squares == {"killed": 3, "right": 2, "blank": 1}
+    page.locator("#matrix .strip").last.hover(position={"x": 5, "y": 5})
+    assert page.inner_text("#matrix-tip") == "Killed\nrule, net/k\non normal values"
     for key, mutant in (("ArrowRight", "c"), ("End", "a"), ("ArrowRight", "a"), ("Home", "b")):
         page.press("#matrix-cells", key)
-        assert page.text_content("#matrix-fault .command code").split()[3] == mutant
+        assert page.text_content("#matrix-fault [data-part=export]").split()[3] == mutant
+
+
+def test_an_unbounded_band_is_plotted_and_a_witness_names_its_poison(visit):
+    found = network()
+    original = found.baselines[0].cell
+    original.comparisons = [replace(original.comparisons[0], largest=0)]
+    found.plan.trials[5] = replace(found.plan.trials[5], conditions=Conditions(poison=True))
+    for cell in found.cells["b"][5]:
+        cell.comparisons = [replace(cell.comparisons[0], largest=INFINITE)]
+    page = visit(as_html(findings(run_of(found)), "run"))
+    assert page.text_content("#band circle") == "net: any over 4,096 terms"
+    assert "with poisoned memory, its output holds NaN" in page.inner_text("#survivor-list .card >> nth=0")
+
+
+def test_no_table_is_wider_than_a_terminal(small_run, monkeypatch, capsys):
+    monkeypatch.setattr(output, "_PIPED_WIDTH", 80)
+    run = load_run(small_run)
+    print_score(score_run(run, scorable(run, "general"), "measured", "general"))
+    rows = [line for line in capsys.readouterr().out.splitlines() if line.startswith("boundary")]
+    assert len(rows) > 1 and sum(each.count("%") for each in rows) == len(scorable(run, "general"))
 
 
 def test_a_section_with_no_data_says_why(visit):
