@@ -6,6 +6,8 @@ import shutil
 import statistics
 
 import pytest
+import safetensors.torch
+import torch
 from evaluations import evaluation_of
 from hypothesis import given
 from hypothesis import strategies as st
@@ -154,6 +156,10 @@ def test_the_first_format_still_opens():
 def test_every_format_is_evaluated_and_a_file_that_is_no_solution_is_its_models_failure(tmp_path):
     samples = shutil.copytree(FIXTURES / "benchmarks", tmp_path / "problems")
     shutil.move(samples / "solutions", tmp_path / "model")
+    (samples / "trace/blob").mkdir()
+    safetensors.torch.save_file(
+        {"at": torch.tensor([9, 0, 9], dtype=torch.int32)}, samples / "trace/blob/at.safetensors"
+    )
     double = "import torch\ndef double(x):\n    return x * 2\n"
     files = {"model/axpy.py": "1 +", "model/scaled_rows.py": "1 +", "model/row_norm_2.json": '{"spec": '}
     files |= {"model/any.json": '{"definition": "gather_h8"}', "model/double/a.py": double, "model/double/b.py": ""}

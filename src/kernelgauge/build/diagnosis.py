@@ -4,6 +4,7 @@ Our compilers don't read the solution. They read the parts that we cut it into, 
 the solution's only if it is of a kind that those headers can't cause, and if it stays when nothing is cut.
 """
 
+import functools
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,6 +14,9 @@ from kernelgauge.build import files, flags, includes, real_names, syntax, toolch
 from kernelgauge.build.artifacts import Extension
 from kernelgauge.build.toolchain import CompileError
 from kernelgauge.build.unit import Unit
+
+MOST_ERRORS = 5
+_MOST_CONSIDERED, _LONGEST_FURTHER = 20, 140
 
 _ERROR = re.compile(r"(?:fatal |catastrophic )?error\s*: *(.*)|(undefined reference to .*|multiple definition of .*)")
 _PLACE = re.compile(r"(cuda_sources|cpp_sources|\bfunctions)[:(](\d+)")
@@ -63,6 +67,7 @@ class _Complaint:
     label: str  # cuda_sources, cpp_sources or functions; empty where the compiler names no line
     source: str
     line: int
+    in_our_code: bool
 
     def code(self, first: int, last: int) -> bytes:
         """These lines, without comments and strings."""
@@ -77,32 +82,61 @@ class _Complaint:
 
 
 def first_error(error: CompileError) -> str:
-    found = _ERROR.search(error.log)
-    return ((found[1] or found[2] or "") if found else error.log.strip())[:300]
+    return _message_in(error.log)
 
 
 def diagnose(
-    error: CompileError, extension: Extension, uncut_log: Callable[[str], str]
+    error: CompileError, extension: Extension, uncut_log: Callable[[str], str], device_log: Callable[[], str]
 ) -> BuildError | UnsupportedError:
-    """`uncut_log` gives what a stage's compiler says of the whole CUDA source."""
-    lines = error.log.splitlines() or [""]
-    index = next((i for i, line in enumerate(lines) if _ERROR.search(line)), 0)
-    # An error inside a macro or a template names the solution's line just after, or just before.
-    place = next((found for line in lines[index:] + lines[index::-1] if (found := _PLACE.search(line))), None)
-    label, line = (place[1], int(place[2])) if place else ("", 0)
-    source = extension.cuda if label == "cuda_sources" else extension.cpp
-    complaint = _Complaint(error.stage, first_error(error), label, source, line)
+    """`uncut_log` gives what a stage's compiler says of the whole CUDA source, and `device_log` of its kernels alone.
+
+    The first error decides. Further ones come with it, where each is as certainly the solution's.
+    """
+    uncut_log = functools.cache(uncut_log)
+    complaint, *further = _complaints(error, extension)
     if error.stage in ("host", "link", "device"):
-        if mistake := _known_mistake(complaint, extension):
+        if mistake := _mistake(complaint, extension, uncut_log):
+            if error.stage != "device":  # the kernels were never reached
+                further += _complaints(CompileError("device", device_log()), extension)
+            found = filter(None, (_mistake(each, extension, uncut_log) for each in further if each.label))
+            by_place = {mistake.where: ""}
+            for each in found:  # one mistake can bring several errors on its line
+                by_place.setdefault(each.where, str(each)[:_LONGEST_FURTHER])
+                if len(by_place) == MOST_ERRORS:
+                    break
+            mistake.further = [(message, where) for where, message in by_place.items() if message]
             return mistake
-        in_our_code = str(toolchain.NATIVE) in lines[index]
-        if not in_our_code and _is_own_mistake(complaint, extension) and _stays_uncut(complaint, uncut_log):
-            return _blame(complaint.message, source, line if label != "functions" else 0)
-        for each in (extension.cuda, extension.cpp):
-            if unmatched := syntax.unmatched_bracket(each.encode(errors="replace")):
-                return _blame(f"this line's '{unmatched[0]}' has no partner", each, unmatched[1])
+        for source in (extension.cuda, extension.cpp):
+            if unmatched := syntax.unmatched_bracket(source.encode(errors="replace")):
+                return _blame(f"this line's '{unmatched[0]}' has no partner", source, unmatched[1])
     lacking = "the emulator can't run" if error.stage == "emulator" else "the fast build lacks something for"
     return UnsupportedError(f"{lacking} this{' HIP' * (extension.language == 'hip')} solution: {complaint.message}")
+
+
+def _message_in(log: str) -> str:
+    found = _ERROR.search(log)
+    return ((found[1] or found[2] or "") if found else log.strip())[:300]
+
+
+def _complaints(error: CompileError, extension: Extension) -> list[_Complaint]:
+    """At least one."""
+    lines, complaints = error.log.splitlines() or [""], list[_Complaint]()
+    for index in [i for i, line in enumerate(lines) if _ERROR.search(line)][:_MOST_CONSIDERED] or [0]:
+        # An error inside a macro or a template names the solution's line just after, or just before.
+        place = next((found for line in lines[index:] + lines[index::-1] if (found := _PLACE.search(line))), None)
+        label, line = (place[1], int(place[2])) if place else ("", 0)
+        source = extension.cuda if label == "cuda_sources" else extension.cpp
+        message = _message_in(lines[index] if complaints else error.log)
+        complaints.append(_Complaint(error.stage, message, label, source, line, str(toolchain.NATIVE) in lines[index]))
+    return complaints
+
+
+def _mistake(complaint: _Complaint, extension: Extension, uncut_log: Callable[[str], str]) -> BuildError | None:
+    if known := _known_mistake(complaint, extension):
+        return known
+    if complaint.in_our_code or not (_is_own_mistake(complaint, extension) and _stays_uncut(complaint, uncut_log)):
+        return None
+    return _blame(complaint.message, complaint.source, complaint.line if complaint.label != "functions" else 0)
 
 
 def _blame(message: str, source: str, line: int) -> BuildError:

@@ -13,6 +13,7 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
+from kernelgauge.base.causes import Location
 from kernelgauge.base.errors import UnsupportedError
 from kernelgauge.checking.rejection import Rejection
 from kernelgauge.checking.result import Gate
@@ -28,7 +29,9 @@ from kernelgauge.task.task import Task
 
 FINISHED = "the sanitized call returned"
 _MARK = "========= "
-_ERROR = re.compile(rf"{_MARK}((?:Error: Race|Invalid __\w+__|Barrier error).*(?:\n{_MARK} .*){{0,2}})")
+_ERROR = re.compile(rf"{_MARK}((?:Error: Race|Invalid __\w+__|Barrier error).*(?:\n{_MARK} .*){{0,4}})")
+_KERNEL = re.compile(r"\bat (?:0x\w+ in )?(?:void )?(?:\w+::|\(anonymous namespace\)::)*([A-Za-z_]\w*)")
+_LINE = re.compile(r"\bsolution\.py:(\d+)")  # Triton's kernels have theirs
 
 
 class Job(Struct):
@@ -69,7 +72,7 @@ def sanitize(sandbox: Sandbox, small: Job, seconds_left: float) -> Gate:
             job, tools = small, tools[1:]
     for tool in tools:
         if error := error_of(tool, job):
-            raise Rejection("sanitizer", f"compute-sanitizer's {tool} reports: {error}.")
+            raise Rejection("sanitizer", f"compute-sanitizer's {tool} reports: {error}.", location_in(error))
     where = describe_sizes(job.sizes) or "the stated sizes"
     return Gate("sanitizer", True, f"memcheck, racecheck and synccheck found nothing at {where}")
 
@@ -77,11 +80,16 @@ def sanitize(sandbox: Sandbox, small: Job, seconds_left: float) -> Gate:
 def first_error(log: str) -> str | None:
     """Warnings, such as those about a warp in lockstep, don't count."""
     if found := _ERROR.search(log):
-        return " ".join(found[1].removeprefix("Error: ").replace(_MARK, "").split())[:400]
+        return " ".join(found[1].removeprefix("Error: ").replace(_MARK, "").split())[:600]
     if FINISHED not in log or f"{_MARK}Error" in log:
         last = " ".join(log.replace(_MARK, "").split())[-300:]
         raise UnsupportedError(f"compute-sanitizer could not run the solution: {last}")
     return None
+
+
+def location_in(error: str) -> Location:
+    kernel, line = _KERNEL.search(error), _LINE.search(error)
+    return Location(line=int(line[1]) if line else None, kernel=kernel[1] if kernel else None)
 
 
 class Launcher:

@@ -65,7 +65,7 @@ def _row(model: str, sample: Sample, outcome: Outcome | None) -> list[object]:
         native, at = outcome.native, outcome.location or Location()
         row += [outcome.verdict, outcome.cause, outcome.reason, outcome.score, outcome.speedup, outcome.own_share]
         row += [native and str(native.passed).lower(), native and native.reason]
-        row += [at.file, at.line, at.kernel, at.argument, str(outcome.seed)]
+        row += [at.file or (at.line and sample.file), at.line, at.kernel, at.argument, str(outcome.seed)]
     return row + [None] * (len(_COLUMNS) - len(row))
 
 

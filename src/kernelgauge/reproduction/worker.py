@@ -60,7 +60,7 @@ def _difference(case: Case, results: list[torch.Tensor], cell: Cell) -> tuple[st
 
 
 def _furthest(got: torch.Tensor, exact: torch.Tensor) -> list[Element]:
-    found, expected, candidates = got.reshape(-1), exact.reshape(-1), []
+    found, expected, candidates = got.reshape(-1), exact.reshape(-1), list[tuple[float, int]]()
     for start in range(0, len(found), _PIECE):
         wanted = expected[start : start + _PIECE].double()
         gaps = (found[start : start + _PIECE].double() - wanted).abs().nan_to_num(math.inf)

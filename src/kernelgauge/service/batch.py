@@ -1,7 +1,10 @@
 """Many checks, side by side, with each result kept as it comes."""
 
 import contextlib
+import os
+from collections import defaultdict
 from collections.abc import Callable, Iterator
+from statistics import fmean
 
 import msgspec
 
@@ -44,7 +47,7 @@ def check_rows(
             key = cache.digest(msgspec.json.encode([number, submission]))
             if key in kept:
                 return kept[key]
-            result = checker.check(submission)
+            result = checker.check(submission).in_file(row.solution)
         except InputError as error:  # a broken problem costs only its own rows
             return no_answer(checker, str(error), seed or 0, "broken_problem")
         if result.verdict != "inconclusive":
@@ -56,10 +59,15 @@ def check_rows(
     journal_path.unlink(missing_ok=True)
 
 
-def fast_p(results: list[Result]) -> dict[float, float]:
-    """The share of all rows that are correct and more than p times as fast. Untimed, only p = 0 has a value."""
-    thresholds = FAST_P[:1] if any(each.emulated for each in results) else FAST_P
+def fast_p(rows: list[Row], results: list[Result]) -> dict[float, float]:
+    """The share of a problem's rows that are correct and more than p times as fast, averaged over the problems.
+
+    Untimed, only p = 0 has a value.
+    """
+    by_problem = defaultdict(list)
+    for row, result in zip(rows, results, strict=True):
+        by_problem[os.path.abspath(row.problem)].append(result)
     return {
-        p: sum(each.passed and (not p or (each.speedup or 0) > p) for each in results) / len(results)
-        for p in thresholds
+        p: fmean(fmean(e.passed and (not p or (e.speedup or 0) > p) for e in each) for each in by_problem.values())
+        for p in (FAST_P[:1] if any(each.emulated for each in results) else FAST_P)
     }

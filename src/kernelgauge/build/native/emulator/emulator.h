@@ -37,6 +37,13 @@ void recycle();             // once nothing queued can still use what was releas
 void reset_bands();         // refills them for the current conditions
 void inspect_bands();       // into the report
 bool open_band(char* address);  // from the fault handler: false if the address is in no band
+struct Extent {
+  const char* data;
+  size_t bytes;
+  bool shared;
+  bool holds(const char* address, size_t count) const { return data && address >= data && address + count <= data + bytes; }
+};
+Extent buffer_near(const char* address);  // the one whose data or bands it is in; else its `data` is null
 
 // fibers.cpp
 void run_grid(const KernelEntry& kernel, dim3 grid, dim3 block, void** arguments, size_t shared_bytes);
@@ -53,6 +60,12 @@ void forget_copies();  // as a block starts
 
 // updates.cpp
 void forget_updates();  // as a launch starts
+bool unordered(const Moment& then, unsigned long long fences_then, const void* address);  // with the running thread
+
+// watch.cpp
+void forget_sightings();  // as a call starts
+void begin_watching(const KernelEntry& kernel, void** arguments);
+void end_watching();
 
 // streams.cpp
 void enqueue(cudaStream_t stream, std::function<void()> work);

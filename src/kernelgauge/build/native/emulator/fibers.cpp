@@ -261,6 +261,7 @@ void run_grid(const KernelEntry& entry, dim3 grid, dim3 block, void** arguments,
   idle_stacks = all_stacks;
   ++kg_launch;
   forget_updates();
+  begin_watching(entry, arguments);
   catch_faults();
   running = true;
   if (sigsetjmp(escape, 0) == 0) {
@@ -268,6 +269,7 @@ void run_grid(const KernelEntry& entry, dim3 grid, dim3 block, void** arguments,
     run_blocks();
   }
   running = false;
+  end_watching();
   for (int signal : kFaultSignals) sigaction(signal, &host_handlers[signal], nullptr);
   if (!shared_bytes) release(kg_dynamic_shared);
   for (const auto& [data, bytes] : shared_buffers) release(data);

@@ -82,6 +82,12 @@ char* reserve(size_t bytes, bool dry_run) {
   return pages;
 }
 
+// The buffer in use, if any, whose first band starts nearest below the address.
+const Buffer* last_before(const char* address) {
+  const auto after = buffers.upper_bound((char*)address + kGlobalBandBytes);
+  return after == buffers.begin() || !std::prev(after)->second.data ? nullptr : &std::prev(after)->second;
+}
+
 void close_bands() {
   for (size_t i = 0; i < open_count; ++i) {
     const auto [page, buffer] = open_pages[i];
@@ -152,11 +158,15 @@ void inspect_bands() {
     if (buffer.data && !buffer.slack_intact()) report.stray_writes = 1;
 }
 
+Extent buffer_near(const char* address) {
+  const Buffer* buffer = last_before(address);
+  if (!buffer || address >= buffer->data + buffer->bytes + kGlobalBandBytes) return {};
+  return {buffer->data, buffer->bytes, buffer->space == Space::kShared};
+}
+
 bool open_band(char* address) {
-  const auto after = buffers.upper_bound(address + kGlobalBandBytes);
-  if (after == buffers.begin() || open_count == kMaxOpenPages) return false;
-  const Buffer& buffer = std::prev(after)->second;
-  if (!buffer.data) return false;
+  if (!last_before(address) || open_count == kMaxOpenPages) return false;
+  const Buffer& buffer = *last_before(address);
   const bool shared = buffer.space == Space::kShared;
   const size_t distance = address < buffer.data ? buffer.data - address : address - (buffer.data + buffer.bytes);
   if (distance >= (shared ? kSharedBandBytes : kGlobalBandBytes)) return false;

@@ -48,6 +48,7 @@ extern "C" void kg_begin(const Conditions* wanted) {
   cudaDeviceSynchronize();
   conditions = *wanted;
   reset_bands();
+  forget_sightings();
   report = {};
   last_error = cudaSuccess;
 }

@@ -19,14 +19,6 @@ struct Update {
 
 std::unordered_map<void*, Update> last_updates;
 
-bool unordered(const Update& earlier, void* address) {
-  const Moment &then = earlier.moment, here = now();
-  if (earlier.fences != kg_fences) return false;  // perhaps a lock, or a block that waits for the others
-  if (then.block != here.block) return !is_shared(address);
-  if (then.thread == here.thread || then.barriers != here.barriers) return false;
-  return then.thread / warpSize != here.thread / warpSize || then.meetings == here.meetings;
-}
-
 unsigned long long read(const void* address, size_t bytes) {
   unsigned long long bits = 0;
   memcpy(&bits, address, bytes);
@@ -34,6 +26,14 @@ unsigned long long read(const void* address, size_t bytes) {
 }
 
 }  // namespace
+
+bool unordered(const Moment& then, unsigned long long fences_then, const void* address) {
+  const Moment here = now();
+  if (fences_then != kg_fences) return false;  // perhaps a lock, or a block that waits for the others
+  if (then.block != here.block) return !is_shared(address);
+  if (then.thread == here.thread || then.barriers != here.barriers) return false;
+  return then.thread / warpSize != here.thread / warpSize || then.meetings == here.meetings;
+}
 
 void forget_updates() {
   if (!last_updates.empty()) last_updates = {};
@@ -45,7 +45,8 @@ using namespace kg;
 
 unsigned long long kg_begin_update(void* address, size_t bytes) {
   const auto last = last_updates.find(address);
-  if (last != last_updates.end() && last->second.after == read(address, bytes) && unordered(last->second, address))
+  if (last != last_updates.end() && last->second.after == read(address, bytes) &&
+      unordered(last->second.moment, last->second.fences, address))
     memcpy(address, &last->second.before, bytes);
   return read(address, bytes);
 }

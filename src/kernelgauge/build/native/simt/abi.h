@@ -46,6 +46,7 @@ extern unsigned long long kg_undefined;  // the bits of a value that CUDA leaves
 extern unsigned long long kg_fences;     // counts fences and locks
 extern long long kg_trips_to_pause;
 extern void* kg_dynamic_shared;
+extern int kg_in_atomic;  // for emulator/watch.cpp, to which two atomics are no race
 
 void* kg_allocate_shared(kg::SharedSlot* slot, size_t bytes);
 int kg_barrier(int vote);  // returns how many threads voted

@@ -1,8 +1,21 @@
 // A fiber is never interrupted inside these, so a plain load and store is atomic.
 #pragma once
 
+#ifdef KG_WATCHED
+namespace kg {
+struct InAtomic {
+  __attribute__((no_sanitize("thread"))) InAtomic() { ++kg_in_atomic; }
+  __attribute__((no_sanitize("thread"))) ~InAtomic() { --kg_in_atomic; }
+};
+}  // namespace kg
+#define KG_IN_ATOMIC const kg::InAtomic in_atomic
+#else
+#define KG_IN_ATOMIC
+#endif
+
 #define KG_ATOMIC(name, updated)                                            \
   template <class T> T name(T* address, std::common_type_t<T> value) {      \
+    KG_IN_ATOMIC;                                                           \
     KG_KEEP_ORDER;                                                          \
     const T old = *address;                                                 \
     *address = updated;                                                     \
@@ -22,6 +35,7 @@ KG_ATOMIC(atomicInc, old >= value ? 0 : old + 1)
 KG_ATOMIC(atomicDec, old == 0 || old > value ? value : old - 1)
 
 template <class T> T atomicCAS(T* address, std::common_type_t<T> expected, std::common_type_t<T> value) {
+  KG_IN_ATOMIC;
   __threadfence();
   const T old = *address;
   if (old == expected) *address = value;
