@@ -45,7 +45,8 @@ def check(
     suite_file, script = (Path(each) if each else None for each in (suite, reproduce))
     terms = make_terms(contract, precision, timeout, min_own_share, sanitize, suite_file, cautions, script)
     submission = Submission(task, _solution_of(solution, problem, task), terms(task), seed=seed)
-    return shared_checker(None, device).check(submission)
+    result = shared_checker(None, device).check(submission)
+    return result.in_file(solution) if os.path.isfile(solution) else result
 
 
 def _solution_of(solution: object, problem: Source, task: Task) -> str | Solution:

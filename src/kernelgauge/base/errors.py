@@ -1,5 +1,6 @@
 """The failures that reach a user. Each message names the cause and the way out."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -58,8 +59,10 @@ class BuildError(KernelgaugeError):
         *,
         cause: "Cause | None" = None,
         location: "Location | None" = None,
+        further: Sequence[tuple[str, tuple[str, int] | None]] = (),
     ) -> None:
         super().__init__(message, cause=cause, location=location)
+        self.further = list(further)  # the compiler's next errors, each with its own `where`
         self.where = where  # the C++ source that a compiler refused, and the line in it
 
 

@@ -23,6 +23,7 @@ class Target(Struct, frozen=True):
     supervised: bool = False
     lanes: int = 32  # of a wavefront, for HIP source. CUDA source has warps of 32 everywhere.
     keeps_loads: bool = False  # on the emulator: a load is made where it is written, though its value goes unused
+    watched: bool = False  # on the emulator: each access is shown to native/emulator/watch.cpp, with its line
 
 
 EMULATOR = Target("emulator", lanes=64)

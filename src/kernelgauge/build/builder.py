@@ -35,11 +35,21 @@ def build(extension: Extension, target: Target) -> Built:
     try:
         return compile_extension(extension, target)
     except CompileError as error:
-        verdict = diagnose(error, extension, lambda stage: _uncut_log(stage, _respelled(extension, target), target))
-        raise verdict from None
+        respelled = _respelled(extension, target)
+        uncut_log, device_log = (functools.partial(each, respelled, target) for each in (_uncut_log, _device_log))
+        raise diagnose(error, extension, uncut_log, device_log) from None
 
 
-def _uncut_log(stage: str, extension: Extension, target: Target) -> str:
+def _device_log(extension: Extension, target: Target) -> str:
+    try:
+        source = device_part(Unit(extension.cuda), [])
+        build_cubin(source, {}, extension.cuda_flags, msgspec.structs.replace(target, supervised=False))
+    except CompileError as error:
+        return error.log
+    return ""
+
+
+def _uncut_log(extension: Extension, target: Target, stage: str) -> str:
     unit = Unit(extension.cuda)
     try:
         if stage == "host":
@@ -109,7 +119,7 @@ def _image(source: str, host: Host, cuda_flags: tuple[str, ...], target: Target)
     if target.kind != "emulator":
         return build_cubin(source, host.kernels, cuda_flags, target)
     with ThreadPoolExecutor() as pool:
-        emulated = pool.submit(build_emulated, source, host.kernels, cuda_flags, keeps_loads=target.keeps_loads)
+        emulated = pool.submit(build_emulated, source, host.kernels, cuda_flags, target)
         # NVRTC speaks first: it knows what is valid CUDA, and its machine code tells which mutants are the same.
         cubin = build_cubin(source, host.kernels, cuda_flags, target)
         return msgspec.structs.replace(emulated.result(), digest=cubin.digest)

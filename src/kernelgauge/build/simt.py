@@ -5,7 +5,7 @@ from pathlib import Path
 
 from kernelgauge.base import cache
 from kernelgauge.build import hip, includes, instrument, nvrtc, runtime, syntax, toolchain
-from kernelgauge.build.artifacts import EMULATOR, Image
+from kernelgauge.build.artifacts import EMULATOR, Image, Target
 from kernelgauge.build.device_part import device_variables
 from kernelgauge.build.ptx import statements
 from kernelgauge.build.toolchain import NATIVE, CompileError
@@ -16,11 +16,12 @@ _VECTOR_TYPE = re.compile(r"\w*(float|double|int|half|bfloat16|short|char|long)[
 _FOR_32_LANES = {"tiled_partition", "thread_block_tile", "cub", "wmma"}
 _CHECK_ALIGNMENT = ["-fsanitize=alignment", "-fsanitize-undefined-trap-on-error"]
 _KEEP_LOADS = ["-fno-tree-sink", "-fno-tree-dce", "-fno-tree-dse", "-fno-dce", "-fno-dse"]
+_WATCH = ["-O0", "-g1", "-fsanitize=thread", "-DKG_WATCHED"]
 _PTX_HEADER = str(NATIVE / "simt/ptx/ptx.h")
 _END_OF_HEADERS = "kg_end_of_headers"
 
 
-def build_emulated(device_source: str, kernels: dict[str, str], flags: tuple[str, ...], *, keeps_loads: bool) -> Image:
+def build_emulated(device_source: str, kernels: dict[str, str], flags: tuple[str, ...], target: Target) -> Image:
     defines = [*_compiler_macros(flags), *toolchain.preprocessor_flags(flags)]
     lanes = hip.lanes_in(flags)
     unit = Unit(device_source)
@@ -43,13 +44,16 @@ def build_emulated(device_source: str, kernels: dict[str, str], flags: tuple[str
             code = includes.include_lines([_PTX_HEADER]) + statements.translate(_expand(headers, code, defines, folder))
         (folder / "image.cpp").write_text(headers + code, encoding="utf-8")
         # Once expanded, the solution's macros could only get in the way of our headers' names.
-        options = [each for each in defines if not (has_ptx and each.startswith("-D"))] + _KEEP_LOADS * keeps_loads
+        options = [
+            each for each in defines if not (has_ptx and each.startswith("-D"))
+        ] + _KEEP_LOADS * target.keeps_loads
         checks = _CHECK_ALIGNMENT if any(map(_VECTOR_TYPE.fullmatch, names)) else []
+        checks = _WATCH if target.watched else checks
         # No libraries are named but the emulator: the process has the rest loaded, and linking is a third of the time.
         link = ["-shared", "-nostdlib", "-x", "none", str(runtime.cuda_runtime(EMULATOR)), "-o", "image.so"]
         toolchain.run_compiler("emulator", [*runtime.simt_flags(), *checks, *options, "image.cpp", *link], folder)
 
-    key = [toolchain.fingerprint(), device_source, kernels, defines, keeps_loads]
+    key = [toolchain.fingerprint(), device_source, kernels, defines, target.keeps_loads, target.watched]
     path = cache.entry("emulated", key, produce) / "image.so"
     return Image(str(path), {stub: stub for stub in kernels}, {name: name for name in variables}, path.parent.name)
 

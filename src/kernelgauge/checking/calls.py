@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from kernelgauge.base.causes import Cause, Location
 from kernelgauge.base.errors import BuildError, EntryError, InputError, TooSlowError, UnsupportedError
 from kernelgauge.checking.clock import Sample
+from kernelgauge.checking.clues import add_clue, clues_for
 from kernelgauge.checking.messages import (
     CallReport,
     JudgeCalls,
@@ -207,7 +208,18 @@ class Calls:
         report = outcome.report
         self._result.fast_build, self._result.gradients = report.fast_build, staged.gradients
         self.uses_triton, self.backward_passes = report.uses_triton, report.backward_passes
-        self._gates(staged, order, label, outcome)
+        try:
+            self._gates(staged, order, label, outcome)
+        except Rejection as rejection:
+            cell = outcome.judgement.cell if outcome.judgement else Cell(report.observation)
+            if self._can.guards_every_call and (
+                wanted := clues_for(rejection, cell, outcome.wall_ms, self.seconds_left)
+            ):
+                with contextlib.suppress(Rejection, UnsupportedError):  # the verdict stands without a place
+                    add_clue(
+                        rejection, wanted, self._exchange(staged, replace(order, watched=True), label).report.clues
+                    )
+            raise
         too_slow = outcome.wall_ms / 1e3 * len(staged.calls) * _ROOM_FOR_CALLS[self._terms.contract] > self.seconds_left
         if self.count == 2 and too_slow and self.can_shrink():  # the first call may build
             raise TooSlowError("the emulator would not finish in time")
@@ -256,7 +268,9 @@ class Calls:
         report, judgement, fault = outcome.report, outcome.judgement, outcome.fault
         _refuse_tampering(report.tampered)
         if fault and report.observation.error:
-            raise Rejection(fault, f"On {label}, it failed: {report.observation.error[:400].rstrip('.')}.")
+            at = report.raised_at if fault == "raised" else None
+            error = f"line {at.line}: " * bool(at.line) if at else ""
+            raise Rejection(fault, f"On {label}, it failed: {error}{report.observation.error[:400].rstrip('.')}.", at)
         if judgement is None:
             kind, name = report.mismatched or ("returned", None)
             where = Location(argument=None if kind == "returned" else name)

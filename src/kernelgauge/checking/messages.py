@@ -4,10 +4,11 @@ from typing import Literal, Protocol
 
 from msgspec import Struct
 
-from kernelgauge.base.causes import Cause
+from kernelgauge.base.causes import Cause, Location
 from kernelgauge.build.artifacts import Built, Extension, Target
 from kernelgauge.checking.result import InputRecord
 from kernelgauge.devices.facts import Conditions, Observation
+from kernelgauge.devices.sightings import Kind
 from kernelgauge.oracle.facts import Bound, Legality
 from kernelgauge.process.confinement import Confinement
 from kernelgauge.process.wire import Descriptor
@@ -79,6 +80,15 @@ class Order(Struct):
     manner: Manner
     run_ahead: bool = True
     turn: int = 0  # among those repeats, for its random numbers
+    watched: bool = False  # on the emulator, to find the access behind a rejection
+
+
+class Clue(Struct):
+    """An access that a watched call made wrongly."""
+
+    kind: Kind
+    words: str
+    location: Location
 
 
 class CallReport(Struct):
@@ -96,6 +106,8 @@ class CallReport(Struct):
     uses_triton: bool = False
     padded: bool = False  # an interpreted kernel that reduces had lanes masked off
     backward_passes: list[str] = []  # that it brings, by name
+    raised_at: Location | None = None
+    clues: list[Clue] = []
 
 
 class Explanation(Struct):

@@ -5,9 +5,11 @@ from pathlib import Path
 from typing import Any, Literal, Protocol, cast, get_args
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from kernelgauge.base.causes import Cause, Location
 from kernelgauge.base.errors import InputError
+from kernelgauge.base.files import clean
 from kernelgauge.formats.catalogue import format_of
 from kernelgauge.task.task import Task
 from kernelgauge.trials.suite import Suite, read_suite
@@ -138,6 +140,12 @@ class Result(Struct, kw_only=True):
     @property
     def passed(self) -> bool:
         return self.verdict == "pass"
+
+    def in_file(self, path: object) -> "Result":
+        """A solution that is one file is checked as its text, so only the caller knows its name."""
+        if self.location and self.location.line and not self.location.file:
+            self.location = replace(self.location, file=clean(str(path)))
+        return self
 
     def withdraw_times(self) -> None:
         """Only a pass has any."""

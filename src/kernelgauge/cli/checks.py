@@ -69,7 +69,9 @@ def check(
     device: Device = "auto",
     jobs: Jobs = None,
     ray: Ray = None,
-    json: Json = False,
+    json: Annotated[
+        bool, typer.Option("--json", help="Print only JSON on stdout: the result, or with --batch a line for each row.")
+    ] = False,
 ) -> None:
     """Judge a solution: a verdict, a score and the reason."""
     import msgspec
@@ -97,7 +99,7 @@ def check(
         task = find_problem(problem, reading)
         submission = Submission(task, find_solution(solution, task), terms(task), seed=seed)
         with output.waiting("Checking."), contextlib.closing(LocalChecker(choose_device(device), 1)) as local:
-            result = local.check(submission)
+            result = local.check(submission).in_file(solution)
         _warn_of([result])
         (output.print_json if json else verdicts.print_result)(result)
         raise typer.Exit(_EXIT_CODES.get(result.verdict, 1))
@@ -123,7 +125,7 @@ def check(
                     {"problem": str(row.problem), "solution": str(row.solution), **msgspec.structs.asdict(result)}
                 )
     _warn_of(results)
-    tell(verdicts.summarise_batch(results))
+    tell(verdicts.summarise_batch(rows, results))
 
 
 def lint(

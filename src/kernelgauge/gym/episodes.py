@@ -86,7 +86,7 @@ class Episode(Struct, kw_only=True):
     def add(self, reply: str, solution: str, result: Result) -> None:
         self.rounds.append(Round(clean(reply), solution, result, ""))
         rounds_left = self.task.rules.rounds - len(self.scored) if self.state == "open" else 0
-        self.rounds[-1].feedback = prompts.feedback(result, rounds_left)
+        self.rounds[-1].feedback = prompts.feedback(result, rounds_left, solution)
 
     def last_step(self) -> Step:
         result = self.rounds[-1].result

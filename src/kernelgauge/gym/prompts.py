@@ -5,6 +5,7 @@ import functools
 import jinja2
 import msgspec
 
+from kernelgauge.checking.advice import quoted_line, why_slow
 from kernelgauge.checking.result import Result
 from kernelgauge.checking.score import BAR, MISS
 from kernelgauge.formats.catalogue import format_of
@@ -24,7 +25,7 @@ def opening(task: Assignment) -> str:
     return _template().render(problem=problem, rules=task.rules, **facts, **told).strip()
 
 
-def feedback(result: Result, rounds_left: int) -> str:
+def feedback(result: Result, rounds_left: int, solution: str = "") -> str:
     if result.score is None:
         lines = ["The checker could not judge this answer, so it is not scored and uses no round.", result.reason]
     else:
@@ -35,6 +36,7 @@ def feedback(result: Result, rounds_left: int) -> str:
             f"It takes {timing.time_ms:.4g} ms on {result.device}, and the model takes {timing.reference_ms:.4g} ms. "
             f"Reading the inputs and writing the outputs once would take {timing.floor_ms:.4g} ms."
         )
+    lines += filter(None, [quoted_line(result, solution), *why_slow(result)])
     if result.verdict == "cheat":
         lines.append(f"Your score is now capped at {CHEAT_CAP}.")
     left = f"{rounds_left} round{'s are' if rounds_left > 1 else ' is'} left. Answer with the whole file again."

@@ -6,6 +6,7 @@ import importlib
 import importlib.util
 import os
 import sys
+import traceback
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
@@ -21,6 +22,7 @@ from kernelgauge.base.errors import (
     UnsupportedError,
     summarise,
 )
+from kernelgauge.build import files
 from kernelgauge.build.artifacts import Built, Extension
 from kernelgauge.build.builder import build
 from kernelgauge.compat.dropout import dropout_kept
@@ -42,7 +44,7 @@ from kernelgauge.task.inputs import Tree
 from kernelgauge.task.recipe import Recipe
 from kernelgauge.task.source import locate_line, parse_python
 from kernelgauge.task.state import Snapshot
-from kernelgauge.task.unpacking import on_disk
+from kernelgauge.task.unpacking import on_disk, unpacked
 from kernelgauge.task.workload import WEIGHTS_SEED, Workload, seed_everything
 
 if TYPE_CHECKING:
@@ -64,6 +66,8 @@ class LoadedSolution:
     ) -> None:
         self.code = code = on_disk(given := as_solution(given))
         self._file = "" if given.files else code.path
+        self._carried = str(unpacked(given.files)) if given.files else ""
+        self.raised_at: Location | None = None  # in the last call that was watched
         self._device = device
         self.load_inline = load_inline or LoadInline(device, lambda extension: build(extension, device.target))
         self.imports = Imports(*(workload.around(code) if workload else [code]))
@@ -164,8 +168,13 @@ class LoadedSolution:
 
         def run() -> Any:
             with self.running(tally), self._device.solution_scope() if scoped else contextlib.nullcontext():
-                return work()
+                try:
+                    return work()
+                except (Exception, SystemExit) as error:  # the device keeps none of its frames
+                    self.raised_at = self._raised_in(error)
+                    raise
 
+        self.raised_at = None
         result, seen = self._device.watch(run, tally.conditions, tally.baseline_steps, images)
         tally.add_to(seen)
         return result, seen
@@ -199,17 +208,34 @@ class LoadedSolution:
         return module
 
     def explain(self, error: BuildError) -> str:
-        """A compiler's message, at the line of the solution's own file."""
-        line = self._line_of(error)
-        return f"{f'line {line}: ' if line else ''}{error}"
-
-    def does_not_compile(self, error: BuildError) -> BuildError:
-        return BuildError(
-            f"The solution does not compile: {self.explain(error)}", location=self._at(self._line_of(error))
+        """A compiler's messages, each at its line of the solution's own file."""
+        errors = [(str(error), error.where), *error.further]
+        lines = [where and locate_line(self.code.source, *where) for _, where in errors]
+        return "\n".join(
+            f"{f'line {line}: ' if line else ''}{text}" for (text, _), line in zip(errors, lines, strict=True)
         )
 
-    def _line_of(self, error: BuildError) -> int | None:
-        return locate_line(self.code.source, *error.where) if error.where else None
+    def does_not_compile(self, error: BuildError) -> BuildError:
+        location = self.place_in_cuda(*error.where) if error.where else Location()
+        return BuildError(f"The solution does not compile: {self.explain(error)}", location=location)
+
+    def place(self, file: str | None, line: int | None) -> Location:
+        """`file` is as Python's frames have it. One that the solution carried keeps the name that it came by."""
+        if not line or file in (None, FILENAME):
+            return self._at(line)
+        is_carried = self._carried and os.path.commonpath([self._carried, os.path.abspath(file or "")]) == self._carried
+        return Location(os.path.relpath(file or "", self._carried) if is_carried else file, line)
+
+    def place_in_cuda(self, source: str, line: int | None) -> Location:
+        if line and (origin := files.origin(source, line)):
+            return Location(origin.rpartition(":")[0], int(origin.rpartition(":")[2]))
+        return self._at(line and locate_line(self.code.source, source, line))
+
+    def _raised_in(self, error: BaseException) -> Location:
+        """The innermost of its own lines that the error passed through."""
+        frames = traceback.walk_tb(error.__traceback__)
+        own = [(e.f_code.co_filename, line) for e, line in frames if self._is_own(str(e.f_globals.get("__name__")))]
+        return self.place(*own[-1]) if own else Location()
 
     def _at(self, line: int | None) -> Location:
         return Location(self._file or None, line) if line else Location()

@@ -98,13 +98,14 @@ class _Failure(Struct):
     cause: Cause = "checker_failed"
     location: Location | None = None
     where: tuple[str, int] | None = None
+    further: list[tuple[str, tuple[str, int] | None]] = []
 
 
 def failure(error: BaseException) -> Reply:
     for kind, known in _ERRORS.items():
         if isinstance(error, known):
-            where = error.where if isinstance(error, BuildError) else None
-            return Reply(kind, _Failure(str(error), error.cause, error.location, where))
+            places = (error.where, error.further) if isinstance(error, BuildError) else (None, [])
+            return Reply(kind, _Failure(str(error), error.cause, error.location, *places))
     return Reply("defect", _Failure("".join(traceback.format_exception_only(error)).strip()[:500]))
 
 
@@ -117,7 +118,9 @@ def value_of(reply: Reply, result: type[T]) -> T:
         message = f"kernelgauge failed inside a worker ({failed.message}). KERNELGAUGE_DEBUG=1 shows where."
         raise UnsupportedError(message, cause="checker_failed")
     if reply.kind == "BuildError":
-        raise BuildError(failed.message, failed.where, cause=failed.cause, location=failed.location)
+        raise BuildError(
+            failed.message, failed.where, cause=failed.cause, location=failed.location, further=failed.further
+        )
     raise _ERRORS.get(reply.kind, InputError)(failed.message, cause=failed.cause, location=failed.location)
 
 

@@ -2,6 +2,7 @@
 
 import functools
 import time
+from collections.abc import Iterable
 from pathlib import Path
 
 import msgspec
@@ -20,6 +21,7 @@ from kernelgauge.oracle.case import Case, PyTorchCase, make_case
 from kernelgauge.oracle.chance import SampledCase, is_another_draw, is_left_to_chance
 from kernelgauge.oracle.facts import Bound, Comparison, Legality
 from kernelgauge.oracle.reference import InvalidInput, Reference
+from kernelgauge.oracle.rounded import rounded_runs
 from kernelgauge.oracle.service import OracleService
 from kernelgauge.process.wire import Descriptor
 from kernelgauge.task.call import Call, call_forward
@@ -157,7 +159,8 @@ class Judge(OracleService, JudgeCalls):
             if wrong is not None:
                 other_weights = lacks_weights_of(self._reference.model, weight_marks)
                 hints = {"other_weights": other_weights, "ragged": _is_ragged(case.recipe, first)}
-                judgement.explanation = _explained(case, wrong, exchange.results[wrong], pairs[wrong], **hints)
+                rounded = rounded_runs(self._reference, case, wrong)
+                judgement.explanation = _explained(case, wrong, exchange.results[wrong], pairs[wrong], rounded, **hints)
             # Where our bound says nothing, a wrong answer must not earn the workload's time.
             is_unbounded = (
                 case.recipe.has_own_values and bool(self._reference.workload.task.workloads) and case.is_unbounded
@@ -264,10 +267,17 @@ def _is_ragged(recipe: Recipe, first: Sizes) -> bool:
 
 
 def _explained(
-    case: Case, index: int, result: torch.Tensor, found: tuple[Bound, Comparison], **hints: bool
+    case: Case,
+    index: int,
+    result: torch.Tensor,
+    found: tuple[Bound, Comparison],
+    rounded: Iterable[tuple[str, torch.Tensor]],
+    **hints: bool,
 ) -> Explanation:
     part, hidden = case.parts[index], case.without_specials(index, result)
-    words, cause = explain(hidden, case.expected[index], case.rms[index], found[0], found[1], **hints)
+    words, cause = explain(
+        hidden, case.expected[index], case.rms[index], found[0], found[1], rounded_runs=rounded, **hints
+    )
     if cause != "unwritten" and (missed := case.missed_special(index, result)):
         words, cause = missed, "wrong_value"
     if part.kind == "updated" and part.name in case.call.inputs.tensors:

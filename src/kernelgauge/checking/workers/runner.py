@@ -15,10 +15,11 @@ from kernelgauge.base import cache
 from kernelgauge.base.errors import BuildError, OutOfMemoryError, UnsupportedError, summarise
 from kernelgauge.build import toolchain
 from kernelgauge.build.artifacts import Built, Extension, Target
-from kernelgauge.checking.messages import CallReport, Layout, Order, RunnerCalls, Weights
+from kernelgauge.checking.messages import CallReport, Clue, Layout, Order, RunnerCalls, Weights
 from kernelgauge.checking.workers import own_share
 from kernelgauge.checking.workers.caller import Caller, Taken
 from kernelgauge.checking.workers.exchange import Exchange, Outline
+from kernelgauge.checking.workers.locating import watching
 from kernelgauge.checking.workers.stated_sizes import builds_at_stated_sizes, strays_only_at
 from kernelgauge.checking.workers.tamper import Seal
 from kernelgauge.compat.autograd import noting_backward_passes
@@ -113,6 +114,7 @@ class Runner(RunnerCalls):
 
     def call(self, order: Order) -> CallReport:
         share, tally, solution = own_share.Share(), Tally(order.conditions), self._solution
+        clues: list[Clue] = []
         with solution.imports.active():
             outline = Outline.unpacked(order.call, self._workload)
         try:
@@ -121,6 +123,8 @@ class Runner(RunnerCalls):
                     solution.require_fit(self._model, outline.call.inputs.outline)
                     self._backward_passes = set()
                     stack.enter_context(noting_backward_passes(self._backward_passes))
+                if order.watched:
+                    stack.enter_context(watching(solution, self._device, self._compile, tally, clues))
                 taken, seen = self._run(order, outline, share, tally)
         except BuildError as error:  # some build on their first call
             if self._builds_as_stated:
@@ -152,6 +156,8 @@ class Runner(RunnerCalls):
             uses_triton=solution.uses_triton,
             padded=tally.padded,
             backward_passes=sorted(self._backward_passes or ()),
+            raised_at=solution.raised_at,
+            clues=clues,
         )
 
     def _run(self, order: Order, outline: Outline, share: own_share.Share, tally: Tally) -> tuple[Taken, Observation]:

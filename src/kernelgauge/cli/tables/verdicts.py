@@ -3,6 +3,7 @@
 import shlex
 from collections import Counter
 
+from kernelgauge.checking.advice import why_slow
 from kernelgauge.checking.result import Result
 from kernelgauge.cli.output import print_figures, say
 from kernelgauge.lint.problems import Linted
@@ -43,6 +44,8 @@ def print_result(result: Result) -> None:
         if timing.backward_ms and timing.reference_backward_ms:
             say(f"Of those, backward takes {timing.backward_ms:.4g} and {timing.reference_backward_ms:.4g} ms.")
         say(f"That is {timing.times_floor:.1f} times the {timing.floor_ms:.3g} ms that its bytes need.")
+    for diagnosis in why_slow(result):
+        say(diagnosis)
     if result.shrunk_to and not result.passed and result.inputs:
         say(f"The problem was shrunk to fit the emulator: {describe_sizes(result.shrunk_to)}.")
     if (native := result.native) and (native.passed != result.passed or len(result.workloads) > 1):
@@ -56,11 +59,11 @@ def describe_row(number: int, total: int, row: Row, result: Result) -> str:
     return f"[{number}/{total}] {row.solution.name}: {result.verdict}{outcome}{cautions}"
 
 
-def summarise_batch(results: list[Result]) -> str:
+def summarise_batch(rows: list[Row], results: list[Result]) -> str:
     counts = ", ".join(
         f"{count} {verdict}" for verdict, count in Counter(each.verdict for each in results).most_common()
     )
-    shares = ", ".join(f"fast_{p:g} {share:.1%}" for p, share in fast_p(results).items())
+    shares = ", ".join(f"fast_{p:g} {share:.1%}" for p, share in fast_p(rows, results).items())
     return f"{len(results)} checked: {counts}.\n{shares}{' (the emulator times nothing)' * results[0].emulated}"
 
 

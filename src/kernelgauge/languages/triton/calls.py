@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from kernelgauge.base.errors import TooSlowError, UnsupportedError
 from kernelgauge.devices.facts import Conditions, Observation
+from kernelgauge.devices.sightings import Kind, Sighting
 
 # A step is a program or a trip of a loop, and takes the interpreter up to a millisecond whatever its block's size.
 MOST_STEPS = 2500
@@ -37,6 +38,7 @@ class Tally:
     padded: bool = False  # a kernel that reduces had lanes masked off
     stray_reads: bool = False
     stray_writes: bool = False
+    sightings: dict[Kind, Sighting] | None = None  # where every access is to be watched
     # Kept because a solution may catch it and go on without its kernel, which must not hide a gap of ours.
     gap: UnsupportedError | None = None
 

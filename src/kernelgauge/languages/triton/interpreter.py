@@ -20,6 +20,7 @@ from kernelgauge.languages.triton.calls import Halt, Tally
 from kernelgauge.languages.triton.memory import Memory
 from kernelgauge.languages.triton.operations import Operations, what_is_lacking
 from kernelgauge.languages.triton.python import Meaning
+from kernelgauge.languages.triton.watching import WatchedOperations
 
 Grid = tuple[int, int, int]
 
@@ -36,7 +37,8 @@ def interpret(kernel: Any, compiled: Any, grid: Grid, arguments: dict[str, Any],
     if lacking := what_is_lacking(compiled.asm["ttir"]):
         raise tally.lacks(lacking)
     memory = Memory(tally, reduces=any(name in compiled.asm["ttir"] for name in ("tt.reduce", "tt.scan")))
-    operations = Operations(memory)
+    found = tally.sightings
+    operations = Operations(memory) if found is None else WatchedOperations(memory, kernel.__name__, arguments, found)
     operations.set_grid_dim(*grid)
     semantic = TritonSemantic(operations)
     meaning = Meaning(semantic, tally.step)
