@@ -29,16 +29,16 @@ NO_NETWORK = "--host-resolver-rules=MAP * ~NOTFOUND"
 PAINTED = "new Promise(done => requestAnimationFrame(() => setTimeout(done)))"
 
 
-def open_once(browser, file):
-    """Seconds until the list and the matrix are painted, and then until a search is."""
+def open_once(browser, file, words="rule-1"):
+    """Seconds until the page is painted, and then until a search is."""
     with browser.new_context(offline=True) as context:
         page = context.new_page()
         started = time.perf_counter()
         page.goto(file.as_uri())
-        page.wait_for_selector("body[data-ready] #survivor-list article")
+        page.wait_for_selector("body[data-ready] .card")
         page.evaluate(PAINTED)
         opened = time.perf_counter()
-        page.get_by_label("Search").fill("rule-1")
+        page.get_by_label("Search").fill(words)
         page.evaluate(PAINTED)
         return opened - started, time.perf_counter() - opened
 

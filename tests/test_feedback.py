@@ -71,6 +71,12 @@ def test_an_exception_has_its_line_and_its_file(tmp_path):
             "reads an address that is far from every buffer",
             None,
         ),
+        (
+            "if (i < count)",
+            "*(float4*)(out + 1) = *(const float4*)x;",
+            "16 bytes at byte 4 of out, which is no multiple",
+            "out",
+        ),
     ],
 )
 def test_a_stray_access_has_its_kernel_buffer_offset_and_line(old, new, words, buffer):
@@ -85,6 +91,12 @@ def test_a_race_has_both_its_accesses():
     result, line = kernelgauge.check(bundled.PROBLEMS / "row_sum.py", source, device="cpu"), line_of("half];", source)
     assert (result.cause, result.location) == ("race", Location(None, line, "row_sum_kernel", "partial")), result.reason
     assert re.search(rf"thread \d+ of block \d+ at line {line} \w+ element \d+ of partial, after thread", result.reason)
+
+
+def test_shared_memory_that_is_read_too_early_is_not_just_called_unwritten():
+    source = changed("matmul", "__syncthreads();", "")
+    result = kernelgauge.check(bundled.PROBLEMS / "matmul.py", source, device="cpu")
+    assert "read too early" in result.reason and result.location.argument == "tile_b", result.reason
 
 
 @pytest.mark.parametrize(

@@ -48,7 +48,7 @@ def evaluate(
     ray: Ray = None,
     json: Json = False,
 ) -> None:
-    """Rank models by their solutions: pass@k and fast_p, with intervals.
+    """Rank models by their solutions: pass@k and fast_p.
 
     Each result is kept as it comes, so repeating the command checks only what is new.
     """

@@ -3,7 +3,7 @@
 import contextlib
 import os
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from statistics import fmean
 
 import msgspec
@@ -59,15 +59,17 @@ def check_rows(
     journal_path.unlink(missing_ok=True)
 
 
-def fast_p(rows: list[Row], results: list[Result]) -> dict[float, float]:
-    """The share of a problem's rows that are correct and more than p times as fast, averaged over the problems.
-
-    Untimed, only p = 0 has a value.
-    """
-    by_problem = defaultdict(list)
-    for row, result in zip(rows, results, strict=True):
-        by_problem[os.path.abspath(row.problem)].append(result)
+def fast_p(groups: Collection[list[Result]]) -> dict[float, float]:
+    """The share that is correct and more than p times as fast, averaged over groups. Untimed, only p = 0 has one."""
+    thresholds = FAST_P[:1] if any(each.emulated for group in groups for each in group) else FAST_P
     return {
-        p: fmean(fmean(e.passed and (not p or (e.speedup or 0) > p) for e in each) for each in by_problem.values())
-        for p in (FAST_P[:1] if any(each.emulated for each in results) else FAST_P)
+        p: fmean(fmean(e.passed and (not p or (e.speedup or 0) > p) for e in group) for group in groups)
+        for p in thresholds
     }
+
+
+def by_problem(rows: list[Row], results: list[Result]) -> list[list[Result]]:
+    groups = defaultdict(list)
+    for row, result in zip(rows, results, strict=True):
+        groups[os.path.abspath(row.problem)].append(result)
+    return list(groups.values())
