@@ -391,7 +391,7 @@ def test_a_killed_batch_resumes_without_judging_a_row_again(tmp_path):
     results = [json.loads(line) for line in done.stdout.splitlines()]
     assert [each["verdict"] for each in results] == ["pass", "pass", "inconclusive"]
     assert results[0] == first
-    assert "fast_0 66.7%" in done.stderr
+    assert "fast_0 66.7%" in done.stderr and "as in `evaluate`: fast_0 50.0%" in done.stderr
 
 
 def timing(time_ms, wall_ms=None, sharp_ms=None):

@@ -15,6 +15,7 @@ from kernelgauge import bundled, gym
 from kernelgauge.base.causes import Cause
 from kernelgauge.checking.result import Verdict
 from kernelgauge.cli.main import app
+from kernelgauge.evaluation import store as evaluations
 from kernelgauge.gym import episodes
 from kernelgauge.ladder import records
 from kernelgauge.mutate import user_rules
@@ -123,7 +124,7 @@ def test_the_reference_names_the_bundled_problems():
 
 def test_the_formats_page_has_todays_versions():
     modules = {"Protocol": protocols, "Suite": suite, "Run": store, "Packed run": packed, "Episode": episodes}
-    modules |= {"Ladder": records, "Jobs": jobs, "Rules": user_rules, "Arguments": arguments}
+    modules |= {"Ladder": records, "Jobs": jobs, "Rules": user_rules, "Arguments": arguments, "Evaluation": evaluations}
     versions = {name: module.FORMAT_VERSION for name, module in modules.items()}
     rows = re.findall(r"^\| \[(.+?)\].*? \| (\d+) \|", prose(DOCS / "formats.md"), re.MULTILINE)
     assert {name: int(version) for name, version in rows} == versions
@@ -138,6 +139,8 @@ def folder(tmp_path_factory, small_run):
     for name, source in (("problems", bundled.PROBLEMS), ("solutions", bundled.SOLUTIONS)):
         (folder / name).mkdir()
         shutil.copy(source / "relu.py", folder / name)
+    for model in ("model-a", "model-b"):
+        (folder / model).symlink_to("solutions")
     (folder / "list.csv").write_text(blocks(DOCS / "check.md", "csv")[0])
     (folder / "checker.toml").write_text(blocks(DOCS / "scoring.md", "toml")[0])
     for name, source in zip(("reference", "kernel"), blocks(DOCS / "functions.md", "python"), strict=False):

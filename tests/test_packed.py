@@ -221,7 +221,7 @@ def test_score_says_where_a_checker_rejects_the_correct_kernels_outright():
     assert (
         "kernelbench rejects even the correct solution of level3/10_ResNet101. Their 82 faults are set apart" in words
     )
-    assert words.count("on no input") == 1
+    assert words.count("rejects even") == 1
 
 
 def test_the_documented_figures_are_those_of_the_shipped_runs():

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from kernelgauge.base.causes import Cause, Location
 from kernelgauge.base.errors import BuildError, EntryError, InputError, TooSlowError, UnsupportedError
 from kernelgauge.checking.clock import Sample
-from kernelgauge.checking.clues import add_clue, clues_for
+from kernelgauge.checking.clues import add_clue, clues_for, is_affordable
 from kernelgauge.checking.messages import (
     CallReport,
     JudgeCalls,
@@ -211,14 +211,7 @@ class Calls:
         try:
             self._gates(staged, order, label, outcome)
         except Rejection as rejection:
-            cell = outcome.judgement.cell if outcome.judgement else Cell(report.observation)
-            if self._can.guards_every_call and (
-                wanted := clues_for(rejection, cell, outcome.wall_ms, self.seconds_left)
-            ):
-                with contextlib.suppress(Rejection, UnsupportedError):  # the verdict stands without a place
-                    add_clue(
-                        rejection, wanted, self._exchange(staged, replace(order, watched=True), label).report.clues
-                    )
+            self._locate(rejection, staged, order, label, outcome)
             raise
         too_slow = outcome.wall_ms / 1e3 * len(staged.calls) * _ROOM_FOR_CALLS[self._terms.contract] > self.seconds_left
         if self.count == 2 and too_slow and self.can_shrink():  # the first call may build
@@ -305,6 +298,13 @@ class Calls:
             raise rejection
         if fault:
             raise Rejection(fault, f"On {label}, it writes outside its buffers. Check the bounds guards.")
+
+    def _locate(self, rejection: Rejection, staged: Staged, order: Order, label: str, outcome: _Outcome) -> None:
+        cell = outcome.judgement.cell if outcome.judgement else Cell(outcome.report.observation)
+        wanted = clues_for(rejection, cell, self._solution.text) if self._can.guards_every_call else ()
+        if wanted and is_affordable(cell, outcome.wall_ms, self.seconds_left):
+            with contextlib.suppress(Rejection, UnsupportedError):  # the verdict stands without a place
+                add_clue(rejection, wanted, self._exchange(staged, replace(order, watched=True), label).report.clues)
 
     def _is_race(self, staged: Staged, order: Order, label: str) -> bool:
         """Whether the same input gives the right answer when threads are left to their natural order."""

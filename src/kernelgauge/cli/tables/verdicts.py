@@ -7,7 +7,7 @@ from kernelgauge.checking.advice import why_slow
 from kernelgauge.checking.result import Result
 from kernelgauge.cli.output import print_figures, say
 from kernelgauge.lint.problems import Linted
-from kernelgauge.service.batch import fast_p
+from kernelgauge.service.batch import by_problem, fast_p
 from kernelgauge.service.corpus import Outcome
 from kernelgauge.service.lists import Row
 from kernelgauge.task.recipe import describe_sizes
@@ -63,8 +63,12 @@ def summarise_batch(rows: list[Row], results: list[Result]) -> str:
     counts = ", ".join(
         f"{count} {verdict}" for verdict, count in Counter(each.verdict for each in results).most_common()
     )
-    shares = ", ".join(f"fast_{p:g} {share:.1%}" for p, share in fast_p(rows, results).items())
-    return f"{len(results)} checked: {counts}.\n{shares}{' (the emulator times nothing)' * results[0].emulated}"
+    pooled, averaged = (
+        ", ".join(f"fast_{p:g} {share:.1%}" for p, share in fast_p(groups).items())
+        for groups in ([results], by_problem(rows, results))
+    )
+    summary = f"{len(results)} checked: {counts}.\n{pooled}{' (the emulator times nothing)' * results[0].emulated}"
+    return summary + f"\nWith every problem weighing the same, as in `evaluate`: {averaged}" * (averaged != pooled)
 
 
 def print_linted(linted: Linted) -> None:
