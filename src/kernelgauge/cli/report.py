@@ -36,7 +36,7 @@ def report(
     only: Only = None,
     json: Json = False,
 ) -> None:
-    """Write an audit or an evaluation as one self-contained page, or as data."""
+    """Write an audit or an evaluation as one page, or as data."""
     use_one_thread()
     from kernelgauge.base.files import write_text
     from kernelgauge.cli import output

@@ -12,11 +12,12 @@ from msgspec.structs import replace
 from kernelgauge import __version__
 from kernelgauge.base.causes import Location
 from kernelgauge.base.errors import InputError, UnsupportedError, refuse_newer
-from kernelgauge.base.files import write_bytes
+from kernelgauge.base.files import read_text, write_bytes
 from kernelgauge.checking.result import Native, Result
 
 FORMAT_VERSION = 1
 INDEX_FILE, RESULTS_FILE = "evaluation.json", "results.jsonl"
+_MOST_INDEX_BYTES = 2**30  # millions of samples
 
 
 class Sample(Struct, gc=False):
@@ -107,10 +108,10 @@ def holds_evaluation(folder: Path) -> bool:
 def load_evaluation(folder: Path) -> Evaluation:
     """Works on one that is still being written, and changes nothing."""
     try:
-        text = (folder / INDEX_FILE).read_bytes()
+        text = read_text(folder / INDEX_FILE, "evaluation", _MOST_INDEX_BYTES)
         refuse_newer(f"The evaluation in {folder}", msgspec.json.decode(text, type=_Version).format, FORMAT_VERSION)
         index = msgspec.json.decode(text, type=Index)
-    except (msgspec.DecodeError, UnicodeError) as error:
+    except (msgspec.DecodeError, RecursionError) as error:
         raise InputError(
             f"{folder / INDEX_FILE} can't be read as an evaluation ({error}). Restore it, or use another folder."
         ) from None

@@ -14,7 +14,7 @@ from kernelgauge.report.findings import WHY_MISSED, Findings
 from kernelgauge.run.records import Matrix
 from kernelgauge.run.sources import needs_problem_file
 from kernelgauge.trials.comparing import Compare
-from kernelgauge.trials.trial import Baseline
+from kernelgauge.trials.trial import Baseline, Cell
 
 
 def payload_of(findings: Findings, run_name: str) -> dict[str, object]:
@@ -93,13 +93,18 @@ class _Squares:
         worst: dict[int, list[int]] = {}
         for index, (cell, *_) in self._matrix.cells[fault.mutant.id].items():
             if (row := self._row_of.get(index)) is not None:
-                baseline = self._matrix.baselines[index]
-                passed = 2 if fails(cell, baseline, "measured") else 1
-                states = [
-                    3 if each and each.rejects(cell, baseline) else passed for each in self._passes_original[index]
-                ]
+                states = self._states(cell, index)
                 worst[row] = list(map(max, states, worst[row])) if row in worst else states
         return {row: "".join([str(states[each]) for each in self._compare_of]) for row, states in worst.items()}
+
+    def _states(self, cell: Cell, index: int) -> list[int]:
+        baseline = self._matrix.baselines[index]
+        seen, original = cell.observation, baseline.cell
+        has_fault = seen.error or seen.stray_writes or cell.changed or cell.native is False
+        if original and cell.comparisons == original.comparisons != [] and not has_fault:
+            return [1] * len(self._compares)  # as many are
+        passed = 2 if fails(cell, baseline, "measured") else 1
+        return [3 if each and each.rejects(cell, baseline) else passed for each in self._passes_original[index]]
 
 
 def _passes(compare: Compare | None, baseline: Baseline) -> bool:

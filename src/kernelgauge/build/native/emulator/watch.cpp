@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 
 #include <algorithm>
+#include <cstring>
 #include <unordered_map>
 
 #include "emulator.h"
@@ -125,6 +126,13 @@ extern "C" {
 KG_HOOKS_OF(1) KG_HOOKS_OF(2) KG_HOOKS_OF(4) KG_HOOKS_OF(8) KG_HOOKS_OF(16)
 void __tsan_read_range(void* address, size_t bytes) { see(address, bytes, false, KG_CALLER, 1); }
 void __tsan_write_range(void* address, size_t bytes) { see(address, bytes, true, KG_CALLER, 1); }
+// clang's, in place of the C library's.
+void* __tsan_memmove(void* to, const void* from, size_t bytes) {
+  see(from, bytes, false, KG_CALLER, 1), see(to, bytes, true, KG_CALLER, 1);
+  return memmove(to, from, bytes);
+}
+void* __tsan_memcpy(void*, const void*, size_t) __attribute__((alias("__tsan_memmove")));
+void* __tsan_memset(void* to, int value, size_t bytes) { return see(to, bytes, true, KG_CALLER, 1), memset(to, value, bytes); }
 void __tsan_init() {}
 void __tsan_vptr_update(void*, void*) {}
 

@@ -29,6 +29,7 @@ template <class T, int Count> KG_INLINE void store(char* to, Vector<Count> value
 }
 
 template <class T, class Operation, int Count> Vector<Count> atomic(char* at, Vector<Count> values, Bits swapped_in = 0) {
+  KG_IN_ATOMIC;
   KG_KEEP_ORDER;
   const Vector<Count> old = load<T, Count>(at);
   for (int i = 0; i < Count; ++i) values[i] = compute<T, Operation>(old[i], values[i], swapped_in);
