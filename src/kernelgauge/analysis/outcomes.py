@@ -5,8 +5,9 @@ from typing import Literal
 
 from msgspec.structs import replace
 
+from kernelgauge.base.errors import InputError
 from kernelgauge.run.records import Matrix, Mutant, Plan, Run, Stream
-from kernelgauge.trials.protocols import NATIVE, ORDERS, Protocol, kernelbench_protocols, shipped_protocols
+from kernelgauge.trials.protocols import NATIVE, ORDERS, TESTS, Protocol, kernelbench_protocols, shipped_protocols
 from kernelgauge.trials.trial import Contract, Trial
 
 Outcome = Literal["caught", "missed", "undecided"]
@@ -20,7 +21,14 @@ class Applied:
         self._rejects = protocol.compare.rejects
         self.compares_all = protocol.compare.parts == "all" or protocol.compare.form == "measured"
         self._matrix = matrix
-        self.trials, self.absent = _locate(protocol, matrix.plan, contract)
+        self._own_tests = bool(tested := matrix.audited.tested)
+        if bool(tested) != (protocol == TESTS):
+            raise InputError(
+                f"This run is of a project's own tests, so it can score only the protocol `tests`, and not {protocol.name}."
+                if tested
+                else "This run holds no project's tests. `kernelgauge audit-tests` makes one that does."
+            )
+        self.trials, self.absent = (list(range(len(tested.tests))), []) if tested else _locate(protocol, matrix.plan, contract)
         self.fair: list[int] = []  # it passes the original there. Only these earn kills.
         self.false_rejects: list[int] = []
         self.invalid: list[int] = []  # the validity gate refused them
@@ -45,6 +53,9 @@ class Applied:
     def outcomes(self, mutants: Iterable[Mutant]) -> list[Outcome]:
         rejects, baselines, every_cell = self._rejects, self._matrix.baselines, self._matrix.cells
         uncaught: Outcome = "undecided" if self.absent or self._untried or self._doubtful else "missed"
+        if self._own_tests:  # a mutant has met each test that reaches it, up to the first that fails
+            rows = (every_cell.get(each.id, {}) for each in mutants)
+            return ["missed" if all(row[i][0].native for i in self.fair if i in row) else "caught" for row in rows]
         outcomes = []
         for mutant in mutants:
             cells, outcome = every_cell.get(mutant.id) or {}, uncaught
@@ -68,6 +79,8 @@ class Applied:
 
 def scorable(run: Run | Stream, contract: Contract) -> list[Protocol]:
     """The shipped protocols whose inputs the run's plans all hold."""
+    if any(each.tested for each in run.subjects):
+        return [TESTS]
     admitted = [each.plan for each in run.subjects if each.admitted and each.plan]
     found = [each for each in shipped_protocols() if all(_was_planned(each, plan, contract) for plan in admitted)]
     found = [NATIVE] * any(each.subject.problem.workloads for each in run.subjects) + found

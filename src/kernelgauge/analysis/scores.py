@@ -65,6 +65,8 @@ class Score(Struct):
     checkers: dict[str, CheckerScore]  # by command: those that were run for real, on a sample
     unwitnessed_by_depth: dict[str, int] = {}
     too_large: dict[str, list[str]] = {}  # by problem, the functions that hold no mutants for their size
+    not_reached: int = 0  # of the unwitnessed: nothing ran the code that they change
+    left_out: dict[str, str] = {}  # a project's tests that play no part, and why
 
 
 class _Judged(Struct):
@@ -89,6 +91,7 @@ class _Problem(Struct):
     faults: list[Traits] | None  # None unless it is admitted
     judged: list[_Judged]  # by protocol
     checked: Matrix | None  # itself, if a user's checker has judged it
+    not_reached: int = 0
 
 
 def score_run(
@@ -130,6 +133,8 @@ def score_run(
         checkers=score_checkers(Run(run.setting, [each.checked for each in problems if each.checked]), *pool),
         unwitnessed_by_depth={depth: sum(each.unwitnessed[depth] for each in problems) for depth in DEPTHS},
         too_large={name: e.plan.too_large for name, e in subjects.items() if e.plan and e.plan.too_large},
+        not_reached=sum(each.not_reached for each in problems),
+        left_out={test: why for e in subjects.values() if e.tested for test, why in e.tested.left_out.items()},
     )
 
 
@@ -144,6 +149,7 @@ def _problem(matrix: Matrix, scorers: list["_Scorer"], pool: Pool) -> _Problem:
         problem.statuses[status, is_pair] += 1
         if status == "unwitnessed" and not is_pair:
             problem.unwitnessed[depth_of(matrix, mutant)] += 1
+            problem.not_reached += mutant.unreached
     if audited.admitted:
         problem.faults, problem.judged = list(map(traits_of, faults)), [each.judge(matrix, faults) for each in scorers]
     return problem

@@ -27,7 +27,7 @@ def why_missed(matrix: Matrix, mutant: Mutant, applied: Applied, witnesses: dict
     """For a mutant that has a witness, and that the protocol missed."""
     cells, baselines, trials = matrix.cells[mutant.id], matrix.baselines, matrix.plan.trials
     strayed = False
-    for each in applied.fair:
+    for each in (index for index in applied.fair if index in cells):  # a project's test may not reach it
         cell = cells[each][0]
         is_beyond = cell.returned is not None and not applied.compares_all
         if cell.changed or (is_beyond and not errs(_outputs_of(cell), baselines[each]) and errs(cell, baselines[each])):

@@ -7,19 +7,22 @@ import shutil
 import signal
 import subprocess
 import tempfile
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 from kernelgauge.analysis.export import as_file, export_mutant
 from kernelgauge.analysis.witness import status_of
 from kernelgauge.audit.progress import Progress
+from kernelgauge.audit.subjects import Given
 from kernelgauge.base.errors import InputError, NoAnswerError
 from kernelgauge.process.confinement import die_with_parent
-from kernelgauge.run.records import Checked, Matrix, Mutant, Run
+from kernelgauge.run.records import Checked, Matrix, Mutant, Run, Subject
 from kernelgauge.run.store import RunWriter, load_run
+from kernelgauge.task.task import Task
 
 _EXAMPLE = "as in --checker 'python harness.py {problem} {solution}'"
-_LAST_WORDS_BYTES = 400
+_LAST_WORDS_BYTES = 4000
 
 
 @dataclass(frozen=True)
@@ -42,23 +45,21 @@ class Checker:
         if not self.timeout_s > 0:
             raise InputError(f"The checker's timeout is {self.timeout_s}. Give a number of seconds above 0.")
 
-    def refusal(self, matrix: Matrix, solution: str) -> str | None:
-        """None if it passes the solution. Otherwise how it ended, and its last words."""
+    def refusal(self, task: Task, solution: str) -> str | None:
+        """None if it passes the solution. Otherwise how it ended, and the end of its output."""
         with tempfile.TemporaryDirectory(prefix="kernelgauge-") as folder, tempfile.TemporaryFile() as output:
             # Under the problem's own name, since some harnesses read its level and number from that.
-            problem = Path(folder, "problems", *(part.strip(".") or "_" for part in matrix.name.split("/")))
+            problem = Path(folder, "problems", *(part.strip(".") or "_" for part in task.name.split("/")))
             files = {"{problem}": problem.with_name(f"{problem.name}.py"), "{solution}": Path(folder, "solution.py")}
             words = shlex.split(self.command)
-            for (mark, path), text in zip(
-                files.items(), (matrix.audited.subject.problem.source, solution), strict=True
-            ):
+            for (mark, path), text in zip(files.items(), (task.source, solution), strict=True):
                 path.parent.mkdir(parents=True, exist_ok=True)
                 path.write_text(text, encoding="utf-8")
                 words = [word.replace(mark, str(path)) for word in words]
             ending = self._run(words, output.fileno())
             output.seek(max(0, output.seek(0, os.SEEK_END) - _LAST_WORDS_BYTES))
-            said = " ".join(output.read().decode(errors="replace").split())
-        return ending and f"{ending}{f': {said}' if said else ''}"
+            said = output.read().decode(errors="replace").strip()
+        return ending and ending + (":\n" if "\n" in said else ": " if said else "") + said
 
     def _run(self, words: list[str], output: int) -> str | None:
         try:
@@ -83,33 +84,60 @@ class Checker:
         return f"it exited with status {status}" if status else None
 
 
-def run_checker(checker: Checker, out: Path, progress: Progress) -> None:
+class Harness:
+    """A checker, through one audit. It meets each original once, and as early as it can."""
+
+    def __init__(self, checker: Checker, warn: Callable[[str], None]) -> None:
+        self.checker, self._warn = checker, warn
+        self._refusals: dict[str, str | None] = {}
+
+    def try_originals(self, subjects: list[Given], grafted: Callable[[Given], Subject | None]) -> None:
+        """Up to the first that it passes. Raises if it passes none, since nothing could then be learnt of it."""
+        for given in (each for each in subjects if not each.unreadable):
+            subject = grafted(given) if given.solution is None else Subject(given.problem, given.solution)
+            if subject and not self.refusal(subject, warns=len(subjects) > 1):
+                return
+        for name, refusal in self._refusals.items():
+            raise _rejects_anything(name, refusal or "")
+
+    def refusal(self, subject: Subject, *, warns: bool = True) -> str | None:
+        if (name := subject.problem.name) not in self._refusals:
+            self._refusals[name] = refusal = self.checker.refusal(subject.problem, as_file(subject))
+            if refusal and warns:
+                self._warn(f"The checker rejects the correct solution of {name}. On it, {refusal}")
+        return self._refusals[name]
+
+
+def _rejects_anything(name: str, refusal: str) -> NoAnswerError:
+    return NoAnswerError(
+        f"The checker rejects the correct solution of {name}, so it would reject anything. It must exit with 0 for a "
+        f"pass. On it, {refusal}"
+    )
+
+
+def run_checker(harness: Harness, out: Path, progress: Progress) -> None:
     """Stores each verdict as it comes. An original that was refused is tried again, since its harness may be mended."""
+    checker = harness.checker
     with contextlib.closing(RunWriter(out)) as store:
         run = load_run(out)
         refusals: dict[str, str] = {}
-        confirmed: set[str] = set()
         judged = 0
         for matrix, mutant in progress.track("checker", "judging", checker.sample, _candidates(run)):
             checked = matrix.audited.checkers.setdefault(checker.command, Checked())
-            if not checked.passed and matrix.name not in confirmed:
-                confirmed.add(matrix.name)
-                checked.refusal = checker.refusal(matrix, as_file(matrix.audited.subject))
+            if not checked.passed:
+                checked.refusal = harness.refusal(matrix.audited.subject)
             if checked.refusal:
                 refusals[matrix.name] = checked.refusal
             else:
                 if mutant.id not in checked.passed:
-                    checked.passed[mutant.id] = not checker.refusal(matrix, export_mutant(run, mutant.id))
+                    task = matrix.audited.subject.problem
+                    checked.passed[mutant.id] = not checker.refusal(task, export_mutant(run, mutant.id))
                 judged += 1
             store.put_subject(matrix.audited)
             if judged == checker.sample:
                 break
     if refusals and not judged:
-        name, refusal = next(iter(refusals.items()))
-        raise NoAnswerError(
-            f"The checker rejects the correct solution of {name}, so it would reject anything. On it, {refusal}. "
-            "It must exit with 0 for a pass."
-        )
+        raise _rejects_anything(*next(iter(refusals.items())))
 
 
 def _candidates(run: Run) -> list[tuple[Matrix, Mutant]]:

@@ -11,6 +11,7 @@ from kernelgauge.audit.generation import Faults
 from kernelgauge.audit.needs import Wanted, extend_plan
 from kernelgauge.audit.planting import Planting
 from kernelgauge.audit.progress import Progress
+from kernelgauge.audit.reach import find_unreached
 from kernelgauge.audit.search import Search
 from kernelgauge.audit.subjects import Given
 from kernelgauge.audit.trials import shortened
@@ -40,6 +41,7 @@ def run_audit(subjects: list[Given], out: Path, options: Options, progress: Prog
     """Adds to the run in `out`, skipping what it already holds. Raises if none of the subjects can be admitted."""
     with contextlib.ExitStack() as stack:
         store = stack.enter_context(contextlib.closing(RunWriter(out)))
+        store.require_kind(of_tests=False)
         matrices = [_resumed(subject, store, out) for subject in subjects]
         prepared_at_once = max(1, min(len(subjects), max(_PREPARED_AT_ONCE, options.jobs // 2)))
         threads = ThreadPoolExecutor(prepared_at_once)
@@ -65,6 +67,13 @@ def run_audit(subjects: list[Given], out: Path, options: Options, progress: Prog
         raise next(iter(audit.failures.values()))
     if not any(matrix.audited.admitted for matrix in matrices):
         raise audit.refusals[0] if len(matrices) == 1 else NoAnswerError("None of the problems could be admitted.")
+
+
+def grafted_subject(given: Given, device: DeviceKind) -> Subject | None:
+    """With the library's kernels, for whoever needs the solution before an audit. None if it can't be made."""
+    with contextlib.suppress(KernelgaugeError), contextlib.closing(Workers(device, 1)) as workers:
+        return Subject(given.problem, workers.emulator.graft(given.problem, workers.target).solution)
+    return None
 
 
 def _resumed(given: Given, store: RunWriter, out: Path) -> Matrix:
@@ -120,6 +129,7 @@ class _Audit:
                 search = Search(matrix, self._workers, judge, self._store, self._progress)
                 search.admit()
                 search.search(builds, self._options.wanted)
+                self._store.put_mutants(matrix.name, find_unreached(matrix, self._workers, judge))
         return matrix
 
     @contextlib.contextmanager

@@ -60,6 +60,10 @@ class SharingBench(Benches):
         self._hold(self._memory.total_bytes)
         return super().sources(subject, trial)
 
+    def launched(self, subject: Subject, trial: Trial) -> list[str]:
+        self._hold(self._memory.total_bytes)
+        return super().launched(subject, trial)
+
     def leave_subject(self) -> None:
         self._hold(0, unload=True)
         self._needed_bytes = None

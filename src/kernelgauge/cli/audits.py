@@ -60,10 +60,10 @@ def audit(
     from kernelgauge.analysis.listing import list_mutants
     from kernelgauge.analysis.outcomes import scorable
     from kernelgauge.analysis.scores import score_run
-    from kernelgauge.audit.black_box import Checker, run_checker
+    from kernelgauge.audit.black_box import Checker, Harness, run_checker
     from kernelgauge.audit.generation import Faults
     from kernelgauge.audit.needs import Wanted
-    from kernelgauge.audit.pipeline import Options, run_audit
+    from kernelgauge.audit.pipeline import Options, grafted_subject, run_audit
     from kernelgauge.audit.subjects import find_subjects
     from kernelgauge.cli import output
     from kernelgauge.cli.progress import TerminalProgress
@@ -78,11 +78,13 @@ def audit(
 
     subjects = find_subjects(problems or [], solution, output.warn, Reading(inputs, arguments, backward, format, range))
     faults = Faults(sample, pairs, tuple(load_rules(rules)) if rules else (), tuple(only_rule or ()), by_site)
-    harness = None if checker is None else Checker(checker, checker_sample, checker_timeout)
+    harness = None if checker is None else Harness(Checker(checker, checker_sample, checker_timeout), output.warn)
     wanted = Wanted(find_protocols(protocol or []), full_matrix)
     kind = choose_device(device) if ray is None else "cpu"  # on a cluster, each node settles its own
     options = Options(kind, jobs or usable_cores(), faults, screen=not unscreened, wanted=wanted)
     with TerminalProgress(len(subjects)) as progress:
+        if harness:
+            harness.try_originals(subjects, lambda given: grafted_subject(given, kind))
         if ray is None:
             run_audit(subjects, out, options, progress)
         else:

@@ -36,17 +36,17 @@ def allocate_scratch(compiled: Any, programs: int) -> None:
         _allocation._allocator.get()(size_bytes, metadata.global_scratch_align, 0)
 
 
-def as_launched(argument: Any) -> Any:
+def as_launched(argument: Any, hold: Callable[[torch.Tensor], torch.Tensor] = lambda tensor: tensor.data) -> Any:
     """The same memory and numbers, whatever the solution does to its Python objects before a graph replays them."""
     if isinstance(argument, TensorWrapper):  # only its type differs, and the compiler has noted that
-        return as_launched(argument.base)
+        return as_launched(argument.base, hold)
     if isinstance(argument, torch.Tensor):
-        return argument.data
+        return hold(argument)
     if isinstance(argument, tuple):
-        return tuple_like(argument, map(as_launched, argument))
+        return tuple_like(argument, (as_launched(each, hold) for each in argument))
     if isinstance(argument, TensorDescriptor):
         argument = copy.copy(argument)
-        argument.base = as_launched(argument.base)
+        argument.base = as_launched(argument.base, hold)
         for name in ("shape", "strides", "block_shape"):
             setattr(argument, name, list(getattr(argument, name)))
     return argument

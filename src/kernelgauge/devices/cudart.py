@@ -27,6 +27,7 @@ class Runtime:
         self.bridge = ctypes.PyDLL(str(runtime.bridge(target)))
         self.bound: dict[int | None, LoadedImage] = {}  # which image each loaded host library launches
         self.bridge.kg_functions.restype = self.bridge.kg_call.restype = py_object
+        self.bridge.kg_take_kernels.restype = py_object
         self.bridge.kg_call.argtypes = [c_void_p, c_int, py_object]
         self.bridge.kg_take_launches.restype = c_longlong
 

@@ -30,6 +30,10 @@ class Module:
     def kg_unload(self) -> None:
         self._runtime.api.cudaLibraryUnload(self.kg_image.library)  # fails only once the device is lost
 
+    def kg_take_kernels(self) -> list[str]:
+        """The mangled names of those that it has launched since the last time."""
+        return list(self._runtime.bridge.kg_take_kernels(self._host))
+
     @contextlib.contextmanager
     def kg_swapped(self, built: Built) -> Iterator[None]:
         """Run another build of the same functions, such as a mutant, in place of this one."""

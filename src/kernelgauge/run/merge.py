@@ -55,6 +55,8 @@ def _join(runs: dict[Path, Run]) -> tuple[list[Matrix], Merged]:
                 f"The run in {first} was made on {setting.device}, and that in {folder} on {run.setting.device}. "
                 "Results of two devices are never pooled: score them apart."
             )
+        if len({bool(each.tested) for each in (*runs[first].subjects, *run.subjects)}) > 1:
+            raise InputError(f"Only one of {first} and {folder} is an audit of a project's tests. Score them apart.")
         if run.setting != setting:
             versions = f"kernelgauge {run.setting.kernelgauge} and torch {run.setting.torch}"
             warnings.append(f"{folder} was made with {versions}. The merged run names the versions of {first}.")
@@ -89,6 +91,8 @@ def _difference(ours: Matrix, theirs: Matrix) -> str | None:
 
     if ours.audited.subject.key != theirs.audited.subject.key:
         return "another problem file or solution"
+    if ours.audited.tested != theirs.audited.tested:
+        return "another run of its tests"
     return "other inputs, as another version plans them" if searched(ours.plan) != searched(theirs.plan) else None
 
 

@@ -12,6 +12,7 @@ from kernelgauge.build.artifacts import Extension
 from kernelgauge.languages.sources import KernelSource
 from kernelgauge.library.sites import Site
 from kernelgauge.mutate.mutations import Mutation
+from kernelgauge.run.tested import Tested
 from kernelgauge.task.code import Solution, as_solution
 from kernelgauge.task.recipe import Range, Sizes
 from kernelgauge.task.task import Task
@@ -101,6 +102,15 @@ class Mutant(Struct, omit_defaults=True):
     )  # shapes at which it must not run on a GPU
     finished: bool = False
     site: int | None = None  # in a grafted solution: it is faulty there alone
+    unreached: bool = False  # nothing runs the code that it changes
+    # These three: under a project's own tests.
+    function: str | None = None
+    differs_in: str | None = None  # the test's name for what is wrong, on its witness
+    needs: dict[str, float] = {}  # by comparison, the least atol = rtol that passes it
+
+    def mark_unreached(self) -> None:
+        """It counts as unwitnessed, and is no other's twin."""
+        self.stage, self.finished, self.unreached, self.digest, self.detail = "screened", True, True, "", ""
 
     def place(self) -> tuple[int, int, int, str]:
         """Sorts mutants into the order of calls, then of the source."""
@@ -132,6 +142,7 @@ class Audited(Struct, omit_defaults=True):
     graft: Grafted | None = None
     checkers: dict[str, Checked] = {}  # by command
     withheld: Withheld | None = None  # in a packed run only
+    tested: Tested | None = None  # the subject is one of a project's files, and is audited under its tests
 
 
 class Setting(Struct):

@@ -14,7 +14,7 @@ import msgspec
 
 from kernelgauge.base.errors import InputError, UnsupportedError, refuse_newer
 from kernelgauge.run.packed import SHIPPED_NAMES, find_packed
-from kernelgauge.run.records import Attempts, Audited, Matrix, Mutant, Plan, Run, Setting, Stream
+from kernelgauge.run.records import Attempts, Audited, Cells, Matrix, Mutant, Plan, Run, Setting, Stream
 from kernelgauge.trials.trial import Baseline, Cell
 
 Unneeded = Callable[[Plan], list[int]]
@@ -130,6 +130,15 @@ class RunWriter:
                 "Choose another --out, or the same --device."
             )
 
+    def require_kind(self, *, of_tests: bool) -> None:
+        """No protocol scores both a project's own tests and problems."""
+        with self._lock, _refusing_damage(self._folder):
+            first = self._database.execute("SELECT facts FROM subjects").fetchone()
+            is_other = first and bool(msgspec.json.decode(first[0], type=Audited).tested) != of_tests
+        if is_other:
+            maker = "audit" if of_tests else "audit-tests"
+            raise InputError(f"The run in {self._folder} was made by `kernelgauge {maker}`. Choose another --out.")
+
     def matrix(self, problem: str) -> Matrix | None:
         with self._lock, _refusing_damage(self._folder):
             return _matrix(self._database, problem)
@@ -145,6 +154,12 @@ class RunWriter:
 
     def put_cells(self, problem: str, mutant: str, trial: int, attempts: list[Cell]) -> None:
         self._put("cells", [(problem, mutant, trial, attempts)])
+
+    def put_judged(self, problem: str, mutant: Mutant, cells: Cells) -> None:
+        """In one step."""
+        with self._transaction():
+            self._insert("mutants", [(problem, mutant.id, mutant)])
+            self._insert("cells", [(problem, mutant.id, *each) for each in cells.items()])
 
     def put_matrix(self, matrix: Matrix) -> None:
         """In place of all that the run held of its problem, in one step."""

@@ -119,6 +119,14 @@ NATIVE = Protocol(
 )
 
 
+TESTS = Protocol(
+    name="tests",
+    source="the project's own tests, which were run",
+    compare=Compare("native"),
+    inputs=(Input(),),
+)
+
+
 def _in_order(trial: Trial, order: int) -> Trial:
     return replace(trial, conditions=replace(trial.conditions, order=order))
 
@@ -150,7 +158,7 @@ def shipped_protocols() -> tuple[Protocol, ...]:
 
 def find_protocol(name: str) -> Protocol:
     """A shipped name or a file. `A@B` is A's inputs with B's comparison, and `A@1e-3` is A at that tolerance."""
-    if shipped := [each for each in (*shipped_protocols(), NATIVE) if each.name == name]:
+    if shipped := [each for each in (*shipped_protocols(), NATIVE, TESTS) if each.name == name]:
         return shipped[0]
     first, _, second = name.rpartition("@")
     if first and not os.path.exists(name):

@@ -19,7 +19,7 @@ from kernelgauge.task.task import Task
 from kernelgauge.trials.rehearsal import rehearse
 
 # A mutant must run as its original does, and tuning would choose by the clock.
-TERMS = TritonTerms(tuning=False)
+TERMS = TritonTerms(tuning=False, deadlines=True)
 # The search meets every mutant of a subject on one trial before the next.
 _MUTANTS_KEPT = 512
 

@@ -97,6 +97,13 @@ class Bench(OracleService, BenchCalls):
             raise UnsupportedError(f"Only the real load_inline builds it, at half a minute a mutant: {made[0].gap}")
         return loaded.solution.kernel_sources()
 
+    def launched(self, subject: Subject, trial: Trial) -> list[str]:
+        """The kernels' names, as the original meets this trial and perhaps earlier ones."""
+        self.baseline(subject, trial)
+        solution = self._load(subject).solution
+        in_cuda = [name for each in solution.load_inline.loaded if each.module for name in each.module.kg_take_kernels()]
+        return in_cuda + [name for _, name in (solution.triton.launched if solution.triton else ())]
+
     def baseline(self, subject: Subject, trial: Trial) -> Baseline:
         loaded = self._load(subject)
         with self._memory_blamed(subject.problem):

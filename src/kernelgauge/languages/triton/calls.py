@@ -14,6 +14,7 @@ _HANG_FACTOR, _HANG_EXTRA = 16, 500
 class TritonTerms:
     tf32: bool = False
     tuning: bool = True  # without it, an autotuned kernel keeps to the first configuration that fits
+    deadlines: bool = False  # on an NVIDIA GPU, a loop that runs for seconds ends its launch with an error
 
 
 class Halt(Exception):
@@ -27,6 +28,10 @@ class Tally:
     conditions: Conditions = field(default_factory=Conditions)
     baseline_steps: float | None = None
     compile_only: bool = False
+    most_steps: int = MOST_STEPS  # with no baseline
+    dry_run: bool = False  # only a few programs of each launch are run, as they are for tensors with no data
+    dry_run_trips: int = 300  # of each such program
+    cut_short: bool = False  # one of them had more
     steps: int = 0
     elements: int = 0  # loaded and stored
     foreign_elements: int = 0  # of those, by a library's kernels
@@ -37,6 +42,7 @@ class Tally:
     padded: bool = False  # a kernel that reduces had lanes masked off
     stray_reads: bool = False
     stray_writes: bool = False
+    strayed_at: str | None = None  # the file, line and kernel of the first load or store out of bounds
     # Kept because a solution may catch it and go on without its kernel, which must not hide a gap of ours.
     gap: UnsupportedError | None = None
 
@@ -47,10 +53,10 @@ class Tally:
     def expect(self, steps: float) -> None:
         """Gives up if the call will take so many steps."""
         if self.baseline_steps is None:
-            if steps > MOST_STEPS:
+            if steps > self.most_steps:
                 self.gap = TooSlowError(
-                    f"it is too slow for Triton's interpreter: one call takes over {MOST_STEPS:,} programs and loop "
-                    "trips, or never ends. Use a GPU"
+                    f"it is too slow for Triton's interpreter: one call takes over {self.most_steps:,} programs and "
+                    "loop trips, or never ends. Use a GPU"
                 )
                 raise self.gap
         elif steps > _HANG_EXTRA + _HANG_FACTOR * self.baseline_steps:

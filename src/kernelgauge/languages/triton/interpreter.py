@@ -1,6 +1,5 @@
 """One launch through Triton's interpreter: its programs one after another, in a forced order."""
 
-import contextlib
 import functools
 import itertools
 import math
@@ -23,7 +22,6 @@ from kernelgauge.languages.triton.python import Meaning
 
 Grid = tuple[int, int, int]
 
-_DRY_RUN_TRIPS = 300  # of each program
 _FORESIGHT = 4  # the first program may be this much longer than the others
 
 
@@ -52,7 +50,7 @@ def interpret(kernel: Any, compiled: Any, grid: Grid, arguments: dict[str, Any],
             kinds = compiled.src.signature
             values = {name: in_kernel(each, kinds[name], memory, semantic) for name, each in arguments.items()}
             if memory.dry_run:
-                _run_corners(run, grid, meaning)
+                _run_corners(run, grid, meaning, tally)
             else:
                 _run_all(run, grid, tally)
     except Halt:
@@ -77,14 +75,16 @@ def _run_all(run: Callable[[Grid], None], grid: Grid, tally: Tally) -> None:
         run(program)
 
 
-def _run_corners(run: Callable[[Grid], None], grid: Grid, meaning: Meaning) -> None:
+def _run_corners(run: Callable[[Grid], None], grid: Grid, meaning: Meaning, tally: Tally) -> None:
     """With no data, to see where the addresses of the true sizes lead."""
 
     def step(trips: Iterator[int]) -> None:
-        if next(trips) > _DRY_RUN_TRIPS:
+        if next(trips) > tally.dry_run_trips:
             raise _CutShort
 
     for x, y, z in itertools.product(*({0, size - 1} for size in grid)):
         meaning.step = functools.partial(step, itertools.count())
-        with contextlib.suppress(_CutShort):
+        try:
             run((x, y, z))
+        except _CutShort:
+            tally.cut_short = True

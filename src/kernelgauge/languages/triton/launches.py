@@ -17,6 +17,7 @@ from triton.runtime.errors import OutOfResources, PTXASError
 from triton.runtime.jit import JITFunction
 
 from kernelgauge.base.files import read_text
+from kernelgauge.compat.triton_kernels import compile_as
 from kernelgauge.compat.triton_launcher import allocate_scratch, as_launched, launchable
 from kernelgauge.compat.triton_runtime import REAL_LAUNCH, REAL_TUNING, SHARED_BYTES, NoGpu, route, try_once, use_driver
 from kernelgauge.devices.base import Device
@@ -24,10 +25,21 @@ from kernelgauge.devices.emulator import Emulator
 from kernelgauge.devices.facts import NATURAL_ORDER
 from kernelgauge.languages.sources import KernelSource
 from kernelgauge.languages.triton.calls import Tally, TritonTerms
+from kernelgauge.languages.triton.deadlines import with_deadlines
 from kernelgauge.languages.triton.errors import as_build_error
 
 _WARPS, _GRID = 32, (2**31 - 1, 65535, 65535)  # the most that an H100 allows
 _CONFIGURATIONS_TRIED = 3  # each costs a compilation
+
+
+def grid_and_arguments(
+    kernel: Any, grid: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> tuple[tuple[int, int, int], dict[str, Any]]:
+    bound = kernel.signature.bind(*args, **{name: kwargs[name] for name in kernel.arg_names if name in kwargs})
+    bound.apply_defaults()
+    sizes = grid(dict(bound.arguments)) if callable(grid) else grid
+    x, y, z = (operator.index(each) for each in (sizes[0], *sizes[1:], 1, 1)[:3])
+    return (x, y, z), bound.arguments
 
 
 class Launches:
@@ -66,14 +78,14 @@ class Launches:
         tunes = not interprets and self._terms.tuning
         route(launch, REAL_TUNING if tunes else tune, tf32=self._terms.tf32)
         use_driver(self.driver if interprets else None)
+        compile_as(with_deadlines if self._terms.deadlines else None)
 
-    def imported_sources(self) -> list[KernelSource]:
-        """The files, besides the solution's own, that hold a kernel that it has launched, or a function of one."""
-        reached, pending = dict[tuple[str, str], Any](), list(self.launched.values())
+    def reached(self) -> list[Any]:
+        """The kernels that have been launched, and all that they name."""
+        reached, pending = dict[int, Any](), list(self.launched.values())
         while pending:
-            function = pending.pop().fn
-            if reached.setdefault(key := (function.__module__, function.__name__), None) is None:
-                reached[key] = function
+            if id(kernel := pending.pop()) not in reached:
+                reached[id(kernel)], function = kernel, kernel.fn
                 used = [function.__globals__.get(name) for name in function.__code__.co_names]
                 used += [
                     vars(each).get(name)
@@ -82,6 +94,11 @@ class Launches:
                     for name in function.__code__.co_names
                 ]
                 pending += [each for each in used if isinstance(each, JITFunction)]
+        return list(reached.values())
+
+    def imported_sources(self) -> list[KernelSource]:
+        """The files, besides the solution's own, that hold a kernel that it has launched, or a function of one."""
+        reached = {(each.fn.__module__, each.fn.__name__): each.fn for each in self.reached()}
         files = {module: function.__globals__.get("__file__") for (module, _), function in sorted(reached.items())}
         return [
             KernelSource(
@@ -121,17 +138,14 @@ class Launches:
             raise OutOfResources(compiled.metadata.shared, SHARED_BYTES, "shared memory")
         if compiled.metadata.num_warps > _WARPS:
             raise OutOfResources(32 * compiled.metadata.num_warps, 32 * _WARPS, "threads")
-        bound = kernel.signature.bind(*args, **{name: kwargs[name] for name in kernel.arg_names if name in kwargs})
-        bound.apply_defaults()
-        sizes = grid(dict(bound.arguments)) if callable(grid) else grid
-        self._start(kernel, compiled, sizes, bound.arguments)
+        self._start(kernel, compiled, *grid_and_arguments(kernel, grid, args, kwargs))
         return compiled
 
     def _start(self, kernel: Any, compiled: Any, sizes: Any, arguments: dict[str, Any]) -> None:
         from kernelgauge.languages.triton.interpreter import interpret  # a GPU has no use for it
 
         assert isinstance(self._device, Emulator)
-        x, y, z = (operator.index(each) for each in (sizes[0], *sizes[1:], 1, 1)[:3])
+        x, y, z = map(operator.index, sizes)
         if any(map(operator.gt, (x, y, z), _GRID)):
             self.tally.refused_launch = f"{kernel.__name__} is launched on a grid of {x, y, z}, and the most is {_GRID}"
             raise RuntimeError(self.tally.refused_launch)

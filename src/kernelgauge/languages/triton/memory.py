@@ -6,6 +6,7 @@ import numpy
 import torch
 
 from kernelgauge.languages.triton.calls import Tally
+from kernelgauge.languages.triton.python import current_place
 
 Array = numpy.ndarray[Any, Any]
 
@@ -21,7 +22,7 @@ class Memory:
     def __init__(self, tally: Tally, *, reduces: bool) -> None:
         self._reduces = reduces
         self.tally = tally
-        self.dry_run = False
+        self.dry_run = tally.dry_run
         self._spans: dict[torch.UntypedStorage, tuple[int, int]] = {}
 
     def admit(self, tensor: torch.Tensor) -> int:
@@ -49,11 +50,21 @@ class Memory:
             distance = numpy.maximum(start - places, places + item_bytes - end)
             near |= distance <= min(max((end - start) // 2, _NEAR_BYTES), _GPU_BAND_BYTES)
             distances = numpy.minimum(distances, distance)
+        strays: Array = mask & (distances > 0)
+        if strays.any():
+            self.tally.strayed_at = self.tally.strayed_at or current_place()
         if distances[mask].max() >= _BAND_BYTES:
             raise self.tally.halt("CUDA error: an illegal memory access was encountered")
         self.tally.far |= not near[mask].all()
-        strays: Array = mask & (distances > 0)
         return strays if strays.any() else None
+
+    def with_data(self, addresses: Array) -> Array:
+        """The lanes that point into a buffer that has data. In a dry run, tables of indices may."""
+        lanes = numpy.zeros(addresses.shape, bool)
+        for storage, (start, end) in self._spans.items():
+            if storage.device.type != "meta":
+                lanes |= (start <= addresses) & (addresses < end)
+        return lanes
 
     def band(self, dtype: numpy.dtype[Any]) -> Array:
         """What a stray load gets."""

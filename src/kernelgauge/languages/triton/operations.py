@@ -120,7 +120,7 @@ class Operations(InterpreterBuilder):  # type: ignore[misc]
         lanes = numpy.broadcast_to(flags.astype(bool, copy=False), ptrs.data.shape)
         strays = self._memory.strays(ptrs.data, lanes, _get_np_dtype(ptrs.get_element_ty()).itemsize)
         if self._memory.dry_run:
-            lanes = numpy.zeros_like(lanes)
+            lanes = lanes & self._memory.with_data(ptrs.data)
         return TensorHandle(lanes if strays is None else lanes & ~strays, tl.int1), strays
 
     def _writable(self, ptrs: Any, mask: Any) -> Any:

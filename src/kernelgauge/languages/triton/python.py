@@ -7,6 +7,7 @@ its quotients down and never overflow.
 import ast
 import functools
 import operator
+import traceback
 import types
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -14,6 +15,8 @@ from typing import Any
 import triton.language as tl
 from triton.language.extra import libdevice as libdevice_stubs
 from triton.language.extra.cuda import libdevice
+
+from kernelgauge.compat.triton_kernels import first_line
 
 _SELF = "_kernelgauge"
 
@@ -29,7 +32,8 @@ class Meaning:
     def function(self, kernel: Any) -> Callable[..., Any]:
         if id(kernel) not in self._functions:
             scope = {**kernel.get_capture_scope(), _SELF: self}
-            self._functions[id(kernel)] = types.FunctionType(_code(kernel.src), scope, None, kernel.fn.__defaults__)
+            code = _code(kernel.src, kernel.fn.__code__.co_filename, first_line(kernel))
+            self._functions[id(kernel)] = types.FunctionType(code, scope, None, kernel.fn.__defaults__)
         return self._functions[id(kernel)]
 
     def assigned(self, value: Any) -> Any:
@@ -74,6 +78,14 @@ class Meaning:
             place += stride
 
 
+def current_place() -> str | None:
+    """In the innermost kernel that is being interpreted, outside Triton's own functions."""
+    for frame, line in traceback.walk_stack(None):
+        if _SELF in frame.f_globals and not frame.f_globals.get("__name__", "").startswith("triton."):
+            return f"{frame.f_code.co_filename}:{line}, in {frame.f_code.co_name}"
+    return None
+
+
 def _extreme(builtin: Any, *values: Any) -> Any:
     if not any(isinstance(each, tl.tensor) for each in values):
         return builtin(*values)
@@ -81,8 +93,10 @@ def _extreme(builtin: Any, *values: Any) -> Any:
 
 
 @functools.lru_cache(maxsize=256)
-def _code(source: str) -> types.CodeType:
-    module = compile(ast.fix_missing_locations(_Rewriter().visit(ast.parse(source))), "<kernel>", "exec")
+def _code(source: str, file: str, line: int) -> types.CodeType:
+    """At its own file's lines, so that a tracer sees which of them run."""
+    tree = ast.increment_lineno(ast.parse(source), line - 1)
+    module = compile(ast.fix_missing_locations(_Rewriter().visit(tree)), file, "exec")
     return [each for each in module.co_consts if isinstance(each, types.CodeType)][-1]
 
 

@@ -23,6 +23,7 @@ struct Function {
 
 struct Kernel {
   const void* handle = nullptr;
+  bool used = false;
   std::map<cudaFuncAttribute, int> attributes;  // often set just once, so a new image must inherit them
 };
 
@@ -87,6 +88,7 @@ bool configure(dim3 grid, dim3 block, size_t shared_bytes, cudaStream_t stream) 
 void launch_configured(Module& module, const char* stub_name, void** arguments) {
   const auto found = module.state().kernels.find(stub_name);
   TORCH_CHECK(found != module.state().kernels.end(), "the loaded image has no kernel ", stub_name);
+  found->second.used = true;
   if (probe) return void(*probe = &found->second);
   TORCH_CHECK(!configurations.empty(), "a __global__ function was called without <<<...>>>");
   const Configuration at = configurations.back();
@@ -147,6 +149,16 @@ extern "C" void kg_bind_kernel(kg::Module* module, const char* stub_name, const 
 
 extern "C" void kg_bind_variable(kg::Module* module, const char* name, char* address) {
   module->state().variables[name] = address;
+}
+
+// The stubs' names of the kernels that were launched, or asked about, since the last time.
+extern "C" void* kg_take_kernels(kg::Module* module) {
+  return kg::guarded([&] {
+    std::vector<Object> names;
+    for (auto& [name, kernel] : module->state().kernels)
+      if (std::exchange(kernel.used, false)) names.push_back(Object::text(name));
+    return Object::list(names.data(), names.size());
+  });
 }
 
 // How many kernels were launched since the last time, and the first error among those launches.

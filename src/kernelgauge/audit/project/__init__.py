@@ -1,0 +1,1 @@
+"""Audit a project's own pytest suite, in place. docs/audit-tests.md says how it works."""

@@ -1,0 +1,1 @@
+"""A pytest process whose kernels all go through us: on the emulator, or on a GPU."""
