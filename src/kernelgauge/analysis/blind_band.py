@@ -24,7 +24,11 @@ def blind_bands(run: Run, protocol: Protocol) -> list[BlindBand]:
 
 def blind_band(matrix: Matrix, protocol: Protocol) -> BlindBand | None:
     baseline = matrix.baselines.get(0)
-    if protocol.compare.form == "measured" or matrix.audited.tested or not (matrix.audited.admitted and baseline and baseline.cell):
+    if (
+        protocol.compare.form == "measured"
+        or matrix.audited.tested
+        or not (matrix.audited.admitted and baseline and baseline.cell)
+    ):
         return None
     limits = [
         tolerance.rtol + tolerance.atol / each.largest

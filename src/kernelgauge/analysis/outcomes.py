@@ -24,11 +24,13 @@ class Applied:
         self._own_tests = bool(tested := matrix.audited.tested)
         if bool(tested) != (protocol == TESTS):
             raise InputError(
-                f"This run is of a project's own tests, so it can score only the protocol `tests`, and not {protocol.name}."
+                f"This run is of a project's own tests, so it can't score {protocol.name}. Name the protocol `tests`."
                 if tested
                 else "This run holds no project's tests. `kernelgauge audit-tests` makes one that does."
             )
-        self.trials, self.absent = (list(range(len(tested.tests))), []) if tested else _locate(protocol, matrix.plan, contract)
+        self.trials, self.absent = (
+            (list(range(len(tested.tests))), []) if tested else _locate(protocol, matrix.plan, contract)
+        )
         self.fair: list[int] = []  # it passes the original there. Only these earn kills.
         self.false_rejects: list[int] = []
         self.invalid: list[int] = []  # the validity gate refused them

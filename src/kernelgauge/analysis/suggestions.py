@@ -15,7 +15,7 @@ from kernelgauge.run.tested import VALUES, Resize, Tested, Variation
 MOST_TESTS = 5  # suggested for one file
 # A suggested tolerance leaves the original this much room: other seeds, and a GPU's faster functions, err more.
 _ROOM = 4
-_LEAST_TOLERANCE = 1e-6
+_LEAST_TOLERANCE = 2e-6
 
 HELPERS = {
     "_draw_otherwise": '''\
@@ -87,8 +87,7 @@ def tighter_tolerance(tested: Tested, mutant: Mutant) -> tuple[str, float] | Non
 
 def suggest_tests(matrix: Matrix, survivors: list[Mutant], most: int = MOST_TESTS) -> list[SuggestedTest]:
     """The few variations that the most survivors fail. Each has passed the original."""
-    assert (tested := matrix.audited.tested)
-    sets = {}
+    tested, sets = matrix.tested, {}
     for trial, variation in enumerate(tested.variations, len(tested.tests)):
         if tested.tests[variation.test].call and variation.order == NATURAL_ORDER:
             cells = (matrix.cells[each.id].get(trial) for each in survivors)

@@ -69,7 +69,9 @@ class _Source:
             probe = replace(mutant, mutation=replace(mutant.mutation, edits=edits))
             target = screening_target(self._matrix, self._workers) if self._source.extension else self._workers.target
             try:
-                original, probed = (self._workers.emulator.compile(self._matrix, self._index, e, target) for e in (None, probe))
+                original, probed = (
+                    self._workers.emulator.compile(self._matrix, self._index, e, target) for e in (None, probe)
+                )
                 self._compiled[edits] = original.digest != probed.digest
             except (BuildError, WorkerLost):
                 self._compiled[edits] = True

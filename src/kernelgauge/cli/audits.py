@@ -1,13 +1,21 @@
 """`audit` and `merge`, and the list of the rules that an audit applies."""
 
+import importlib.util
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+import typer.core
 
 from kernelgauge.cli.options import Arguments, Backward, Device, Format, Inputs, Jobs, Json, Range, Ray
 
 UserRules = Annotated[Path | None, typer.Option(metavar="FILE", help="Rules of your own, in TOML, beside ours.")]
+OnlyRule = Annotated[
+    list[str] | None, typer.Option(metavar="ID", help="Plant only this rule's faults; may be repeated.")
+]
+Unscreened = Annotated[
+    bool, typer.Option("--unscreened", help="Launch mutants on the GPU without trying them on the emulator first.")
+]
 
 
 def audit(
@@ -32,9 +40,7 @@ def audit(
     ] = False,
     pairs: Annotated[int, typer.Option(min=0, max=10_000, help="Add this many faults at two places, a problem.")] = 0,
     rules: UserRules = None,
-    only_rule: Annotated[
-        list[str] | None, typer.Option(metavar="ID", help="Plant only this rule's faults; may be repeated.")
-    ] = None,
+    only_rule: OnlyRule = None,
     checker: Annotated[
         str | None,
         typer.Option(metavar="COMMAND", help="Your own harness, with {problem} and {solution}. Exit code 0 is a pass."),
@@ -51,9 +57,7 @@ def audit(
     device: Device = "auto",
     jobs: Jobs = None,
     ray: Ray = None,
-    unscreened: Annotated[
-        bool, typer.Option("--unscreened", help="Launch mutants on the GPU without trying them on the emulator first.")
-    ] = False,
+    unscreened: Unscreened = False,
     json: Json = False,
 ) -> None:
     """Plant faults in correct solutions, and see which are missed."""
@@ -74,7 +78,7 @@ def audit(
     from kernelgauge.mutate.user_rules import load_rules
     from kernelgauge.process.machine import usable_cores
     from kernelgauge.run.store import load_run
-    from kernelgauge.trials.protocols import find_protocol, find_protocols, kernelbench_protocols
+    from kernelgauge.trials.protocols import Protocol, find_protocol, find_protocols, kernelbench_protocols
 
     subjects = find_subjects(problems or [], solution, output.warn, Reading(inputs, arguments, backward, format, range))
     faults = Faults(sample, pairs, tuple(load_rules(rules)) if rules else (), tuple(only_rule or ()), by_site)
@@ -100,8 +104,81 @@ def audit(
         return output.print_json(result)
     print_score(result, offer_others=True)
     named = {each: find_protocol(each) for each in protocol or [] if each != "all"}
-    shown = named or {each.name: each for each in kernelbench_protocols()}
+    shown: dict[str, Protocol | str] = {checker: checker} if checker else {}
+    shown = shown or {**named} or {each.name: each for each in kernelbench_protocols()}
     return print_survivors({name: list_mutants(run, each, "measured", "general") for name, each in shown.items()}, out)
+
+
+class TestsCommand(typer.core.TyperCommand):
+    """What follows `--` is pytest's, and would otherwise be taken for more sources."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        end = args.index("--") if "--" in args else len(args)
+        ctx.meta["pytest"] = args[end + 1 :]
+        return super().parse_args(ctx, args[:end])
+
+    def collect_usage_pieces(self, ctx: Any) -> list[str]:
+        return [*super().collect_usage_pieces(ctx), "[-- PYTEST_ARGUMENTS]"]
+
+
+def audit_tests(
+    context: typer.Context,
+    sources: Annotated[
+        list[Path], typer.Argument(metavar="SOURCE...", help="Files or folders with Triton or CUDA kernels.")
+    ],
+    out: Annotated[Path, typer.Option(metavar="RUN", help="The run's folder. Repeat the command to resume it.")],
+    sample: Annotated[int | None, typer.Option(min=0, help="Keep at most this many mutants in all.")] = None,
+    in_diff: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Plant faults only in the lines that this diff changes.")
+    ] = None,
+    time_limit: Annotated[
+        float | None, typer.Option(metavar="SECONDS", help="Stop then, and score the mutants judged so far.")
+    ] = None,
+    rules: UserRules = None,
+    only_rule: OnlyRule = None,
+    device: Device = "auto",
+    jobs: Jobs = None,
+    unscreened: Unscreened = False,
+    json: Json = False,
+) -> None:
+    """Plant faults in a project's kernels, and see which its own pytest suite misses."""
+    from kernelgauge.analysis.listing import list_mutants
+    from kernelgauge.analysis.scores import score_run
+    from kernelgauge.audit.generation import Faults
+    from kernelgauge.audit.project import pipeline
+    from kernelgauge.audit.project.diffs import changed_lines
+    from kernelgauge.audit.project.sources import find_sources
+    from kernelgauge.base.errors import InputError, UnsupportedError
+    from kernelgauge.cli import output
+    from kernelgauge.cli.progress import TerminalProgress
+    from kernelgauge.cli.tables.warnings import print_audit
+    from kernelgauge.devices.choice import choose_device
+    from kernelgauge.mutate.user_rules import load_rules
+    from kernelgauge.process.machine import usable_cores
+    from kernelgauge.run.store import load_run
+    from kernelgauge.trials.protocols import TESTS
+
+    if time_limit is not None and not 0 < time_limit < 1e9:
+        raise InputError(f"The time limit is {time_limit}. Give a number of seconds above 0.")
+    arguments, files = context.meta["pytest"], find_sources(sources)
+    for package in ("pytest", *["triton"] * any(each.has_triton for each in files)):
+        if not importlib.util.find_spec(package):
+            raise UnsupportedError(f"These tests need {package}, which is not installed: pip install {package}")
+    request = pipeline.Request(
+        files=files,
+        arguments=arguments,
+        device=choose_device("cpu" if device == "auto" and "--emulate-gpu" in arguments else device),
+        jobs=jobs or usable_cores(),
+        faults=Faults(sample, 0, tuple(load_rules(rules)) if rules else (), tuple(only_rule or ())),
+        changed=None if in_diff is None else changed_lines(in_diff, files),
+        time_limit_s=time_limit,
+        screens=not unscreened,
+    )
+    with TerminalProgress(1) as progress:
+        pipeline.audit_tests(request, out, progress, output.aside)
+    run = load_run(out)
+    result = score_run(run, [TESTS], "measured", "general")
+    output.print_json(result) if json else print_audit(run, list_mutants(run, None, "measured", "general"), result, out)
 
 
 def merge(

@@ -12,6 +12,8 @@ from kernelgauge.cli.reading import open_for_good, refuse_overwriting, use_one_t
 
 if TYPE_CHECKING:
     from kernelgauge.analysis.scores import Score
+    from kernelgauge.run.records import Stream
+    from kernelgauge.trials.protocols import Protocol
 
 
 def score(
@@ -52,7 +54,8 @@ def score(
     named = [*(chosen or shipped_protocols()), *filter(None, [base])]
     stored = open_for_good(run, only, functools.partial(beyond_protocols, named))
     has_checker = any(each.checkers for each in stored.subjects)
-    if fail_over is not None and not (0 <= fail_over <= 1 and (protocol or has_checker)):
+    tested = [each.tested for each in stored.subjects if each.tested]
+    if fail_over is not None and not (0 <= fail_over <= 1 and (protocol or has_checker or tested)):
         raise InputError(
             "--fail-over needs a rate from 0 to 1, such as 0.05, and the --protocol to hold to it, "
             "or a run that was audited with --checker."
@@ -60,9 +63,11 @@ def score(
     result = score_run(
         stored, chosen or scorable(stored, contract), witness, contract, sweep=sweep, against=base, bands=bands
     )
-    output.print_json(result) if json else scores.print_score(result, by, offer_others=not chosen)
-    if fail_over is not None:
-        _hold_to(result, fail_over, protocols=bool(protocol))
+    output.print_json(result) if json else scores.print_score(result, by, offer_others=not chosen and not tested)
+    # A change that gives no mutant leaves the tests nothing to miss.
+    is_moot = tested and all(each.in_diff for each in tested) and not result.counts["generated"] and not result.pending
+    if fail_over is not None and not is_moot:
+        _hold_to(result, fail_over, protocols=bool(protocol or tested))
 
 
 def _hold_to(result: "Score", limit: float, *, protocols: bool) -> None:
@@ -106,18 +111,42 @@ def cover(
     from kernelgauge.cli.tables import scores
 
     refuse_overwriting(run, out)
-    result, suite = cover_run(open_for_good(run, only), budget, witness, contract)
+    stored = open_for_good(run, only)
+    if any(each.tested for each in stored.subjects):
+        return _cover_tests(stored, budget, witness, contract, out, json)
+    result, suite = cover_run(stored, budget, witness, contract)
     if out:
         if not suite.problems:
             raise NoAnswerError("The run holds no admitted problem, so there is no suite to write.")
         write_text(out, as_python(suite) if out.suffix.lower() == ".py" else suite.as_json())
-    output.print_json(result) if json else scores.print_cover(result, out)
+    return output.print_json(result) if json else scores.print_cover(result, out)
+
+
+def _cover_tests(
+    run: "Stream", budget: int, witness: Witness, contract: Contract, out: Path | None, json: bool
+) -> None:
+    from kernelgauge.analysis.listing import suggestions
+    from kernelgauge.analysis.suggestions import as_python
+    from kernelgauge.base.files import write_text
+    from kernelgauge.cli import output
+    from kernelgauge.cli.tables.warnings import print_suggestions
+
+    tests = suggestions(run, budget, witness, contract)
+    pasted = as_python(tests)
+    if out:
+        if any(out.resolve() == Path(each).resolve() for each in (*pasted, *run.names)):
+            raise InputError(f"{out} is one of the project's own files. Write to another, and paste from there.")
+        write_text(out, "".join(f"\n\n# Paste at the end of {file}.\n{code}" for file, code in pasted.items()))
+    if json:
+        return output.print_json({"emulated": run.setting.emulated, "tests": tests, "paste": pasted})
+    return print_suggestions(tests) if tests else output.say("No variation of the tests catches more than they do.")
 
 
 def mutants(
     run: AnyRun,
     missed_by: Annotated[
-        str | None, typer.Option(metavar="PROTOCOL", help="Only faults that this checker passes.")
+        str | None,
+        typer.Option(metavar="PROTOCOL", help="Only faults that this passes: a protocol, `tests`, or `checker`."),
     ] = None,
     witness: Witness = "measured",
     contract: Contract = "general",
@@ -128,11 +157,30 @@ def mutants(
     from kernelgauge.analysis.listing import list_mutants
     from kernelgauge.cli import output
     from kernelgauge.cli.tables.mutants import print_mutants
+    from kernelgauge.cli.tables.warnings import print_warnings
+    from kernelgauge.trials.protocols import TESTS
+
+    stored = open_for_good(run, only)
+    checker = None if missed_by is None else _checker_named(missed_by, stored)
+    rows = list_mutants(stored, checker, witness, contract)
+    if checker == TESTS and rows and not json:
+        return print_warnings(stored.whole(), rows, witness, contract)
+    return (output.print_json if json else print_mutants)(rows)
+
+
+def _checker_named(name: str, run: "Stream") -> "Protocol | str":
+    """One that was run for real goes by its command, or by `checker` if it is the only one."""
     from kernelgauge.trials.protocols import find_protocol
 
-    protocol = None if missed_by is None else find_protocol(missed_by)
-    rows = list_mutants(open_for_good(run, only), protocol, witness, contract)
-    (output.print_json if json else print_mutants)(rows)
+    commands = list(dict.fromkeys(command for each in run.subjects for command in each.checkers))
+    if name == "checker" and len(commands) != 1:
+        listed = "".join(f"\n  {each}" for each in commands)
+        raise InputError(
+            f"Name one of its checkers by its command:{listed}"
+            if commands
+            else "This run was audited with no --checker."
+        )
+    return commands[0] if name == "checker" else name if name in commands else find_protocol(name)
 
 
 def export(
@@ -142,7 +190,7 @@ def export(
     problems: ProblemPaths = None,
     json: Json = False,
 ) -> None:
-    """Write one mutant as a standalone KernelBench solution."""
+    """Write one mutant as a standalone KernelBench solution, or as the project's file with the fault in it."""
     from kernelgauge.analysis.export import export_mutant
     from kernelgauge.base.files import write_text
     from kernelgauge.cli import output

@@ -24,7 +24,7 @@ def first_line(kernel: Any) -> int:
 
 
 def compile_as(rewrite: Callable[[ast.Module, dict[str, Any]], ast.Module] | None) -> None:
-    """For an NVIDIA GPU, `rewrite` gets each user's kernel and its globals. Call it after `route`, for the cache's keys."""
+    """For an NVIDIA GPU, `rewrite` gets each user's kernel and its globals. Call it after `route`."""
 
     def parse(kernel: Any) -> Any:
         tree = _REAL_PARSE(kernel)

@@ -34,11 +34,16 @@ class Outline:
         if unit := self._unit:
             return [
                 Function(
-                    e.name, e.node.start_byte, e.node.end_byte, e.runs_on_device, frozenset(unit.names_of(unit.code_of(e.body)))
+                    e.name,
+                    e.node.start_byte,
+                    e.node.end_byte,
+                    e.runs_on_device,
+                    frozenset(unit.names_of(unit.code_of(e.body))),
                 )
                 for e in unit.functions
             ]
-        assert (file := self._python)
+        file = self._python
+        assert file
         return [Function(e.name, *file.span(e), e in file.kernels, _names_in(e)) for e in file.functions]
 
     def function_at(self, offset: int) -> Function:
@@ -51,7 +56,9 @@ class Outline:
     def reached(self, launched: Collection[str]) -> set[str]:
         """The kernels with these names, plain or mangled; all that they may call; and the host code that names them."""
         on_device = [each for each in self.functions if each.on_device]
-        kernels = {e.name for e in on_device if any(e.name == one or f"{len(e.name)}{e.name}" in one for one in launched)}
+        kernels = {
+            e.name for e in on_device if any(e.name == one or f"{len(e.name)}{e.name}" in one for one in launched)
+        }
         # C++ calls these with no name.
         found = kernels | {each.name for each in on_device if kernels and self._unit and self._is_implicit(each)}
         while new := {name for each in on_device if each.name in found for name in each.names} - found:
@@ -72,12 +79,21 @@ class Outline:
             indent = self._bytes[self._bytes.rfind(b"\n", 0, start) + 1 : start]
             if self._bytes.startswith((b"elif", b"def "), start):
                 return ()
-            return (syntax.insert(start, _TRITON_PROBE.format(tl=file.tl) + ("; " if indent.strip() else f"\n{indent.decode()}")),)
+            return (
+                syntax.insert(
+                    start, _TRITON_PROBE.format(tl=file.tl) + ("; " if indent.strip() else f"\n{indent.decode()}")
+                ),
+            )
         assert self._unit
         node = self._unit.root.descendant_for_byte_range(offset, offset)
         while node and node.parent:
             is_statement = node.type.endswith("_statement") or node.type == "declaration"
-            if is_statement and node.parent.type in ("compound_statement", "preproc_if", "preproc_ifdef", "preproc_else"):
+            if is_statement and node.parent.type in (
+                "compound_statement",
+                "preproc_if",
+                "preproc_ifdef",
+                "preproc_else",
+            ):
                 return (syntax.insert(self._unit.start_of(node), _CUDA_PROBE),)
             if is_statement and node.type != "declaration" and node.parent.type in ("if_statement", "else_clause"):
                 return syntax.insert(node.start_byte, f"{{ {_CUDA_PROBE}"), syntax.insert(node.end_byte, " }")
@@ -85,7 +101,8 @@ class Outline:
         return ()
 
     def _python_statement(self, offset: int) -> ast.stmt:
-        assert (file := self._python)
+        file = self._python
+        assert file
         around = (each for each in self._statements if file.span(each)[0] <= offset < file.span(each)[1])
         return max(around, key=lambda each: file.span(each)[0])
 
@@ -98,7 +115,9 @@ class Outline:
         """An operator, a constructor or a destructor."""
         assert self._unit
         name = function.name.encode()
-        return not name.isalnum() and b"_" not in name or any(f"{kind} {function.name}".encode() in self._unit.code for kind in ("struct", "class"))
+        return (not name.isalnum() and b"_" not in name) or any(
+            f"{kind} {function.name}".encode() in self._unit.code for kind in ("struct", "class")
+        )
 
 
 def _names_in(function: ast.FunctionDef) -> frozenset[str]:

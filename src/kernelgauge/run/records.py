@@ -173,6 +173,10 @@ class Matrix(Struct):
     def plan(self) -> Plan:
         return self.audited.plan or Plan({}, [], [], [])
 
+    @property
+    def tested(self) -> Tested:
+        return self.audited.tested or Tested("")
+
     def site_of(self, mutant: Mutant) -> Site | None:
         return self.audited.graft.sites[mutant.site] if self.audited.graft and mutant.site is not None else None
 

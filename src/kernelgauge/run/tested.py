@@ -78,12 +78,12 @@ class Test(Struct, omit_defaults=True):
 class Tested(Struct, omit_defaults=True):
     """A subject's trials are its `tests`, and then its `variations`."""
 
-    stamp: str  # of pytest's arguments, the tests that it collected and the project's files that they import
+    stamp: str  # of the tests that pytest collected, and the project's files that they import. Empty if none ran.
     tests: list[Test] = []  # those that reach this file, cheapest first
     variations: list[Variation] = []
     left_out: dict[str, str] = {}  # by test, why
     unlaunched: dict[str, int] = {}  # the kernels that no test reaches, and their lines
-    outside_diff: bool = False  # --in-diff named none of its lines
+    in_diff: bool = False  # only changed lines have been given mutants
 
     def input_of(self, trial: int) -> tuple[Test, Variation | None]:
         variation = self.variations[trial - len(self.tests)] if trial >= len(self.tests) else None

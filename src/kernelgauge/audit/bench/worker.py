@@ -101,7 +101,9 @@ class Bench(OracleService, BenchCalls):
         """The kernels' names, as the original meets this trial and perhaps earlier ones."""
         self.baseline(subject, trial)
         solution = self._load(subject).solution
-        in_cuda = [name for each in solution.load_inline.loaded if each.module for name in each.module.kg_take_kernels()]
+        in_cuda = [
+            name for each in solution.load_inline.loaded if each.module for name in each.module.kg_take_kernels()
+        ]
         return in_cuda + [name for _, name in (solution.triton.launched if solution.triton else ())]
 
     def baseline(self, subject: Subject, trial: Trial) -> Baseline:

@@ -33,7 +33,7 @@ class Survey:
     output: str = ""  # pytest's, of the first that failed
     elsewhere: set[str] = field(default_factory=set)
 
-    def audited(self, file: SourceFile) -> Audited:
+    def audited(self, file: SourceFile, *, in_diff: bool) -> Audited:
         sources = sources_in(file, [each for _, each in sorted(self.extensions.items())])
         keys = {extension_key(each.extension) for each in sources if each.extension}
         narrowed = [
@@ -45,7 +45,7 @@ class Survey:
             for each in self.tests
         ]
         tests, parts = [each for each in narrowed if each.lines or each.kernels], [Part(file, each) for each in sources]
-        tested = Tested(self.stamp, tests, plan_variations(tests), self.left_out, {})
+        tested = Tested(self.stamp, tests, plan_variations(tests), self.left_out, {}, in_diff)
         built = {each.name for part in parts for each in part.own_functions}
         for name in sorted(kernel_names(file.text) - built):  # of extensions that no test calls
             if found_at := re.search(rf"__global__[^;{{}}]*\b{name}\s*\(", file.text):
@@ -60,7 +60,9 @@ class Survey:
         """Why no test reaches a kernel."""
         lines = [f"No test that passes launches a kernel of {', '.join(each.name for each in files[:_MOST_NAMED])}."]
         if self.elsewhere:
-            lines.append(f"They launch kernels of {', '.join(sorted(self.elsewhere)[:_MOST_NAMED])}. Name those instead.")
+            lines.append(
+                f"They launch kernels of {', '.join(sorted(self.elsewhere)[:_MOST_NAMED])}. Name those instead."
+            )
         elif not self.left_out:
             lines.append("After `--`, name the tests that call them.")
         return InputError("\n".join([*lines, *left_out_lines(self.left_out), self.output]).strip())
@@ -77,8 +79,12 @@ def survey(collected: Collected, sessions: Sessions, expected: Expected, progres
         return test, Tried(left_out=invalid) if invalid else tried
 
     found = Survey(collected.stamp, output=next(iter(collected.errors.values()), ""))
-    found.left_out = {name: f"pytest can't collect it: {e.strip().splitlines()[-1]}" for name, e in collected.errors.items()}
-    results = dict(progress.track("tests", "on the original", len(collected.tests), sessions.each(attempt, collected.tests)))
+    found.left_out = {
+        name: f"pytest can't collect it: {e.strip().splitlines()[-1]}" for name, e in collected.errors.items()
+    }
+    results = dict(
+        progress.track("tests", "on the original", len(collected.tests), sessions.each(attempt, collected.tests))
+    )
     for test in collected.tests:
         tried = results[test]
         found.tests += [tried.test] if tried.test else []

@@ -56,7 +56,11 @@ def _located(label: str) -> Path:
     """Git's paths start at its root, which may be above the current folder, and after a prefix such as `b/`."""
     name = label.partition("\t")[0].strip().replace("\0", "")
     if name.startswith('"'):
-        name = codecs.decode(name.strip('"').encode(), "unicode_escape", "replace").encode("latin-1", "replace").decode(errors="replace")
+        name = (
+            codecs.decode(name.strip('"').encode(), "unicode_escape", "replace")
+            .encode("latin-1", "replace")
+            .decode(errors="replace")
+        )
     for folder in (Path.cwd(), *Path.cwd().parents):
         for relative in (name.partition("/")[2], name):
             if relative and _is_file(folder / relative):

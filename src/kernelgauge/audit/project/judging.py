@@ -39,9 +39,10 @@ def input_for(test: Test, variation: Variation | None) -> Input:
 class Judging:
     """Of one file. A mutant is stored whole or not at all, so a resumed audit starts the unfinished ones afresh."""
 
-    def __init__(self, matrix: Matrix, parts: list[Part], sessions: Sessions, expected: Expected, store: RunWriter) -> None:
-        assert matrix.audited.tested
-        self._matrix, self._tested, self._parts = matrix, matrix.audited.tested, parts
+    def __init__(
+        self, matrix: Matrix, parts: list[Part], sessions: Sessions, expected: Expected, store: RunWriter
+    ) -> None:
+        self._matrix, self._tested, self._parts = matrix, matrix.tested, parts
         self._sessions, self._expected, self._store = sessions, expected, store
         self._probed: dict[tuple[int, tuple[Edit, ...]], bool] = {}
 
@@ -99,7 +100,14 @@ class Judging:
         return valid
 
     def _meet(
-        self, part: Part, edits: tuple[Edit, ...], trials: list[int], cells: Cells, *, traps: bool = False, has_witness: bool = False
+        self,
+        part: Part,
+        edits: tuple[Edit, ...],
+        trials: list[int],
+        cells: Cells,
+        *,
+        traps: bool = False,
+        has_witness: bool = False,
     ) -> Met:
         inputs = [self._tested.input_of(trial) for trial in trials]
         peak_bytes = max(test.peak_bytes for test, _ in inputs)

@@ -36,7 +36,9 @@ class Request:
 
 def audit_tests(request: Request, out: Path, progress: Progress, warn: Callable[[str], None]) -> None:
     """Adds to the run in `out`, skipping what it already holds. At the time limit, the rest stay pending."""
-    project = Project({each.name: str(each.path) for each in request.files}, request.arguments, request.device, request.screens)
+    project = Project(
+        {each.name: str(each.path) for each in request.files}, request.arguments, request.device, request.screens
+    )
     with contextlib.ExitStack() as stack:
         store = stack.enter_context(contextlib.closing(RunWriter(out)))
         store.require_kind(of_tests=True)
@@ -77,14 +79,16 @@ class _Audit:
         files = [each for each in self._request.files if changed is None or changed[each.name]]
         if fresh := [each for each in files if not stored[each.name]]:
             found = survey(collected, self._sessions, self._expected, self._progress)
-            stored |= {each.name: Matrix(found.audited(each), {}, [], {}) for each in fresh}
-            reached = any(matrix.audited.tested.tests for matrix in stored.values() if matrix and matrix.audited.tested)
-            if not reached and (changed is None or not found.tests and not found.elsewhere):
+            stored |= {
+                each.name: Matrix(found.audited(each, in_diff=changed is not None), {}, [], {}) for each in fresh
+            }
+            reached = any(matrix.tested.tests for matrix in stored.values() if matrix)
+            if not reached and (changed is None or (not found.tests and not found.elsewhere)):
                 raise found.refusal(files)
             for line in left_out_lines(found.left_out):
                 warn(line)
         for file in self._request.files:
-            untouched = Audited(subject_of(file), Plan({}, [], [], []), True, tested=Tested("", outside_diff=True))
+            untouched = Audited(subject_of(file), Plan({}, [], [], []), True, tested=Tested("", in_diff=True))
             matrix = stored[file.name] or Matrix(untouched, {}, [], {})
             self._store.put_subject(matrix.audited)
             if file in files:
@@ -111,9 +115,9 @@ class _Audit:
 
     def _resumed(self, file: SourceFile, collected: Collected) -> Matrix | None:
         matrix = self._store.matrix(file.name)
-        if not matrix or not matrix.audited.tested or matrix.audited.tested.outside_diff:
+        if not matrix or not matrix.tested.stamp:
             return None
-        if (matrix.audited.subject, matrix.audited.tested.stamp) != (subject_of(file), collected.stamp):
+        if (matrix.audited.subject, matrix.tested.stamp) != (subject_of(file), collected.stamp):
             raise InputError(
                 f"The run in {self._out} holds {file.name} under other tests, or from before an edit. "
                 "Choose another --out."
@@ -131,7 +135,9 @@ class _Audit:
                 found += [(each, name) for each in mutants if changed is None or part.touches(each, changed[name])]
         found = sorted(found, key=lambda each: each[0].id)[: faults.sample]
         if len(found) > MAX_MUTANTS:
-            raise InputError(f"These files give {len(found):,} mutants, and the limit is {MAX_MUTANTS:,}. Add --sample.")
+            raise InputError(
+                f"These files give {len(found):,} mutants, and the limit is {MAX_MUTANTS:,}. Add --sample."
+            )
         for name, matrix in self._matrices.items():
             known = {each.id for each in matrix.mutants}
             new = [mutant for mutant, file in found if file == name and mutant.id not in known]

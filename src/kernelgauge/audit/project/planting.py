@@ -58,7 +58,9 @@ class Part:
         found, key = [], digest(self.source.text.encode(errors="replace"))
         for mutation in mutations_in(replace(self.source, extension=None), user_rules):
             if (function := self.outline.function_at(mutation.place()[0])) in self.own_functions:
-                identity = digest(msgspec.json.encode([self._file.name, self._key or key, mutation.rule, mutation.edits]))
+                identity = digest(
+                    msgspec.json.encode([self._file.name, self._key or key, mutation.rule, mutation.edits])
+                )
                 found.append(Mutant(identity[:10], index, mutation, None, "", function=function.name))
         return found
 
@@ -85,7 +87,9 @@ class Part:
         def is_reached(function: Function) -> bool:
             if self.source.extension:
                 return any(function.name in self._launched_by(test) for test in tests)
-            return not ran.isdisjoint(range(self.outline.line_at(function.start) + 1, self.outline.line_at(function.end) + 1))
+            return not ran.isdisjoint(
+                range(self.outline.line_at(function.start) + 1, self.outline.line_at(function.end) + 1)
+            )
 
         return {e.name: self.file_line(e.start) or 1 for e in self.own_functions if e.on_device and not is_reached(e)}
 

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from kernelgauge.devices.facts import FORWARD_ORDER, REVERSE_ORDER, Conditions
 from kernelgauge.run.tested import VALUES, Resize, Test, Tested, Values, Variation
 from kernelgauge.task.recipe import Recipe
 from kernelgauge.trials.trial import Trial
-from msgspec.structs import replace
 
 _MOST_VARIED = 8  # tests of one file
 _MOST_LENGTHS = 3  # of one test

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from kernelgauge.analysis.listing import MutantRow
 from kernelgauge.analysis.survival import REASONS
+from kernelgauge.analysis.survivors import WHY_TESTS_MISS
 from kernelgauge.cli.output import console, plain, say
 
 _SURVIVORS_SHOWN = 4
@@ -24,7 +25,11 @@ def print_mutants(rows: list[MutantRow]) -> None:
         if row.witness:
             text += plain(f"\n    witness: on {row.witness.input}, {row.witness.failure}", "not bold")
         if row.survived:
-            text += plain(f"\n    missed: {REASONS[row.survived]}", "not bold")
+            text += plain(f"\n    missed: {(WHY_TESTS_MISS if row.file else REASONS)[row.survived]}", "not bold")
+        if row.mend:
+            text += plain(f"\n    mend: {row.mend.words}", "not bold")
+        for command, passed in row.checkers.items():
+            text += plain(f"\n    {'missed' if passed else 'caught'} by: {command}", "not bold")
         out.print(text, soft_wrap=True)
     if not rows:
         say("No mutant matches.")

@@ -9,7 +9,9 @@ import triton.language as tl
 DEADLINE_NS = 10 * 10**9
 
 _LANGUAGE, _START = "_kernelgauge_language", "_kernelgauge_start"
-_ASSEMBLY = f"{_LANGUAGE}.inline_asm_elementwise({{!r}}, {{!r}}, [{{}}], dtype={_LANGUAGE}.int64, is_pure=False, pack=1)"
+_ASSEMBLY = (
+    f"{_LANGUAGE}.inline_asm_elementwise({{!r}}, {{!r}}, [{{}}], dtype={_LANGUAGE}.int64, is_pure=False, pack=1)"
+)
 _NOW = "mov.u64 $0, %globaltimer;"
 # `exit` would leave other warps waiting on this one's copies, and the next program would start the same loop.
 _TRAP = f"{{ .reg .pred p; .reg .u64 t; mov.u64 t, %globaltimer; sub.u64 t, t, $1; setp.gt.u64 p, t, {DEADLINE_NS}; "

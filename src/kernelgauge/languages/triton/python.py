@@ -7,6 +7,7 @@ its quotients down and never overflow.
 import ast
 import functools
 import operator
+import os
 import traceback
 import types
 from collections.abc import Callable, Iterator
@@ -82,7 +83,8 @@ def current_place() -> str | None:
     """In the innermost kernel that is being interpreted, outside Triton's own functions."""
     for frame, line in traceback.walk_stack(None):
         if _SELF in frame.f_globals and not frame.f_globals.get("__name__", "").startswith("triton."):
-            return f"{frame.f_code.co_filename}:{line}, in {frame.f_code.co_name}"
+            file = frame.f_code.co_filename.removeprefix(os.getcwd() + os.sep)
+            return f"{file}:{line}, in {frame.f_code.co_name}"
     return None
 
 
@@ -134,7 +136,7 @@ class _Rewriter(ast.NodeTransformer):
 
     def visit_If(self, node: ast.If | ast.IfExp) -> ast.AST:
         self.generic_visit(node)
-        node.test = _ours("truth", node.test)
+        node.test = ast.copy_location(_ours("truth", node.test), node.test)  # or it would span the branches' lines
         return node
 
     visit_IfExp = visit_If
@@ -149,5 +151,5 @@ class _Rewriter(ast.NodeTransformer):
 
     def visit_While(self, node: ast.While) -> ast.AST:
         self.generic_visit(node)
-        node.body.insert(0, ast.Expr(_ours("step")))
+        node.body.insert(0, ast.copy_location(ast.Expr(_ours("step")), node.test))
         return node

@@ -12,7 +12,7 @@ from kernelgauge.oracle.bounds import LEAST_BOUND_ULP, MARGIN
 from kernelgauge.oracle.facts import INFINITE, Bound, Comparison, Distance
 from kernelgauge.task.numbers import facts_of
 
-# The noise is that of inputs which are a whole step off, twice what a rounding does. In a half type that is margin enough.
+# The noise is of inputs that are a whole step off, which is twice a rounding. So a half type needs little margin.
 _NARROW_MARGIN, _LEAST_NARROW_ULP = 2, 6
 _NEAR = 0.1  # a difference that is this small beside its operands is a comparison, and not the test's arithmetic
 _SAME = Comparison(0, 0, 0, Distance(0, 0, 0, 0), Distance(0, 0, 0, 0))
@@ -21,7 +21,6 @@ AS_THE_ORIGINAL = [_SAME, _SAME], [Bound(LEAST_BOUND_ULP), Bound(LEAST_BOUND_ULP
 
 @dataclass
 class _Watched:
-    name: str
     unit: float
     bound: float  # relative
 
@@ -64,16 +63,12 @@ class Expectation:
         # An original that is this far from the test's reference is right by its authors' standard.
         own = {place: _error(original.pairs[place].left, original.pairs[place].right) for place in self.compared}
         usual = statistics.median(own.values() or [0])
-        unnamed = dict(original.variables)
-        for place in self.compared:
-            pair = original.pairs[place]
-            for key, tensor in ((f"{place}<", pair.left), (f"{place}>", pair.right)):
-                names = [name for name, each in original.variables.items() if _is_same(each, tensor)]
-                unnamed = {name: each for name, each in unnamed.items() if name not in names}
-                name = f"`{names[0].partition(' ')[2]}`" if len(names) == 1 else f"what line {pair.line} compares"
-                self._watch(key, name, max(noise.get(key, math.inf), own[place]), working)
-        for key in unnamed:
-            self._watch(key, f"`{key.partition(' ')[2]}`", max(noise.get(key, math.inf), usual), working)
+        operands = {key: each for key, each in self._original.items() if key not in original.variables}
+        for key in operands:
+            self._watch(key, max(noise.get(key, math.inf), own[int(key[:-1])]), working)
+        for key, tensor in original.variables.items():
+            if not any(_is_same(tensor, each) for each in operands.values()):
+                self._watch(key, max(noise.get(key, math.inf), usual), working)
 
     def differences(self, snapshot: Snapshot) -> Differences:
         found = self._shared(snapshot)
@@ -81,27 +76,27 @@ class Expectation:
         worst: dict[bool, tuple[float, str, float]] = {}  # by whether it is compared: its share of its bound
         for key in sorted(differing.keys() & self._watched.keys()):
             error, bound = _error(self._original[key], differing[key]), self._watched[key].bound
-            entry = error / bound if bound else math.inf * bool(error) if error else 0, key, error
+            entry = error and (error / bound if bound else math.inf), key, error
             is_compared = not self.compared or (key[-1] in "<>" and not self._moves_together(key, found))
             worst[is_compared] = max(worst.get(is_compared, entry), entry)
-        comparisons, bounds = map(list, AS_THE_ORIGINAL)
+        comparisons, bounds = list(AS_THE_ORIGINAL[0]), list(AS_THE_ORIGINAL[1])
         for is_compared, (_, key, error) in worst.items():
             watched, place = self._watched[key], 0 if is_compared else 1
             comparisons[place] = _comparison(self._original[key], found[key], error / watched.unit)
             bounds[place] = Bound(watched.bound / watched.unit)
         past = [worst[each][1] for each in (True, False) if each in worst and worst[each][0] > 1]
-        return Differences(comparisons, bounds, bool(differing), self._watched[past[0]].name if past else None)  # type: ignore[arg-type]
+        return Differences(comparisons, bounds, bool(differing), _name(past[0], found, snapshot) if past else None)
 
-    def _watch(self, key: str, name: str, noise: float, working: torch.dtype) -> None:
+    def _watch(self, key: str, noise: float, working: torch.dtype) -> None:
         dtype = self._original[key].dtype
         if not dtype.is_floating_point:
             if not noise:
-                self._watched[key] = _Watched(name, 1, 0)
+                self._watched[key] = _Watched(1, 0)
         elif noise < math.inf:
             unit = max(facts_of(dtype).unit, facts_of(working).unit)
             is_narrow = unit > facts_of(torch.float32).unit
             margin, least = (_NARROW_MARGIN, _LEAST_NARROW_ULP) if is_narrow else (MARGIN, LEAST_BOUND_ULP)
-            self._watched[key] = _Watched(name, unit, max(least * unit, margin * noise))
+            self._watched[key] = _Watched(unit, max(least * unit, margin * noise))
 
     def _moves_together(self, key: str, found: dict[str, Tensor]) -> bool:
         """With the other side of its comparison, as when a test compares two calls of one kernel."""
@@ -119,6 +114,14 @@ class Expectation:
     def _shared(self, snapshot: Snapshot) -> dict[str, Tensor]:
         found, original = self._by_key(snapshot), self._original
         return {key: each for key, each in found.items() if key in original and each.shape == original[key].shape}
+
+
+def _name(key: str, found: dict[str, Tensor], snapshot: Snapshot) -> str:
+    """As the test has it."""
+    for variable in (key, *snapshot.variables):
+        if variable in snapshot.variables and _is_same(snapshot.variables[variable], found[key]):
+            return f"`{variable.partition(' ')[2]}`"
+    return f"what line {snapshot.pairs[int(key[:-1])].line} compares"
 
 
 def _is_same(a: Tensor, b: Tensor) -> bool:

@@ -111,7 +111,9 @@ class Launching:
         ]
         with contextlib.ExitStack() as stack:
             for path in {each.__code__.co_filename for each in functions}:
-                codes = (_named_code(compile(e, path, "exec", dont_inherit=True)) for e in (change.before, change.after))
+                codes = (
+                    _named_code(compile(e, path, "exec", dont_inherit=True)) for e in (change.before, change.after)
+                )
                 for old, new in zip(*codes, strict=True):
                     if old.co_firstlineno <= change.line and old != new:
                         for function in (each for each in functions if _is_from(each.__code__, old)):

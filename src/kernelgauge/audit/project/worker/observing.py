@@ -34,7 +34,9 @@ class Snapshot:
 
 
 class Observer(TorchFunctionMode):
-    def __init__(self, test_file: str, is_audited: Callable[[str], object], waved_through: Collection[int] = ()) -> None:
+    def __init__(
+        self, test_file: str, is_audited: Callable[[str], object], waved_through: Collection[int] = ()
+    ) -> None:
         """The comparisons at the places `waved_through` all agree, so that the test runs to its end."""
         super().__init__()
         self._test_file, self._is_audited, self._waved_through = test_file, is_audited, waved_through

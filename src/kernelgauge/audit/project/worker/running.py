@@ -45,7 +45,13 @@ class Tests:
         sys.dont_write_bytecode = True
         sys.path.append(os.getcwd())  # as under `python -m pytest`
         os.environ["COVERAGE_FILE"] = str(scratch / "coverage")
-        ours = ["-p", "kernelgauge.pytest_plugin", "-o", f"cache_dir={scratch}/cache", f"--basetemp={scratch}/{os.getpid()}"]
+        ours = [
+            "-p",
+            "kernelgauge.pytest_plugin",
+            "-o",
+            f"cache_dir={scratch}/cache",
+            f"--basetemp={scratch}/{os.getpid()}",
+        ]
         try:
             self._session = pytest_session.collected([*ours, *arguments], [self])
         except (Exception, SystemExit, pytest.skip.Exception, pytest.fail.Exception) as error:
@@ -59,7 +65,9 @@ class Tests:
         code = getattr(inspect.unwrap(item.obj), "__code__", None) if isinstance(item, pytest.Function) else None
         return code.co_filename if code else str(item.path)
 
-    def run(self, test: str, observer: Observer, variation: Variation | None, seed: int = 0, *, shown: bool = False) -> Ran:
+    def run(
+        self, test: str, observer: Observer, variation: Variation | None, seed: int = 0, *, shown: bool = False
+    ) -> Ran:
         """A test that sets no seed gets this one. pytest takes long over a traceback that is to be `shown`."""
         item, self._ran = self.items[test], Ran()
         self._during_call = lambda item: self._calling(item, observer, variation)
@@ -101,7 +109,10 @@ class Tests:
         """A variation is made by the very code that is suggested for it."""
         with pytest.MonkeyPatch.context() as monkeypatch:
             if variation:
-                exec("\n".join([*HELPERS.values(), *setup_lines(variation)]), {"torch": torch, "monkeypatch": monkeypatch})
+                exec(
+                    "\n".join([*HELPERS.values(), *setup_lines(variation)]),
+                    {"torch": torch, "monkeypatch": monkeypatch},
+                )
                 if (resize := variation.resize) and resize.parameter:
                     item.funcargs[resize.parameter] = resized(item.funcargs[resize.parameter], resize)
             elif isinstance(item, pytest.Function):

@@ -1,4 +1,4 @@
-"""Before a GPU makes a launch, the emulator runs a few of its blocks at the same sizes. Then it runs between guard bands."""
+"""Before a GPU makes a launch, the emulator runs a few of its blocks. The launch itself runs between guard bands."""
 
 import contextlib
 import functools
@@ -141,7 +141,9 @@ class Screen:
 
 def _require_safe(seen: Observation, *, gave_up: bool) -> None:
     if seen.unsafe or gave_up:
-        raise Unsafe(seen.error or ("it strays too far outside its memory for a GPU" if seen.unsafe else "it may not finish"))
+        raise Unsafe(
+            seen.error or ("it strays too far outside its memory for a GPU" if seen.unsafe else "it may not finish")
+        )
 
 
 def _layout(tensor: Tensor) -> str:

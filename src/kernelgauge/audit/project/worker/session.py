@@ -104,7 +104,10 @@ class Session(SessionCalls):
 
     def collect(self) -> Collected:
         tests, device = self._tests, self._device
-        root, paths = str(tests.config.rootpath), {vars(e).get("__file__") for e in sys.modules.values() if type(e) is type(sys)}
+        root, paths = (
+            str(tests.config.rootpath),
+            {vars(e).get("__file__") for e in sys.modules.values() if type(e) is type(sys)},
+        )
         own = sorted(each for each in filter(None, paths) if each.startswith(root) and "-packages/" not in each)
         texts = [Path(each).read_bytes() for each in own if os.path.isfile(each) and not each.startswith(_OURS)]
         stamp = cache.digest(msgspec.json.encode([list(tests.items), list(map(cache.digest, texts))]))
@@ -158,7 +161,9 @@ class Session(SessionCalls):
         launched, elsewhere = first.launched, set[str]()
         for kernel in triton.launched.values() if triton else ():
             elsewhere |= {path for path in [kernel.fn.__code__.co_filename] if not self._name_of(path)}
-        elsewhere |= {f"an extension that only nvcc builds ({e.gap})" for e in self._stage.load_inline.loaded if not e.module}
+        elsewhere |= {
+            f"an extension that only nvcc builds ({e.gap})" for e in self._stage.load_inline.loaded if not e.module
+        }
         if triton and self._device.can.runs_machine_code:  # nothing traces a GPU, so all of each function counts
             for kernel in triton.reached():
                 if name := self._name_of(kernel.fn.__code__.co_filename):
@@ -185,7 +190,9 @@ class Session(SessionCalls):
             kernels={extension_key(each): sorted(names) for each, names in launched.extensions.items()},
             needs={key: max(each.get(key, 0) for each in needs) for key in needs[0]},
         )
-        return Tried(found, extensions={extension_key(each): each for each in launched.extensions}, elsewhere=sorted(elsewhere))
+        return Tried(
+            found, extensions={extension_key(each): each for each in launched.extensions}, elsewhere=sorted(elsewhere)
+        )
 
     def _why_left_out(self, run: _Run) -> str | None:
         if gap := run.watched.gap:
@@ -201,7 +208,9 @@ class Session(SessionCalls):
             return Baseline(invalid=why if given.variation else f"{_FLAKY} {original.failure or why}")
         snapshot, launched, effort = original.observer.snapshot, original.launched, original.watched.seen.effort
         noisy = self._run(given, effort=effort, waved_through=comparisons_in(snapshot)).observer.snapshot
-        write_bytes(self._file_for(given), pickle.dumps(Expectation(snapshot, noisy, launched.working, launched.digest, effort)))
+        write_bytes(
+            self._file_for(given), pickle.dumps(Expectation(snapshot, noisy, launched.working, launched.digest, effort))
+        )
         comparisons, bounds = AS_THE_ORIGINAL
         return Baseline(None, bounds, Cell(Observation(), None, comparisons, native=True))
 
@@ -209,13 +218,18 @@ class Session(SessionCalls):
         met = Met(same_code=isinstance(change, KernelChange), attempts=[], needs={})
         try:
             if isinstance(change, ExtensionChange):
-                faulty, original = (self._launching.build(replace(change.extension, cuda=each)) for each in (change.cuda, change.extension.cuda))
+                faulty, original = (
+                    self._launching.build(replace(change.extension, cuda=each))
+                    for each in (change.cuda, change.extension.cuda)
+                )
                 met.digest, met.same_code = faulty.digest, faulty.digest == original.digest
                 if met.same_code or (change.traps and not self._forks):
                     return met if met.same_code else Met("crashing")
             with self._launching.changed(change):
                 for given in inputs:
-                    if not self._meet_one(given, met, has_witness or bool(met.differs_in), isinstance(change, KernelChange)):
+                    if not self._meet_one(
+                        given, met, has_witness or bool(met.differs_in), isinstance(change, KernelChange)
+                    ):
                         break
         except BuildError as error:
             return Met("not_compiled", str(error))
@@ -281,10 +295,14 @@ class Session(SessionCalls):
         observer = Observer(self._tests.file_of(given.test), self._name_of, waved_through or ())
         self._launching.now = launched = Launched(observer.hold_frames, noisy=waved_through is not None)
         conditions = replace(CONDITIONS, order=given.variation.order) if given.variation else CONDITIONS
-        tally = Tally(conditions, effort, most_steps=most_steps or self._tests.config.option.emulate_steps or _MOST_STEPS)
+        tally = Tally(
+            conditions, effort, most_steps=most_steps or self._tests.config.option.emulate_steps or _MOST_STEPS
+        )
         started = time.monotonic()
         with contextlib.ExitStack() as stack:
-            stack.enter_context(dying_after(min(_FIRST_TIMEOUT_S + given.seconds, _TIMEOUT_EXTRA_S + _TIMEOUT_FACTOR * given.seconds)))
+            stack.enter_context(
+                dying_after(min(_FIRST_TIMEOUT_S + given.seconds, _TIMEOUT_EXTRA_S + _TIMEOUT_FACTOR * given.seconds))
+            )
             if self._screen:  # which watches each launch
                 self._screen.start(conditions, given.seconds)
             watched = Watched(tally) if self._screen else stack.enter_context(self._stage.watching(tally))

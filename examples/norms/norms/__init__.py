@@ -1,0 +1,1 @@
+"""A tiny kernel library, whose tests are about as strict as most."""

@@ -1,0 +1,66 @@
+"""A survivor of a project's own tests, in the project's terms: where it is, why it was missed, and the mend."""
+
+from msgspec import Struct
+
+from kernelgauge.analysis.suggestions import suggest_tests, tighter_tolerance
+from kernelgauge.analysis.survival import Reason
+from kernelgauge.oracle.facts import INFINITE
+from kernelgauge.run.records import Matrix, Mutant
+
+WHY_TESTS_MISS: dict[Reason, str] = {
+    "tolerance": "a test compares it, and its tolerance hides the error",
+    "values": "the tests' values never show it",
+    "shape": "the tests' shapes never show it",
+    "weights": "the tests' weights are all ones",
+    "race": "it is a race, which the tests' threads happen to win",
+    "memory": "only a check of bounds shows it",
+    "uncompared": "a test gets the wrong result, and compares it with no reference",
+}
+
+
+class Mend(Struct, omit_defaults=True):
+    words: str
+    comparison: str | None = None  # these two: where to tighten a tolerance, and to what
+    tolerance: float | None = None
+    test: str | None = None  # the name of a suggested test that fails it
+
+
+def how_it_fails(matrix: Matrix, mutant: Mutant, trial: int) -> str:
+    cell, name = matrix.cells[mutant.id][trial][0], mutant.differs_in or "a result"
+    if cell.observation.error:
+        return cell.observation.error
+    for found, bound in zip(cell.comparisons, cell.bounds, strict=True):
+        if found.largest == INFINITE:
+            return f"{name} holds NaN or infinity"
+        if found.error_ulp > bound.error_ulp:
+            times = (
+                f", {found.error_ulp / bound.error_ulp:,.1f} times what rounding could explain"
+                if bound.error_ulp
+                else ""
+            )
+            return f"{name} differs from the original's by up to {found.to_pytorch.absolute:.2g}{times}"
+    return "it writes outside its buffers"
+
+
+def mends_for(matrix: Matrix, survivors: list[tuple[Mutant, Reason]]) -> dict[str, Mend]:
+    tests, mends = suggest_tests(matrix, [mutant for mutant, _ in survivors]), {}
+    for mutant, reason in survivors:
+        test = next((each.name for each in tests if mutant.id in each.catches), None)
+        comparison, tolerance = tighter_tolerance(matrix.tested, mutant) or (None, None)
+        ways = [f"use atol = rtol = {tolerance:g} at {comparison}"] if tolerance else []
+        ways += [f"compare {mutant.differs_in} with a reference"] * (reason == "uncompared")
+        ways += [f"add {test}"] * bool(test)
+        mends[mutant.id] = Mend(", or ".join(ways) or _last_resort(reason), comparison, tolerance, test)
+    return mends
+
+
+def _last_resort(reason: Reason) -> str:
+    if reason == "memory":
+        return "run the tests with `pytest --emulate-gpu` too"
+    if reason == "race":
+        return "test it with `kernelgauge.assert_matches`, which forces the threads' order"
+    if reason == "tolerance":
+        return (
+            "no one tolerance tells it from the original: `kernelgauge.assert_matches` measures a bound for each input"
+        )
+    return "add a test like its witness, with a tolerance in proportion to the results"
