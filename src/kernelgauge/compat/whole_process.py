@@ -38,5 +38,6 @@ def draw_on_the_cpu() -> None:
         torch.cuda,
         get_rng_state=lambda device=None: torch.get_rng_state(),
         set_rng_state=lambda state, device=None: torch.set_rng_state(state),
+        manual_seed_all=lambda seed: None,  # it would note its whole stack, for a GPU that never comes
         reset_peak_memory_stats=lambda device=None: None,
     )

@@ -6,6 +6,7 @@ import gc
 import hashlib
 import sys
 import types
+import weakref
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -57,6 +58,7 @@ class Launching:
         self._stage, self._screen, self._name_of = stage, screen, name_of
         self.now = Launched()
         self._wrapped: set[int] = set()
+        self._functions: weakref.WeakSet[types.FunctionType] = weakref.WeakSet()  # of the audited files
         self._swap: Callable[[Module, Extension], Extension] = lambda module, extension: extension
         stand_in_for_cpp_extension(
             load_inline=functools.partial(self._load, stage.load_inline),
@@ -77,6 +79,13 @@ class Launching:
             swap = self._host_changed(change) if isinstance(change, HostChange) else self._extension_changed(change)
         with swap:
             yield
+
+    def settle(self) -> None:
+        """Notes the functions that exist now. No collection then walks these objects, which in a fork would copy them."""
+        gc.collect()
+        functions = (each for each in gc.get_objects() if type(each) is types.FunctionType)
+        self._functions.update(each for each in functions if self._name_of(each.__code__.co_filename))
+        gc.freeze()
 
     def build(self, extension: Extension) -> Built:
         try:
@@ -104,11 +113,7 @@ class Launching:
     @contextlib.contextmanager
     def _host_changed(self, change: HostChange) -> Iterator[None]:
         """Each function around the line gets new code, so whoever holds one of them holds the mutant."""
-        functions = [
-            each
-            for each in gc.get_objects()
-            if type(each) is types.FunctionType and self._name_of(each.__code__.co_filename) == change.file
-        ]
+        functions = [each for each in self._functions if self._name_of(each.__code__.co_filename) == change.file]
         with contextlib.ExitStack() as stack:
             for path in {each.__code__.co_filename for each in functions}:
                 codes = (

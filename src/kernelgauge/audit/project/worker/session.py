@@ -100,7 +100,9 @@ class Session(SessionCalls):
 
             compile_only_the_front_end()
         with dying_after(_FIRST_TIMEOUT_S):
-            return Tests(self._project.arguments, self._scratch)
+            tests = Tests(self._project.arguments, self._scratch)
+        self._launching.settle()
+        return tests
 
     def collect(self) -> Collected:
         tests, device = self._tests, self._device
@@ -147,6 +149,7 @@ class Session(SessionCalls):
         if self._tests and test not in self._warm:
             self._warm.add(test)
             self._run(Input(test, _FIRST_TIMEOUT_S, 0))
+            self._launching.settle()
 
     def _try_test(self, test: str) -> Tried:
         given = Input(test, _FIRST_TIMEOUT_S, 0)
