@@ -4,6 +4,10 @@ from msgspec import Struct
 
 from kernelgauge.analysis.suggestions import suggest_tests, tighter_tolerance
 from kernelgauge.analysis.survival import Reason
+from kernelgauge.base.errors import NoAnswerError
+from kernelgauge.build import syntax
+from kernelgauge.build.syntax import Edit
+from kernelgauge.mutate.export import export_solution
 from kernelgauge.oracle.facts import INFINITE
 from kernelgauge.run.records import Matrix, Mutant
 
@@ -40,6 +44,23 @@ def how_it_fails(matrix: Matrix, mutant: Mutant, trial: int) -> str:
             )
             return f"{name} differs from the original's by up to {found.to_pytorch.absolute:.2g}{times}"
     return "it writes outside its buffers"
+
+
+def faulty_file(matrix: Matrix, mutant: Mutant) -> str:
+    """The project's file with the fault in it. An extension's text was put together, so its lines are found again."""
+    file, sources, edits = matrix.audited.subject.code.source, matrix.plan.sources, mutant.mutation.edits
+    if matrix.name.endswith(".py"):
+        return export_solution(file, [each.text for each in sources], mutant.extension, edits)
+    text = sources[mutant.extension].text.encode(errors="replace")
+    start, end = text.rfind(b"\n", 0, min(each.start for each in edits)) + 1, max(each.end for each in edits)
+    after = syntax.apply(text[start:end], [Edit(e.start - start, e.end - start, e.text) for e in edits])
+    old, new = (each.decode(errors="replace").lstrip() for each in (text[start:end], after))
+    *before, rest = file.split("\n", (mutant.line or 1) - 1)
+    if old not in rest:
+        raise NoAnswerError(
+            f"The lines of {mutant.id} are not in {matrix.name} as they were built. Apply its diff by hand."
+        )
+    return "\n".join([*before, rest.replace(old, new, 1)])
 
 
 def mends_for(matrix: Matrix, survivors: list[tuple[Mutant, Reason]]) -> dict[str, Mend]:

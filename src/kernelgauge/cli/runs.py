@@ -196,9 +196,22 @@ def export(
     from kernelgauge.cli import output
 
     refuse_overwriting(run, out)
-    write_text(out, export_mutant(open_for_good(run, None), mutant_id, problems or ()))
+    stored = open_for_good(run, None)
+    write_text(out, _faulty_file(stored, mutant_id, out) or export_mutant(stored, mutant_id, problems or ()))
     written = output.printable(out)
     output.print_json({"id": mutant_id, "out": written}) if json else output.say(f"Wrote {written}")
+
+
+def _faulty_file(run: "Stream", mutant_id: str, out: Path) -> str | None:
+    """None unless it is a mutant of a project's own file, which the run holds."""
+    from kernelgauge.analysis.survivors import faulty_file
+
+    for matrix in run.read([e.subject.problem.name for e in run.subjects if e.tested and not e.withheld]):
+        for mutant in (each for each in matrix.mutants if each.id == mutant_id):
+            if out.resolve() == Path(matrix.name).resolve():
+                raise InputError(f"{out} is the project's own file. Write to another, and copy that over it to try it.")
+            return faulty_file(matrix, mutant)
+    return None
 
 
 def protocols(json: Json = False) -> None:
