@@ -37,13 +37,14 @@ def report(
     from kernelgauge.report.elements import as_elements
     from kernelgauge.report.findings import find
     from kernelgauge.report.html import as_html
+    from kernelgauge.report.sarif import as_sarif
     from kernelgauge.report.spreadsheet import as_csv
     from kernelgauge.trials.protocols import find_protocols
 
     name = ("./" if str(run).startswith("-") else "") + output.printable(run)
-    forms = {".html": lambda each: as_html(each, name), ".csv": as_csv, ".json": as_elements}
+    forms = {".html": lambda each: as_html(each, name), ".csv": as_csv, ".json": as_elements, ".sarif": as_sarif}
     if not (write := forms.get(".html" if out.suffix.lower() == ".htm" else out.suffix.lower())):
-        raise InputError(f"The name {out} doesn't say which form to write. End it in .html, .csv or .json.")
+        raise InputError(f"The name {out} doesn't say which form to write. End it in .html, .csv, .json or .sarif.")
     if out.match("ladder*.json") and out.resolve().parent == run.resolve():
         raise InputError(f"{out} is where the run keeps a ladder. Choose another --out.")
     refuse_overwriting(run, out)

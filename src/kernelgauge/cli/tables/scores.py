@@ -149,6 +149,10 @@ def _notes(score: Score, offer_others: bool) -> Iterable[str]:
         yield f"{name} has no mutants in {', '.join(functions)}: too long or too deeply nested. Split such a function."
     for name, reason in score.refused.items():
         yield f"{name} was not audited. {reason}"
+    if score.not_reached:
+        yield f"{score.not_reached} of the unwitnessed are not reached: nothing runs their code. `mutants` lists them."
+    for test, why in score.left_out.items():
+        yield f"Left out {test}: {why}"
     if score.pending:
         yield f"{score.pending} mutants are not judged yet, and are left out. Repeat the audit command to finish."
     if "kernelgauge" in score.protocols and score.witness == "measured":
