@@ -20,6 +20,12 @@ WHY_TESTS_MISS: dict[Reason, str] = {
     "memory": "only a check of bounds shows it",
     "uncompared": "a test gets the wrong result, and compares it with no reference",
 }
+_LAST_RESORTS: dict[Reason, str] = {
+    "memory": "run the tests with `pytest --emulate-gpu` too",
+    "race": "test it with `kernelgauge.assert_matches`, which forces the threads' order",
+    "tolerance": "no one tolerance suits all these tests: `kernelgauge.assert_matches` measures one for each",
+}
+_WITH_BOUNDS = ", and run it with `pytest --emulate-gpu`, which checks bounds"
 
 
 class Mend(Struct, omit_defaults=True):
@@ -37,11 +43,8 @@ def how_it_fails(matrix: Matrix, mutant: Mutant, trial: int) -> str:
         if found.largest == INFINITE:
             return f"{name} holds NaN or infinity"
         if found.error_ulp > bound.error_ulp:
-            times = (
-                f", {found.error_ulp / bound.error_ulp:,.1f} times what rounding could explain"
-                if bound.error_ulp
-                else ""
-            )
+            ratio = bound.error_ulp and found.error_ulp / bound.error_ulp
+            times = f", {ratio:,.{int(ratio < 10)}f} times what rounding could explain" if 0 < ratio < 1e6 else ""
             return f"{name} differs from the original's by up to {found.to_pytorch.absolute:.2g}{times}"
     return "it writes outside its buffers"
 
@@ -68,20 +71,11 @@ def mends_for(matrix: Matrix, survivors: list[tuple[Mutant, Reason]]) -> dict[st
     for mutant, reason in survivors:
         test = next((each.name for each in tests if mutant.id in each.catches), None)
         comparison, tolerance = tighter_tolerance(matrix.tested, mutant) or (None, None)
+        seen = [attempts[0].observation for attempts in matrix.cells[mutant.id].values()]
+        strays = any(each.stray_reads or each.stray_writes for each in seen)
         ways = [f"use atol = rtol = {tolerance:g} at {comparison}"] if tolerance else []
         ways += [f"compare {mutant.differs_in} with a reference"] * (reason == "uncompared")
-        ways += [f"add {test}"] * bool(test)
-        mends[mutant.id] = Mend(", or ".join(ways) or _last_resort(reason), comparison, tolerance, test)
+        ways += [f"add {test}" + _WITH_BOUNDS * strays] * bool(test)
+        otherwise = "add a test like its witness" + (_WITH_BOUNDS if strays else ", with a tighter tolerance")
+        mends[mutant.id] = Mend(", or ".join(ways) or _LAST_RESORTS.get(reason, otherwise), comparison, tolerance, test)
     return mends
-
-
-def _last_resort(reason: Reason) -> str:
-    if reason == "memory":
-        return "run the tests with `pytest --emulate-gpu` too"
-    if reason == "race":
-        return "test it with `kernelgauge.assert_matches`, which forces the threads' order"
-    if reason == "tolerance":
-        return (
-            "no one tolerance tells it from the original: `kernelgauge.assert_matches` measures a bound for each input"
-        )
-    return "add a test like its witness, with a tolerance in proportion to the results"

@@ -8,6 +8,7 @@ import ast
 import functools
 import operator
 import os
+import sys
 import traceback
 import types
 from collections.abc import Callable, Iterator
@@ -81,7 +82,7 @@ class Meaning:
 
 def current_place() -> str | None:
     """In the innermost kernel that is being interpreted, outside Triton's own functions."""
-    for frame, line in traceback.walk_stack(None):
+    for frame, line in traceback.walk_stack(sys._getframe()):
         if _SELF in frame.f_globals and not frame.f_globals.get("__name__", "").startswith("triton."):
             file = frame.f_code.co_filename.removeprefix(os.getcwd() + os.sep)
             return f"{file}:{line}, in {frame.f_code.co_name}"

@@ -7,14 +7,13 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from kernelgauge.audit.project.worker.observing import Pair, Snapshot
+from kernelgauge.audit.project.worker.observing import Snapshot
 from kernelgauge.oracle.bounds import LEAST_BOUND_ULP, MARGIN
 from kernelgauge.oracle.facts import INFINITE, Bound, Comparison, Distance
 from kernelgauge.task.numbers import facts_of
 
 # The noise is of inputs that are a whole step off, which is twice a rounding. So a half type needs little margin.
 _NARROW_MARGIN, _LEAST_NARROW_ULP = 2, 6
-_NEAR = 0.1  # a difference that is this small beside its operands is a comparison, and not the test's arithmetic
 _SAME = Comparison(0, 0, 0, Distance(0, 0, 0, 0), Distance(0, 0, 0, 0))
 AS_THE_ORIGINAL = [_SAME, _SAME], [Bound(LEAST_BOUND_ULP), Bound(LEAST_BOUND_ULP)]
 
@@ -33,14 +32,6 @@ class Differences:
     past_bound: str | None  # the name of what is furthest
 
 
-def comparisons_in(snapshot: Snapshot) -> list[int]:
-    def is_near(pair: Pair) -> bool:
-        left, right = pair.left.double().nan_to_num(0, 0, 0), pair.right.double().nan_to_num(0, 0, 0)
-        return bool((left - right).norm() <= _NEAR * left.norm())
-
-    return [place for place, pair in enumerate(snapshot.pairs) if not pair.is_difference or is_near(pair)]
-
-
 def least_tolerances(snapshot: Snapshot, compared: list[int]) -> dict[int, float]:
     """By line, the least atol = rtol that its comparisons of floats would pass at."""
     found: dict[int, float] = {}
@@ -56,7 +47,7 @@ class Expectation:
     def __init__(self, original: Snapshot, noisy: Snapshot, working: torch.dtype, images: str, effort: float) -> None:
         """`noisy` is the original's too, with each kernel's inputs a step off. `working` is their narrowest type."""
         self.images, self.effort = images, effort
-        self.compared = comparisons_in(original)
+        self.compared = original.compared
         self._original = self._by_key(original)
         self._watched: dict[str, _Watched] = {}
         noise = {key: _error(self._original[key], each) for key, each in self._shared(noisy).items()}
@@ -120,7 +111,7 @@ def _name(key: str, found: dict[str, Tensor], snapshot: Snapshot) -> str:
     """As the test has it."""
     for variable in (key, *snapshot.variables):
         if variable in snapshot.variables and _is_same(snapshot.variables[variable], found[key]):
-            return f"`{variable.partition(' ')[2]}`"
+            return variable.partition(" ")[2]
     return f"what line {snapshot.pairs[int(key[:-1])].line} compares"
 
 

@@ -81,7 +81,7 @@ class Launching:
             yield
 
     def settle(self) -> None:
-        """Notes the functions that exist now. No collection then walks these objects, which in a fork would copy them."""
+        """Notes the functions that exist now. No later collection walks today's objects: a fork would copy them."""
         gc.collect()
         functions = (each for each in gc.get_objects() if type(each) is types.FunctionType)
         self._functions.update(each for each in functions if self._name_of(each.__code__.co_filename))
@@ -184,7 +184,7 @@ class Launching:
 @contextlib.contextmanager
 def _a_step_off(tensors: list[torch.Tensor]) -> Iterator[None]:
     """Each float is its neighbour above or below, until the launch is over. Zeros and infinities stay."""
-    moved = []
+    moved: list[tuple[torch.Tensor, torch.Tensor, torch.Tensor]] = []
     with torch._C.DisableTorchFunction():
         floats = {e.untyped_storage(): e.dtype for e in tensors if e.dtype in (*SINGLE_OR_LESS, torch.float64)}
         for storage, dtype in floats.items():

@@ -74,7 +74,7 @@ class Tests:
         self.config.option.tbstyle = "short" if shown else "native"
         try:
             pytest_session.leave_for(self._session, item)
-            random.seed(seed), numpy.random.seed(seed), torch.manual_seed(seed)  # type: ignore[func-returns-value]
+            random.seed(seed), numpy.random.seed(seed), torch.manual_seed(seed)
             reports = pytest_session.run(item)
         except (Exception, pytest.exit.Exception) as error:  # in a fixture's teardown, or on purpose
             return Ran(failure=summarise(error))
@@ -85,7 +85,11 @@ class Tests:
                 self._ran.output = self._ran.output[-_LONGEST_OUTPUT:]
             elif report.skipped:
                 is_expected = hasattr(report, "wasxfail")
-                self._ran.skipped = "it is expected to fail" if is_expected else f"it is skipped: {report.longrepr[2]}"
+                self._ran.skipped = (
+                    "it is expected to fail"
+                    if is_expected
+                    else "it is skipped: " + report.longrepr[2].removeprefix("Skipped: ")
+                )
         if not any(report.failed for report in reports):
             self._ran.failure = None
         return self._ran
@@ -96,7 +100,7 @@ class Tests:
 
     def pytest_runtest_makereport(self, call: pytest.CallInfo[None]) -> None:
         if call.excinfo and not self._ran.failure:
-            self._ran.failure = summarise(call.excinfo.value, 150)
+            self._ran.failure = call.excinfo.exconly().strip().partition("\n")[0][:150]
             self._ran.out_of_memory = is_out_of_memory(call.excinfo.value)
 
     @pytest.hookimpl(wrapper=True, trylast=True)
@@ -140,8 +144,8 @@ def _call_of(item: pytest.Function) -> Call | None:
             return None
         else:
             call.arguments[name] = text
-            if type(value) is int or (type(value) in (tuple, list) and all(type(each) is int for each in value)):  # type: ignore[attr-defined]
-                call.sizes[name] = value  # type: ignore[assignment]
+            if type(value) is int or (type(value) in (tuple, list) and all(type(each) is int for each in value)):
+                call.sizes[name] = value
     return call if "torch" in scope else None
 
 

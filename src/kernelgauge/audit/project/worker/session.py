@@ -32,7 +32,7 @@ from kernelgauge.audit.project.messages import (
     SessionCalls,
     Tried,
 )
-from kernelgauge.audit.project.worker.expectation import AS_THE_ORIGINAL, Expectation, comparisons_in, least_tolerances
+from kernelgauge.audit.project.worker.expectation import AS_THE_ORIGINAL, Expectation, least_tolerances
 from kernelgauge.audit.project.worker.forks import dying_after, in_fork
 from kernelgauge.audit.project.worker.launching import Launched, Launching, tracing
 from kernelgauge.audit.project.worker.observing import Observer
@@ -81,12 +81,11 @@ class _Run:
 class Session(SessionCalls):
     def __init__(self, scratch: str) -> None:
         self._scratch = Path(scratch)
-        self._project = project = msgspec.json.decode((self._scratch / "project.json").read_bytes(), type=Project)
+        self._project = msgspec.json.decode((self._scratch / "project.json").read_bytes(), type=Project)
         self._name_of = functools.cache(self._find_name)
         self._warm: set[str] = set()
         # Lines would tell equal images apart.
         os.environ.update(TRITON_CACHE_DIR=str(self._scratch / "triton"), TRITON_DISABLE_LINE_INFO="1")
-        self._open_device: Callable[[], Device] = emulator if project.device == "cpu" else _gpu
 
     @functools.cached_property
     def _tests(self) -> Tests:
@@ -103,6 +102,16 @@ class Session(SessionCalls):
             tests = Tests(self._project.arguments, self._scratch)
         self._launching.settle()
         return tests
+
+    def _open_device(self) -> Device:
+        if self._project.device == "cpu":
+            return emulator()
+        from kernelgauge.devices.cuda import Cuda
+
+        allowed = torch.backends.cuda.matmul.allow_tf32, torch.backends.cudnn.allow_tf32
+        device = Cuda()
+        torch.backends.cuda.matmul.allow_tf32, torch.backends.cudnn.allow_tf32 = allowed  # as the tests would have them
+        return device
 
     def collect(self) -> Collected:
         tests, device = self._tests, self._device
@@ -177,7 +186,7 @@ class Session(SessionCalls):
         second = self._run(given, seed=1, shown=True)
         if second.failure or second.ran.skipped:
             return Tried(left_out=f"{_FLAKY} {second.failure or second.ran.skipped}", output=second.ran.output)
-        needs = [self._needs(test, each, comparisons_in(each.observer.snapshot)) for each in (first, second)]
+        needs = [self._needs(test, each, each.observer.snapshot.compared) for each in (first, second)]
         found = Test(
             id=test,
             file=os.path.relpath(self._tests.file_of(test)),
@@ -210,7 +219,7 @@ class Session(SessionCalls):
         if why := self._why_left_out(original):
             return Baseline(invalid=why if given.variation else f"{_FLAKY} {original.failure or why}")
         snapshot, launched, effort = original.observer.snapshot, original.launched, original.watched.seen.effort
-        noisy = self._run(given, effort=effort, waved_through=comparisons_in(snapshot)).observer.snapshot
+        noisy = self._run(given, effort=effort, waved_through=snapshot.compared).observer.snapshot
         write_bytes(
             self._file_for(given), pickle.dumps(Expectation(snapshot, noisy, launched.working, launched.digest, effort))
         )
@@ -327,12 +336,3 @@ class Session(SessionCalls):
         with contextlib.suppress(OSError):
             return next((name for name, e in alike.items() if Path(e).read_bytes() == Path(path).read_bytes()), None)
         return None
-
-
-def _gpu() -> Device:
-    from kernelgauge.devices.cuda import Cuda
-
-    allowed = torch.backends.cuda.matmul.allow_tf32, torch.backends.cudnn.allow_tf32
-    device = Cuda()
-    torch.backends.cuda.matmul.allow_tf32, torch.backends.cudnn.allow_tf32 = allowed  # as the tests have them
-    return device
