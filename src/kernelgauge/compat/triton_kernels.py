@@ -58,12 +58,6 @@ def _add_to_cache_keys(word: str) -> None:
     patch(cache, triton_key=lambda: f"{before()}-{word}")
 
 
-def launch_through(wrapper: Callable[..., Any]) -> None:
-    """`wrapper` gets the `run` method that kernels have now, and then that method's arguments."""
-    before = JITFunction.run
-    patch(JITFunction, run=lambda kernel, /, *args, **kwargs: wrapper(before, kernel, *args, **kwargs))
-
-
 class Kernels:
     """Every kernel that is defined from now on. One at a time can be given another source."""
 

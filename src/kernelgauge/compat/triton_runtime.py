@@ -18,6 +18,7 @@ from kernelgauge.compat.patching import patch, patch_item
 
 REAL_LAUNCH, REAL_TUNING, _REAL_DOT = JITFunction.run, Autotuner.run, tl.dot
 SHARED_BYTES = 227 * 2**10  # the most that an H100 allows
+_wrappers: list[Callable[..., Any]] = []
 
 
 class NoGpu:
@@ -61,7 +62,20 @@ def route(launch: Callable[..., Any], tune: Callable[..., Any], *, tf32: bool) -
     patch(tl.core, dot=_dot)
     patch(cache, triton_key=_installation)
     patch(JITFunction, run=launch)
+    for wrapper in _wrappers:
+        _wrap_launches(wrapper)
     patch(Autotuner, run=tune)
+
+
+def launch_through(wrapper: Callable[..., Any]) -> None:
+    """For good, whatever is routed later. It gets a kernel's `run` method, and then that method's arguments."""
+    _wrappers.append(wrapper)
+    _wrap_launches(wrapper)
+
+
+def _wrap_launches(wrapper: Callable[..., Any]) -> None:
+    inner = JITFunction.run
+    patch(JITFunction, run=lambda kernel, /, *args, **kwargs: wrapper(inner, kernel, *args, **kwargs))
 
 
 def use_driver(stand_in: NoGpu | None) -> None:

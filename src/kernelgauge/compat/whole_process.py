@@ -1,12 +1,12 @@
 """What tests ask of torch beyond what a solution does, on the emulator. For torch 2.11 to 2.13."""
 
 import contextlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
 
-from kernelgauge.compat.patching import patch
+from kernelgauge.compat.patching import patch, undone_afterwards
 
 _Generator = torch.Generator
 
@@ -30,6 +30,19 @@ def keep_during_backward(scope: Callable[[], contextlib.AbstractContextManager[o
             return real(*args, **kwargs)
 
     patch(torch.autograd, _engine_run_backward=run_backward)
+
+
+@contextlib.contextmanager
+def without_modes() -> Iterator[None]:
+    """For code that puts tensors on the device itself, and must see where they really are."""
+    modes = [torch.overrides._pop_mode() for _ in range(torch._C._len_torch_function_stack())]
+    try:
+        with undone_afterwards():
+            patch(torch.autograd, _engine_run_backward=torch.autograd.graph._engine_run_backward)
+            yield
+    finally:
+        for mode in reversed(modes):
+            torch.overrides._push_mode(mode)
 
 
 def draw_on_the_cpu() -> None:

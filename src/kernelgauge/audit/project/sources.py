@@ -8,7 +8,7 @@ from pathlib import Path
 
 from kernelgauge.base.errors import InputError
 from kernelgauge.base.files import MAX_SOURCE_BYTES, clean, read_text
-from kernelgauge.mutate.triton.mutations import has_kernels
+from kernelgauge.mutate.triton.mutations import has_mutable_code
 
 _SUFFIXES = (".py", ".cu", ".cuh", ".h", ".hpp", ".hip")
 _DEVICE_CODE = re.compile(r"\b__(global|device)__\b")
@@ -65,7 +65,7 @@ def _files_in(folder: Path) -> Iterator[Path]:
 
 def _has_triton(text: str, path: Path, *, is_named: bool) -> bool:
     try:
-        return has_kernels(text)
+        return has_mutable_code(text)
     except SyntaxError as error:
         if is_named:
             raise InputError(f"The source {path} is not Python: {error.msg}, at line {error.lineno}.") from None

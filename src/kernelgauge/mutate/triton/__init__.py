@@ -16,6 +16,7 @@ from kernelgauge.mutate.triton import (
     sentinels,
     synchronization,
     tables,
+    tiles,
 )
 from kernelgauge.mutate.triton.rule import Rule, giving_way
 
@@ -23,10 +24,10 @@ __all__ = ["CATALOGUE", "Rule"]
 
 CATALOGUE: dict[Family, list[Rule]] = {
     "arithmetic": arithmetic.RULES,
-    "indexing": indexing.RULES + giving_way(*packing.RULES, *tables.RULES),
+    "indexing": indexing.RULES + giving_way(*packing.RULES, *tables.RULES, *tiles.INDEXING),
     "semantic": semantic.RULES
     + giving_way(*quantisation.RULES, *online_softmax.RULES, *sentinels.RULES, *gradients.RULES),
-    "boundary": boundary.RULES + giving_way(*lengths.RULES),
+    "boundary": boundary.RULES + giving_way(*lengths.RULES, *tiles.BOUNDARY),
     "synchronization": synchronization.RULES,
     "precision": precision.RULES + giving_way(*rounding.RULES),
 }

@@ -28,6 +28,12 @@ def has_kernels(source: str) -> bool:
     return bool(File(source).kernels)
 
 
+def has_mutable_code(source: str) -> bool:
+    """Kernels, or launches of another file's."""
+    file = File(source)
+    return bool(file.kernels) or any(Scope(file, each).launches for each in file.functions)
+
+
 def find_mutations(source: str, launched: Collection[str] = ()) -> list[Mutation]:
     """In source order. Where two rules write the same text, the later family has it, being the more particular.
 

@@ -21,21 +21,21 @@ class File:
         self.tree = parse_python(source, "solution")
         self.span = span_finder(source)
         self.parents = {child: node for node in ast.walk(self.tree) for child in ast.iter_child_nodes(node)}
-        self._imports: dict[str, str] = {}
+        self.imports: dict[str, str] = {}
         for node in ast.walk(self.tree):
             if isinstance(node, ast.Import):
-                self._imports |= {each.asname: each.name for each in node.names if each.asname}
+                self.imports |= {each.asname: each.name for each in node.names if each.asname}
             elif isinstance(node, ast.ImportFrom):
-                self._imports |= {each.asname or each.name: f"{node.module}.{each.name}" for each in node.names}
+                self.imports |= {each.asname or each.name: f"{node.module}.{each.name}" for each in node.names}
         # How this file spells the language's module.
-        self.tl = next((name for name, full in self._imports.items() if full == "triton.language"), "triton.language")
+        self.tl = next((name for name, full in self.imports.items() if full == "triton.language"), "triton.language")
         self.functions = [node for node in ast.walk(self.tree) if isinstance(node, ast.FunctionDef)]
         self.kernels = [each for each in self.functions if any(map(self._is_jit, each.decorator_list))]
 
     def full_name(self, node: ast.AST) -> str:
         if isinstance(node, ast.Attribute):
             return f"{self.full_name(node.value)}.{node.attr}"
-        return self._imports.get(node.id, node.id) if isinstance(node, ast.Name) else ""
+        return self.imports.get(node.id, node.id) if isinstance(node, ast.Name) else ""
 
     def _is_jit(self, decorator: ast.expr) -> bool:
         name = self.full_name(decorator.func if isinstance(decorator, ast.Call) else decorator)
@@ -112,7 +112,7 @@ class Scope:
 
     @functools.cached_property
     def launches(self) -> list[ast.Call]:
-        names = {each.name for each in self.file.kernels}
+        names = {each.name for each in self.file.kernels} | self.file.imports.keys()  # a library may keep them apart
         calls = [node for node in self.nodes if isinstance(node, ast.Call) and isinstance(node.func, ast.Subscript)]
         return [each for each in calls if ast.unparse(each.func).partition("[")[0].rpartition(".")[2] in names]
 

@@ -65,7 +65,8 @@ class Launching:
             load=functools.partial(self._load, stage.load_inline.load),
         )
         if stage.triton:
-            from kernelgauge.compat.triton_kernels import Kernels, launch_through
+            from kernelgauge.compat.triton_kernels import Kernels
+            from kernelgauge.compat.triton_runtime import launch_through
 
             self._kernels = Kernels()
             launch_through(self._launch_triton)
