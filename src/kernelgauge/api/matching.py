@@ -18,12 +18,13 @@ def assert_matches(
     """
     __tracebackhide__ = True  # pytest then points at the test's own line
     from kernelgauge.checking.workers.in_process import check_here
+    from kernelgauge.compat.whole_process import without_modes
     from kernelgauge.formats.workloads.example import example_task
 
     for role, each in (("candidate", candidate), ("reference", reference)):
         if not callable(each):
             raise InputError(f"The {role} is {each!r:.60}. Give two functions, and then an example of their arguments.")
-    with example_task(candidate, reference, args, kwargs) as task:
+    with without_modes(), example_task(candidate, reference, args, kwargs) as task:
         result = check_here(task, "candidate", choose_device("auto"), Terms("general"))
     if result.verdict == "inconclusive":
         raise UnsupportedError(result.reason, cause=result.cause)
