@@ -34,16 +34,27 @@ def test_it_confirms_each_original_then_scores_a_sample_and_resumes(own_run, tmp
     score = cli_json("score", own_run)["checkers"][command]
     assert (score["witnessed"], score["false_rejects"]) == (60, 0)
     assert set(score["survivors"]) == {line.split()[-2] for line in judged if "half" in line} != set()
+    for name in (command, "checker"):
+        assert [row["id"] for row in cli_json("mutants", own_run, "--missed-by", name)] == score["survivors"]
     assert score["interval"][0] < score["miss_rate"] < score["interval"][1]
     cli("score", own_run, "--fail-over", 0.001, code=1)
     cli("score", own_run, "--fail-over", 0.9)
 
 
-def test_a_checker_that_rejects_the_original_earns_no_score(own_run):
-    done = audit_with("sh -c 'echo no licence; exit 4' {solution}", own_run, code=3)
-    assert "status 4: no licence" in done.stderr
-    (score,) = cli_json("score", own_run)["checkers"].values()
-    assert (score["miss_rate"], score["false_rejects"]) == (None, 2)
+@pytest.mark.parametrize("problem", ["relu", "mlp"])  # with its own solution, and with the library's
+def test_a_checker_that_rejects_the_original_shows_its_output_before_any_audit(tmp_path, problem):
+    command = "sh -c 'echo starting; echo no licence >&2; exit 4' {solution}"
+    done = audit(problem, "--checker", command, out=tmp_path / "run", code=3)
+    assert "status 4:\nstarting\nno licence" in done.stderr
+    assert not (tmp_path / "run").exists()
+
+
+def test_a_checker_that_rejects_one_original_is_scored_on_the_others(own_run):
+    command = "sh -c 'case $0 in *relu.py) exit 0;; esac; echo too slow; exit 1' {problem} {solution}"
+    done = audit("row_sum", "relu", "--checker", command, "--checker-sample", 2, out=own_run)
+    assert "row_sum. On it, it exited with status 1: too slow" in done.stderr
+    score = cli_json("score", own_run)["checkers"][command]
+    assert (score["miss_rate"], list(score["refused"])) == (1, ["row_sum"])
 
 
 def test_a_checker_that_hangs_is_stopped_with_all_that_it_started(own_run):

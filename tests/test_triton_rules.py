@@ -56,6 +56,9 @@ def test_an_audit_finds_twins_by_image_screens_and_exports(tmp_path):
     # A constant that nothing uses, two ways to lose the same offset, and a loop that one mutant never leaves.
     text = text.replace("    inside =", "    unused = 0.123456\n    inside =")
     text = text.replace("    row = ", "    while tl.load(x) * 0.0 + 1.0 < 0.0:\n        tl.store(out, 0.0)\n    row = ")
+    # A branch that is never compiled, and a kernel that is never launched.
+    text = text.replace("    inside =", "    if False:\n        unused = 0.654321\n    inside =")
+    text += "\n\n@triton.jit\ndef idle(x):\n    tl.store(x, 0.987654)\n"
     solution.write_text(text)
     rules = ["constant-rounded", "program-id-zero", "offset-dropped", "add-to-subtract"]
     problem = tmp_path / "problem.py"
@@ -63,7 +66,10 @@ def test_an_audit_finds_twins_by_image_screens_and_exports(tmp_path):
     run = tmp_path / "run"
     audit(problem, "--solution", solution, *(f"--only-rule=triton-{each}" for each in rules), "--jobs", 1, out=run)
     rows = cli_json("mutants", run)
-    assert sorted(row["status"] for row in rows) == ["crashing", "duplicate", "equivalent", "witnessed"]
+    statuses = sorted("not reached" if row["not_reached"] else row["status"] for row in rows)
+    assert statuses == ["crashing", "duplicate", "equivalent", "not reached", "not reached", "witnessed"]
+    score = cli_json("score", run)
+    assert score["not_reached"] == score["counts"]["unwitnessed"] == 2
     (fault,) = (row for row in rows if row["status"] == "witnessed")
     removed, added = (line[2:] for line in fault["diff"].splitlines())
     assert text.splitlines()[fault["line"] - 1].strip() == removed

@@ -89,7 +89,7 @@ class Harness:
 
     def __init__(self, checker: Checker, warn: Callable[[str], None]) -> None:
         self.checker, self._warn = checker, warn
-        self._refusals: dict[str, str | None] = {}
+        self.refusals: dict[str, str | None] = {}
 
     def try_originals(self, subjects: list[Given], grafted: Callable[[Given], Subject | None]) -> None:
         """Up to the first that it passes. Raises if it passes none, since nothing could then be learnt of it."""
@@ -97,15 +97,15 @@ class Harness:
             subject = grafted(given) if given.solution is None else Subject(given.problem, given.solution)
             if subject and not self.refusal(subject, warns=len(subjects) > 1):
                 return
-        for name, refusal in self._refusals.items():
+        for name, refusal in self.refusals.items():
             raise _rejects_anything(name, refusal or "")
 
     def refusal(self, subject: Subject, *, warns: bool = True) -> str | None:
-        if (name := subject.problem.name) not in self._refusals:
-            self._refusals[name] = refusal = self.checker.refusal(subject.problem, as_file(subject))
+        if (name := subject.problem.name) not in self.refusals:
+            self.refusals[name] = refusal = self.checker.refusal(subject.problem, as_file(subject))
             if refusal and warns:
                 self._warn(f"The checker rejects the correct solution of {name}. On it, {refusal}")
-        return self._refusals[name]
+        return self.refusals[name]
 
 
 def _rejects_anything(name: str, refusal: str) -> NoAnswerError:
@@ -122,6 +122,9 @@ def run_checker(harness: Harness, out: Path, progress: Progress) -> None:
         run = load_run(out)
         refusals: dict[str, str] = {}
         judged = 0
+        for matrix in (each for each in run.matrices if harness.refusals.get(each.name)):  # whatever the sample holds
+            matrix.audited.checkers.setdefault(checker.command, Checked()).refusal = harness.refusals[matrix.name]
+            store.put_subject(matrix.audited)
         for matrix, mutant in progress.track("checker", "judging", checker.sample, _candidates(run)):
             checked = matrix.audited.checkers.setdefault(checker.command, Checked())
             if not checked.passed:
