@@ -175,7 +175,7 @@ def test_in_diff_plants_only_in_changed_lines_and_an_edit_needs_another_run(tmp_
 
 def test_with_no_test_left_it_says_so_with_pytests_output(audited, tmp_path):
     said = audit_tests(audited[0], "ops", out=tmp_path, tests=("tests", "-k", "fails or nothing"), code=2).stderr
-    assert "No test that passes launches a kernel" in said and "E   assert tensor(4.) == 5" in said
+    assert "No test that passes launches a kernel" in said and re.search(r"^E .*assert tensor\(4.\) == 5", said, re.M)
 
 
 def test_a_time_limit_that_comes_first_stops_the_workers(audited, tmp_path):

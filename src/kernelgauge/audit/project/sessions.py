@@ -16,7 +16,7 @@ from kernelgauge.base.files import write_bytes
 from kernelgauge.devices.choice import CAPABILITIES
 from kernelgauge.process.fork_server import Spawn
 from kernelgauge.process.interfaces import speaking
-from kernelgauge.process.machine import memory_share_bytes
+from kernelgauge.process.machine import machine_memory_bytes, memory_share_bytes
 from kernelgauge.process.pool import Pool
 from kernelgauge.process.worker import ForkServer, WorkerLost
 from kernelgauge.trials.trial import Baseline
@@ -26,6 +26,7 @@ Item = TypeVar("Item")
 
 _SESSION = "kernelgauge.audit.project.worker.session"
 _NO_TIMEOUT_S = 7 * 24 * 3600  # a worker times each test itself
+_WORKER_BYTES = 2**31  # each imports all that the tests do
 _CONTEXT_BYTES = 2**30  # what an idle worker holds of a GPU
 _HEADROOM = 1.5
 
@@ -34,7 +35,8 @@ class Sessions:
     """While one worker has the GPU's memory, the others compile and screen their own mutants."""
 
     def __init__(self, project: Project, jobs: int, scratch: Path) -> None:
-        self._scratch, self._jobs = scratch.absolute(), jobs
+        self._scratch = scratch.absolute()
+        self._jobs = jobs = max(1, min(jobs, machine_memory_bytes() // _WORKER_BYTES))
         shutil.rmtree(scratch, ignore_errors=True)  # of a run that was killed
         write_bytes(scratch / "project.json", msgspec.json.encode(project))
         self._on_gpu = CAPABILITIES[project.device].has_own_memory

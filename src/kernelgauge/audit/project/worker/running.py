@@ -44,7 +44,8 @@ class Tests:
         self._ran = Ran()
         sys.dont_write_bytecode = True
         sys.path.append(os.getcwd())  # as under `python -m pytest`
-        os.environ["COVERAGE_FILE"] = str(scratch / "coverage")
+        os.environ.update(COVERAGE_FILE=f"{scratch}/coverage", HYPOTHESIS_STORAGE_DIRECTORY=f"{scratch}/hypothesis")
+        _seed(0)  # so that every worker collects the same, where parameters are drawn
         ours = [
             "-p",
             "kernelgauge.pytest_plugin",
@@ -74,7 +75,7 @@ class Tests:
         self.config.option.tbstyle = "short" if shown else "native"
         try:
             pytest_session.leave_for(self._session, item)
-            random.seed(seed), numpy.random.seed(seed), torch.manual_seed(seed)
+            _seed(seed)
             reports = pytest_session.run(item)
         except (Exception, pytest.exit.Exception) as error:  # in a fixture's teardown, or on purpose
             return Ran(failure=summarise(error))
@@ -96,7 +97,8 @@ class Tests:
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if report.failed or report.skipped:
-            self.errors[report.nodeid] = report.longreprtext[-_LONGEST_OUTPUT:]
+            said = report.longrepr[2] if isinstance(report.longrepr, tuple) else report.longreprtext
+            self.errors[report.nodeid] = said[-_LONGEST_OUTPUT:]
 
     def pytest_runtest_makereport(self, call: pytest.CallInfo[None]) -> None:
         if call.excinfo and not self._ran.failure:
@@ -126,6 +128,12 @@ class Tests:
                     yield
             finally:
                 observer.read_variables()
+
+
+def _seed(seed: int) -> None:
+    random.seed(seed)
+    numpy.random.seed(seed)
+    torch.manual_seed(seed)
 
 
 def _call_of(item: pytest.Function) -> Call | None:
