@@ -22,7 +22,7 @@ def report(
     ],
     out: Annotated[
         Path,
-        typer.Option(metavar="FILE", help="A page (.html), a row a mutant or solution (.csv), or JSON (.json)."),
+        typer.Option(metavar="FILE", help="A page (.html), a row a mutant or solution (.csv), JSON (.json) or SARIF (.sarif)."),
     ],
     protocol: Annotated[
         list[str] | None,
@@ -44,10 +44,12 @@ def report(
     from kernelgauge.report.pages import as_argument
 
     name, form = as_argument(output.printable(run)), ".html" if out.suffix.lower() == ".htm" else out.suffix.lower()
-    if form not in (".html", ".csv", ".json"):
-        raise InputError(f"The name {out} doesn't say which form to write. End it in .html, .csv or .json.")
+    if form not in (".html", ".csv", ".json", ".sarif"):
+        raise InputError(f"The name {out} doesn't say which form to write. End it in .html, .csv, .json or .sarif.")
     if not holds_evaluation(run):
         text = _of_audit(run, name, out, form, protocol or [], witness, contract, only or [])
+    elif form == ".sarif":
+        raise InputError(f"{run} is an evaluation, and SARIF is for an audit. End the name in .html, .csv or .json.")
     elif protocol or (witness, contract) != ("measured", "general"):
         raise InputError(
             f"{run} is an evaluation. --protocol, --witness and --contract are for an audit: leave them out."
@@ -66,6 +68,7 @@ def _of_audit(
     from kernelgauge.report.audit_page.html import as_html
     from kernelgauge.report.elements import as_elements
     from kernelgauge.report.findings import Checker, find
+    from kernelgauge.report.sarif import as_sarif
     from kernelgauge.report.spreadsheet import as_csv
     from kernelgauge.trials.protocols import find_protocols
 
@@ -81,13 +84,8 @@ def _of_audit(
         protocols = sorted(scorable(stored, contract), key=lambda each: each.name != _HEADLINE)
         checkers = [*commands[: form == ".html"], *protocols]
     findings = find(stored, checkers, witness, contract)
-    return (
-        as_html(findings, name, only)
-        if form == ".html"
-        else as_csv(findings)
-        if form == ".csv"
-        else as_elements(findings)
-    )
+    forms = {".csv": as_csv, ".json": as_elements, ".sarif": as_sarif}
+    return as_html(findings, name, only) if form == ".html" else forms[form](findings)
 
 
 def _of_evaluation(folder: Path, name: str, out: Path, form: str, only: list[str]) -> str:
