@@ -109,6 +109,8 @@ def test_the_run_is_an_ordinary_one(audited, tmp_path):
     assert "audit-tests" in audit("relu", out=run, code=2).stderr
     for suffix in ("html", "csv", "json"):
         cli("report", run, "--out", tmp_path / f"report.{suffix}")
+    assert "Your test suite passes" in (tmp_path / "report.html").read_text()
+    assert "one of a project's tests" in cli("reproduce", run, rows["ops/scale.cu", 6]["id"], code=2).stderr
     cli("pack", run, "--out", tmp_path / "run.kgrun")
     assert cli_json("score", tmp_path / "run.kgrun")["protocols"]["tests"] == own
     assert "ops/scale.cu:6: warning" in cli("mutants", tmp_path / "run.kgrun", "--missed-by", "tests").stdout

@@ -191,14 +191,14 @@ def test_a_problem_whose_correct_kernel_is_rejected_is_set_apart(visit):
 
 def test_a_checker_that_was_run_for_real_stands_beside_the_protocols(visit, tmp_path):
     found = matrix(TRIALS, {"a": CAUGHT, "b": MISSED, "c": MISSED})
-    found.audited.checkers = {"tests": Checked(passed={"a": True, "b": False})}
+    found.audited.checkers = {"harness": Checked(passed={"a": True, "b": False})}
     stored(tmp_path / "run", Setting("emulator", True, "", ""), found)
     for name in ("rows.csv", "report.html"):
         cli("report", "run", "--out", name, cwd=tmp_path)
     rows = list(csv.DictReader((tmp_path / "rows.csv").open()))
-    assert [each["tests outcome"] for each in rows] == ["missed", "caught", "undecided"]
+    assert [each["harness outcome"] for each in rows] == ["missed", "caught", "undecided"]
     page = visit((tmp_path / "report.html").read_text())
-    assert re.match(r"Your test suite passes\s1 of 2", page.inner_text("h1"))
+    assert re.match(r"Your checker passes\s1 of 2", page.inner_text("h1"))
     assert [each[3] for each in listed(page)] == ["a"] and "boundary" in page.inner_text(".worst")
     assert re.search(r"boundary +3 .* 1 of 2", cli("score", tmp_path / "run").stdout)
 
@@ -355,5 +355,5 @@ def test_an_elements_location_and_replacement_give_the_mutant(small_run):
 
 
 def test_a_name_that_gives_no_form_is_refused(small_run, tmp_path):
-    assert ".html, .csv or .json" in cli("report", small_run, "--out", tmp_path / "report.pdf", code=2).stderr
+    assert ".html, .csv, .json" in cli("report", small_run, "--out", tmp_path / "report.pdf", code=2).stderr
     assert not list(tmp_path.iterdir())

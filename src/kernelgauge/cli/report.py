@@ -22,7 +22,9 @@ def report(
     ],
     out: Annotated[
         Path,
-        typer.Option(metavar="FILE", help="A page (.html), a row a mutant or solution (.csv), JSON (.json) or SARIF (.sarif)."),
+        typer.Option(
+            metavar="FILE", help="A page (.html), a row a mutant or solution (.csv), JSON (.json) or SARIF (.sarif)."
+        ),
     ],
     protocol: Annotated[
         list[str] | None,

@@ -9,8 +9,9 @@ from kernelgauge.analysis.faults import Faults, find_faults, judge
 from kernelgauge.analysis.listing import MutantRow, list_mutants
 from kernelgauge.analysis.outcomes import Applied, Outcome
 from kernelgauge.analysis.survival import Reason, why_missed
+from kernelgauge.analysis.survivors import WHY_TESTS_MISS
 from kernelgauge.run.records import Run
-from kernelgauge.trials.protocols import Protocol
+from kernelgauge.trials.protocols import TESTS, Protocol
 from kernelgauge.trials.trial import Contract, Definition
 
 Key = tuple[str, str]  # a problem, and a mutant's id
@@ -68,6 +69,11 @@ def find(run: Run, named: Sequence[Checker], witness: Definition, contract: Cont
             verdicts[key].append(verdict)
     rows = {(row.problem, row.id): row for row in list_mutants(run, None, witness, contract)}
     return Findings(run, checkers, witness, contract, rows, faults, verdicts, applied)
+
+
+def reasons_of(findings: Findings) -> dict[Why, str]:
+    """In the words that suit its first checker."""
+    return {**WHY_MISSED, **dict(WHY_TESTS_MISS.items())} if findings.checkers[0] == TESTS else WHY_MISSED
 
 
 def survives(verdict: Verdict) -> bool:

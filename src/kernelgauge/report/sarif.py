@@ -40,7 +40,7 @@ def _results(findings: Findings, matrix: Matrix, summaries: dict[str, str]) -> I
     for row in filter(None, (findings.rows.get((matrix.name, each.id)) for each in matrix.mutants)):
         outcome, why = findings.verdicts.get((row.problem, row.id), [(None, None)])[0]
         file, identity = _file_of(matrix, row), f"{row.kernel} {row.diff}"
-        if outcome == "missed" and row.witness:
+        if outcome == "missed" and why != "always_rejected" and row.witness:
             reason = WHY_TESTS_MISS[row.survived] if row.file and row.survived else why and WHY_MISSED[why]
             lines = [
                 f"{'The tests pass' if row.file else 'The checker passes'} when {summaries.get(row.rule, row.rule)}:",

@@ -62,6 +62,8 @@ class Reproduced(Struct):
 def reproduce(
     run: Stream, mutant_id: str, problems: Sequence[Path], definition: Definition, device: DeviceName
 ) -> Reproduced:
+    if any(each.tested for each in run.subjects):
+        raise InputError("A witness of this run is one of a project's tests. `export` the mutant, and run that test.")
     matrix, mutant = find_mutant(run, mutant_id, problems)
     if (index := witnesses_of(matrix, mutant).get((definition, "general"))) is None:
         raise InputError(f"The mutant {mutant_id} has no witness to run. `kernelgauge mutants` shows which have one.")

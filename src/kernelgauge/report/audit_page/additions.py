@@ -7,6 +7,7 @@ from msgspec import Struct
 from kernelgauge.analysis.changes import is_not_finite
 from kernelgauge.analysis.faults import Fault
 from kernelgauge.analysis.standalone import suite_literal
+from kernelgauge.analysis.suggestions import as_python, suggest_tests
 from kernelgauge.analysis.witness import errs, is_valid, is_within
 from kernelgauge.devices.facts import NATURAL_ORDER
 from kernelgauge.report.findings import Findings, Why, survives
@@ -30,6 +31,7 @@ class Additions(Struct):
     left: dict[str, int]  # the other survivors, by what they would take
     python: str = ""  # the end of a file that draws these inputs
     json: str = ""  # or a suite, for a format that such a file can't run
+    paste: str = ""  # or tests, for a project's own
 
 
 def additions(findings: Findings, matrix: Matrix, faults: list[Fault]) -> Additions | None:
@@ -39,6 +41,8 @@ def additions(findings: Findings, matrix: Matrix, faults: list[Fault]) -> Additi
     missed = [each for each in faults if survives(verdicts[each.mutant.id]) and not each.is_pair]
     if not missed:
         return None
+    if matrix.audited.tested:
+        return _tests_to_add(findings, matrix, missed)
     compare = None if isinstance(checker, str) else checker.for_task(task).compare
     kills: dict[int, list[str]] = {}
     needs = {each.mutant.id: _BEYOND_INPUTS.get(verdicts[each.mutant.id][1]) for each in missed}
@@ -63,6 +67,17 @@ def additions(findings: Findings, matrix: Matrix, faults: list[Fault]) -> Additi
         suite = Suite(FORMAT_VERSION, {matrix.name: ProblemSuite(problem_hash(matrix.audited), inputs)})
         found.python, found.json = (suite_literal(suite), "") if task.format == "kernelbench" else ("", suite.as_json())
     return found
+
+
+def _tests_to_add(findings: Findings, matrix: Matrix, missed: list[Fault]) -> Additions:
+    tests, caught, inputs = suggest_tests(matrix, [each.mutant for each in missed]), set[str](), []
+    for test in tests:
+        inputs.append(Addition(test.input, [each for each in test.catches if each not in caught]))
+        caught.update(test.catches)
+    left = (findings.verdicts[matrix.name, e.mutant.id][0][1] for e in missed if e.mutant.id not in caught)
+    needs = Counter("tolerance" if why == "tolerance" else _BEYOND_INPUTS.get(why, "more") for why in left)
+    paste = "\n\n".join(f"# At the end of {file}:\n{code}" for file, code in as_python(tests).items())
+    return Additions(inputs, dict(needs.most_common()), paste=paste)
 
 
 def _killing_trials(

@@ -12,7 +12,7 @@ from kernelgauge.report.audit_page import charts
 from kernelgauge.report.audit_page.additions import MOST_INPUTS
 from kernelgauge.report.audit_page.payload import payload_of
 from kernelgauge.report.audit_page.standings import rate_of, standings
-from kernelgauge.report.findings import WHY_MISSED, Findings
+from kernelgauge.report.findings import Findings, reasons_of
 from kernelgauge.report.pages import render
 from kernelgauge.run.sources import needs_problem_file
 
@@ -27,6 +27,7 @@ def as_html(findings: Findings, run_name: str, only: Sequence[str] = ()) -> str:
     run, pool = findings.run, (findings.witness, findings.contract)
     score = score_run(run, findings.protocols, *pool)
     own, *_ = ranked = standings(findings, score)
+    of_tests = any(each.tested for each in run.subjects)
     bands = blind_bands(run, own.protocol) if own.protocol else []
     flags = [word for each in only for word in ("--only", each)]
     flags += ["--witness", "paper"] * (pool[0] == "paper") + ["--contract", "fixed"] * (pool[1] == "fixed")
@@ -34,7 +35,7 @@ def as_html(findings: Findings, run_name: str, only: Sequence[str] = ()) -> str:
     return render(
         "audit",
         f"What {own.title} misses",
-        _SECTIONS,
+        {key: name for key, name in _SECTIONS.items() if not (of_tests and key in ("band", "depth", "pairs"))},
         _SCRIPTS,
         payload_of(findings, run_name),
         findings=findings,
@@ -46,11 +47,12 @@ def as_html(findings: Findings, run_name: str, only: Sequence[str] = ()) -> str:
         problems_folder=lacking and ("KernelBench" if all(re.match(r"level\d+/", e) for e in lacking) else "."),
         lacks_solutions=any(each.withheld and each.withheld.solution for each in run.subjects),
         unfinished=[each.name for each in run.matrices if not each.audited.admitted and not each.audited.refusal],
-        cover=cover_run(run, MOST_INPUTS, *pool)[0],
+        cover=None if of_tests else cover_run(run, MOST_INPUTS, *pool)[0],
         cover_command=shlex.join(["kernelgauge", "cover", run_name, *flags, "--out", "suite.py"]),
         mutants_command=shlex.join(["kernelgauge", "mutants", run_name, *flags]),
         bands=sorted(bands, key=lambda each: -(math.inf if each.band is None else each.band)),
-        reasons=WHY_MISSED,
+        reasons=reasons_of(findings),
+        of_tests=of_tests,
         charts=charts,
         run_name=run_name,
     )

@@ -10,7 +10,7 @@ from kernelgauge.analysis.witness import fails, is_valid
 from kernelgauge.devices.facts import NATURAL_ORDER
 from kernelgauge.mutate.catalogue import describe_rules
 from kernelgauge.report.audit_page.additions import additions
-from kernelgauge.report.findings import WHY_MISSED, Findings
+from kernelgauge.report.findings import Findings, reasons_of
 from kernelgauge.run.records import Matrix
 from kernelgauge.run.sources import needs_problem_file
 from kernelgauge.trials.comparing import Compare
@@ -29,12 +29,22 @@ def payload_of(findings: Findings, run_name: str) -> dict[str, object]:
         inputs = [(texts[words], poisoned, texts[owners]) for words, poisoned, owners in squares.rows]
         withheld, added = matrix.audited.withheld, additions(findings, matrix, faults)
         lacks = "solution" if withheld and withheld.solution else "problem" * needs_problem_file(matrix.audited)
-        problems.append({"name": matrix.name, "inputs": inputs, "faults": packed, "lacks": lacks, "additions": added})
+        mends = {e.mutant.id: mend.words for e in faults if (mend := findings.rows[matrix.name, e.mutant.id].mend)}
+        problems.append(
+            {
+                "name": matrix.name,
+                "mends": mends if matrix.audited.tested else None,
+                "inputs": inputs,
+                "faults": packed,
+                "lacks": lacks,
+                "additions": added,
+            }
+        )
     return {
         "run": run_name,
         "pool": ["--witness", "paper"] * (findings.witness == "paper"),
         "checkers": [{"name": e, "real": e not in findings.applied} for e in findings.names],
-        "reasons": WHY_MISSED,
+        "reasons": reasons_of(findings),
         "rules": {each["id"]: each["summary"] for each in describe_rules() if each["id"] in texts},
         "texts": list(texts),
         "problems": problems,
@@ -52,6 +62,8 @@ def _words(findings: Findings, matrix: Matrix, fault: Fault) -> tuple[str, ...]:
     diff = "\n".join(f"{sign}{number or ''}\t{text}" for sign, number, text in changed_lines(matrix, fault.mutant))
     trial, cell = matrix.plan.trials[index], matrix.cells[fault.mutant.id][index][0]
     witness = describe_trial(matrix, trial, cell, with_order=is_race or row.family == "synchronization")
+    if matrix.audited.tested:
+        place, witness = f"{place}, line {row.line}" if row.kernel else place, row.witness.input
     return row.rule, row.second_rule or "", row.family, place, diff, witness, row.witness.failure
 
 
@@ -85,6 +97,7 @@ class _Squares:
             if original and (is_valid(baseline) or owners.strip("0")):
                 words = trial.recipe.describe(matrix.plan.sizes).removeprefix("the problem's ")
                 words += ", forced order" * (trial.conditions.order != NATURAL_ORDER)
+                words = matrix.tested.describe(index) if matrix.audited.tested else words
                 self._row_of[index] = self.rows[words, trial.conditions.poison, owners]
                 self._passes_original[index] = [each if _passes(each, baseline) else None for each in self._compares]
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from kernelgauge.analysis.scores import Score
 from kernelgauge.analysis.tallies import Tally
 from kernelgauge.report.findings import Findings, Why, survives
-from kernelgauge.trials.protocols import Protocol
+from kernelgauge.trials.protocols import TESTS, Protocol
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Standing:
     @property
     def title(self) -> str:
         """For a sentence. A command is too long for one."""
-        return self.name if self.protocol else "your test suite" if self.name == "tests" else "your checker"
+        return "your test suite" if self.protocol == TESTS else self.name if self.protocol else "your checker"
 
     @property
     def worst_families(self) -> list[tuple[str, Tally]]:

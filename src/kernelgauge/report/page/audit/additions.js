@@ -30,7 +30,7 @@ function showAdditions(data) {
 
   keepInAddress(form, () => {
     const problem = problems[select.selectedIndex];
-    const { inputs, left, python, json } = problem.additions;
+    const { inputs, left, python, json, paste } = problem.additions;
     const survivors = count(Object.values(left).reduce((sum, each) => sum + each, caught(problem)), "survivor");
     const needs = Object.entries(left).map(([need, faults]) => `${faults} may take ${NEEDS[need]}`);
     byId("additions-count").textContent = inputs.length
@@ -40,6 +40,8 @@ function showAdditions(data) {
     byId("additions-left").textContent = needs.length ? `Of those that are left, ${needs.join("; ")}.` : "";
     byId("additions-python").hidden = !python;
     byId("additions-json").hidden = !json;
+    byId("additions-tests").hidden = !paste;
+    byId("additions-paste").textContent = paste;
     byId("additions-file").textContent = data.driver + python;
     byId("additions-suite").textContent = json;
   });

@@ -15,7 +15,7 @@ async function unpackFaults() {
     problem.inputs = problem.inputs.map(([words, poisoned, owners]) => ({ words: text(words), poisoned, owners: text(owners) }));
     problem.faults = problem.faults.map(([id, words, verdicts, cells]) => {
       const [rule, secondRule, family, place, diff, input, failure] = words.map(text);
-      return { id, problem: problem.name, lacks: problem.lacks, rule, secondRule, family, place, diff, input, failure, verdicts: verdicts.map(text), cells };
+      return { id, problem: problem.name, lacks: problem.lacks, mend: problem.mends?.[id], rule, secondRule, family, place, diff, input, failure, verdicts: verdicts.map(text), cells };
     });
   }
   return data;
@@ -48,14 +48,15 @@ function diffLines(diff) {
 
 // A packed run lacks the problem's source, and a solution that a user brought. The reader says where they are.
 function showCommands(data, card) {
-  const { id, lacks } = card.fault;
+  const { id, lacks, problem } = card.fault;
+  const file = `mutant${problem.match(/\.(cu|cuh|hip|cpp)$/)?.[0] ?? ".py"}`;
   const typed = (name) => byId("places").elements[name].value.trim();
   const run = lacks === "solution" ? typed("audit") : data.run;
   const problems = lacks === "problem" ? ["--problems", typed("problems") || "."] : [];
-  for (const [name, more] of [["reproduce", data.pool], ["export", ["--out", "mutant.py"]]]) {
+  for (const [name, more] of [["reproduce", data.pool], ["export", ["--out", file]]]) {
     const code = card.querySelector(`[data-part="${name}"]`);
     const words = ["kernelgauge", name, run, id, ...problems, ...more];
-    code.textContent = run ? words.map(quoted).join(" ") : "# Name the audit's folder, above the list of survivors.";
+    if (code) code.textContent = run ? words.map(quoted).join(" ") : "# Name the audit's folder, above the list of survivors.";
   }
 }
 
@@ -83,6 +84,7 @@ function faultCard(data, fault, checker) {
     reason: verdictOn(data, fault, checker),
   };
   for (const [key, text] of Object.entries(texts)) part(key).textContent = text;
+  if (part("mend")) part("mend").textContent = fault.mend ? sentence(fault.mend) : "None is needed.";
   part("diff").append(...(fault.diff ? diffLines(fault.diff) : [element("span", "This run doesn't hold the changed lines.")]));
   showCommands(data, Object.assign(card, { fault }));
   return card;

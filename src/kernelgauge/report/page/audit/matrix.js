@@ -85,7 +85,7 @@ function drawMatrix(data, problem, checker, showsAll, onChoice) {
   const missed = faults.filter((fault) => isMiss(fault.verdicts[checker]));
   const rest = faults.filter((fault) => !isMiss(fault.verdicts[checker]));
   const [inputs, { real }] = [matrixRows(data, problem, faults, checker), data.checkers[checker]];
-  const own = real ? [verdictRow(faults, checker)] : inputs.filter((row) => row.use !== NOT_TRIED);
+  const own = real ? [verdictRow(faults, checker)] : inputs.filter((row) => row.use !== NOT_TRIED && (row.states.size || !problem.mends));
   const others = mostTellingFirst(inputs.filter((row) => row.use === NOT_TRIED && row.states.size), missed);
   const exposedAt = new Map(missed.map((fault) => [fault, others.findIndex((row) => exposes(row, fault))]));
   const columns = [...missed].sort((a, b) => exposedAt.get(a) - exposedAt.get(b)).concat(rest);
