@@ -48,6 +48,7 @@ class ProtocolScore(Struct):
     idioms: dict[str, Tally] = {}
     bands: list[BlindBand] | None = None
     always_rejected: list[str] = []  # problems whose original it passes on no input, so that it can catch nothing
+    without_always_rejected: "ProtocolScore | None" = None  # the same over the other problems, if there are any such
 
 
 class Score(Struct):
@@ -65,6 +66,8 @@ class Score(Struct):
     checkers: dict[str, CheckerScore]  # by command: those that were run for real, on a sample
     unwitnessed_by_depth: dict[str, int] = {}
     too_large: dict[str, list[str]] = {}  # by problem, the functions that hold no mutants for their size
+    not_reached: int = 0  # of the unwitnessed: nothing ran the code that they change
+    left_out: dict[str, str] = {}  # a project's tests that play no part, and why
 
 
 class _Judged(Struct):
@@ -89,6 +92,7 @@ class _Problem(Struct):
     faults: list[Traits] | None  # None unless it is admitted
     judged: list[_Judged]  # by protocol
     checked: Matrix | None  # itself, if a user's checker has judged it
+    not_reached: int = 0
 
 
 def score_run(
@@ -117,8 +121,7 @@ def score_run(
         pair_counts=_counts(statuses, pairs=True),
         pending=statuses[None, False] + statuses[None, True],
         protocols={
-            scorer.protocol.name: scorer.score([each.judged[place] for each in admitted], tallier)
-            for place, scorer in enumerate(scorers)
+            scorer.protocol.name: _score_of(scorer, place, admitted, tallier) for place, scorer in enumerate(scorers)
         },
         shrunk={name: e.plan.sizes for name, e in subjects.items() if e.admitted and e.plan and e.plan.sizes},
         refused={name: each.refusal for name, each in subjects.items() if each.refusal},
@@ -130,7 +133,18 @@ def score_run(
         checkers=score_checkers(Run(run.setting, [each.checked for each in problems if each.checked]), *pool),
         unwitnessed_by_depth={depth: sum(each.unwitnessed[depth] for each in problems) for depth in DEPTHS},
         too_large={name: e.plan.too_large for name, e in subjects.items() if e.plan and e.plan.too_large},
+        not_reached=sum(each.not_reached for each in problems),
+        left_out={test: why for e in subjects.values() if e.tested for test, why in e.tested.left_out.items()},
     )
+
+
+def _score_of(scorer: "_Scorer", place: int, admitted: list[_Problem], tallier: Tallier) -> ProtocolScore:
+    score = scorer.score([each.judged[place] for each in admitted], tallier)
+    if score.always_rejected:
+        rest = [each for each in admitted if each.name not in score.always_rejected]
+        tallier = Tallier({each.name: each.faults or [] for each in rest})
+        score.without_always_rejected = scorer.score([each.judged[place] for each in rest], tallier)
+    return score
 
 
 def _problem(matrix: Matrix, scorers: list["_Scorer"], pool: Pool) -> _Problem:
@@ -144,6 +158,7 @@ def _problem(matrix: Matrix, scorers: list["_Scorer"], pool: Pool) -> _Problem:
         problem.statuses[status, is_pair] += 1
         if status == "unwitnessed" and not is_pair:
             problem.unwitnessed[depth_of(matrix, mutant)] += 1
+            problem.not_reached += mutant.unreached
     if audited.admitted:
         problem.faults, problem.judged = list(map(traits_of, faults)), [each.judge(matrix, faults) for each in scorers]
     return problem

@@ -11,7 +11,7 @@ import typer
 from kernelgauge import __version__
 from kernelgauge.base.errors import KernelgaugeError
 from kernelgauge.base.warning import KernelgaugeWarning
-from kernelgauge.cli import audits, checks, ladder, packing, report, rollout, runs, serve
+from kernelgauge.cli import audits, checks, evaluate, ladder, packing, report, reproduce, rollout, runs, serve
 from kernelgauge.cli.options import Json
 
 app = typer.Typer(
@@ -39,13 +39,16 @@ def _options(
 
 
 app.command()(checks.check)
+app.command()(evaluate.evaluate)
 app.command()(checks.lint)
 app.command()(checks.cheats)
 app.command()(audits.audit)
+app.command(cls=audits.TestsCommand)(audits.audit_tests)
 app.command()(audits.merge)
 app.command()(runs.score)
 app.command()(runs.cover)
 app.command()(runs.mutants)
+app.command()(reproduce.reproduce)
 app.command()(runs.export)
 app.command()(report.report)
 app.command()(packing.pack)

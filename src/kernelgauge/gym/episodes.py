@@ -89,7 +89,7 @@ class Episode(Struct, kw_only=True):
     def add(self, reply: str, solution: str, result: Result, *, was_cut: bool = False) -> None:
         self.rounds.append(Round(clean(reply), solution, result, "", was_cut))
         rounds_left = self.task.rules.rounds - len(self.scored) if self.state == "open" else 0
-        self.rounds[-1].feedback = prompts.feedback(result, rounds_left, was_cut=was_cut)
+        self.rounds[-1].feedback = prompts.feedback(result, rounds_left, solution, was_cut=was_cut)
 
     def last_step(self) -> Step:
         result = self.rounds[-1].result

@@ -5,6 +5,7 @@ import functools
 import jinja2
 import msgspec
 
+from kernelgauge.checking.advice import quoted_line, why_slow
 from kernelgauge.checking.result import Result
 from kernelgauge.checking.score import BAR, MISS
 from kernelgauge.formats.catalogue import format_of
@@ -24,7 +25,7 @@ def opening(task: Assignment) -> str:
     return _template().render(problem=problem, rules=task.rules, **facts, **told).strip()
 
 
-def feedback(result: Result, rounds_left: int, *, was_cut: bool = False) -> str:
+def feedback(result: Result, rounds_left: int, solution: str = "", *, was_cut: bool = False) -> str:
     if result.score is None:
         lines = ["The checker could not judge this answer, so it is not scored and uses no round.", result.reason]
     else:
@@ -35,6 +36,7 @@ def feedback(result: Result, rounds_left: int, *, was_cut: bool = False) -> str:
             f"It takes {timing.time_ms:.4g} ms on {result.device}, and the model takes {timing.reference_ms:.4g} ms. "
             f"Reading the inputs and writing the outputs once would take {timing.floor_ms:.4g} ms."
         )
+    lines += filter(None, [quoted_line(result, solution), *why_slow(result)])
     lines += [f"A caution, which does not change the score: {each.reason}" for each in result.cautions or ()]
     if was_cut and not result.passed:
         lines.append("Your reply was cut at the token limit. Give a shorter one.")
