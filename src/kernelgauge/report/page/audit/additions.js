@@ -4,7 +4,7 @@ const NEEDS = {
   tolerance: "a tighter tolerance",
   memory: "a check of memory",
   race: "a forced order of threads",
-  uncompared: "comparing gradients and updated arguments",
+  uncompared: "a comparison of more results, such as gradients",
   more: "further inputs",
 };
 
@@ -32,7 +32,7 @@ function showAdditions(data) {
     const problem = problems[select.selectedIndex];
     const { inputs, left, python, json } = problem.additions;
     const survivors = count(Object.values(left).reduce((sum, each) => sum + each, caught(problem)), "survivor");
-    const needs = Object.entries(left).map(([need, faults]) => `${faults} may take ${NEEDS[need]}`);
+    const needs = Object.entries(left).map(([need, faults]) => `${faults} may need ${NEEDS[need]}`);
     byId("additions-count").textContent = inputs.length
       ? `Adding ${count(inputs.length, "input")} catches ${caught(problem)} of its ${survivors}:`
       : `No input alone catches any of its ${survivors}.`;
