@@ -36,7 +36,7 @@ def _print(shown: "Reproduced") -> None:
     say(f"{shown.id}  {shown.problem}  {shown.rule}\n", "bold")
     for sign, number, text in shown.lines:
         say(f"{number or '':>5} {sign} {text}".rstrip(), _STYLES.get(sign, "dim"))
-    stand_in = " (its witness is too large for the emulator)" * (not shown.is_the_witness)
+    stand_in = " (in place of its witness, which needs a GPU)" * (not shown.is_the_witness)
     say(f"\nRun on {'the emulator' if shown.emulated else shown.device}. Input: {shown.input}{stand_in}.")
     say(f"The correct kernel passes. The mutant fails: {shown.failure.rstrip('.')}.", "bold")
     if shown.difference:

@@ -53,7 +53,7 @@ class Reproduced(Struct):
     device: str
     emulated: bool
     input: str
-    is_the_witness: bool  # if not, that one was too large or unsafe to run here
+    is_the_witness: bool  # if not, that one is too large for the emulator, or shows nothing there
     failure: str
     difference: str
     elements: list[Element]
@@ -67,12 +67,13 @@ def reproduce(
         raise InputError(f"The mutant {mutant_id} has no witness to run. `kernelgauge mutants` shows which have one.")
     witness = matrix.plan.trials[index]
     kind = "cpu" if run.setting.emulated or not _is_safe(matrix, mutant, index) else choose_device(device)
-    fits = run.setting.emulated or CAPABILITIES[kind].runs_stated_sizes or witness.recipe.sizes in matrix.plan.screens
+    is_alike = run.setting.emulated or CAPABILITIES[kind].runs_stated_sizes
+    trials = [witness] if is_alike else _for_the_emulator(matrix, mutant, witness, definition)
     correct = matrix.audited.subject
     faulty = Subject(correct.problem, faulty_solution(matrix, mutant))
     with contextlib.ExitStack() as stack:
         worker = _start(kind, stack)
-        for trial in [witness] if fits else _smaller(matrix, mutant, witness, definition):
+        for trial in trials:
             try:
                 original = worker.call(correct, trial, None).baseline
                 if not (original.cell and is_valid(original, definition)):
@@ -89,12 +90,12 @@ def reproduce(
                     device=called.device,
                     emulated=not CAPABILITIES[kind].runs_machine_code,
                     input=describe_trial(matrix, trial, cell, with_order=mutant.mutation.family == "synchronization"),
-                    is_the_witness=fits,
+                    is_the_witness=trial == witness,
                     failure=failure(cell, original.bounds) or "it differs from PyTorch by more than 1e-2",
                     difference=called.difference,
                     elements=called.elements,
                 )
-    raise NoAnswerError(_why_not(run, matrix, mutant, index, kind, fits=fits))
+    raise NoAnswerError(_why_not(run, matrix, mutant, index, is_alike=is_alike, tried=len(trials)))
 
 
 def _is_safe(matrix: Matrix, mutant: Mutant, index: int) -> bool:
@@ -104,14 +105,17 @@ def _is_safe(matrix: Matrix, mutant: Mutant, index: int) -> bool:
     return not strays and matrix.plan.trials[index].recipe.sizes not in mutant.unsafe_on
 
 
-def _smaller(matrix: Matrix, mutant: Mutant, witness: Trial, definition: Definition) -> list[Trial]:
-    """At the shapes that the audit ran on the emulator: the witness's values first, then others that it failed on."""
+def _for_the_emulator(matrix: Matrix, mutant: Mutant, witness: Trial, definition: Definition) -> list[Trial]:
+    """In place of a GPU's witness, at the audit's small shapes: the same values first, then others that it failed on."""
     plan, cells = matrix.plan, matrix.cells[mutant.id]
+    # A grafted model that has no smaller shape was only ever run there without data.
+    shapes = [sizes for sizes in plan.screens if sizes or not matrix.audited.graft]
     failed = [plan.trials[i] for i, each in sorted(cells.items()) if _shows(each[0], matrix.baselines[i], definition)]
-    shrunk = [replace(witness, recipe=replace(witness.recipe, sizes=sizes)) for sizes in plan.screens]
-    every = [*shrunk[:1], *(each for each in failed if each.recipe.sizes in plan.screens), *shrunk[1:]]
-    is_affordable = [each for each in every if each.recipe.sizes]
-    return list({str((e.recipe, e.conditions)): e for e in is_affordable}.values())[:_MOST_TRIED]
+    shrunk = [replace(witness, recipe=replace(witness.recipe, sizes=sizes)) for sizes in shapes]
+    distinct: dict[str, Trial] = {}
+    for each in (each for each in (witness, *shrunk[:1], *failed, *shrunk) if each.recipe.sizes in shapes):
+        distinct.setdefault(str((each.recipe, each.conditions)), each)
+    return list(distinct.values())[:_MOST_TRIED]
 
 
 def _shows(cell: Cell, baseline: Baseline, definition: Definition) -> bool:
@@ -126,12 +130,12 @@ def _start(kind: DeviceKind, stack: contextlib.ExitStack) -> Witnessing:
     return speaking(Witnessing, pool.call, timeout_s=_TIMEOUT_S)
 
 
-def _why_not(run: Stream, matrix: Matrix, mutant: Mutant, index: int, kind: DeviceKind, *, fits: bool) -> str:
+def _why_not(run: Stream, matrix: Matrix, mutant: Mutant, index: int, *, is_alike: bool, tried: int) -> str:
     cell, trial = matrix.cells[mutant.id][index][0], matrix.plan.trials[index]
     words = describe_trial(matrix, trial, cell, with_order=False)
     stored = f"On {run.setting.device}, with {words}, {failure(cell, matrix.baselines[index].bounds) or 'it failed'}."
-    if run.setting.emulated or CAPABILITIES[kind].runs_machine_code:
+    if is_alike:
         return f"The fault did not show again: it may depend on the device, or on torch's version. {stored}"
-    lack = "The fault did not show on the emulator" + ", at the sizes that fit it" * (not fits)
+    lack = "The fault did not show on the emulator" if tried else "The problem is too large for the emulator"
     advice = "Run this on a GPU." if _is_safe(matrix, mutant, index) else "It strays, so it is not run on a GPU."
     return f"{lack}. {stored} {advice}"
