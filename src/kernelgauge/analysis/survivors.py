@@ -13,7 +13,7 @@ from kernelgauge.run.records import Matrix, Mutant
 
 WHY_TESTS_MISS: dict[Reason, str] = {
     "tolerance": "a test compares it, and its tolerance hides the error",
-    "values": "the tests' values never show it",
+    "values": "the tests' values and strides never show it",
     "shape": "the tests' shapes never show it",
     "weights": "the tests' weights are all ones",
     "race": "it is a race, which the tests' threads happen to win",
