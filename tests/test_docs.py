@@ -29,7 +29,8 @@ PAGES = [ROOT / "README.md", *sorted(DOCS.glob("*.md"))]
 COMMANDS = typer.main.get_command(app).commands
 FLAG = r"(?<![\w-])--[a-z][a-z-]*"
 # These are parsed, and not run. They need a model, a cluster or files that the test lacks, or never end.
-NOT_RUN = re.compile(r"^(serve|ladder|rollout)\b|--ray|--out src/| problem\.py")
+# test_audit_tests.py runs its own page's.
+NOT_RUN = re.compile(r"^(serve|ladder|rollout)\b|--ray|--out src/| problem\.py|runs/(norms|change)")
 
 
 def blocks(page, language):
@@ -92,9 +93,9 @@ def test_every_link_resolves(page):
 
 def test_the_readme_links_every_page_and_the_source_names_no_other():
     pages = {f"docs/{page.name}" for page in DOCS.glob("*.md")}
-    assert set(re.findall(r"docs/\w+\.md", PAGES[0].read_text())) == pages
+    assert set(re.findall(r"docs/[\w-]+\.md", PAGES[0].read_text())) == pages
     for file in (ROOT / "src").rglob("*.py"):
-        assert set(re.findall(r"docs/\w+\.md", file.read_text())) <= pages, file
+        assert set(re.findall(r"docs/[\w-]+\.md", file.read_text())) <= pages, file
 
 
 def test_the_api_page_has_the_public_names_and_their_arguments():

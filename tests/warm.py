@@ -24,7 +24,8 @@ from unittest import mock
 from kernelgauge.process import fork_server as server
 from kernelgauge.process import worker as process
 
-MODULES = """audit.bench.worker audit.black_box audit.pipeline analysis.scores service.batch lint.problems
+MODULES = """audit.bench.worker audit.black_box audit.project.pipeline audit.project.worker.session
+audit.pipeline analysis.scores service.batch lint.problems
 checking.workers.builder checking.workers.judge checking.workers.runner cli.progress cli.tables.scores report.html""".split()  # noqa: SIM905
 
 _start_cold = process.start_server
