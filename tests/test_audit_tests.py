@@ -49,7 +49,7 @@ def audited(tmp_path_factory):
     folder = copy_of_project(tmp_path_factory.mktemp("own"))
     kernels = folder / "ops" / "leaky.py"
     kernels.write_bytes(b"\xef\xbb\xbf" + kernels.read_bytes().replace(b"\n", b"\r\n"))
-    before, run = contents(folder), folder.parent / "run"
+    before, run = contents(folder), folder / ".." / "run"
     done = audit_tests(folder, *OPTIONS, out=run)
     assert contents(folder) == before
     return folder, run, done, {(row["file"], row["line"]): row for row in cli_json("mutants", run)}
@@ -246,5 +246,5 @@ def test_the_manuals_example_runs_as_shown_and_its_suggested_tests_do_what_it_sa
     command = [sys.executable, "-m", "pytest", "-p", "kernelgauge.pytest_plugin", "--emulate-gpu", "-rf", "--tb=no"]
     done = subprocess.run([*command, "--disable-plugin-autoload"], cwd=folder, capture_output=True, text=True)
     failed = set(re.findall(r"^FAILED (\S+)::(\S+)", done.stdout, re.MULTILINE))
-    assert len(expected) == 3 and expected <= failed, done.stdout
+    assert len(expected) == 4 and expected <= failed, done.stdout
     assert all("faulty" in file and "_with_" in name for file, name in failed)

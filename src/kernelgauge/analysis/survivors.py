@@ -76,6 +76,9 @@ def mends_for(matrix: Matrix, survivors: list[tuple[Mutant, Reason]]) -> dict[st
         ways = [f"use atol = rtol = {tolerance:g} at {comparison}"] if tolerance else []
         ways += [f"compare {mutant.differs_in} with a reference"] * (reason == "uncompared")
         ways += [f"add {test}" + _WITH_BOUNDS * strays] * bool(test)
-        otherwise = "add a test like its witness" + (_WITH_BOUNDS if strays else ", with a tighter tolerance")
+        is_tolerated = not any(each.error for each in seen)
+        otherwise = "add a test like its witness" + (
+            _WITH_BOUNDS if strays else ", with a tighter tolerance" * is_tolerated
+        )
         mends[mutant.id] = Mend(", or ".join(ways) or _LAST_RESORTS.get(reason, otherwise), comparison, tolerance, test)
     return mends

@@ -35,7 +35,7 @@ class Sessions:
     """While one worker has the GPU's memory, the others compile and screen their own mutants."""
 
     def __init__(self, project: Project, jobs: int, scratch: Path) -> None:
-        self._scratch = scratch.absolute()
+        self._scratch = scratch.resolve()
         self._jobs = jobs = max(1, min(jobs, machine_memory_bytes() // _WORKER_BYTES))
         shutil.rmtree(scratch, ignore_errors=True)  # of a run that was killed
         write_bytes(scratch / "project.json", msgspec.json.encode(project))

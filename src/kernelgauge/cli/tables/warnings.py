@@ -1,7 +1,9 @@
 """The survivors of a project's own tests, as a compiler would warn of them."""
 
+import difflib
 import itertools
 import shlex
+from collections.abc import Iterator
 from pathlib import Path
 
 from kernelgauge.analysis.listing import MutantRow, suggestions
@@ -11,7 +13,8 @@ from kernelgauge.analysis.survivors import WHY_TESTS_MISS
 from kernelgauge.cli.output import console, counted, plain, say
 from kernelgauge.cli.tables.figures import percent, span, where
 from kernelgauge.mutate.catalogue import describe_rules
-from kernelgauge.run.records import Matrix, Run
+from kernelgauge.mutate.mutations import mutated_source
+from kernelgauge.run.records import Matrix, Mutant, Run
 from kernelgauge.trials.trial import Contract, Definition
 
 _SHOWN = 20
@@ -49,12 +52,12 @@ def print_audit(run: Run, rows: list[MutantRow], score: Score, out: Path) -> Non
 
 def print_warnings(run: Run, rows: list[MutantRow], witness: Definition, contract: Contract) -> None:
     summaries = {each["id"]: each["summary"] for each in describe_rules()}
-    files = {each.name: each.audited.subject.code.source.split("\n") for each in run.matrices}
+    mutants = {each.id: (matrix, each) for matrix in run.matrices for each in matrix.mutants}
     for row in rows:
         assert row.witness and row.survived and row.mend
         text = plain(f"{row.file}:{row.line or 1}: ", "bold") + plain("warning: ", "bold magenta")
         text += plain(f"the tests pass when {summaries.get(row.rule, 'this is changed')} [{row.rule} {row.id}]", "bold")
-        for sign, number, line in _in_context(row, files[row.problem]):
+        for sign, number, line in _in_context(*mutants[row.id]):
             text += plain(f"\n{number or '':>6} {sign} {line}".rstrip(), f"not bold {_STYLES.get(sign, 'dim')}")
         notes = {
             "witness": f"in {row.witness.input}, {row.witness.failure}",
@@ -76,15 +79,18 @@ def print_suggestions(tests: list[SuggestedTest]) -> None:
         say(code)
 
 
-def _in_context(row: MutantRow, lines: list[str]) -> list[tuple[str, int | None, str]]:
-    changed = [(each[0], each[2:]) for each in row.diff.splitlines()]
-    if not row.line or row.line > len(lines):
-        return [(sign, None, text) for sign, text in changed]
-    at, removed = row.line, sum(sign == "-" for sign, _ in changed)
-    indent, numbers = lines[at - 1][: -len(lines[at - 1].lstrip())], itertools.count(at)
-    before, after = range(max(1, at - _CONTEXT), at), range(at + removed, min(len(lines), at + removed + _CONTEXT))
-    middle = [(sign, next(numbers) if sign == "-" else None, indent + text) for sign, text in changed]
-    return [*((" ", n, lines[n - 1]) for n in before), *middle, *((" ", n, lines[n - 1]) for n in after)]
+def _in_context(matrix: Matrix, mutant: Mutant) -> Iterator[tuple[str, int | None, str]]:
+    """Each line's sign, its number in the file, and its text. A packed run has none."""
+    text, edits = matrix.plan.source(mutant.extension).text, mutant.mutation.edits
+    if not text:
+        return
+    old, new = text.split("\n"), mutated_source(text, edits).split("\n")
+    start = text.encode(errors="replace").count(b"\n", 0, min(each.start for each in edits))
+    for group in difflib.SequenceMatcher(None, old, new, autojunk=False).get_grouped_opcodes(_CONTEXT):
+        for kind, first, last, first_new, last_new in group:
+            for place in range(first, last):
+                yield " " if kind == "equal" else "-", mutant.line and mutant.line + place - start, old[place]
+            yield from (("+", None, each) for each in new[first_new:last_new] if kind != "equal" and each.strip())
 
 
 def _print_unreached(matrix: Matrix, rows: list[MutantRow]) -> None:

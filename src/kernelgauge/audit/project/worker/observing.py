@@ -52,6 +52,7 @@ class Observer(TorchFunctionMode):
         self._test_file, self._is_audited, self._waved_through = test_file, is_audited, waved_through
         self._frames: list[FrameType] = []
         self._errors = WeakIdKeyDictionary()  # made from a comparison. Their last bits mean nothing.
+        self._last_read: tuple[int, Any] = 0, None
         self.snapshot = Snapshot()
         self.drawn: dict[int, None] = {}
         self.makes_ones = False
@@ -68,8 +69,16 @@ class Observer(TorchFunctionMode):
             if isinstance(result, Tensor) and self._errors and any(each in self._errors for each in tensors_in(args)):
                 self._errors[result] = True
             elif name in _LEAVES_TORCH and _is_plain(args[0]) and (line := self._line(is_meant=True)):
-                self._keep(f"{len(self.snapshot.variables)} what line {line} reads", args[0])
+                self._read(line, args[0])
         return result
+
+    def _read(self, line: int, tensor: Tensor) -> None:
+        """Two alike that leave torch on one line are about to be compared, as by `numpy.testing`."""
+        (last_line, last), kept = self._last_read, _kept(tensor)
+        if last_line == line and last.shape == kept.shape and len(self.snapshot.pairs) < _MOST_PAIRS:
+            self.snapshot.pairs.append(Pair(line, last, kept, _are_near(last, kept)))
+        self._keep(f"{len(self.snapshot.variables)} what line {line} reads", tensor)
+        self._last_read = line, kept
 
     def _compare(self, name: str, args: tuple[Any, ...], result: Any) -> Any:
         pairs, is_difference = self.snapshot.pairs, name in _DIFFERENCES

@@ -9,6 +9,7 @@ from collections.abc import Callable, Generator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from unittest import TestCase
 
 import numpy.random
 import pytest
@@ -140,7 +141,7 @@ def _call_of(item: pytest.Function) -> Call | None:
     """None unless a function beside it could call it with the same arguments."""
     scope, parameters = vars(item.module), getattr(getattr(item, "callspec", None), "params", {})
     owner = item.cls
-    sets_up = owner and any(hasattr(owner, each) for each in ("setUp", "setup_method", "setup_class"))
+    sets_up = owner and any(getattr(owner, e, None) not in (None, TestCase.setUp) for e in ("setUp", "setup_method"))
     if sets_up or (owner and scope.get(owner.__name__) is not owner) or (not owner and item.originalname not in scope):
         return None
     call = Call(f"{owner.__name__}().{item.originalname}" if owner else item.originalname, {}, {})
