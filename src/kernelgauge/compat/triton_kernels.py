@@ -28,7 +28,7 @@ def compile_as(rewrite: Callable[[ast.Module, dict[str, Any]], ast.Module] | Non
 
     def parse(kernel: Any) -> Any:
         tree = _REAL_PARSE(kernel)
-        is_users = not (kernel.fn.__module__ or "").startswith("triton.")
+        is_users = not (kernel.fn.__module__ or "").startswith("triton.") and "Gluon" not in type(kernel).__name__
         if rewrite and is_users and driver.active.get_current_target().backend == "cuda":
             return rewrite(tree, kernel.fn.__globals__)
         return tree

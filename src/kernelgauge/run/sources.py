@@ -44,6 +44,10 @@ def withhold(matrix: Matrix) -> Matrix:
         checkers={name: replace(each, refusal=scrub(each.refusal)) for name, each in audited.checkers.items()},
         withheld=Withheld(_digest(problem.source), source_hash(problem.source), solution=ours is None),
     )
+    if tested := audited.tested:  # a failure's message quotes the test
+        audited.tested = replace(
+            tested, left_out={test: why.partition(":")[0] for test, why in tested.left_out.items()}
+        )
     mutants = [replace(each, detail=scrub(each.detail) or "") for each in matrix.mutants]
     if ours is None:
         emptied = [Extension("", "", language=each.language) for each in matrix.plan.extensions]

@@ -63,6 +63,7 @@ class Test(Struct, omit_defaults=True):
     id: str
     file: str
     seconds: float
+    first_seconds: float  # with its compiling and screening
     effort: float  # loop trips and programs on the emulator
     elements: int = 0  # that its kernels are given
     call: Call | None = None

@@ -15,6 +15,7 @@ from kernelgauge.run.tested import Test, Variation
 from kernelgauge.trials.trial import Baseline
 
 _VARIED_FOR_EACH = 3  # tests, for one mutant
+_TIMEOUT_FACTOR, _TIMEOUT_EXTRA_S = 10, 60
 
 
 class Expected:
@@ -33,7 +34,8 @@ class Expected:
 
 
 def input_for(test: Test, variation: Variation | None) -> Input:
-    return Input(test.id, test.seconds, test.effort, variation)
+    """The timeout is for loops in Python and in host code. Kernels have deadlines of their own."""
+    return Input(test.id, _TIMEOUT_EXTRA_S + _TIMEOUT_FACTOR * test.first_seconds, test.seconds, test.effort, variation)
 
 
 class Judging:

@@ -40,8 +40,9 @@ class Tried(Struct):
 
 class Input(Struct, frozen=True):
     test: str
-    seconds: float  # these two: of the test as it is
-    effort: float
+    timeout_s: float
+    seconds: float | None = None  # these two: of the test as it is, once they are known
+    effort: float = 0
     variation: Variation | None = None
 
 

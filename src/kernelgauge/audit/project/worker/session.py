@@ -54,7 +54,6 @@ T = TypeVar("T")
 
 _MOST_STEPS = 5_000  # of one test, which may be run for thousands of mutants
 _FIRST_TIMEOUT_S = 600
-_TIMEOUT_FACTOR, _TIMEOUT_EXTRA_S = 20, 60  # a mutant must be compiled too. Kernels have deadlines of their own.
 _VARIED_FACTOR, _VARIED_EXTRA = 3, 100  # how many steps a variation may take
 _OURS = str(Path(__file__).parents[3])
 _FLAKY = "it is flaky: it passed, and then failed with"
@@ -157,11 +156,11 @@ class Session(SessionCalls):
         """So that what it imports, compiles and sets up is there in every fork."""
         if self._tests and test not in self._warm:
             self._warm.add(test)
-            self._run(Input(test, _FIRST_TIMEOUT_S, 0))
+            self._run(Input(test, _FIRST_TIMEOUT_S))
             self._launching.settle()
 
     def _try_test(self, test: str) -> Tried:
-        given = Input(test, _FIRST_TIMEOUT_S, 0)
+        given = Input(test, _FIRST_TIMEOUT_S)
         if triton := self._stage.triton:
             triton.launched.clear()
         if self._device.can.has_own_memory:
@@ -191,6 +190,7 @@ class Session(SessionCalls):
             id=test,
             file=os.path.relpath(self._tests.file_of(test)),
             seconds=second.seconds,
+            first_seconds=first.seconds,
             effort=first.watched.seen.effort if self._forks else 0,
             elements=launched.elements,
             call=first.ran.call,
@@ -312,10 +312,9 @@ class Session(SessionCalls):
         )
         started = time.monotonic()
         with contextlib.ExitStack() as stack:
-            stack.enter_context(
-                dying_after(min(_FIRST_TIMEOUT_S + given.seconds, _TIMEOUT_EXTRA_S + _TIMEOUT_FACTOR * given.seconds))
-            )
+            stack.enter_context(dying_after(given.timeout_s))
             if self._screen:  # which watches each launch
+                torch.cuda.empty_cache()  # or an unwritten output might hold the last run's right answer
                 self._screen.start(conditions, given.seconds)
             watched = Watched(tally) if self._screen else stack.enter_context(self._stage.watching(tally))
             ran = self._tests.run(given.test, observer, given.variation, seed, shown=shown)
