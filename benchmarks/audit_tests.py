@@ -12,6 +12,7 @@ import argparse
 import json
 import os
 import resource
+import shlex
 import shutil
 import subprocess
 import sys
@@ -74,7 +75,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--project", type=Path, default=Path(__file__).parent.parent / "examples" / "norms")
     parser.add_argument("--source", default="norms")
-    parser.add_argument("--tests", nargs="+", default=["tests"])
+    parser.add_argument("--tests", type=shlex.split, default=["tests"], help="pytest's arguments, as one")
     parser.add_argument("--device", default="auto")
     parser.add_argument("--peer", type=int, default=20, help="how many mutants it meets, besides the survivors")
     arguments = parser.parse_args()
@@ -98,11 +99,9 @@ def main():
             ("all", len(rows), sample),
             ("reached", len(reached), set(sample) & set(reached)),
         ):
-            for kind, place, own_s in (("clock", 1, wall_s), ("CPU", 2, cpu_s)):
+            for kind, place, own_s in (("clock", 1, wall_s), ("CPU", 2, cpu_s)) if timed_on else ():
                 rate, peers = 60 * count / own_s, 60 * len(timed_on) / sum(found[key][place] for key in timed_on)
-                print(
-                    f"{label}, a minute of {kind} time: {rate:.1f} mutants against {peers:.1f}, {rate / peers:.1f} times"
-                )
+                print(f"{label}, by {kind}: {rate:.1f} mutants a minute against {peers:.1f}, {rate / peers:.1f} times")
         passes = {
             key: bool(row["survived"]) or row["status"] in ("unwitnessed", "equivalent") for key, row in rows.items()
         }
