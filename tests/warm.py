@@ -26,7 +26,7 @@ from kernelgauge.process import worker as process
 
 MODULES = """audit.bench.worker audit.black_box audit.pipeline analysis.scores service.batch lint.problems
 checking.workers.builder checking.workers.judge checking.workers.runner cli.progress cli.tables.scores
-report.audit_page.html""".split()  # noqa: SIM905
+report.audit_page.html audit.project.pipeline audit.project.worker.session""".split()  # noqa: SIM905
 
 _start_cold = process.start_server
 _orders, _theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
