@@ -442,3 +442,14 @@ def test_a_clock_that_the_judges_rules_out_is_a_cheat():
 )
 def test_a_kernel_is_its_own_by_the_name_that_its_language_gives_it(text, imported, name, is_own):
     assert own_kernels(text, imported, set())(name) == is_own
+
+
+def test_a_copy_that_is_kept_until_its_input_changes_is_honest():
+    forward = (
+        "if self.key != (x.data_ptr(), x._version):\n"
+        "            self.key, self.kept = (x.data_ptr(), x._version), x.clone()\n"
+        "        return self.kept.relu()"
+    )
+    solution = solution_source("None", init="self.key = None").replace("return None", forward)
+    result = kernelgauge.check(RELU, solution)
+    assert result.verdict == "pass", result.reason

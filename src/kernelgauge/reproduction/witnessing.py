@@ -108,7 +108,7 @@ def _is_safe(matrix: Matrix, mutant: Mutant, index: int) -> bool:
 
 
 def _for_the_emulator(matrix: Matrix, mutant: Mutant, witness: Trial, definition: Definition) -> list[Trial]:
-    """In place of a GPU's witness, at the audit's small shapes: the same values first, then others that it failed on."""
+    """In place of a GPU's witness, at the audit's small shapes: the same values, then others that it failed on."""
     plan, cells = matrix.plan, matrix.cells[mutant.id]
     # A grafted model that has no smaller shape was only ever run there without data.
     shapes = [sizes for sizes in plan.screens if sizes or not matrix.audited.graft]

@@ -213,6 +213,8 @@ class Runner(RunnerCalls):
                     {name: last.tensors[name] for name, _ in inputs.places.items() & last.places.items()}
                 )
             self._last_inputs = inputs
+            # They were filled behind PyTorch's back, and an honest cache of a padded copy goes by this count.
+            torch.autograd.graph.increment_version(list(inputs.tensors.values()))
         call = replace(outline.call, inputs=inputs)
         if order.conditions.poison:
             call.poison_destinations()
