@@ -2,11 +2,14 @@
 
 import threading
 import time
+import types
 from pathlib import Path
 
 import pytest
 from msgspec.structs import replace
+from support import audit, cli_json
 
+from kernelgauge.audit import turns
 from kernelgauge.audit.benches import Benches, gpu_batch_size
 from kernelgauge.audit.generation import Faults
 from kernelgauge.audit.pipeline import Options, run_audit
@@ -72,3 +75,54 @@ def test_a_log_names_the_step_that_takes_long_and_forgets_it_afterwards(monkeypa
                 assert "still at slow: judging, 1 of 3" in next_line()
                 break
         assert "still working" in next_line()
+
+
+class SlowAtRelu(Progress):
+    def __init__(self):
+        self.done, self.starts = [], []
+
+    def started(self, problem):
+        self.starts.append(problem)
+
+    def track(self, problem, stage, total, steps):
+        if (problem, stage) == ("relu", "judging") and self.starts.count("relu") == 1:
+            self.now += 2 * turns.FIRST_TURN_S
+        return iter(steps)
+
+    def finished(self, matrix):
+        self.done.append(matrix.name)
+
+
+def statuses(run):
+    return cli_json("mutants", run)
+
+
+def test_a_slow_problem_is_set_aside_for_the_others_and_ends_as_it_would_have(tmp_path, monkeypatch):
+    subjects, progress = find_subjects([Path("relu"), Path("row_sum")], None), SlowAtRelu()
+    progress.now = 0
+    monkeypatch.setattr(turns, "time", types.SimpleNamespace(monotonic=lambda: progress.now))
+    assert run_audit(subjects, tmp_path / "turns", Options("cpu", 2, Faults(3)), progress)
+    assert (progress.starts, progress.done) == (["relu", "row_sum", "relu"], ["row_sum", "relu"])
+    audit("relu", "row_sum", "--sample", 3, out=tmp_path / "straight")
+    assert statuses(tmp_path / "turns") == statuses(tmp_path / "straight")
+
+
+def test_a_time_limit_ends_an_audit_with_what_it_has_and_the_same_command_goes_on(tmp_path, monkeypatch):
+    class EndsTheTime(Progress):
+        def finished(self, matrix):
+            timers[0].function()
+
+    timers, real = [], threading.Timer
+    monkeypatch.setattr(threading, "Timer", lambda *given: timers.append(real(*given)) or timers[-1])
+    subjects = find_subjects([Path("relu"), Path("row_sum")], None)
+    assert not run_audit(subjects, tmp_path, Options("cpu", 2, Faults(3), time_limit_s=1e4), EndsTheTime())
+    assert {each["problem"] for each in statuses(tmp_path)} == {"relu"}
+    assert "time limit" not in audit("relu", "row_sum", "--sample", 3, "--time-limit", 1e4, out=tmp_path).stderr
+    assert {each["problem"] for each in statuses(tmp_path)} == {"relu", "row_sum"}
+
+
+@pytest.mark.parametrize(
+    ("limit", "code", "words"), [(0.01, 3, "before any problem"), (0, 2, "above 0"), ("nan", 2, "above 0")]
+)
+def test_a_time_limit_that_is_too_short_gets_one_message(tmp_path, limit, code, words):
+    assert words in audit("relu", "--time-limit", limit, out=tmp_path, code=code).stderr

@@ -1,11 +1,15 @@
 """An audit, from subjects to a stored run."""
 
 import contextlib
-from collections.abc import Iterator
+import math
+import threading
+import time
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from kernelgauge.audit import turns
 from kernelgauge.audit.admission import graft_and_plan, make_plan
 from kernelgauge.audit.generation import Faults
 from kernelgauge.audit.needs import Wanted, extend_plan
@@ -25,6 +29,8 @@ from kernelgauge.run.records import Audited, Matrix, Subject
 from kernelgauge.run.store import RunWriter
 
 _PREPARED_AT_ONCE = 3  # while a GPU judges some subjects, the cores compile and screen the next ones
+_TURNS_IN_A_LIMIT = 4
+TOO_SHORT = "The time limit came before any problem was admitted. Raise it, or repeat the command to go on."
 
 
 @dataclass(frozen=True)
@@ -35,38 +41,41 @@ class Options:
     screen: bool = True
     wanted: Wanted = field(default_factory=Wanted)
     short_search: bool = False
+    time_limit_s: float = math.inf
 
 
-def run_audit(subjects: list[Given], out: Path, options: Options, progress: Progress) -> None:
-    """Adds to the run in `out`, skipping what it already holds. Raises if none of the subjects can be admitted."""
+def run_audit(subjects: list[Given], out: Path, options: Options, progress: Progress) -> bool:
+    """Adds to the run in `out`, skipping what it already holds. False if the time limit came first.
+
+    Raises if none of the subjects can be admitted.
+    """
+    deadline = time.monotonic() + options.time_limit_s
     with contextlib.ExitStack() as stack:
         store = stack.enter_context(contextlib.closing(RunWriter(out)))
         store.require_kind(of_tests=False)
-        matrices = [_resumed(subject, store, out) for subject in subjects]
-        prepared_at_once = max(1, min(len(subjects), max(_PREPARED_AT_ONCE, options.jobs // 2)))
-        threads = ThreadPoolExecutor(prepared_at_once)
-        all_threads = stack.enter_context(contextlib.ExitStack())  # end after the workers, so that none waits on one
-        all_threads.callback(threads.shutdown, cancel_futures=True)
+        matrices = {each.problem.name: _resumed(each, store, out) for each in subjects}
+        threads = stack.enter_context(contextlib.ExitStack())  # end after the workers, so that none waits on one
         workers = stack.enter_context(contextlib.closing(Workers(options.device, options.jobs)))
         store.settle(workers.setting)
-        audit = _Audit(workers, store, options, progress, -(-options.jobs // prepared_at_once) + 1)
-        if not workers.can.times:  # the same workers prepare and judge
-            judged: Iterator[Matrix] = map(audit.judge, matrices, map(audit.prepare, subjects, matrices))
-        else:
-            prepared = [threads.submit(audit.prepare, *each) for each in zip(subjects, matrices, strict=True)]
-            judging = ThreadPoolExecutor(workers.judged_at_once)
-            all_threads.callback(judging.shutdown, cancel_futures=True)
-            # Not in order: a slow subject must not hide those behind it.
-            judged = as_they_finish(
-                judging, lambda at: audit.judge(matrices[at], prepared[at].result()), range(len(matrices))
-            )
-        for matrix in judged:
-            if matrix.name not in audit.failures:  # a cluster takes a finished problem for done
-                progress.finished(matrix)
+        audit = _Audit(workers, store, options, progress, subjects, threads)
+        if deadline < math.inf:
+            limit = threading.Timer(deadline - time.monotonic(), workers.close)
+            stack.callback(limit.cancel)
+            limit.start()
+        try:
+            while audit.open:
+                audit.give_turns(matrices)
+                matrices |= {name: _resumed(given, store, out) for name, given in audit.open.items()}
+        except (KernelgaugeError, RuntimeError):  # the second: a closed pool takes no more work
+            if not workers.closed:
+                raise
     if audit.failures:
         raise next(iter(audit.failures.values()))
-    if not any(matrix.audited.admitted for matrix in matrices):
+    if not any(matrix.audited.admitted for matrix in matrices.values()):
+        if audit.open:
+            raise NoAnswerError(TOO_SHORT)
         raise audit.refusals[0] if len(matrices) == 1 else NoAnswerError("None of the problems could be admitted.")
+    return not audit.open
 
 
 def grafted_subject(given: Given, device: DeviceKind) -> Subject | None:
@@ -91,16 +100,59 @@ def _resumed(given: Given, store: RunWriter, out: Path) -> Matrix:
 
 
 class _Audit:
-    def __init__(self, workers: Workers, store: RunWriter, options: Options, progress: Progress, cores: int) -> None:
-        self._cores = cores  # for each subject that is being prepared
+    def __init__(
+        self,
+        workers: Workers,
+        store: RunWriter,
+        options: Options,
+        progress: Progress,
+        subjects: list[Given],
+        threads: contextlib.ExitStack,
+    ) -> None:
+        prepared_at_once = max(1, min(len(subjects), max(_PREPARED_AT_ONCE, options.jobs // 2)))
+        self._preparing, self._judging = (
+            ThreadPoolExecutor(prepared_at_once),
+            ThreadPoolExecutor(workers.judged_at_once),
+        )
+        for each in (self._preparing, self._judging):
+            threads.callback(each.shutdown, cancel_futures=True)
+        self._cores = -(-options.jobs // prepared_at_once) + 1  # for each subject that is being prepared
+        self._turn_s = min(turns.FIRST_TURN_S, options.time_limit_s / _TURNS_IN_A_LIMIT)
         self._workers = workers
         self._store = store
         self._options = options
         self._progress = progress
+        self.open = {each.problem.name: each for each in subjects}
         self.refusals: list[KernelgaugeError] = []
         self.failures: dict[str, KernelgaugeError] = {}
 
-    def prepare(self, given: Given, matrix: Matrix) -> dict[str, Built]:
+    def give_turns(self, matrices: dict[str, Matrix]) -> None:
+        """One to each subject that is still open."""
+        names = list(self.open)
+
+        def prepare(name: str) -> dict[str, Built]:
+            return self._prepare(self.open[name], matrices[name])
+
+        def finish(name: str, builds: Callable[[str], dict[str, Built]]) -> Matrix | None:
+            with contextlib.suppress(turns.SetAside):
+                return self._judge(matrices[name], builds(name))
+            return None
+
+        if not self._workers.can.times:  # the same workers prepare and judge
+            judged: Iterator[Matrix | None] = (finish(name, prepare) for name in names)
+        else:  # not in order: a slow subject must not hide those behind it
+            prepared = {name: self._preparing.submit(prepare, name) for name in names}
+            judged = as_they_finish(self._judging, lambda name: finish(name, lambda _: prepared[name].result()), names)
+        for matrix in filter(None, judged):
+            del self.open[matrix.name]
+            if matrix.name not in self.failures:  # a cluster takes a finished problem for done
+                self._progress.finished(matrix)
+        self._turn_s *= 2
+
+    def _turn(self) -> turns.Turn:
+        return turns.Turn(self._turn_s, lambda: len(self.open) > 1)
+
+    def _prepare(self, given: Given, matrix: Matrix) -> dict[str, Built]:
         """All that needs no GPU."""
         self._progress.started(matrix.name)
         is_safe = self._workers.can.contains_faults
@@ -120,13 +172,14 @@ class _Audit:
             extend_plan(matrix, self._options.wanted, self._store)
             if is_safe:
                 Search(matrix, self._workers, self._workers.emulator, self._store, self._progress).admit()
-            return Planting(matrix, self._workers, self._store, self._progress, self._cores).plant(self._options.faults)
+            planting = Planting(matrix, self._workers, self._store, self._progress, self._cores, self._turn())
+            return planting.plant(self._options.faults)
         return {}
 
-    def judge(self, matrix: Matrix, builds: dict[str, Built]) -> Matrix:
+    def _judge(self, matrix: Matrix, builds: dict[str, Built]) -> Matrix:
         if not matrix.audited.refusal:
             with self._refusing(matrix), self._workers.judge() as judge:
-                search = Search(matrix, self._workers, judge, self._store, self._progress)
+                search = Search(matrix, self._workers, judge, self._store, self._progress, self._turn())
                 search.admit()
                 search.search(builds, self._options.wanted)
                 self._store.put_mutants(matrix.name, find_unreached(matrix, self._workers, judge))

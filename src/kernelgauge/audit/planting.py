@@ -11,6 +11,7 @@ from kernelgauge.audit.generation import Faults, new_mutants
 from kernelgauge.audit.progress import Progress
 from kernelgauge.audit.swap import Swap, swap_for
 from kernelgauge.audit.trials import screening_trial
+from kernelgauge.audit.turns import Turn
 from kernelgauge.audit.workers import Workers
 from kernelgauge.base.errors import BuildError, UnsupportedError
 from kernelgauge.build.artifacts import Built, Target
@@ -33,7 +34,10 @@ def screening_target(matrix: Matrix, workers: Workers) -> Target:
 class Planting:
     """Each step stores what it learns, and skips what is stored, so a run resumes where it stopped."""
 
-    def __init__(self, matrix: Matrix, workers: Workers, store: RunWriter, progress: Progress, cores: int) -> None:
+    def __init__(
+        self, matrix: Matrix, workers: Workers, store: RunWriter, progress: Progress, cores: int, turn: Turn
+    ) -> None:
+        self._turn = turn
         self._matrix = matrix
         self._workers = workers
         self._store = store
@@ -65,6 +69,7 @@ class Planting:
         return dict(self._pool.each(lambda mutant: (mutant.id, self._build(mutant, self._workers.target)), unfinished))
 
     def _compile(self, mutant: Mutant) -> Mutant:
+        self._turn.require_time()
         try:
             mutant.stage, mutant.digest = "compiled", self._build(mutant, self._plain_target).digest
         except (BuildError, WorkerLost) as error:
@@ -91,7 +96,12 @@ class Planting:
         # A worker that joins in must first load the solution at every shape, so each takes a batch.
         size = min(_LARGEST_BATCH, -(-len(mutants) // self._cores)) if not self._workers.can.contains_faults else 1
         batches = [mutants[start : start + size] for start in range(0, len(mutants), size)]
-        screened = self._pool.each(lambda batch: list(map(screen, batch)), batches)
+
+        def screen_each(batch: list[Mutant]) -> list[Mutant]:
+            self._turn.require_time()
+            return list(map(screen, batch))
+
+        screened = self._pool.each(screen_each, batches)
         for batch in self._progress.track(self._matrix.name, "screening", len(batches), screened):
             self._save(batch)
 

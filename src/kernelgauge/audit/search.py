@@ -9,6 +9,7 @@ from kernelgauge.audit.benches import Benches, gpu_batch_size
 from kernelgauge.audit.needs import Needs, Wanted
 from kernelgauge.audit.progress import Progress
 from kernelgauge.audit.swap import swap_for
+from kernelgauge.audit.turns import Turn
 from kernelgauge.audit.workers import Workers
 from kernelgauge.base.errors import KernelgaugeError
 from kernelgauge.build.artifacts import Built
@@ -23,7 +24,16 @@ _SMALL_TRIALS_PAID = 3
 class Search:
     """Every choice depends on stored cells alone, so a resumed search goes on exactly as an unbroken one would."""
 
-    def __init__(self, matrix: Matrix, workers: Workers, judge: Benches, store: RunWriter, progress: Progress) -> None:
+    def __init__(
+        self,
+        matrix: Matrix,
+        workers: Workers,
+        judge: Benches,
+        store: RunWriter,
+        progress: Progress,
+        turn: Turn | None = None,
+    ) -> None:
+        self._turn = turn or Turn()
         self._matrix = matrix
         self._trials = matrix.plan.trials
         self._workers = workers
@@ -166,6 +176,7 @@ class Search:
             return zip(batch, self._judge.cells(subject, self._trials[index], swaps, baseline), strict=True)
 
         def attempt(batch: list[Mutant]) -> list[tuple[Mutant, list[Cell]]]:
+            self._turn.require_time()
             attempts = {each.id: [*self._cells(each).get(index, []), cell] for each, cell in call(batch)}
             doubted = [each for each in batch if confirming and self._to_confirm(each, index, attempts[each.id])]
             for each, cell in call(doubted) if doubted else ():

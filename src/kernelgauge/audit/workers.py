@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from kernelgauge.audit.benches import Benches
 from kernelgauge.audit.sharing import Memory, SharingBench
+from kernelgauge.base import cache
 from kernelgauge.base.errors import NoAnswerError
 from kernelgauge.build import runtime, toolchain
 from kernelgauge.build.artifacts import EMULATOR
@@ -29,6 +30,7 @@ class Workers:
 
     def __init__(self, kind: DeviceKind, jobs: int) -> None:
         toolchain.fingerprint()  # says what is missing before anything starts
+        cache.keep_to_limit()
         self._server = ForkServer(_BENCH)
         self.closed = False
         self.emulator = first = Benches(self._pool(kind, 1 if CAPABILITIES[kind].times else jobs))

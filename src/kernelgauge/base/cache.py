@@ -18,11 +18,15 @@ from pathlib import Path
 
 import msgspec
 
-from kernelgauge.base.errors import UnsupportedError
+from kernelgauge.base.errors import InputError, UnsupportedError
 
 _SEAL = "seal"
 _REREAD_UP_TO_BYTES = 4 * 2**20  # precompiled headers are larger, and are read again only if they were touched
-_ABANDONED_AFTER_S = 3600
+_ABANDONED_AFTER_S = 3600  # and what was used since then may be in use still
+LIMIT_VARIABLE, _USUAL_LIMIT_GB = "KERNELGAUGE_CACHE_GB", 10
+# These grow with each solution. The other kinds are built once for a version, and a process holds on to their paths.
+_GROWING = ("built", "host", "object", "cubin", "emulated", "files", "triton", "triton_ahead", "load_inline", "tvm_ffi")
+_TRIM_EVERY_S = 600
 
 
 def digest(data: bytes) -> str:
@@ -80,6 +84,7 @@ def real_build_folder(key: object, parent: Path | None) -> Iterator[Path]:
     """A folder for the real `load_inline`, which keeps its own cache there."""
     folder = (parent or root()) / "load_inline" / digest(msgspec.json.encode(key))
     folder.mkdir(parents=True, exist_ok=True)
+    note_use(folder)
     with (folder / "in-use").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         (folder / "lock").unlink(missing_ok=True)  # its own lock, which a killed build leaves, and waits on for ever
@@ -88,7 +93,35 @@ def real_build_folder(key: object, parent: Path | None) -> Iterator[Path]:
 
 def scratch_folder() -> Path:
     """The caller removes it. If the caller is killed, a later run does."""
+    keep_to_limit()
     return Path(tempfile.mkdtemp(dir=root() / "partial"))
+
+
+def keep_to_limit() -> None:
+    """Removes what has gone unused for longest. It looks only now and then, among all that share the cache."""
+    limit_bytes, stamp = _limit_bytes(), root() / "trimmed"
+    with contextlib.suppress(OSError):  # another process may be removing the same
+        if stamp.exists() and time.time() - stamp.stat().st_mtime < _TRIM_EVERY_S:
+            return
+        stamp.touch()
+        entries = [(each.stat().st_mtime, each) for kind in _GROWING for each in root().glob(f"{kind}/*")]
+        for used_at, folder in sorted(entries, reverse=True):
+            limit_bytes -= sum(each.lstat().st_size for each in folder.rglob("*"))
+            if limit_bytes < 0 and time.time() - used_at > _ABANDONED_AFTER_S:
+                shutil.rmtree(folder.rename(root() / "partial" / f"{folder.parent.name}-{folder.name}"))
+
+
+def note_use(folder: Path) -> None:
+    with contextlib.suppress(OSError):  # a confined worker may only read
+        os.utime(folder)
+
+
+def _limit_bytes() -> float:
+    given = os.environ.get(LIMIT_VARIABLE) or _USUAL_LIMIT_GB
+    with contextlib.suppress(ValueError):
+        if float(given) >= 0:
+            return float(given) * 2**30
+    raise InputError(f"{LIMIT_VARIABLE} is {given!r:.40}. Give a number of gigabytes, such as {_USUAL_LIMIT_GB}.")
 
 
 def _produce(folder: Path, produce: Callable[[Path], None]) -> None:
@@ -123,6 +156,7 @@ def _large_checksum(file: Path, *_version: int) -> int:
 
 
 def is_whole(folder: Path) -> bool:
+    note_use(folder)
     try:
         return (folder / _SEAL).read_bytes() == _seal(folder)
     except OSError:

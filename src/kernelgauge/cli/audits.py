@@ -1,14 +1,27 @@
 """`audit` and `merge`, and the list of the rules that an audit applies."""
 
 import importlib.util
+import math
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 import typer.core
 
+from kernelgauge.base.errors import InputError
 from kernelgauge.cli.options import Arguments, Backward, Device, Format, Inputs, Jobs, Json, Range, Ray
 
+
+def _above_zero(seconds: float | None) -> float | None:
+    if seconds is not None and not 0 < seconds < 1e9:
+        raise InputError(f"The time limit is {seconds}. Give a number of seconds above 0.")
+    return seconds
+
+
+TimeLimit = Annotated[
+    float | None,
+    typer.Option(metavar="SECONDS", callback=_above_zero, help="Stop then, and score the mutants judged so far."),
+]
 UserRules = Annotated[Path | None, typer.Option(metavar="FILE", help="Rules of your own, in TOML, beside ours.")]
 OnlyRule = Annotated[
     list[str] | None, typer.Option(metavar="ID", help="Plant only this rule's faults; may be repeated.")
@@ -54,6 +67,7 @@ def audit(
     full_matrix: Annotated[
         bool, typer.Option("--full-matrix", help="Also run the cells that `cover` needs to be exact.")
     ] = False,
+    time_limit: TimeLimit = None,
     device: Device = "auto",
     jobs: Jobs = None,
     ray: Ray = None,
@@ -85,26 +99,30 @@ def audit(
     harness = None if checker is None else Harness(Checker(checker, checker_sample, checker_timeout), output.warn)
     wanted = Wanted(find_protocols(protocol or []), full_matrix)
     kind = choose_device(device) if ray is None else "cpu"  # on a cluster, each node settles its own
-    options = Options(kind, jobs or usable_cores(), faults, screen=not unscreened, wanted=wanted)
+    options = Options(
+        kind, jobs or usable_cores(), faults, screen=not unscreened, wanted=wanted, time_limit_s=time_limit or math.inf
+    )
     with TerminalProgress(len(subjects)) as progress:
         if harness:
             harness.try_originals(subjects, lambda given: grafted_subject(given, kind))
         if ray is None:
-            run_audit(subjects, out, options, progress)
+            is_whole = run_audit(subjects, out, options, progress)
         else:
             from kernelgauge.cluster.audits import audit_on_cluster
             from kernelgauge.cluster.pool import Cluster
 
-            audit_on_cluster(subjects, out, options, progress, Cluster(ray, device, jobs, output.warn))
-        if harness:
+            is_whole = audit_on_cluster(subjects, out, options, progress, Cluster(ray, device, jobs, output.warn))
+        if harness and is_whole:
             run_checker(harness, out, progress)
+    if not is_whole:
+        output.aside("The time limit has come, and these figures are of what was judged. Repeat the command to go on.")
     run = load_run(out)
     result = score_run(run, [*scorable(run, "general"), *wanted.protocols], "measured", "general")
     if json:
         return output.print_json(result)
     print_score(result, offer_others=True)
     named = {each: find_protocol(each) for each in protocol or [] if each != "all"}
-    shown: dict[str, Protocol | str] = {checker: checker} if checker else {}
+    shown: dict[str, Protocol | str] = {checker: checker} if checker and is_whole else {}
     shown = shown or {**named} or {each.name: each for each in kernelbench_protocols()}
     return print_survivors({name: list_mutants(run, each, "measured", "general") for name, each in shown.items()}, out)
 
@@ -131,9 +149,7 @@ def audit_tests(
     in_diff: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Plant faults only in the lines that this diff changes.")
     ] = None,
-    time_limit: Annotated[
-        float | None, typer.Option(metavar="SECONDS", help="Stop then, and score the mutants judged so far.")
-    ] = None,
+    time_limit: TimeLimit = None,
     rules: UserRules = None,
     only_rule: OnlyRule = None,
     device: Device = "auto",
@@ -148,7 +164,7 @@ def audit_tests(
     from kernelgauge.audit.project import pipeline
     from kernelgauge.audit.project.diffs import changed_lines
     from kernelgauge.audit.project.sources import find_sources
-    from kernelgauge.base.errors import InputError, UnsupportedError
+    from kernelgauge.base.errors import UnsupportedError
     from kernelgauge.cli import output
     from kernelgauge.cli.progress import TerminalProgress
     from kernelgauge.cli.tables.warnings import print_audit
@@ -158,8 +174,6 @@ def audit_tests(
     from kernelgauge.run.store import load_run
     from kernelgauge.trials.protocols import TESTS
 
-    if time_limit is not None and not 0 < time_limit < 1e9:
-        raise InputError(f"The time limit is {time_limit}. Give a number of seconds above 0.")
     arguments, files = context.meta["pytest"], find_sources(sources)
     for package in ("pytest", *["triton"] * any(each.has_triton for each in files)):
         if not importlib.util.find_spec(package):

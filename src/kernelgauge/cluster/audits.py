@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from kernelgauge.audit.pipeline import Options
+from kernelgauge.audit.pipeline import TOO_SHORT, Options
 from kernelgauge.audit.progress import Progress
 from kernelgauge.audit.subjects import Given
 from kernelgauge.base.errors import KernelgaugeError, NoAnswerError
@@ -23,14 +23,15 @@ _MOST_AT_ONCE = 8  # problems for one worker. They share a start, and one compil
 _RESUME = "Repeat the command to resume."
 
 
-def audit_on_cluster(subjects: list[Given], out: Path, options: Options, progress: Progress, cluster: Cluster) -> None:
+def audit_on_cluster(subjects: list[Given], out: Path, options: Options, progress: Progress, cluster: Cluster) -> bool:
     """As `run_audit`. Each worker puts its own device and cores in the options."""
+    deadline, options = time.monotonic() + options.time_limit_s, dataclasses.replace(options, time_limit_s=math.inf)
     with contextlib.closing(RunWriter(out)) as store, contextlib.closing(WorkerPool(cluster)) as pool:
         audit = _Spread(subjects, out, options, progress, store, cluster, len(pool.founders))
         for worker in pool.founders:
             threading.Thread(target=audit.work, args=[worker], daemon=True).start()
         pool.follow(audit.work)
-        audit.wait()
+        return audit.wait(deadline)
 
 
 class _Spread:
@@ -45,10 +46,10 @@ class _Spread:
         founders: int,
     ) -> None:
         self._out, self._options, self._progress, self._store = out, options, progress, store
-        self._warn, self._founders, self._count = cluster.warn, founders, len(subjects)
+        self._warn, self._founders, self._names = cluster.warn, founders, [each.problem.name for each in subjects]
         self._changed = threading.Condition()  # guards all below, the store and the progress
         self._waiting = list(subjects)
-        self._open = {each.problem.name for each in subjects}
+        self._open = set(self._names)
         self._losses = Counter[str]()
         self._bars: dict[str, tuple[str, int, Iterator[int]]] = {}
         self._workers = self._busy = self._admitted = 0
@@ -57,10 +58,14 @@ class _Spread:
         self._refusal: KernelgaugeError | None = None
         self._over = False
 
-    def wait(self) -> None:
+    def wait(self, deadline: float) -> bool:
         with self._changed:
             try:
                 while (self._waiting or self._busy) and not self._error:
+                    if time.monotonic() > deadline:
+                        if any(each.audited.admitted for each in map(self._store.matrix, self._names) if each):
+                            return False
+                        raise NoAnswerError(TOO_SHORT)
                     if not self._workers and time.monotonic() - self._vacant_since > VACANT_S:
                         raise NoAnswerError(f"The cluster has had no worker for {VACANT_S} s. {_RESUME}")
                     self._changed.wait(1)
@@ -73,7 +78,8 @@ class _Spread:
             names = ", ".join(sorted(self._open))
             raise NoAnswerError(f"{MOST_LOSSES} workers were lost on {names}. The rest is done. {_RESUME}")
         if not self._admitted:
-            raise (self._count == 1 and self._refusal) or NoAnswerError("None of the problems could be admitted.")
+            raise (len(self._names) == 1 and self._refusal) or NoAnswerError("None of the problems could be admitted.")
+        return True
 
     def work(self, worker: RemoteWorker) -> None:
         with self._changed:

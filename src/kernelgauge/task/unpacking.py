@@ -23,6 +23,7 @@ def on_disk(code: C) -> C:
 
 def unpacked(files: Files) -> Path:
     folder = (scratch.folder() or cache.root()) / "files" / f"files_{cache.digest(msgspec.json.encode(files))}"
+    cache.note_use(folder)
     if not folder.is_dir():
         folder.parent.mkdir(exist_ok=True)
         partial = Path(tempfile.mkdtemp(dir=folder.parent))
