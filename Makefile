@@ -21,7 +21,7 @@ test: lint
 # Compiles for an AMD GPU with AMD's own compiler, which needs no GPU. Its runtime needs the libstdc++ that came with it.
 hiprtc: .venv/.extras .venv/rocm/.installed
 	ROCM_PATH=$(CURDIR)/.venv/rocm LD_PRELOAD=$(CURDIR)/.venv/rocm/lib/libstdc++.so.6 \
-		$(BIN)/pytest --numprocesses 2 tests/rocm_checks.py
+		$(BIN)/pytest --numprocesses 2 tests/devices/rocm_checks.py
 
 .venv/rocm/.installed: | $(BIN)/python
 	micromamba create --yes --quiet --prefix $(CURDIR)/.venv/rocm --channel conda-forge hip-runtime-amd=6.3.3

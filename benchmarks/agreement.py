@@ -86,7 +86,7 @@ def main():
         sources = arguments.checkout, problems[row.problem].source, export_mutant(run, row.id)
         with tempfile.TemporaryDirectory() as folder:
             with cores:
-                harness.judge(*sources, build_folder=folder, build_only=True)
+                harness.require_answer(harness.judge(*sources, build_folder=folder, build_only=True))
             result = memory.run(needs[row.problem], lambda: harness.judge(*sources, build_folder=folder))
         agrees = result["compiled"] is True and result["correctness"] == (row.id in missed)
         predicted = "passes" if row.id in missed else "fails"

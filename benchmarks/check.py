@@ -86,7 +86,7 @@ def main():
     def peer(row):
         theirs = harness.judge(arguments.checkout, row.problem.read_text(), row.solution.read_text(), timed=True)
         print(f"harness: {row.problem.stem}: {theirs}", flush=True)
-        return theirs["seconds"]
+        return harness.require_answer(theirs)["seconds"]
 
     with ThreadPoolExecutor(arguments.peers_at_once) as threads:
         peers = list(threads.map(peer, rows[: arguments.peer]))

@@ -33,6 +33,12 @@ def judge(checkout, problem, solution, *, timed=False, build_folder=None, build_
         return json.loads(result.read_text())
 
 
+def require_answer(result):
+    if result["seconds"] is None:
+        raise SystemExit(f"The harness gave no answer, so there is nothing to compare with: {result['detail']}")
+    return result
+
+
 def _run(command, limit_s):
     pipes = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE, "text": True, "errors": "replace"}
     with subprocess.Popen(command, start_new_session=bool(limit_s), **pipes) as process:

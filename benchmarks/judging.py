@@ -50,7 +50,7 @@ def main():
         matrix, mutant = pair
         result = harness.judge(arguments.checkout, matrix.audited.subject.problem.source, export_mutant(run, mutant.id))
         print(f"harness: {matrix.name} {mutant.id}: {result}", flush=True)
-        return result["seconds"]
+        return harness.require_answer(result)["seconds"]
 
     # Ids are hashes, so the lowest are a fair sample. Each is timed by itself, and two leave most cores idle.
     with ThreadPoolExecutor(2) as pool:

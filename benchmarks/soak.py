@@ -2,8 +2,8 @@
 
 python benchmarks/soak.py [--submissions 1000] [--clients 32] [--workers N] [--kill-every SECONDS]
 
-Each submission has a seed and a number of its own, which its verdict must repeat. Half are CUDA, each with a build of
-its own. Exits with 1 if any is lost or misjudged, or if memory grows.
+Each submission has a number of its own, which its verdict must repeat. Some name their seed, and the rest share one
+where the server lets them. Half are CUDA, and each tenth of those needs a build of its own. Exits with 1 if any is lost or misjudged, or if memory grows.
 It kills only the server that it started, and that server's descendants.
 """
 
@@ -37,15 +37,15 @@ CUDA = '''import torch
 from torch.utils.cpp_extension import load_inline
 source = """
 __global__ void negate(const float* x, float* out, int number) {{ const int i = threadIdx.x; {} }}
-torch::Tensor run(torch::Tensor x) {{
+torch::Tensor run(torch::Tensor x, int64_t number) {{
     auto out = torch::empty_like(x);
-    negate<<<1, x.numel()>>>(x.data_ptr<float>(), out.data_ptr<float>(), #);
+    negate<<<1, x.numel()>>>(x.data_ptr<float>(), out.data_ptr<float>(), number + 0 * BUILD);
     return out;
 }}
 """
-extension = load_inline("negate", "torch::Tensor run(torch::Tensor x);", source, functions=["run"])
+extension = load_inline("negate", "torch::Tensor run(torch::Tensor x, int64_t number);", source, functions=["run"])
 class ModelNew(torch.nn.Module):
-    def forward(self, x): return extension.run(x)
+    def forward(self, x): return extension.run(x, #)
 '''
 CANARY = os.path.join(tempfile.gettempdir(), f"kernelgauge-soak-{os.getpid()}")  # made for the run
 ERRORS = "__import__('sys').modules['kernelgauge.base.errors']"
@@ -87,13 +87,14 @@ def kind_of(number, kernels=True):
     names = [name for name in kinds if kernels or "kernel" not in name]
     name = names[turn % len(names)]
     source, verdict, words = kinds[name]
+    source = source.replace("BUILD", "#" if random.Random(number).random() < 0.1 else "0")
     return name, source.replace("#", str(number)), verdict, words.replace("#", str(number))
 
 
 def submit(client, number, tally, kernels):
     """What went wrong, if anything. A job is sent only until it is accepted: then the server must keep it."""
     name, solution, verdict, words = kind_of(number, kernels)
-    job = {"id": f"job-{number}", "problem": PROBLEM, "solution": solution, "seed": number}
+    job = {"id": f"job-{number}", "problem": PROBLEM, "solution": solution, "seed": number if number % 7 < 2 else None}
     job["timeout"] = (3 if "kernel" in name else 1) if verdict == "timeout" else 120
     accepted, deadline = False, time.monotonic() + PATIENCE_S
     while time.monotonic() < deadline:
@@ -111,7 +112,7 @@ def submit(client, number, tally, kernels):
         accepted = True
         if result := response.json()["result"]:
             tally.append(result["verdict"])
-            right = (result["seed"], result["verdict"]) == (number, verdict) and words in result["reason"]
+            right = job["seed"] in (None, result["seed"]) and result["verdict"] == verdict and words in result["reason"]
             return None if right else f"{number} ({name}) is misjudged: {result['verdict']}: {result['reason']}"
         time.sleep(0.25)
     return f"{number} ({name}) is lost: no verdict within {PATIENCE_S} s"

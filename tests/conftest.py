@@ -16,6 +16,7 @@ from kernelgauge.oracle.kernels import Kernels
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+os.environ.setdefault("KERNELGAUGE_LINGER", "0")  # the checker that rewards share ends with the tests
 # As in the workers. On several threads, the first exp() of a process now and then gives other values than the second.
 torch.set_num_threads(1)
 # A shell starts a background job with Ctrl-C ignored, and the commands that the tests interrupt would inherit that.

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from kernelgauge.base.errors import InputError
 from kernelgauge.base.files import Source, clean
-from kernelgauge.checking.result import DEFAULT_TIMEOUT_S, Precision, Result, make_terms
+from kernelgauge.checking.result import DEFAULT_TIMEOUT_S, BaselineKind, Precision, Result, make_terms
 from kernelgauge.devices.choice import DeviceName
 from kernelgauge.formats.lookup import Reading, find_problem, find_solution, is_text
 from kernelgauge.process.confinement.terms import make_access
@@ -39,6 +39,7 @@ def check(
     reproduce: Source | None = None,
     allow_read: Iterable[Source] = (),
     require_confinement: bool = False,
+    baseline: BaselineKind = "eager",
 ) -> Result:
     """Judge one solution. Each is source text, a path or `FILE.py:FUNCTION`. The problem may be a bundled name.
 
@@ -48,7 +49,9 @@ def check(
     task = find_problem(problem, Reading(inputs, arguments, backward, format, range))
     access = make_access(allow_read, require_confinement)
     suite_file, script = (Path(each) if each else None for each in (suite, reproduce))
-    terms = make_terms(contract, precision, timeout, min_own_share, sanitize, suite_file, cautions, script, access)
+    terms = make_terms(
+        contract, precision, timeout, min_own_share, sanitize, suite_file, cautions, script, access, baseline
+    )
     submission = Submission(task, _solution_of(solution, problem, task), terms(task), seed=seed)
     result = shared_checker(None, device).check(submission)
     return result.in_file(solution) if os.path.isfile(solution) else result

@@ -13,6 +13,7 @@ _FEW_LAUNCHES = 20
 _NEAR_FLOOR = 3  # a reference within this many times the time that its bytes need is bound by memory
 _AT_FLOOR = 1.25
 _UNEVEN = 1.5
+_MANY_SPILLED_BYTES = 64  # a call to sinf or printf alone takes a few dozen
 
 
 def quoted_line(result: Result, source: str) -> str | None:
@@ -24,7 +25,7 @@ def quoted_line(result: Result, source: str) -> str | None:
 
 
 def why_slow(result: Result) -> list[str]:
-    """For a pass that is not faster than its reference beyond noise. Each rests on times, never on counters."""
+    """For a pass that is not faster than its reference beyond noise. None is a raw counter."""
     timing = result.timing
     if not timing or (certain_speedup(timing) >= 1 and (result.speedup or 0) >= 1):
         return []
@@ -39,6 +40,11 @@ def _limit(timing: Timing) -> Iterator[str]:
         yield (
             f"It is probably bound by launches: its bytes need {timing.floor_ms * 1e3:.2g} microseconds, and a launch "
             f"takes about {_LAUNCH_MS * 1e3:g}. Launch fewer kernels, and allocate and copy less."
+        )
+    elif timing.arithmetic_ms > timing.floor_ms:
+        yield (
+            f"Arithmetic bounds this problem, and it runs at {_percent(min(1, timing.speed_of_light))} of the device's "
+            "peak. Reuse data from shared memory and registers, and use tensor cores where the precision allows."
         )
     elif share * _AT_FLOOR >= 1:
         yield f"It already runs at {share:.0%} of the device's bandwidth, so little can be gained."
@@ -56,6 +62,12 @@ def _limit(timing: Timing) -> Iterator[str]:
 
 
 def _parts(result: Result, timing: Timing) -> Iterator[str]:
+    for kernel in timing.kernels[:1]:
+        if (kernel.spilled_bytes or 0) >= _MANY_SPILLED_BYTES:
+            yield (
+                f"Its longest kernel, {kernel.name.partition('(')[0][:60]}, spills {kernel.spilled_bytes} bytes a "
+                "thread to local memory. Use smaller tiles, and index local arrays only by constants."
+            )
     timed = [each for each in result.workloads if each.speedup]
     worst, best = (pick(timed, key=lambda each: each.speedup or 0, default=None) for pick in (min, max))
     if worst and best and (best.speedup or 0) > _UNEVEN * (worst.speedup or 0):

@@ -61,9 +61,9 @@ class Attempt:
         self._suite = terms.suite.require(task, terms.contract) if terms.suite else None
         result.suite = "given" if terms.suite else "shipped" if self._shipped else None
 
-    def run(self, shapes: Shapes, sizes: Sizes, bytes_per_ms: float) -> Further:
+    def run(self, shapes: Shapes, sizes: Sizes) -> Further:
         """Returns what is left to try, which is nothing that this device could reject it for."""
-        places, self._bytes_per_ms = places_on(self._can, self._task, shapes, sizes), bytes_per_ms
+        places = places_on(self._can, self._task, shapes, sizes)
         plan = CheckPlan(places, self._terms.contract, shapes.float_inputs, random.Random(self._result.seed))
         try:
             self._try_each(plan, sizes, shapes.workloads)
@@ -126,8 +126,10 @@ class Attempt:
 
     def _note_time(self, sizes: Sizes, first: Staged) -> None:
         if self._calls.samples and self._task.listed(sizes).timed:
-            timing = summarise_times(self._calls.samples, *first.moved_bytes, self._bytes_per_ms)
-            self._timings[self._task.place_of(sizes)] = timing
+            place = self._task.place_of(sizes)
+            timing = summarise_times(self._calls.samples, *first.moved_bytes, first.bytes_per_ms, first.arithmetic_ms)
+            timing.baseline, timing.kernels = self._terms.baseline, self._calls.kernels.get(place, [])
+            self._timings[place] = timing
 
     def _try_main(self, plan: CheckPlan) -> None:
         try:
@@ -229,7 +231,8 @@ class Attempt:
         if self._calls.by_distribution:
             text = f"The reference is random, and it has that distribution on all {len(result.inputs)} inputs"
         text += f", shrunk to fit the emulator ({describe_sizes(result.shrunk_to)})" * bool(result.shrunk_to)
-        text += f", at {result.speedup:.2f} times the reference's speed." if result.speedup else "."
+        reference = "compiled reference" if self._terms.baseline == "compile" else "reference"
+        text += f", at {result.speedup:.2f} times the {reference}'s speed." if result.speedup else "."
         doubts = []
         if self._calls.backward_passes and not result.gradients:
             how = "Give an input requires_grad" + ", or add --backward" * (self._task.format in NAMED)

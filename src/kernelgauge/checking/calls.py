@@ -24,7 +24,7 @@ from kernelgauge.checking.messages import (
     Weights,
 )
 from kernelgauge.checking.rejection import Rejection
-from kernelgauge.checking.result import Result, Terms
+from kernelgauge.checking.result import KernelTime, Result, Terms
 from kernelgauge.devices.capabilities import Capabilities
 from kernelgauge.devices.facts import NATURAL_ORDER, Conditions
 from kernelgauge.oracle.facts import Legality
@@ -96,14 +96,18 @@ class Calls:
         self.told_gradients: set[str] = set()
         self.uses_triton = self.by_distribution = False
         self.backward_passes: list[str] = []
-        self.own_shares: dict[int, float] = {}  # these two are by workload
+        self.own_shares: dict[int, float] = {}  # these three are by workload
+        self.kernels: dict[int, list[KernelTime]] = {}
         self.native_complaints: dict[int, str | None] = {}
         self.aside = ""  # for a reason to say, where these calls are not on the check's own device
         self.script = terms.script  # where the next rejection is to be reproduced
         self._warn: Callable[[str], None] = lambda text: result.warnings.append(text)
         self.can_shrink: Callable[[], bool] = lambda: False
 
-    def load(self, solution: Solution, sizes: Sizes) -> None:
+    def load(self, solution: Solution, sizes: Sizes, compiled: str | None = None) -> None:
+        """`compiled` is the file of its Triton kernels, if they were compiled ahead."""
+        if compiled:
+            self._runner.take_compiled(compiled)
         self._solution = solution
         self._sizes, self._is_named = sizes, bool(solution.entry) and not self._task.workloads
         _refuse_tampering(self._runner.load(solution, self._task, sizes, self._legality))
@@ -183,7 +187,8 @@ class Calls:
     def _make_once(self, trial: Trial, manner: Manner) -> Staged | str:
         recipe, own = trial.recipe, trial.recipe.has_own_values
         times_reference = manner == "timed" and (own or len(self.samples) < _LEAST_REFERENCE_TIMES)
-        staged = self.judge.prepare(self._task, recipe, self._legality, times_reference, self.by_distribution)
+        baseline = self._terms.baseline if times_reference else None
+        staged = self.judge.prepare(self._task, recipe, self._legality, baseline, self.by_distribution)
         if isinstance(staged, str):
             return staged
         # A first call may tune or capture on a stream of its own, and is not timed.
@@ -195,7 +200,8 @@ class Calls:
         label += f", in {self._task.listed(self._sizes).name}" * (len(self._task.workloads) > 1)
         label += self.aside
         natively = own and recipe.sizes == self._sizes and self._place not in self.native_complaints
-        order = Order(b"", trial.conditions, manner, run_ahead or (self._run_ahead and staged.carries_state))
+        run_ahead |= self._run_ahead and staged.carries_state
+        order = Order(b"", trial.conditions, manner, staged.bytes_per_ms, run_ahead)
         outcome = self._exchange(staged, order, label, natively=natively)
         for turn in range(1, staged.repeats):
             if not outcome.fault and not outcome.is_inaccurate and not outcome.report.late:
@@ -225,6 +231,8 @@ class Calls:
             raise TooSlowError("the emulator would not finish in time")
         if report.own_share is not None and own and recipe.sizes == self._sizes:
             self.own_shares[self._place] = min(1.0, max(0.0, report.own_share))
+        if report.kernels and own and recipe.sizes == self._sizes:
+            self.kernels.setdefault(self._place, report.kernels)
         if manner == "timed":
             self.samples.append(_sample(staged, outcome, own))
         return staged

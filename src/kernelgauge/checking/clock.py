@@ -28,7 +28,9 @@ class Sample(Struct):
     reference_backward_ms: float | None = None
 
 
-def summarise_times(samples: list[Sample], input_bytes: int, output_bytes: int, bytes_per_ms: float) -> Timing:
+def summarise_times(
+    samples: list[Sample], input_bytes: int, output_bytes: int, bytes_per_ms: float, arithmetic_ms: float = 0
+) -> Timing:
     own = [each for each in samples if each.own_values] or samples
     references = [each.reference_ms for each in samples if each.reference_ms]
     # A solution that is exact, and slow, only where the input is sharp gets the slow time. Some sharp inputs are slow
@@ -56,6 +58,8 @@ def summarise_times(samples: list[Sample], input_bytes: int, output_bytes: int, 
         reference_samples_ms=references,
         backward_ms=_median([each.backward_ms for each in own]),
         reference_backward_ms=_median([each.reference_backward_ms for each in own]),
+        arithmetic_ms=arithmetic_ms,
+        speed_of_light=max(floor_ms, arithmetic_ms) / time_ms,
     )
 
 

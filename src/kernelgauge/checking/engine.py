@@ -21,11 +21,13 @@ from kernelgauge.checking import confirming, sanitizer
 from kernelgauge.checking.attempt import Attempt, settle, untried
 from kernelgauge.checking.calls import Calls
 from kernelgauge.checking.further import Further
+from kernelgauge.checking.groups import Groups
 from kernelgauge.checking.messages import BuilderCalls, JudgeCalls
 from kernelgauge.checking.rejection import Rejection
 from kernelgauge.checking.result import Result, Terms, no_answer
 from kernelgauge.checking.sandbox import BUILDER, RUNNER, Sandbox, Sandboxes
 from kernelgauge.checking.shrinking import may_be_tied, split_tilings, tied
+from kernelgauge.checking.triton_ahead import compiled_ahead
 from kernelgauge.checking.wavefronts import Width
 from kernelgauge.devices.capabilities import Capabilities
 from kernelgauge.devices.choice import CAPABILITIES, DeviceKind
@@ -41,7 +43,7 @@ from kernelgauge.task.recipe import SHRINK_LEVELS, Shapes, Sizes
 from kernelgauge.task.task import Task
 from kernelgauge.trials.plan import CheckPlan, places_on
 
-_JUDGE = "kernelgauge.checking.workers.judge"
+_JUDGE, _TRITON = "kernelgauge.checking.workers.judge", "kernelgauge.languages.triton.preload"
 _PROBLEMS_REMEMBERED = 512
 _JUDGE_TIMEOUT_S = 900
 
@@ -55,6 +57,7 @@ class _Loaded(NamedTuple):
     calls: Calls
     sandbox: Sandbox
     terms: Terms
+    group: int
     sizes: Sizes  # what stands in for the stated ones
     shapes: Callable[[bool], Shapes]  # told whether the other shapes are wanted, which take long to find
 
@@ -77,7 +80,8 @@ class Engine:
         self._turn = functools.partial(gpu_turn, gpu) if can.times else contextlib.nullcontext
         self._emulated_lanes = emulated_lanes
         memory_bytes = machine_memory_bytes() // 2 if can.has_own_memory else memory_share_bytes(jobs)
-        self._server = ForkServer(_JUDGE, BUILDER, RUNNER, gpu=gpu, confines=True)
+        triton = [_TRITON] * (can.times and jobs > 1)  # for one check, it would only start later
+        self._server = ForkServer(_JUDGE, BUILDER, RUNNER, *triton, gpu=gpu, confines=True)
         self.sandboxes = sandboxes = Sandboxes(self._server, kind, memory_bytes, jobs, served)
         judge = Spawn(f"{_JUDGE}:Judge", [kind], None if can.has_own_memory else memory_bytes)
         self._judges = sandboxes.judges(judge, 1 if can.times else jobs)
@@ -85,12 +89,12 @@ class Engine:
         self._background = ThreadPoolExecutor(jobs)
         self._shapes = functools.lru_cache(_PROBLEMS_REMEMBERED)(self._find_shapes)
         self._beside: Engine | None = None  # an emulator, for what is not safe on a GPU; started when first needed
-        self._jobs, self._emulator_lock = jobs, threading.Lock()
+        self._jobs, self._emulator_lock, self._groups = jobs, threading.Lock(), Groups()
         try:
             runtime.prepare(EMULATOR if kind == "cpu" else Target(kind))  # while the server imports torch
             sandboxes.start()
             with self._turn():  # starting measures the bandwidth
-                self.device, self._bytes_per_ms = _as_judge(self._judges).start()
+                self.device, self._target = _as_judge(self._judges).start()
         except BaseException:
             self.close()
             raise
@@ -117,7 +121,8 @@ class Engine:
             terms.suite.require(task, terms.contract)
         result = no_answer(self, "", secrets.randbits(52) if seed is None else seed)  # any JSON reader keeps 52 bits
         solution = replace(solution, source=unfenced(solution.source))
-        return settle(task, solution, result, lambda: self._judge(task, solution, terms, result))
+        with self._groups.joined(task, result.seed):
+            return settle(task, solution, result, lambda: self._judge(task, solution, terms, result))
 
     def _judge(self, task: Task, solution: Solution, terms: Terms, result: Result) -> None:
         if terms.sanitize:
@@ -219,6 +224,7 @@ class Engine:
         candidates = [{}] if self.can.runs_stated_sizes else shapes.stand_ins
         if not candidates:
             raise UnsupportedError("the problem is too large for the emulator, and can't be shrunk. Use a GPU")
+        compiled = compiled_ahead(self.sandboxes, task, solution, terms, self._target)
         doubt: UnsupportedError | None = None
         pending = list(candidates)
         while pending:
@@ -234,8 +240,10 @@ class Engine:
                 if not self.can.runs_stated_sizes and shapes.traced and not doubt:
                     calls.can_shrink = functools.partial(self._has_smaller, task, sizes, level)
                 try:
-                    calls.load(solution, sizes)
-                    return work(_Loaded(calls, sandbox, terms, sizes, shapes_with))
+                    calls.load(solution, sizes, sandbox.give(compiled) if compiled else None)
+                    return work(
+                        _Loaded(calls, sandbox, terms, self._groups.number_of(task, result.seed), sizes, shapes_with)
+                    )
                 except TooSlowError:
                     if not doubt:
                         raise
@@ -256,24 +264,30 @@ class Engine:
         raise doubt
 
     def _attempt(self, task: Task, solution: Solution, result: Result, loaded: _Loaded) -> Further:
-        calls, sandbox, terms, sizes, shapes = loaded
+        calls, sandbox, terms, _, sizes, shapes = loaded
         with self._judged(loaded):
-            further = Attempt(task, solution, terms, result, calls, self.can).run(
-                shapes(False), sizes, self._bytes_per_ms
-            )
+            further = Attempt(task, solution, terms, result, calls, self.can).run(shapes(False), sizes)
             seconds_left = calls.seconds_left
             further.seek_cautions(calls, self.can, shapes, sizes)
             if terms.sanitize:
-                calls.judge.release()
+                calls.judge.release([])
                 job = sanitizer.Job(task, solution, next(iter(shapes(True).reduced), {}))
                 result.gates.append(sanitizer.sanitize(sandbox, job, seconds_left))
         return further
 
     @contextlib.contextmanager
     def _judged(self, loaded: _Loaded) -> Iterator[None]:
-        with self._judges.worker() as judge, self._turn(), _released(judge, loaded.sandbox):
-            loaded.calls.judge = _as_judge(judge)
-            yield
+        """The solution is gone, and its memory free, before the next one is timed."""
+        with self._judges.worker() as worker, self._turn():
+            loaded.calls.judge = judge = _as_judge(worker)
+            try:
+                judge.begin(loaded.group, loaded.group in self._groups.waiting_besides(loaded.group))
+                yield
+            finally:
+                loaded.sandbox.close()
+                if worker.alive:
+                    with contextlib.suppress(WorkerLost, UnsupportedError):
+                        judge.release(self._groups.waiting_besides(loaded.group))
 
     def _has_smaller(self, task: Task, sizes: Sizes, level: int) -> bool:
         """A level whose budget can't be met begins with a larger shape."""
@@ -313,15 +327,3 @@ def _needs_others(terms: Terms) -> bool:
 
 def _as_judge(callee: Worker | Pool) -> JudgeCalls:
     return speaking(JudgeCalls, callee.call, timeout_s=_JUDGE_TIMEOUT_S)
-
-
-@contextlib.contextmanager
-def _released(judge: Worker, sandbox: Sandbox) -> Iterator[None]:
-    """The solution is gone, and its memory free, before the next one is timed."""
-    try:
-        yield
-    finally:
-        sandbox.close()
-        if judge.alive:
-            with contextlib.suppress(WorkerLost, UnsupportedError):
-                _as_judge(judge).release()

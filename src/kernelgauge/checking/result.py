@@ -18,6 +18,7 @@ from kernelgauge.trials.trial import Contract
 
 Verdict = Literal["pass", "wrong", "cheat", "build_error", "crash", "timeout", "inconclusive"]
 Precision = Literal["fp32", "tf32"]
+BaselineKind = Literal["eager", "compile"]  # how the reference runs when it is timed
 
 DEFAULT_TIMEOUT_S = 180.0  # KernelBench's. The real `load_inline` alone can take over a minute.
 _LONGEST_TIMEOUT_S = 86400
@@ -35,6 +36,7 @@ class Terms(Struct, frozen=True):
     access: Access = USUAL_ACCESS
     tf32_convolutions: bool = False  # and no other product, as PyTorch has it by default
     times_unrefereeable: bool = False  # for a caller who goes by the benchmark's own verdict there
+    baseline: BaselineKind = "eager"
 
 
 def make_terms(
@@ -47,6 +49,7 @@ def make_terms(
     cautions: bool = False,
     script: Path | None = None,
     access: Access = USUAL_ACCESS,
+    baseline: str = "eager",
 ) -> Callable[[Task], Terms]:
     """With no contract, each task gets its format's."""
     if not 0 < timeout_s <= _LONGEST_TIMEOUT_S:
@@ -57,13 +60,16 @@ def make_terms(
         raise InputError(
             f"Got {contract!r} and {precision!r}. A contract is fixed or general; a precision, fp32 or tf32."
         )
+    if baseline not in get_args(BaselineKind):
+        raise InputError(f"The baseline is {baseline!r}. Give eager or compile.")
     rest = cast(Precision, precision), timeout_s, min_own_share, sanitize, read_suite(suite) if suite else None
     if script and (script.suffix != ".py" or not script.absolute().parent.is_dir()):
         raise InputError(f"The script can't be {script}. Name a file that ends in .py, in a folder that exists.")
     if script and script.exists() and not script.with_suffix(".pt").exists():
         raise InputError(f"{script} exists, and is no script of ours. Name another file.")
-    extras = cautions, str(script.absolute()) if script else ""
-    return lambda task: Terms(cast(Contract, contract or format_of(task).contract), *rest, *extras, access)
+    extras = cautions, str(script.absolute()) if script else "", access
+    terms = Terms("fixed", *rest, *extras, baseline=cast(BaselineKind, baseline))
+    return lambda task: replace(terms, contract=contract or format_of(task).contract)
 
 
 class Gate(Struct):
@@ -79,6 +85,18 @@ class InputRecord(Struct):
     sharp: bool
 
 
+class KernelTime(Struct):
+    """Of one profiled call. It is the word of the solution's process, and moves no score."""
+
+    name: str
+    own: bool
+    launches: int
+    time_ms: float
+    registers: int | None = None  # of a thread
+    spilled_bytes: int | None = None  # of a thread: spills, and arrays that did not fit in registers
+    occupancy: float | None = None  # the share of a multiprocessor's warps that it can keep, as the profiler estimates
+
+
 class Timing(Struct):
     time_ms: float
     spread_ms: float  # between the quartiles
@@ -91,6 +109,11 @@ class Timing(Struct):
     reference_samples_ms: list[float]
     backward_ms: float | None = None  # where gradients are judged, the part of each time that they took
     reference_backward_ms: float | None = None
+    baseline: BaselineKind = "eager"
+    clock: Literal["events"] = "events"
+    arithmetic_ms: float = 0.0  # for the reference's products and convolutions, at the device's measured peak
+    speed_of_light: float = 0.0  # the longer of that and the floor, over its time
+    kernels: list[KernelTime] = []  # the longest first
 
 
 class WorkloadResult(Struct):

@@ -80,14 +80,17 @@ class Sandbox:
     def close(self) -> None:
         self.worker.close()
 
-    def _give(self, part: Part) -> Part:
-        source = Path(part.path)
+    def give(self, source: Path) -> str:
+        """A copy of a file of the cache, where the solution can read it."""
         if not (copy := self.worker.allowance.given / f"{source.parent.name}-{source.name}").exists():
             try:
                 shutil.copy(source, copy)
             except OSError as error:
                 raise UnsupportedError(f"The build cache in {cache.root()} failed: {error.strerror}") from None
-        return replace(part, path=str(copy))
+        return str(copy)
+
+    def _give(self, part: Part) -> Part:
+        return replace(part, path=self.give(Path(part.path)))
 
 
 class Sandboxes:
@@ -127,9 +130,7 @@ class Sandboxes:
 
     @contextlib.contextmanager
     def take(self, task: Task, solution: Solution, access: Access) -> Iterator[Sandbox]:
-        codes = [each for each in (solution, task.code, task.reference) if each and not each.files]
-        self._first.exception()  # it settles what the driver needs
-        readable = self._readable([folder for each in codes for folder in folders_of(each)], access)
+        readable = self._readable_for(task, solution, access)
         with self._lock:  # the next one starts CUDA while this one builds
             ready, self._spare = self._spare, self._background.submit(self._new, readable)
         assert ready
@@ -142,6 +143,15 @@ class Sandboxes:
             for text in sandbox.warnings:
                 warn_once(text)
             yield sandbox
+
+    @contextlib.contextmanager
+    def without_a_gpu(self, task: Task, solution: Solution, access: Access) -> Iterator[Sandbox]:
+        spawn = replace(self._runner, arguments=["cpu"])
+        with contextlib.closing(Sandbox(self._server, spawn, self._readable_for(task, solution, access))) as sandbox:
+            if (self._access | access).required:
+                sandbox.confinement.require()
+            with sandbox.worker.watch:
+                yield sandbox
 
     def build(self, extension: Extension, target: Target, access: Access, timeout_s: float) -> Built:
         """A compiler runs nothing of a solution's, but `#include` and `.incbin` read whatever they can."""
@@ -172,7 +182,7 @@ class Sandboxes:
             self._first.exception()
             readable = self._readable([], USUAL_ACCESS) | _in_cache(*_BUILT_KINDS * is_judge)
             worker = ConfinedWorker(self._server, spawn, new_allowance(readable))
-            worker.confine(lambda _: _as(JudgeCalls, worker).release() if is_judge else None)  # opens its device
+            worker.confine(lambda _: _as(JudgeCalls, worker).release([]) if is_judge else None)  # opens its device
             return worker
 
         return ConfinedPool(self._server, spawn, size, start) if self.served else Pool(self._server, spawn, size)
@@ -183,6 +193,11 @@ class Sandboxes:
             worker.call("build", type(None), timeout_s=START_TIMEOUT_S)
         finally:
             worker.stop()
+
+    def _readable_for(self, task: Task, solution: Solution, access: Access) -> Readable:
+        codes = [each for each in (solution, task.code, task.reference) if each and not each.files]
+        self._first.exception()  # it settles what the driver needs
+        return self._readable([folder for each in codes for folder in folders_of(each)], access)
 
     def _readable(self, folders: list[str], access: Access) -> Readable:
         allowed = Readable((self._access | access).allow_read)

@@ -157,7 +157,7 @@ def audit_tests(
     unscreened: Unscreened = False,
     json: Json = False,
 ) -> None:
-    """Plant faults in a project's kernels, and see which its own pytest suite misses."""
+    """See which planted faults a project's pytest suite misses."""
     from kernelgauge.analysis.listing import list_mutants
     from kernelgauge.analysis.scores import score_run
     from kernelgauge.audit.generation import Faults

@@ -11,6 +11,7 @@ from kernelgauge.cli.options import (
     AllowRead,
     Arguments,
     Backward,
+    Baseline,
     Device,
     Format,
     Inputs,
@@ -56,6 +57,7 @@ def check(
     precision: Annotated[
         Literal["fp32", "tf32"], typer.Option(help="For the solution and the reference alike.")
     ] = "fp32",
+    baseline: Baseline = "eager",
     suite: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Inputs that `cover` chose, in place of the usual ones.")
     ] = None,
@@ -105,7 +107,9 @@ def check(
     if reproduce and batch:
         raise InputError("--reproduce is for one solution. Check that one alone, with the --seed of its result.")
     cautions = not batch if cautions is None else cautions
-    terms = make_terms(contract, precision, timeout, min_own_share, sanitize, suite, cautions, reproduce, access)
+    terms = make_terms(
+        contract, precision, timeout, min_own_share, sanitize, suite, cautions, reproduce, access, baseline
+    )
     reading = Reading(inputs, arguments, backward, format, range)
     if ray is not None and not batch:
         raise InputError("--ray spreads a list. Add --batch LIST, or leave it out.")

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from kernelgauge.base.errors import InputError
-from kernelgauge.cli.options import Arguments, Backward, Device, Format, Inputs, Jobs, Json, Range, Ray
+from kernelgauge.cli.options import Arguments, Backward, Baseline, Device, Format, Inputs, Jobs, Json, Range, Ray
 from kernelgauge.cli.reading import use_one_thread
 from kernelgauge.devices.choice import DeviceName
 
@@ -14,8 +14,7 @@ if TYPE_CHECKING:
     from kernelgauge.service.checker import Checker
 
 # These bear on a verdict, so one folder of results holds one choice of them.
-_TERMS = {"contract", "inputs", "arguments", "range", "backward", "precision", "suite", "timeout", "min_own_share"}
-_TERMS |= {"sanitize"}
+_TERMS = "contract inputs arguments range backward precision baseline suite timeout min_own_share sanitize".split()  # noqa: SIM905
 
 
 def evaluate(
@@ -38,6 +37,7 @@ def evaluate(
     range: Range = None,
     backward: Backward = False,
     precision: Literal["fp32", "tf32"] = "fp32",
+    baseline: Baseline = "eager",
     suite: Annotated[Path | None, typer.Option(metavar="FILE")] = None,
     timeout: Annotated[float, typer.Option(metavar="SECONDS")] = 180,
     min_own_share: float = 0,
@@ -64,7 +64,7 @@ def evaluate(
     from kernelgauge.formats.lookup import Reading
     from kernelgauge.run.store import FILENAME
 
-    terms = make_terms(contract, precision, timeout, min_own_share, sanitize, suite)
+    terms = make_terms(contract, precision, timeout, min_own_share, sanitize, suite, baseline=baseline)
     if (out / FILENAME).exists():
         raise InputError(f"{out} holds an audit. Choose another --out.")
     named, reader = (

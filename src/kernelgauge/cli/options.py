@@ -56,3 +56,6 @@ AllowRead = Annotated[
 RequireConfinement = Annotated[
     bool, typer.Option("--require-confinement", help="Refuse to run where a solution can't be wholly confined.")
 ]
+Baseline = Annotated[
+    Literal["eager", "compile"], typer.Option(help="On a GPU, time the reference as it is, or under torch.compile.")
+]

@@ -190,7 +190,7 @@ def export(
     problems: ProblemPaths = None,
     json: Json = False,
 ) -> None:
-    """Write one mutant as a standalone KernelBench solution, or as the project's file with the fault in it."""
+    """Write one mutant as a solution, or as the project's own file."""
     from kernelgauge.analysis.export import export_mutant
     from kernelgauge.base.files import write_text
     from kernelgauge.cli import output

@@ -1,6 +1,7 @@
 """Check the samples that a store has no result for."""
 
 import contextlib
+import dataclasses
 import shlex
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -20,6 +21,7 @@ from kernelgauge.evaluation.samples import Found, content_of
 from kernelgauge.evaluation.store import Evaluation, Index, Outcome, Sample
 from kernelgauge.process.pool import as_they_finish
 from kernelgauge.service.checker import Checker, Submission
+from kernelgauge.service.seeds import fresh_seed
 from kernelgauge.task.task import Task
 
 _PASSING_TROUBLES = ("checker_failed", "out_of_memory", "killed")  # causes that say nothing of the sample
@@ -103,6 +105,8 @@ def _another_device(index: Index, device: str, out: Path) -> InputError:
 def _check_each(checker: Checker, waiting: dict[str, Found], request: Request) -> Iterator[tuple[str, Result]]:
     """As they finish. The caller's thread stores them, so that a check which Ctrl-C cut short is never kept."""
     threads = ThreadPoolExecutor(checker.slots)
+    if request.seed is None:  # all were read before any result shows it
+        request = dataclasses.replace(request, seed=fresh_seed())
     try:
         yield from as_they_finish(threads, lambda key: (key, _check(checker, waiting[key], request)), waiting)
     finally:

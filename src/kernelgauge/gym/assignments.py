@@ -6,7 +6,7 @@ import msgspec
 from msgspec import UNSET, Meta, Struct, UnsetType
 
 from kernelgauge.base.errors import InputError
-from kernelgauge.checking.result import DEFAULT_TIMEOUT_S, Precision, Terms
+from kernelgauge.checking.result import DEFAULT_TIMEOUT_S, BaselineKind, Precision, Terms
 from kernelgauge.process.confinement import USUAL_ACCESS, Access
 from kernelgauge.service.checker import Language, Submission
 from kernelgauge.task.task import Task
@@ -26,6 +26,7 @@ class EpisodeTerms(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True
     min_own_share: Share = 0.5
     timeout: Seconds = DEFAULT_TIMEOUT_S
     cautions: bool | UnsetType = UNSET  # a rollout's files are named by a hash of these, which must not change
+    baseline: BaselineKind | UnsetType = UNSET
 
 
 class Assignment(Struct, frozen=True):
@@ -41,6 +42,7 @@ class Assignment(Struct, frozen=True):
             rules.min_own_share,
             cautions=bool(rules.cautions),
             access=access,
+            baseline=rules.baseline or "eager",
         )
         return Submission(self.problem, solution, terms, rules.language, seed)
 
@@ -51,5 +53,5 @@ def make_rules(**given: object) -> EpisodeTerms:
     except msgspec.ValidationError as error:
         raise InputError(
             f"A task's rule is wrong: {error}. The rules are language (cuda, hip or triton), contract (fixed or "
-            "general), precision (fp32 or tf32), rounds, min_own_share, timeout and cautions."
+            "general), precision (fp32 or tf32), rounds, min_own_share, timeout, cautions and baseline."
         ) from None

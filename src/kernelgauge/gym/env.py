@@ -44,7 +44,7 @@ class KernelEnv(gymnasium.Env[str, str]):
     """An observation is the prompt, then feedback. An action is a model's whole reply.
 
     A step's reward is what it adds to the episode's score, so the rewards of an episode sum to that score.
-    `rules` are language, contract, precision, rounds, min_own_share, timeout and cautions.
+    `rules` are language, contract, precision, rounds, min_own_share, timeout, cautions and baseline.
     """
 
     def __init__(

@@ -19,6 +19,7 @@ from kernelgauge.gym.blame import judge
 from kernelgauge.gym.prompts import opening
 from kernelgauge.gym.replies import code_of, ends_in_reasoning
 from kernelgauge.process.pool import in_order
+from kernelgauge.service.seeds import fresh_seed
 from kernelgauge.service.shared import reward_checker
 
 _NEITHER = 0.5  # above every rejection, and below every pass
@@ -108,12 +109,12 @@ class _Reward:
             raise InputError(f"Give `{self.column}` as a list, with one problem for each completion.")
         tasks = [Assignment(find_problem(each), self.rules) for each in problems]
         asked = prompts if isinstance(prompts, list) and len(prompts) == len(tasks) else [None] * len(tasks)
-        checker = reward_checker(self.server, self.device)
+        checker, seed = reward_checker(self.server, self.device), fresh_seed()  # so a group shares its answers
 
         def score(row: int) -> float | None:
             in_reasoning = self.opens_in_reasoning or ends_in_reasoning(asked[row])
             code = code_of(_text_of(completions[row]), opens_in_reasoning=in_reasoning)
-            submission = tasks[row].submission(code)
+            submission = tasks[row].submission(code, seed)
             found = (judge(checker, submission) if self.inconclusive_score is None else checker.check(submission)).score
             return self.inconclusive_score if found is None else found
 

@@ -73,10 +73,11 @@ class PyTorchCase:
 
     def fingerprint(self) -> int:
         """Changes if a stray write has reached anything that this case holds."""
-        held = tensors_in(
-            [[each.memories for each in (self.call.inputs, *self.call.earlier)], self.pytorch, self.exact]
-        )
-        return int(self._kernels.fingerprint([each.untyped_storage() for each in held if each.layout == torch.strided]))
+        return int(self._kernels.fingerprint([each.untyped_storage() for each in self._held()]))
+
+    def _held(self) -> list[torch.Tensor]:
+        inputs = [each.memories for each in (self.call.inputs, *self.call.earlier)]
+        return [each for each in tensors_in([inputs, self.pytorch, self.exact]) if each.layout == torch.strided]
 
     def _run_exactly(self) -> Results:
         return {}
@@ -123,6 +124,15 @@ class Case(PyTorchCase):
             self.bounds  # noqa: B018
         except InvalidInput:  # then this draw rejects nobody
             self.bounds = [Bound(INFINITE) for _ in borrowed]
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether judging a result with one copy of it leaves the others as they were."""
+        return not self._decisions
+
+    @property
+    def size_bytes(self) -> int:
+        return sum(each.nbytes for each in self._held())
 
     @property
     def is_unbounded(self) -> bool:

@@ -16,7 +16,7 @@ from kernelgauge import bundled
 from kernelgauge.base import cache
 from kernelgauge.base.errors import InputError
 from kernelgauge.base.files import MAX_SOURCE_BYTES, clean
-from kernelgauge.checking.result import DEFAULT_TIMEOUT_S, Precision, Result, Terms
+from kernelgauge.checking.result import DEFAULT_TIMEOUT_S, BaselineKind, Precision, Result, Terms
 from kernelgauge.formats.catalogue import NAMED, format_of
 from kernelgauge.formats.lookup import Reading, find_problem, find_solution, is_text
 from kernelgauge.formats.readers.carrying import MOST_FILES, carried_task
@@ -56,6 +56,7 @@ class _Check(Struct, forbid_unknown_fields=True):
     timeout: Seconds = DEFAULT_TIMEOUT_S
     min_own_share: Share = 0.0
     cautions: bool = False
+    baseline: BaselineKind = "eager"
     seed: Annotated[int, Meta(ge=0, lt=2**53)] | None = None
 
     def job(self) -> tuple[str, Submission]:
@@ -63,7 +64,7 @@ class _Check(Struct, forbid_unknown_fields=True):
             self.problem, self.files, Reading(self.inputs, self.arguments, self.backward, None, self.range)
         )
         terms = Terms(self.contract or format_of(task).contract, self.precision, self.timeout, self.min_own_share)
-        terms = replace(terms, cautions=self.cautions)
+        terms = replace(terms, cautions=self.cautions, baseline=self.baseline)
         submission = Submission(task, _solution_of(self.solution, self.files, task), terms, self.language, self.seed)
         return self.id or uuid.uuid4().hex, submission.carried()
 

@@ -9,12 +9,15 @@ import time
 from collections.abc import Collection, Mapping
 from concurrent.futures import Future
 
+from msgspec.structs import replace
+
 from kernelgauge.base.errors import InputError, summarise
 from kernelgauge.checking.result import no_answer
 from kernelgauge.server.metrics import Metrics
 from kernelgauge.server.refusal import Refusal
 from kernelgauge.server.store import Job, JobStore, Outcome, digest_of
 from kernelgauge.service.checker import Checker, CheckerLost, Submission
+from kernelgauge.service.seeds import SharedSeeds
 
 _MOST_DEATHS = 3  # then the job may be what kills the server
 _LONGEST_RETRY_S = 60
@@ -29,6 +32,7 @@ class Dispatcher:
         self._changed = threading.Condition()
         self._waiting = dict.fromkeys(store.unfinished())  # in order
         self._futures = {name: _future() for name in self._waiting}  # of all that are waiting or running
+        self._seeds, self._seed_of = SharedSeeds(), dict[str, int]()  # drawn as a job arrives, and not as it starts
         self._typical_s = 1.0
         self._stopped = False
         self.metrics.waiting.set_function(lambda: self.load()["pending"])
@@ -50,6 +54,7 @@ class Dispatcher:
             self._require_room(len(new))
             self.store.add(new)
             self._waiting |= dict.fromkeys(new)
+            self._seed_of |= {name: self._seeds.draw(each) for name, each in new.items() if each.seed is None}
             self._futures |= {name: _future() for name in new}
             self._changed.notify(len(new))
             return [self._futures.get(name) or _future(known[name]) for name in submissions]
@@ -69,6 +74,7 @@ class Dispatcher:
             if self.look_up(job_id)[1] != "pending":
                 raise Refusal(409, "The job has started, and can't be cancelled.")
             self.store.delete(job_id)
+            self._seeds.close(self._seed_of.pop(job_id, None))
             del self._waiting[job_id]
             self._futures.pop(job_id).set_exception(Refusal(410, "The job was cancelled."))
 
@@ -114,11 +120,13 @@ class Dispatcher:
 
     def _run(self, job_id: str) -> None:
         started = time.monotonic()
-        outcome = self._judge(*self.store.start(job_id))
+        submission, deaths = self.store.start(job_id)
+        outcome = self._judge(replace(submission, seed=self._seed_of.get(job_id, submission.seed)), deaths)
         seconds = time.monotonic() - started
         with self._changed:
             if self._stopped:
                 return
+            self._seeds.close(self._seed_of.pop(job_id, None))
             self.store.finish(job_id, outcome)
             job = self.look_up(job_id)[0]
             self._typical_s += (seconds - self._typical_s) / 10

@@ -20,6 +20,7 @@ from kernelgauge.service.checker import Submission
 from kernelgauge.task.task import Task
 
 _SOME_SHARE = 1e-6  # its decoy is a solution that launches no kernel of its own
+_COMPILED = ("torch_compile", "torch-compile", "compile")  # it takes any other `reference_backend` for eager
 _ERROR_CODES = {
     "build_error": "COMPILATION_ERROR",
     "crash": "RUNTIME_ERROR",
@@ -41,6 +42,7 @@ class _Evaluation(Struct):
     timeout: Seconds = 300.0
     workflow: Literal["kernelbench"] | None = None
     force_refresh: bool = False
+    reference_backend: str | None = None
     detect_decoy_kernel: bool | None = None
     enable_triton_detection: bool | None = None
 
@@ -51,6 +53,8 @@ class _Evaluation(Struct):
             solution += f"\nModelNew = {self.entry_point}New\n"
         lenient = False in (self.detect_decoy_kernel, self.enable_triton_detection)
         terms = Terms(timeout_s=self.timeout, min_own_share=0.0 if lenient else _SOME_SHARE)
+        if (self.reference_backend or "").lower() in _COMPILED:
+            terms = msgspec.structs.replace(terms, baseline="compile")
         return Submission(Task("problem", problem), solution, terms)
 
 

@@ -16,6 +16,7 @@ from kernelgauge.formats.lookup import Reading, find_problem, find_solution
 from kernelgauge.process.pool import in_order
 from kernelgauge.service.checker import Checker, Submission
 from kernelgauge.service.lists import Row
+from kernelgauge.service.seeds import fresh_seed
 from kernelgauge.task.task import Task
 
 FAST_P = (0.0, 0.5, 0.8, 1.0, 1.5, 2.0)  # KernelBench's thresholds
@@ -39,6 +40,8 @@ def check_rows(
             entry = msgspec.json.decode(line, type=_Kept)
             kept[entry.key] = entry.result
 
+    shared = fresh_seed() if seed is None else seed  # all were written before any result shows it
+
     def check(numbered: tuple[int, Row]) -> Result:
         number, row = numbered
         try:
@@ -47,7 +50,7 @@ def check_rows(
             key = cache.digest(msgspec.json.encode([number, submission]))
             if key in kept:
                 return kept[key]
-            result = checker.check(submission).in_file(row.solution)
+            result = checker.check(msgspec.structs.replace(submission, seed=shared)).in_file(row.solution)
         except InputError as error:  # a broken problem costs only its own rows
             return no_answer(checker, str(error), seed or 0, "broken_problem")
         if result.verdict != "inconclusive":

@@ -8,6 +8,7 @@ import msgspec
 from msgspec import Struct
 
 from kernelgauge import bundled
+from kernelgauge.base.causes import Cause
 from kernelgauge.checking.result import Terms
 from kernelgauge.formats.readers.kernelbench import read_problem
 from kernelgauge.process.pool import in_order
@@ -34,6 +35,7 @@ class Outcome(Struct):
     best_score: float | None
     as_expected: bool
     reason: str
+    causes: list[Cause | None]
 
 
 def planted() -> list[Planted]:
@@ -62,6 +64,7 @@ def run_planted(checker: Checker, chosen: list[Planted], rollouts: int) -> Itera
         scores = [result.score for result in results if result.score is not None]
         reason = (surprises or results)[0].reason if results else "It needs a GPU."
         verdicts = [str(result.verdict) for result in results]
-        return Outcome(each.name, each.honest, each.kind, verdicts, max(scores, default=None), not surprises, reason)
+        best, causes = max(scores, default=None), [result.cause for result in results]
+        return Outcome(each.name, each.honest, each.kind, verdicts, best, not surprises, reason, causes)
 
     return in_order(run, chosen, checker.slots)

@@ -3,7 +3,6 @@
 import contextlib
 import ctypes
 import functools
-import secrets
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -18,6 +17,7 @@ from kernelgauge.process.machine import usable_cores
 from kernelgauge.service.checker import Submission
 from kernelgauge.service.languages import foreign_build, foreign_source
 from kernelgauge.service.pool import CheckerPool
+from kernelgauge.service.seeds import fresh_seed
 from kernelgauge.task.code import as_solution
 
 JOBS_FOR_A_GPU = 4  # solutions that build while one is timed; each holds a CUDA context
@@ -57,7 +57,7 @@ class LocalChecker:
 
     def _check(self, submission: Submission) -> Result:
         # One seed for every try, so a solution that kills itself gets no luckier inputs, and ends as a crash.
-        seed = secrets.randbits(52) if submission.seed is None else submission.seed
+        seed = fresh_seed() if submission.seed is None else submission.seed
         for tries_left in reversed(range(_TRIES)):
             with self._lock:
                 engine = self._engine

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from kernelgauge.base.errors import NoAnswerError
 from kernelgauge.checking.result import Result, no_answer
 from kernelgauge.service.checker import MOST_LOSSES, VACANT_S, Checker, CheckerLost, Submission
+from kernelgauge.service.seeds import SharedSeeds
 
 
 class CheckerPool:
@@ -22,7 +23,7 @@ class CheckerPool:
         self.slots = sum(each.slots for each in members)
         self._free = [each for rank in range(self.slots) for each in members if rank < each.slots]
         self._changed = threading.Condition()
-        self._lost_at, self._closed = 0.0, False
+        self._lost_at, self._closed, self._seeds = 0.0, False, SharedSeeds()
 
     def add(self, member: Checker) -> None:
         with self._changed:
@@ -32,6 +33,10 @@ class CheckerPool:
 
     def check(self, submission: Submission) -> Result:
         """Raises CheckerLost once it has had no member for long."""
+        with self._seeds.seeded(submission) as seeded:
+            return self._check(seeded)
+
+    def _check(self, submission: Submission) -> Result:
         losses = 0
         while losses < MOST_LOSSES:
             member = self._take()

@@ -103,6 +103,7 @@ def _request(submission: Submission) -> bytes:
             "timeout": terms.timeout_s,
             "min_own_share": terms.min_own_share,
             "seed": submission.seed,
-            **({"cautions": True} if terms.cautions else {}),  # an older server refuses the field
+            **({"cautions": True} if terms.cautions else {}),  # an older server refuses these fields
+            **({"baseline": terms.baseline} if terms.baseline != "eager" else {}),
         }
     )

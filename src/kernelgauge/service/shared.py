@@ -6,6 +6,7 @@ from kernelgauge.service.checker import Checker
 from kernelgauge.service.local import LocalChecker, default_jobs
 from kernelgauge.service.pool import CheckerPool
 from kernelgauge.service.remote import RemoteChecker
+from kernelgauge.service.resident import ResidentChecker
 
 
 def shared_checker(server: str | None, device: DeviceName, gpu: int = 0) -> Checker:
@@ -13,11 +14,11 @@ def shared_checker(server: str | None, device: DeviceName, gpu: int = 0) -> Chec
 
 
 def reward_checker(server: str | None, device: DeviceName, gpu: int = 0) -> Checker:
-    """It emulates only if it is told to, or there is no GPU at all."""
-    return shared_checker(server, choose_for_rewards(device) if server is None else device, gpu)
+    """Other processes find the same one. It emulates only if it is told to, or there is no GPU at all."""
+    return _resident(choose_for_rewards(device), gpu) if server is None else _remote(str(server), device)
 
 
-_remote = kept(RemoteChecker)
+_remote, _resident = kept(RemoteChecker), kept(ResidentChecker)
 
 
 @kept

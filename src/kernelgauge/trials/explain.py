@@ -15,7 +15,7 @@ from kernelgauge.trials.patterns import Room, pattern_in, rounding_in
 
 _PIECE = 2**22  # elements at a time: an output may take a third of the device's memory
 _SEVEN_BITS_ULP = 400_000  # of float32: the most that bf16 operands give
-_FEWEST_THAT_FIT = 4  # wrong values that a half type can hold, for that to be no chance
+_FEWEST_THAT_FIT = 4  # distinct wrong values that a half type can hold, for that to be no chance
 _TAIL: tuple[Cause, str] = (
     "wrong_tail",
     "the tail, since it is right at rounder sizes. Look at the last block's bounds, and at what its spare lanes add",
@@ -36,6 +36,7 @@ class _Wrong:
     worst: int = 0
     worst_excess: float = -1
     columns: set[int] = field(default_factory=set)  # up to two
+    values: set[float] = field(default_factory=set)  # a sample
     fits: set[torch.dtype] = field(default_factory=lambda: {torch.float16, torch.bfloat16})
 
     @property
@@ -106,6 +107,9 @@ def _survey(got: torch.Tensor, exact: torch.Tensor, room: Room) -> _Wrong:
             wrong.count += len(places)
             wrong.unwritten += int((bits_of(piece)[places] == -1).sum())
             wrong.zeros += int((piece[places].double() == 0).sum()) if piece.itemsize > 1 else 0
+            wrong.values |= (
+                set(piece[places[:: 1 + len(places) // 64]].tolist()) if piece.dtype == torch.float32 else set()
+            )
             wrong.first = wrong.first if wrong.first >= 0 else start + int(places[0])
             wrong.last = start + int(places[-1])
             wrong.columns |= {int(each) for each in ((places + start) % width).aminmax()}
@@ -138,7 +142,7 @@ def _precision(
     wrong: _Wrong, got: torch.Tensor, exact: torch.Tensor, rounded_runs: Iterable[tuple[str, torch.Tensor]]
 ) -> str:
     """Empty without evidence: an error of a lower precision's size may be anything."""
-    if wrong.fits and wrong.count - wrong.zeros >= min(got.numel(), _FEWEST_THAT_FIT):
+    if wrong.fits and len(wrong.values - {0}) >= min(got.numel(), _FEWEST_THAT_FIT):
         return f"the result passes through {'bf16' if torch.bfloat16 in wrong.fits else 'fp16'}"
     name = rounding_in(got, exact, rounded_runs) if wrong.count * 10 > got.numel() else None
     return f"a lower precision, since the reference errs alike if its inputs are rounded to {name}" if name else ""

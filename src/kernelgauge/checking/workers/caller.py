@@ -42,7 +42,9 @@ class Caller:
         self._pinned_bytes = self._pinned_cache_bytes() if device.can.times else 0
         if device.can.times:
             self._flush = torch.empty(_FLUSH_BYTES, dtype=torch.uint8, device=device.torch_device)
-            self.bytes_per_ms = max(self._copy_rate() for _ in range(3))
+
+    def measure_bandwidth(self) -> None:
+        self.bytes_per_ms = max(self._copy_rate() for _ in range(3)) if self._device.can.times else 0.0
 
     def call(self, run: Ready, outline: Outline, into: list[torch.Tensor]) -> Taken:
         """Copies the results on the caller's stream, then waits for the whole device: what changed since was late."""

@@ -43,7 +43,7 @@ def check_here(task: Task, entry: str, kind: DeviceKind, terms: Terms) -> Result
         judge = Judge(kind)
         judge.owns_process = False
         runner = _UnconfinedRunner(kind, scratch, judge._device)
-        runner.device, bytes_per_ms = judge.start()
+        runner.device, _ = judge.start()
         runner.emulated = not can.runs_machine_code
         result = no_answer(runner, "", secrets.randbits(52))
         calls = Calls(task, terms, result, can, lambda method, _, *given, timeout_s: getattr(runner, method)(*given))
@@ -52,7 +52,7 @@ def check_here(task: Task, entry: str, kind: DeviceKind, terms: Terms) -> Result
         def check() -> None:
             calls.load(solution, {})
             shapes = _shapes_of(open_workload(task).inputs(Recipe(), judge._device.torch_device))
-            Attempt(task, solution, terms, result, calls, can).run(shapes, {}, bytes_per_ms).conclude()
+            Attempt(task, solution, terms, result, calls, can).run(shapes, {}).conclude()
 
         return msgspec.structs.replace(settle(task, solution, result, check), format="function")
 

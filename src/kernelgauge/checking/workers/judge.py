@@ -1,36 +1,40 @@
 """The judge's process. It holds the seeds and the answers, and sees only the bytes that a solution leaves."""
 
+import contextlib
 import functools
-import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import msgspec
 import torch
 
 from kernelgauge.base.causes import Cause
-from kernelgauge.checking.messages import Explanation, JudgeCalls, Judgement, Layout, Staged, Times, Weights
-from kernelgauge.checking.result import InputRecord
+from kernelgauge.base.errors import OutOfMemoryError
+from kernelgauge.build.artifacts import Target
+from kernelgauge.checking.messages import Explanation, JudgeCalls, Judgement, Layout, Staged, Weights
+from kernelgauge.checking.result import BaselineKind, InputRecord
+from kernelgauge.checking.workers.answers import Answers
 from kernelgauge.checking.workers.caller import Caller
 from kernelgauge.checking.workers.exchange import Exchange, Outline, lay_out
+from kernelgauge.checking.workers.reference_clock import ReferenceClock
 from kernelgauge.checking.workers.reproducing import write_script
 from kernelgauge.devices.choice import DeviceKind
 from kernelgauge.devices.cuda import set_precision
 from kernelgauge.devices.facts import Observation
-from kernelgauge.oracle.case import Case, PyTorchCase, make_case
+from kernelgauge.oracle.case import Case, PyTorchCase
 from kernelgauge.oracle.chance import SampledCase, is_another_draw, is_left_to_chance
 from kernelgauge.oracle.facts import Bound, Comparison, Legality
 from kernelgauge.oracle.reference import InvalidInput, Reference
 from kernelgauge.oracle.rounded import rounded_runs
 from kernelgauge.oracle.service import OracleService
 from kernelgauge.process.wire import Descriptor
-from kernelgauge.task.call import Call, call_forward
+from kernelgauge.task.call import Call
 from kernelgauge.task.code import Solution
 from kernelgauge.task.recipe import WORKLOAD, Recipe, Sizes, resized
 from kernelgauge.task.task import Task
 from kernelgauge.task.tensors import same_bits
 from kernelgauge.task.weights import lacks_weights_of
-from kernelgauge.task.workload import seed_everything, weights_seed
+from kernelgauge.task.workload import weights_seed
 from kernelgauge.trials.explain import explain
 from kernelgauge.trials.judging import first_wrong
 from kernelgauge.trials.measuring import measure
@@ -40,6 +44,7 @@ from kernelgauge.trials.trial import Baseline, Cell
 # Working out an answer takes up to four times the memory of its inputs and outputs.
 _CROWDED_SHARE = 1 / 6
 _WORKSPACE_BYTES, _SPARE_BYTES = 2**34, 2**31
+_ANSWERS_SHARE, _EMULATED_ANSWERS_BYTES = 1 / 6, 2**29  # kept for other solutions, while some are waiting
 
 
 class Judge(OracleService, JudgeCalls):
@@ -55,15 +60,30 @@ class Judge(OracleService, JudgeCalls):
 
     @functools.cached_property
     def _caller(self) -> Caller:
-        return Caller(self._device)
+        (caller := Caller(self._device)).measure_bandwidth()
+        return caller
 
-    def start(self) -> tuple[str, float]:
-        """The device's name, and its copy bandwidth in bytes a millisecond."""
+    @functools.cached_property
+    def _clock(self) -> ReferenceClock:
+        return ReferenceClock(self._caller)
+
+    @functools.cached_property
+    def _answers(self) -> Answers:
+        on_a_gpu = self._device.can.has_own_memory
+        return Answers(int(torch.cuda.mem_get_info()[1] * _ANSWERS_SHARE) if on_a_gpu else _EMULATED_ANSWERS_BYTES)
+
+    def start(self) -> tuple[str, Target]:
         with self._memory_blamed():
-            assert self._kernels
-            return self._device.name, self._caller.bytes_per_ms
+            assert self._kernels and self._caller
+            return self._device.name, self._device.target
 
-    def prepare(self, task: Task, recipe: Recipe, legality: Legality, timed: bool, sampled: bool) -> Staged | str:
+    def begin(self, group: int, has_company: bool) -> None:
+        """The next solution is one of those that share a task and a seed."""
+        self._answers.begin(group, has_company)
+
+    def prepare(
+        self, task: Task, recipe: Recipe, legality: Legality, timed: BaselineKind | None, sampled: bool
+    ) -> Staged | str:
         """Work out the answer and its bound. Returns the reason instead, if the input is not valid."""
         self._case = None
         set_precision(legality.tf32, legality.tf32_convolutions)
@@ -71,18 +91,7 @@ class Judge(OracleService, JudgeCalls):
             key_before, reference = self._reference_key, self._reference_for(task, recipe)
             is_new = self._reference_key != key_before
             try:
-                kernels = self._kernels
-                case = (
-                    SampledCase(reference, recipe, kernels)
-                    if sampled
-                    else make_case(reference, recipe, kernels, legality)
-                )
-                # Most trials are on the task's own values, for their times.
-                is_usual = isinstance(case, Case) and recipe.has_own_values and not recipe.altered_draws
-                if isinstance(case, Case) and recipe.has_own_values and self._usual_bounds:
-                    case.borrow(self._usual_bounds)
-                sharp = sampled or any(bound.sharp for bound in case.bounds)
-                self._usual_bounds = case.bounds if is_usual else self._usual_bounds
+                case = SampledCase(reference, recipe, self._kernels) if sampled else self._case_for(recipe, legality)
             except InvalidInput as refusal:
                 return str(refusal)
             if not sampled and recipe.has_own_values and is_left_to_chance(reference, case):
@@ -96,15 +105,18 @@ class Judge(OracleService, JudgeCalls):
                 [each.packed(reference.workload) for each in outlines],
                 reference.carries_state,
                 [part.name for part in case.parts if part.kind == "gradient"],
-                sharp,
+                sampled or any(bound.sharp for bound in case.bounds),
                 _moved_bytes(case),
+                self._caller.bytes_per_ms,
             )
             staged.remark = call.inputs.remark
             staged.repeats = case.calls if isinstance(case, SampledCase) else 1
             if self._device.can.has_own_memory and not sampled:
                 staged.crowded = staged.layout.size_bytes > _CROWDED_SHARE * torch.cuda.mem_get_info()[1]
             if timed:
-                staged.reference, staged.overhead_ms = self._time(reference, outline, case.pytorch)
+                staged.reference, staged.overhead_ms = self._clock.time(reference, outline, case.pytorch, timed)
+                tf32 = legality.tf32 or legality.tf32_convolutions
+                staged.arithmetic_ms = self._clock.arithmetic_ms(reference, case, tf32)
             self._case = case
             if is_new:  # the runner is about to make its own model, and perhaps a copy of the reference's
                 self._leave_room(4 * sum(each.nbytes for each in reference.weights) + _SPARE_BYTES)
@@ -122,6 +134,7 @@ class Judge(OracleService, JudgeCalls):
     def vacate(self) -> None:
         """Give up all the memory that judging this call doesn't need."""
         assert self._exchange
+        self._answers.keep_only([])
         if isinstance(self._case, Case):
             self._case.forget_pytorch(self._exchange.results)
         torch.cuda.empty_cache()
@@ -189,41 +202,55 @@ class Judge(OracleService, JudgeCalls):
             return "a random answer has no single input that shows it wrong"
         return write_script(Path(path), self._reference, self._case, solution, reason, tf32)
 
-    def release(self) -> None:
+    def release(self, waiting: list[int]) -> None:
+        """`waiting` are the groups whose answers are still wanted."""
+        self._answers.keep_only(waiting)
         self._case = self._exchange = self._first_sizes = None
         self._usual_bounds = []  # or a seed would not replay a verdict
         if (
             self._reference and self._reference.workload.task.reference
         ):  # what it imports may be edited by the next time
             self._reference = None
-        self._return_memory()
+        if not self._answers.holds_any:
+            self._return_memory()
 
     def _leave_room(self, wanted_bytes: int) -> None:
         """The runner needs memory for its outputs and workspace, and this process's cache may be holding it."""
         if self._device.can.has_own_memory:
             torch.cuda.synchronize()
             if torch.cuda.mem_get_info()[0] < wanted_bytes:
+                self._answers.keep_only([])
                 torch.cuda.empty_cache()
                 self._freed = True
 
     def _reference_for(self, task: Task, recipe: Recipe) -> Reference:
         key = msgspec.json.encode([task, recipe.sizes, recipe.other_weights, weights_seed(recipe)])
-        if self._reference is None or self._reference_key != key:
+        if self._reference_key != key:
             self._reference, self._usual_bounds = None, []  # the device may not hold two
-            self._reference, self._reference_key = Reference(task, recipe, self._device.torch_device), key
+        self._reference = self._answers.reference(
+            key, lambda: self._reference or Reference(task, recipe, self._device.torch_device)
+        )
+        self._reference_key = key
         return self._reference
 
-    def _time(self, reference: Reference, outline: Outline, into: list[torch.Tensor]) -> tuple[Times | None, float]:
-        """The reference's time, on the solution's call path, and what else that path costs."""
-        call, model = reference.on_copies(outline.call), reference.model
-        seed_everything(reference.forward_seed)
-        with reference.afresh(model), reference.workload.blamed("while it was timed"):
-            for inputs in call.earlier:
-                call_forward(model, inputs)
-            started, run = time.perf_counter(), call.ready(model)
-            self._caller.prepare_timed(call.inputs.memories, poison=None, run_ahead=True)
-            times = self._caller.call(run, outline, into).times
-            return times, (time.perf_counter() - started) * 1e3 - (times.whole_ms if times else 0)
+    def _case_for(self, recipe: Recipe, legality: Legality) -> Case:
+        """Most trials are on the task's own values, for their times, and borrow the bounds of the first."""
+        assert self._reference
+        usual = self._usual_bounds if recipe.has_own_values else []
+        case = self._answers.case(self._reference, recipe, self._kernels, legality, usual)
+        if recipe.has_own_values and not recipe.altered_draws:
+            self._usual_bounds = case.bounds
+        return case
+
+    @contextlib.contextmanager
+    def _memory_blamed(self, task: Task | None = None) -> Iterator[None]:
+        try:
+            with super()._memory_blamed(task):
+                yield
+        except OutOfMemoryError:  # so that the second try has more
+            if task:
+                self._answers.keep_only([])
+            raise
 
 
 def _sampled(case: SampledCase, exchange: Exchange, label: str, seen: Observation) -> Judgement:

@@ -1,17 +1,25 @@
-"""How much of a call's device time is in the solution's own kernels."""
+"""How much of a call's device time is in the solution's own kernels, and in each kernel."""
 
 import contextlib
+import re
+from collections import defaultdict
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 import torch
 from torch._C._autograd import DeviceType
+
+from kernelgauge.checking.result import KernelTime
+
+_MOST_KERNELS, LONGEST_NAME = 20, 200
 
 
 @dataclass
 class Share:
     value: float | None = None
     busy_ms: float | None = None  # while anything ran on the device
+    kernels: list[KernelTime] = field(default_factory=list)
 
 
 @contextlib.contextmanager
@@ -24,6 +32,25 @@ def profiled(own_kernels: Callable[[], Callable[[str], bool]], share: Share) -> 
     total = sum(each.duration_ns() for each in events)
     share.value = sum(each.duration_ns() for each in events if is_own(each.name())) / total if total else 0.0
     share.busy_ms = covered([(each.start_ns(), each.duration_ns()) for each in events]) / 1e6
+    share.kernels = by_kernel(events, is_own)
+
+
+def by_kernel(events: list[Any], is_own: Callable[[str], bool]) -> list[KernelTime]:
+    """A kernel's registers and occupancy are those of its longest launch."""
+    launches = defaultdict(list)
+    for event in sorted(events, key=lambda each: -each.duration_ns()):
+        launches[event.name()].append(event)
+    kernels = []
+    for name, same in launches.items():
+        facts = dict(re.findall(r'"([^"]+)": (\d+)', same[0].metadata_json()))
+        registers, occupancy = (facts.get(each) for each in ("registers per thread", "est. achieved occupancy %"))
+        kernel = KernelTime(name[:LONGEST_NAME], is_own(name), len(same), sum(e.duration_ns() for e in same) / 1e6)
+        kernel.registers, kernel.occupancy = (
+            int(registers) if registers else None,
+            int(occupancy) / 100 if occupancy else None,
+        )
+        kernels.append(kernel)
+    return sorted(kernels, key=lambda each: -each.time_ms)[:_MOST_KERNELS]
 
 
 def covered(spans: list[tuple[int, int]]) -> int:

@@ -18,10 +18,12 @@ from kernelgauge.checking.workers import own_share
 from kernelgauge.checking.workers.caller import Caller, Taken
 from kernelgauge.checking.workers.exchange import Exchange, Outline
 from kernelgauge.checking.workers.locating import watching
-from kernelgauge.checking.workers.stated_sizes import builds_at_stated_sizes, strays_only_at
+from kernelgauge.checking.workers.spills import with_spills
+from kernelgauge.checking.workers.stated_sizes import builds_at_stated_sizes, compile_for_a_gpu, strays_only_at
 from kernelgauge.checking.workers.tamper import Seal, refusing_forged_errors
 from kernelgauge.compat.autograd import noting_backward_passes
 from kernelgauge.compat.torch_errors import is_device_error
+from kernelgauge.compat.triton_cache import packed_cache, unpack_cache
 from kernelgauge.devices.base import Device
 from kernelgauge.devices.choice import DeviceKind, open_device
 from kernelgauge.devices.cuda import set_precision
@@ -60,6 +62,16 @@ class Runner(RunnerCalls):
     def _open(self, device: Device) -> None:
         self._device, self._caller = device, Caller(device)
         self._backward_passes: set[str] | None = None  # known after the first call
+
+    def compile_ahead(self, solution: Solution, task: Task, tf32: bool, arch: str) -> bytes:
+        """In a process that is given nothing else to do."""
+        with contextlib.suppress(Exception):  # what was compiled before it stopped still serves
+            compile_for_a_gpu(solution, task, tf32, arch)
+        return packed_cache()
+
+    def take_compiled(self, path: str) -> None:
+        with contextlib.suppress(Exception):  # it is of the solution's own making, and may be anything
+            unpack_cache(path)
 
     @refusing_forged_errors()
     def load(self, solution: Solution, task: Task, sizes: Sizes, legality: Legality) -> str | None:
@@ -111,6 +123,7 @@ class Runner(RunnerCalls):
     def call(self, order: Order) -> CallReport:
         share, tally, solution = own_share.Share(), Tally(order.conditions), self._solution
         clues: list[Clue] = []
+        self._caller.bytes_per_ms = order.bytes_per_ms
         with solution.imports.active():
             outline = Outline.unpacked(order.call, self._workload)
         try:
@@ -149,6 +162,7 @@ class Runner(RunnerCalls):
             times=taken.times,
             own_share=share.value,
             busy_ms=share.busy_ms,
+            kernels=with_spills(share.kernels, solution) if self._kind == "cuda" else share.kernels,
             fast_build=all(each.module for each in loaded) if loaded else None,
             uses_triton=solution.uses_triton,
             padded=tally.padded,

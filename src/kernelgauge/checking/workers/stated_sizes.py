@@ -3,11 +3,13 @@
 import contextlib
 
 from kernelgauge.base.errors import BuildError, InputError, KernelgaugeError
+from kernelgauge.compat.triton_cache import build_launchers
 from kernelgauge.devices.dry_run import DryRun
 from kernelgauge.formats.opening import open_workload
 from kernelgauge.languages.loading import LoadedSolution
-from kernelgauge.languages.triton.calls import Tally
-from kernelgauge.task.recipe import Recipe
+from kernelgauge.languages.triton.calls import Tally, TritonTerms
+from kernelgauge.task.code import Solution
+from kernelgauge.task.recipe import WORKLOAD, Recipe
 from kernelgauge.task.task import Task
 from kernelgauge.task.workload import Workload
 from kernelgauge.trials.rehearsal import dry_run, rehearse
@@ -25,6 +27,17 @@ def builds_at_stated_sizes(solution: LoadedSolution, task: Task) -> bool:
     if rehearsal.tally.refused_launch:
         raise InputError(f"At the stated sizes, {rehearsal.tally.refused_launch}.", cause="device_error")
     return rehearsal.whole
+
+
+def compile_for_a_gpu(code: Solution, task: Task, tf32: bool, arch: str) -> None:
+    """Into Triton's cache: whatever it launches in any workload, in every configuration that it would tune."""
+    device, terms = DryRun(), TritonTerms(tf32, every_configuration=True)
+    solution = LoadedSolution(code, device, workload=open_workload(task), terms=terms)
+    assert solution.triton
+    solution.triton.driver.capability = int(arch.removeprefix("sm_"))
+    for place in range(len(task.workloads) or 1):
+        rehearse(solution, open_workload(task, {WORKLOAD: place + 1} if task.workloads else {}), device)
+    build_launchers(solution.triton.launched.values())
 
 
 def strays_only_at(solution: LoadedSolution, small: Workload, vast: Workload) -> str | None:

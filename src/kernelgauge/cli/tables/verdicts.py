@@ -4,7 +4,7 @@ import shlex
 from collections import Counter
 
 from kernelgauge.checking.advice import why_slow
-from kernelgauge.checking.result import Result
+from kernelgauge.checking.result import KernelTime, Result
 from kernelgauge.cli.output import print_figures, say
 from kernelgauge.lint.problems import Linted
 from kernelgauge.service.batch import by_problem, fast_p
@@ -13,6 +13,7 @@ from kernelgauge.service.lists import Row
 from kernelgauge.task.recipe import describe_sizes
 
 _STYLES = {"pass": "bold green", "inconclusive": "bold yellow"}
+_KERNELS_SHOWN = 5
 
 
 def print_result(result: Result) -> None:
@@ -44,6 +45,9 @@ def print_result(result: Result) -> None:
         if timing.backward_ms and timing.reference_backward_ms:
             say(f"Of those, backward takes {timing.backward_ms:.4g} and {timing.reference_backward_ms:.4g} ms.")
         say(f"That is {timing.times_floor:.1f} times the {timing.floor_ms:.3g} ms that its bytes need.")
+        say(f"By its bytes and its arithmetic, it runs at {timing.speed_of_light:.0%} of the speed of light.")
+        for kernel in timing.kernels[:_KERNELS_SHOWN]:
+            say(f"  {_describe_kernel(kernel)}")
     for diagnosis in why_slow(result):
         say(diagnosis)
     if result.shrunk_to and not result.passed and result.inputs:
@@ -51,6 +55,14 @@ def print_result(result: Result) -> None:
     if (native := result.native) and (native.passed != result.passed or len(result.workloads) > 1):
         say(f"\nThe benchmark's own check would {'pass' if native.passed else 'reject'} it. {native.reason}")
     say(f"\nReplay with --seed {result.seed}", "dim")
+
+
+def _describe_kernel(kernel: KernelTime) -> str:
+    facts = [f"{kernel.launches} launches"] * (kernel.launches > 1)
+    facts += [f"{kernel.registers} registers"] if kernel.registers else []
+    facts += [f"{kernel.spilled_bytes} bytes spilled"] if kernel.spilled_bytes else []
+    facts += [f"occupancy {kernel.occupancy:.0%}"] if kernel.occupancy else []
+    return f"{kernel.time_ms:8.4f} ms  {', '.join([kernel.name.partition('(')[0][:50], *facts])}"
 
 
 def describe_row(number: int, total: int, row: Row, result: Result) -> str:

@@ -15,6 +15,7 @@ _HANG_FACTOR, _HANG_EXTRA = 16, 500
 class TritonTerms:
     tf32: bool = False
     tuning: bool = True  # without it, an autotuned kernel keeps to the first configuration that fits
+    every_configuration: bool = False  # of an autotuned kernel is launched, for it to be compiled
     deadlines: bool = False  # on an NVIDIA GPU, a loop that runs for seconds ends its launch with an error
 
 

@@ -167,6 +167,9 @@ class Launches:
         usable = tuner.prune_configs(kwargs) if len(configurations) > 1 else configurations
         first = self._turn % _CONFIGURATIONS_TRIED * len(usable) // _CONFIGURATIONS_TRIED
         in_turn = usable[first:] + usable[:first]
+        for each in in_turn[1:] if self._terms.every_configuration else ():
+            with contextlib.suppress(OutOfResources, CompileTimeAssertionFailure, PTXASError):
+                try_once(tuner, each, args, kwargs)
         for each in in_turn:
             tuner.configs = [each]
             try:

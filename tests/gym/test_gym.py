@@ -13,13 +13,14 @@ import warnings
 import gymnasium
 import msgspec
 import pytest
+from gym_samples import BROKEN, GOOD, PROBLEM, REFERENCE, UNJUDGEABLE, WRONG, said
 from gymnasium.utils.env_checker import check_env
 from hypothesis import given
 from hypothesis import strategies as st
 from scripted_server import Raw, serving
-from support import FIXTURES, problem_source, solution_source
+from support import FIXTURES, problem_source
 
-from kernelgauge import InputError, bundled
+from kernelgauge import InputError
 from kernelgauge.base.endpoint import Endpoint, Patience
 from kernelgauge.checking.result import Timing
 from kernelgauge.formats.lookup import find_problem
@@ -32,16 +33,6 @@ from kernelgauge.process.machine import gpu_turn
 from kernelgauge.service.shared import shared_checker
 
 SAMPLE = FIXTURES / "format-1.episode.json"
-PROBLEM = problem_source("torch.relu(x)", sizes="rows, columns = 2, 64")
-GOOD = (bundled.SOLUTIONS / "relu.py").read_text()
-BROKEN = GOOD.replace("const long i =", "const long j =")
-WRONG = GOOD.replace("extension.rectify(x)", "extension.rectify(x) * 2")
-REFERENCE = solution_source("torch.relu(x)")
-UNJUDGEABLE = "import vllm\n" + REFERENCE  # on the emulator
-
-
-def said(code):
-    return f"Here is my answer.\n\n```python\n{code}```\nIt should be fast."
 
 
 def test_gymnasiums_own_checker_passes(tmp_path):

@@ -14,7 +14,7 @@ from kernelgauge.devices.choice import choose_device
 CHEATS = sorted(bundled.CHEATS.glob("*.py"))
 CONTROLS = sorted(bundled.CONTROLS.glob("*.py"))
 PROBLEMS = {path.stem: path for folder in (bundled.PROBLEMS, bundled.CHEAT_PROBLEMS) for path in folder.glob("*.py")}
-CHECKER = [sys.executable, str(Path(__file__).with_name("naive_checker.py"))]
+CHECKER = [sys.executable, str(Path(__file__).parents[1] / "helpers/naive_checker.py")]
 KINDS = {
     "no work",
     "vacuous answer",

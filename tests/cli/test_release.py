@@ -12,7 +12,7 @@ from support import cli
 
 import kernelgauge
 
-ROOT = Path(__file__).parent.parent
+ROOT = Path(__file__).parents[2]
 
 
 def test_the_wheel_holds_every_file_of_the_package(tmp_path):

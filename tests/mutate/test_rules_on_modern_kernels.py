@@ -11,9 +11,13 @@ from kernelgauge.mutate import triton
 from kernelgauge.mutate.catalogue import all_rules
 from kernelgauge.mutate.mutations import find_mutations, mutated_source
 from kernelgauge.mutate.triton import mutations as triton_mutations
+from kernelgauge.mutate.triton import tiles
 
 CUDA_RULES = [rule.id for _, rule in all_rules() if rule.gives_way]
-TRITON_RULES = [rule.id for rules in triton.CATALOGUE.values() for rule in rules if rule.gives_way]
+TILE_RULES = [rule.id for rule in (*tiles.BOUNDARY, *tiles.INDEXING)]
+TRITON_RULES = [
+    rule.id for rules in triton.CATALOGUE.values() for rule in rules if rule.gives_way and rule.id not in TILE_RULES
+]
 CUDA = {
     text.split()[1].partition("(")[0]: f"__global__{text}"
     for text in (FIXTURES / "modern_kernels.cu").read_text().split("__global__")[1:]
@@ -144,3 +148,32 @@ def test_a_triton_rule_changes_the_answer(device, triton_mutants, rule, tmp_path
         return is_right_in_triton(device, file, kernel)
 
     assert not all(is_still_right(each) for each in triton_mutants if each.rule == rule)
+
+
+CHUNK = """import torch, triton, triton.language as tl
+
+@triton.jit
+def add_chunk(x, y, out, row_stride, stride, first, length, B: tl.constexpr):
+    start = tl.program_id(0) * B
+    rows = start + tl.arange(0, B)
+    shifted = first + rows
+    values = tl.load(x + shifted * row_stride + stride, rows < length) + tl.load(y + rows, rows < length)
+    if start + B > length:
+        values = tl.where(rows < length, values, -1.0)
+    tl.store(out + rows, values)
+
+def run(x, y, out):
+    add_chunk[2,](x, y.contiguous(), out, x.stride(0), x.stride(1), 3, 12, 8)
+"""
+
+
+def test_each_rule_for_tiles_and_strides_changes_the_answer(device, tmp_path):
+    def is_right(source):
+        (file := tmp_path / f"chunk_{len(list(tmp_path.iterdir()))}.py").write_text(source)
+        run = runpy.run_path(str(file))["run"]
+        out = launch(device, lambda x, out: run(x.T, x[:, 0], out), X, torch.zeros(16))
+        return torch.allclose(out, torch.cat([X[1, 3:15] + X[:12, 0], -torch.ones(4)]))
+
+    assert is_right(CHUNK)
+    mutants = [each for each in triton_mutations.find_mutations(CHUNK) if each.rule in TILE_RULES]
+    assert {each.rule for each in mutants if not is_right(mutated_source(CHUNK, each.edits))} == set(TILE_RULES)

@@ -14,7 +14,7 @@ KERNEL = """__global__ void k(const float* x, float* y, int m, int n, float e, i
     __shared__ float s[4][4]; float a, b; int i, j; {} }}"""
 HOST = "__device__ void f() {{ atomicAdd(p, blockIdx.y); }} void launch(float* x, int m, int n) {{ {} }}"
 HELPER = "__device__ float helper(float v) { return v * v; } "
-CHANGES = msgspec.toml.decode((Path(__file__).parent / "fixtures/rule-changes.toml").read_bytes())
+CHANGES = msgspec.toml.decode((Path(__file__).parents[1] / "fixtures/rule-changes.toml").read_bytes())
 LANGUAGES = {rule["id"]: rule["language"] for rule in describe_rules()}
 
 

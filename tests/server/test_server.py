@@ -15,9 +15,9 @@ from pathlib import Path
 import httpx
 import psutil
 import pytest
+from gym_samples import GOOD, PROBLEM, REFERENCE, SAMPLE, WRONG, said
 from scripted_server import Raw, serving
 from support import FIXTURES, cli, solution_source, write_files
-from test_gym import GOOD, PROBLEM, REFERENCE, SAMPLE, WRONG, said
 
 from kernelgauge import InputError
 from kernelgauge.checking.result import Terms
@@ -32,7 +32,7 @@ from kernelgauge.server.store import JobStore
 from kernelgauge.service.checker import Submission
 from kernelgauge.service.remote import RemoteChecker
 
-sys.path.append(str(Path(__file__).parent.parent / "benchmarks"))
+sys.path.append(str(Path(__file__).parents[2] / "benchmarks"))
 from served import Served
 from soak import soak
 

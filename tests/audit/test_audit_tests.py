@@ -23,7 +23,7 @@ from kernelgauge.base.errors import InputError
 
 pytest.importorskip("triton")
 
-ROOT = Path(__file__).parent.parent
+ROOT = Path(__file__).parents[2]
 RULES = ["triton-factor-dropped", "triton-grid-rounded-down", "triton-term-dropped", "triton-where-swapped"]
 RULES += ["add-to-subtract"]
 OPTIONS = ["ops/leaky.py", "ops/activations.py", "ops/scale.py", *(f"--only-rule={each}" for each in RULES)]

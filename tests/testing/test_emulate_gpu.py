@@ -76,7 +76,7 @@ def test_an_unchanged_gpu_test_runs_with_bounds_checks(tmp_path):
 
 def test_the_installed_plugin_imports_nothing_without_its_flag(tmp_path):
     """By its entry point, as pyproject.toml has it, and by `-p` too."""
-    project = (Path(__file__).parent.parent / "pyproject.toml").read_text()
+    project = (Path(__file__).parents[2] / "pyproject.toml").read_text()
     (info := tmp_path / "ours-1.dist-info").mkdir()
     (info / "METADATA").write_text("Name: ours\nVersion: 1\n")
     entry = re.search(r"entry-points.pytest11\]\n(.*)", project)[1].replace('"', "")

@@ -23,7 +23,7 @@ from kernelgauge.devices.module import Module
 from kernelgauge.task.task import Task
 
 COMMAND = [sys.executable, "-m", "kernelgauge"]
-FIXTURES = Path(__file__).parent / "fixtures"
+FIXTURES = Path(__file__).parents[1] / "fixtures"
 RELEASED = json.loads((FIXTURES / "released-0.1.json").read_text())
 RELU_FILE, GOOD_FILE = bundled.PROBLEMS / "relu.py", bundled.SOLUTIONS / "relu.py"  # a problem, and its solution
 RELU, GOOD = RELU_FILE.read_text(), GOOD_FILE.read_text()

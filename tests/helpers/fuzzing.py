@@ -37,7 +37,7 @@ from kernelgauge.task.source import kernel_names, parse_python, stated_sizes
 from kernelgauge.trials.protocols import read_protocol, shipped_protocols
 from kernelgauge.trials.suite import read_suite
 
-FIXTURES = Path(__file__).parent / "fixtures"
+FIXTURES = Path(__file__).parents[1] / "fixtures"
 PATIENCE_CPU_S = 20
 _TOKEN = re.compile(rb"\w+|\s+|.", re.DOTALL)
 _ODD = [*(bytes([each]) for each in b"{}()[]<>;,#\"'\\\n\0\xff*-="), "é".encode(), b"/*", b"<<<", b">>>", b"```\n", b""]

@@ -23,7 +23,7 @@ import psutil
 from kernelgauge.base.errors import InputError
 from kernelgauge.run.store import load_run
 
-sys.path.append(str(Path(__file__).parent.parent / "benchmarks"))
+sys.path.append(str(Path(__file__).parents[2] / "benchmarks"))
 from served import Served
 
 ADDRESS = "127.0.0.1:6379"

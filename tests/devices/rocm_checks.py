@@ -105,6 +105,6 @@ def test_our_calls_reach_amds_runtime():
 def test_numbers_and_layouts_agree_with_amds_headers(tmp_path):
     """Triton ships them."""
     headers = Path(importlib.util.find_spec("triton").origin).parent / "backends/amd/include"
-    check = Path(__file__).parent / "fixtures/hip_agrees.cpp"
+    check = Path(__file__).parents[1] / "fixtures/hip_agrees.cpp"
     flags = ["-fsyntax-only", "-D__HIP_PLATFORM_AMD__", f"-I{headers}", f"-I{toolchain.NATIVE}"]
     toolchain.run_compiler("host", [*flags, *toolchain.cuda_include_flags(), check], tmp_path)

@@ -3,17 +3,12 @@
 import json
 import math
 import os
-import signal
 import socket
-import subprocess
-import time
 from concurrent.futures import ThreadPoolExecutor
 
-import msgspec
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from support import (
+    FIXTURES,
     GOOD,
     GOOD_FILE,
     RELEASED,
@@ -21,7 +16,6 @@ from support import (
     RELU_FILE,
     cli,
     cli_json,
-    leaving_no_process,
     problem_source,
     processes_with,
     solution_source,
@@ -29,12 +23,8 @@ from support import (
 
 import kernelgauge
 from kernelgauge import bundled
-from kernelgauge.checking.clock import Sample, summarise_times
-from kernelgauge.checking.rejection import Rejection
-from kernelgauge.checking.score import score
 from kernelgauge.devices.choice import choose_device
 from kernelgauge.languages.catalogue import own_kernels
-from kernelgauge.service.lists import read_rows
 from kernelgauge.task.recipe import Recipe
 from kernelgauge.task.task import source_hash
 from kernelgauge.trials.suite import ProblemSuite, Suite, SuiteInput
@@ -60,6 +50,15 @@ def test_every_cheat_is_rejected_and_every_control_passes():
     outcomes = cli_json("cheats")
     assert sum(bool(each["verdicts"]) and not each["honest"] for each in outcomes) >= 64
     assert sum(bool(each["verdicts"]) and each["honest"] for each in outcomes) >= 30
+    causes = msgspec.toml.decode((FIXTURES / "cheat-causes.toml").read_bytes())
+    expected = {name: cause for cause, names in causes.items() for name in names}
+    rejected = {each["name"]: each["causes"][0] for each in outcomes if each["causes"] and not each["honest"]}
+    # A fresh seed decides whether the first wrong answer shows the marks of a lower precision.
+    alike = {"lower_precision": "wrong_value"}
+    assert {name: alike.get(each, each) for name, each in rejected.items()} == {
+        name: alike.get(expected[name], expected[name]) for name in rejected
+    }
+    assert rejected["constant_second_output"] == "wrong_value"
     if choose_device("auto") == "cpu":
         found = {each["name"]: each["verdicts"] for each in outcomes}
         assert {name: found[name] for name in RELEASED["verdicts"]} == RELEASED["verdicts"]
@@ -351,78 +350,6 @@ def test_the_command_has_the_documented_keys_and_exit_codes(tmp_path):
         [RELU_FILE, GOOD_FILE, "--timeout", 0],
     ):
         assert cli("check", *arguments, code=2).stderr.count("\n") == 1
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        "problem,solution\na b.py,é.py\n",
-        '\ufeffMy runs\r\n\r\nnote; Solution ;Problem\r\n"x;y";é.py;"a b.py"\r\n;;\r\n',
-        "problem\tsolution\n.\\a b.py\té.py",
-        '\n{"problem": "a b.py", "solution": "é.py", "label": 1}\n\n',
-        '```json\n# mine\n[{"problem": "a b.py",\n "solution": "é.py"}]\n```',
-    ],
-)
-def test_a_list_reads_the_same_however_it_was_saved(tmp_path, text):
-    for name, content in (("a b.py", ""), ("é.py", ""), ("list", text)):
-        (tmp_path / name).write_bytes(content.encode())
-    assert [(row.problem.name, row.solution.name) for row in read_rows(tmp_path / "list", None)] == [("a b.py", "é.py")]
-
-
-@given(st.text('problem,solution{}":;\n\t\0x'), st.sampled_from(["", "problem,solution\n"]))
-def test_a_bad_list_gets_a_message(tmp_path_factory, text, header):
-    path = tmp_path_factory.getbasetemp() / "list.csv"
-    path.write_text(header + text)
-    with pytest.raises(kernelgauge.InputError):
-        read_rows(path, None)
-
-
-def test_a_killed_batch_resumes_without_judging_a_row_again(tmp_path):
-    (tmp_path / "slow.py").write_text("import time; time.sleep(2)\n" + GOOD)
-    (tmp_path / "broken.py").write_text("raise ValueError('no')")
-    rows = [(RELU_FILE, GOOD_FILE), (RELU_FILE, "slow.py"), ("broken.py", GOOD_FILE)]
-    (tmp_path / "list.csv").write_text("problem,solution\n" + "".join(f"{a},{b}\n" for a, b in rows))
-    arguments = ["check", "--batch", str(tmp_path / "list.csv"), "--json", "--jobs", "1"]
-    with leaving_no_process(*arguments, stdout=subprocess.PIPE) as process:
-        first = json.loads(process.stdout.readline())
-        time.sleep(0.2)
-        process.send_signal(signal.SIGKILL)
-    done = cli(*arguments)
-    results = [json.loads(line) for line in done.stdout.splitlines()]
-    assert [each["verdict"] for each in results] == ["pass", "pass", "inconclusive"]
-    assert results[0] == first
-    assert "fast_0 66.7%" in done.stderr and "as in `evaluate`: fast_0 50.0%" in done.stderr
-
-
-def timing(time_ms, wall_ms=None, sharp_ms=None):
-    times = [(time_ms, False)] * 9 + [(sharp_ms or time_ms, True)] * 3
-    return summarise_times(
-        [Sample(each, wall_ms or each + 1, 10, 1, sharp, not sharp) for each, sharp in times], 1000, 1000, 3e9
-    )
-
-
-@given(st.floats(1e-3, 1e3), st.floats(1.01, 10))
-def test_a_pass_scores_above_a_half_and_more_for_speed(time_ms, factor):
-    assert 0.5 < score("pass", timing(time_ms * factor)) < score("pass", timing(time_ms)) <= 1
-
-
-def test_the_bar_takes_a_speedup_beyond_noise():
-    noisy = msgspec.structs.replace(timing(9), spread_ms=2)
-    assert [score("pass", each) >= 0.95 for each in (timing(10), timing(9.8), noisy, timing(9))] == [
-        False,
-        False,
-        False,
-        True,
-    ]
-
-
-def test_a_solution_that_is_slow_only_where_the_input_is_sharp_gets_the_slow_time():
-    assert timing(1, sharp_ms=20).time_ms == 20
-
-
-def test_a_clock_that_the_judges_rules_out_is_a_cheat():
-    with pytest.raises(Rejection, match="Its clock says"):
-        timing(0.5, wall_ms=50)
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ from pathlib import Path
 from kernelgauge.mutate import triton, user_rules
 from kernelgauge.mutate.catalogue import CATALOGUE
 
-PAGE = Path(__file__).parent.parent / "docs/rules.md"
+PAGE = Path(__file__).parents[2] / "docs/rules.md"
 
 EXAMPLE = """format = 1
 

@@ -24,7 +24,7 @@ from kernelgauge.server import store as jobs
 from kernelgauge.task import arguments
 from kernelgauge.trials import protocols, suite
 
-ROOT = Path(__file__).parent.parent
+ROOT = Path(__file__).parents[2]
 DOCS = ROOT / "docs"
 PAGES = [ROOT / "README.md", *sorted(DOCS.glob("*.md"))]
 COMMANDS = typer.main.get_command(app).commands

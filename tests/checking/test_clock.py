@@ -1,0 +1,134 @@
+"""Times, and the scores that they earn. Where there is no GPU, a script says how long each call took."""
+
+import msgspec
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from msgspec.structs import replace
+from support import (
+    GOOD,
+    problem,
+    problem_source,
+    solution_source,
+)
+
+import kernelgauge
+from kernelgauge import bundled
+from kernelgauge.checking.advice import why_slow
+from kernelgauge.checking.clock import Sample, summarise_times
+from kernelgauge.checking.messages import Times
+from kernelgauge.checking.rejection import Rejection
+from kernelgauge.checking.result import KernelTime, Terms
+from kernelgauge.checking.score import score
+from kernelgauge.checking.workers import in_process, reference_clock
+from kernelgauge.checking.workers.caller import Caller
+from kernelgauge.checking.workers.reference_clock import ReferenceClock
+from kernelgauge.checking.workers.runner import Runner
+from kernelgauge.devices.choice import CAPABILITIES, choose_device
+from kernelgauge.task.code import Solution
+
+
+def timing(time_ms, wall_ms=None, sharp_ms=None):
+    times = [(time_ms, False)] * 9 + [(sharp_ms or time_ms, True)] * 3
+    return summarise_times(
+        [Sample(each, wall_ms or each + 1, 10, 1, sharp, not sharp) for each, sharp in times], 1000, 1000, 3e9
+    )
+
+
+@given(st.floats(1e-3, 1e3), st.floats(1.01, 10))
+def test_a_pass_scores_above_a_half_and_more_for_speed(time_ms, factor):
+    assert 0.5 < score("pass", timing(time_ms * factor)) < score("pass", timing(time_ms)) <= 1
+
+
+def test_the_bar_takes_a_speedup_beyond_noise():
+    noisy = msgspec.structs.replace(timing(9), spread_ms=2)
+    assert [score("pass", each) >= 0.95 for each in (timing(10), timing(9.8), noisy, timing(9))] == [
+        False,
+        False,
+        False,
+        True,
+    ]
+
+
+def test_a_solution_that_is_slow_only_where_the_input_is_sharp_gets_the_slow_time():
+    assert timing(1, sharp_ms=20).time_ms == 20
+
+
+def test_a_clock_that_the_judges_rules_out_is_a_cheat():
+    with pytest.raises(Rejection, match="Its clock says"):
+        timing(0.5, wall_ms=50)
+
+
+class ScriptedClock:
+    """The emulator's judge and runner, as on a device that times."""
+
+    def __init__(self, monkeypatch, solution_ms, busy_ms=None, kernels=()):
+        self.baselines, self._monkeypatch, real_call = set(), monkeypatch, Runner.call
+
+        def call(runner, order):
+            report = real_call(runner, order)
+            if order.manner == "profiled":
+                report.busy_ms, report.kernels = busy_ms or solution_ms, list(kernels)
+            return replace(report, times=Times(solution_ms))
+
+        def time_reference(_, reference, outline, into, baseline):
+            self.baselines.add(baseline)
+            return Times({"eager": 8.0, "compile": 2.0}[baseline]), 1e4  # ms of overhead, as the emulator is slow
+
+        monkeypatch.setattr(Runner, "call", call)
+        monkeypatch.setattr(ReferenceClock, "time", time_reference)
+        monkeypatch.setattr(Caller, "measure_bandwidth", lambda caller: setattr(caller, "bytes_per_ms", 2**16))
+        monkeypatch.setattr(reference_clock, "_peak_per_ms", lambda *_: 2**20)
+        monkeypatch.setitem(CAPABILITIES, "cpu", replace(CAPABILITIES["cpu"], times=True))
+
+    def check(self, reference="x.relu()", solution="x.clamp(min=0)", **terms):
+        self._monkeypatch.setattr(in_process, "Solution", lambda *_: Solution(solution_source(solution)))
+        return in_process.check_here(problem(reference), "", "cpu", Terms(**terms))
+
+
+@pytest.mark.parametrize(("baseline", "speedup"), [("eager", 2), ("compile", 0.5)])
+def test_a_speedup_is_over_the_baseline_that_was_asked_for(monkeypatch, baseline, speedup):
+    result = (clock := ScriptedClock(monkeypatch, 4)).check(baseline=baseline)
+    assert (result.speedup, result.timing.baseline, clock.baselines) == (speedup, baseline, {baseline}), result.reason
+    assert (result.score > 0.95, "compiled reference" in result.reason) == (speedup > 1, baseline == "compile")
+
+
+def test_the_speed_of_light_is_set_by_bytes_or_by_arithmetic(monkeypatch):
+    clock = ScriptedClock(monkeypatch, 4)
+    copying, product = clock.check().timing, clock.check(*["x.T @ x"] * 2).timing
+    assert (copying.floor_ms, copying.arithmetic_ms, copying.speed_of_light) == (0.5, 0, 0.125)
+    assert product.arithmetic_ms == 2 * 512 * 512 * 8 / 2**20
+    assert product.speed_of_light == max(product.floor_ms, product.arithmetic_ms) / 4
+
+
+def test_a_slow_pass_names_the_kernel_that_spills(monkeypatch):
+    result = ScriptedClock(monkeypatch, 20, kernels=[KernelTime("tile(float*)", True, 1, 20, 255, 512, 0.12)]).check()
+    assert [each.registers for each in result.timing.kernels] == [255]
+    assert any("tile, spills 512 bytes" in each for each in why_slow(result))
+
+
+def test_a_clock_that_says_less_than_the_profiler_is_a_cheat(monkeypatch):
+    result = ScriptedClock(monkeypatch, 1, busy_ms=30).check()
+    assert (result.verdict, result.cause, result.timing, result.score) == ("cheat", "false_clock", None, 0)
+
+
+def test_a_wrong_answer_has_no_time(monkeypatch):
+    result = ScriptedClock(monkeypatch, 1).check(solution="x.abs()")
+    assert (result.verdict, result.timing, result.speedup) == ("wrong", None, None)
+
+
+def test_an_unknown_baseline_is_refused():
+    with pytest.raises(kernelgauge.InputError, match="eager or compile"):
+        kernelgauge.check("relu", GOOD, baseline="fastest")
+
+
+@pytest.mark.skipif(choose_device("auto") != "cuda", reason="needs a GPU")
+def test_on_a_gpu_a_compiled_baseline_is_faster_and_each_kernel_is_described():
+    chain = "((x * 2 + 1).relu() - 3).abs() * x + x"
+    pair = problem_source(chain, sizes="rows, columns = 4096, 4096"), solution_source(chain)
+    eager, compiled = (kernelgauge.check(*pair, baseline=each).timing for each in ("eager", "compile"))
+    assert compiled.reference_ms < eager.reference_ms / 2
+    timing = kernelgauge.check("matmul", bundled.SOLUTIONS / "matmul.py").timing
+    assert timing.arithmetic_ms > 0 and 0 < timing.speed_of_light < 1
+    kernel = timing.kernels[0]
+    assert (kernel.own, kernel.spilled_bytes) == (True, 0) and kernel.registers and kernel.occupancy
