@@ -3,8 +3,8 @@
 python benchmarks/soak.py [--submissions 1000] [--clients 32] [--workers N] [--kill-every SECONDS]
 
 Each submission has a number of its own, which its verdict must repeat. Some name their seed, and the rest share one
-where the server lets them. Half are CUDA, and each tenth of those needs a build of its own. Exits with 1 if any is lost or misjudged, or if memory grows.
-It kills only the server that it started, and that server's descendants.
+where the server lets them. Half are CUDA, and each tenth of those needs a build of its own.
+Exits with 1 if any is lost or misjudged, or if memory grows. It kills only its own server, and its workers.
 """
 
 import argparse

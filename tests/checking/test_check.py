@@ -6,6 +6,7 @@ import os
 import socket
 from concurrent.futures import ThreadPoolExecutor
 
+import msgspec
 import pytest
 from support import (
     FIXTURES,

@@ -63,8 +63,7 @@ class Attempt:
 
     def run(self, shapes: Shapes, sizes: Sizes) -> Further:
         """Returns what is left to try, which is nothing that this device could reject it for."""
-        places = places_on(self._can, self._task, shapes, sizes)
-        plan = CheckPlan(places, self._terms.contract, shapes.float_inputs, random.Random(self._result.seed))
+        plan = self._plan(shapes, sizes)
         try:
             self._try_each(plan, sizes, shapes.workloads)
         finally:
@@ -78,6 +77,19 @@ class Attempt:
         further.demand(self._calls, self._can, shapes, sizes)
         self._conclude()
         return further
+
+    def first_trials(self, shapes: Shapes, sizes: Sizes) -> list[Trial]:
+        """Those that `run` will begin with."""
+        return self._values(self._plan(shapes, sizes))
+
+    def _plan(self, shapes: Shapes, sizes: Sizes) -> CheckPlan:
+        places = places_on(self._can, self._task, shapes, sizes)
+        return CheckPlan(places, self._terms.contract, shapes.float_inputs, random.Random(self._result.seed))
+
+    def _values(self, plan: CheckPlan) -> list[Trial]:
+        """Where it is timed, one more comes first: that call may build, tune or capture."""
+        trials = plan.values(instead=self._recipes(self._suite, True), besides=self._recipes(self._shipped, True) or ())
+        return [plan.own_values(), *trials] if self._can.times else trials
 
     def _try_each(self, plan: CheckPlan, sizes: Sizes, others: list[Sizes]) -> None:
         """A wrong answer in one workload doesn't keep the others from their verdicts."""
@@ -155,9 +167,8 @@ class Attempt:
 
     def _try_values(self, plan: CheckPlan) -> Staged:
         """At the stated shape. A suite with no sharp input would let a sample stand for a sum, so ours follow it."""
-        shipped = self._recipes(self._shipped, True) or ()
-        trials = plan.values(instead=self._recipes(self._suite, True), besides=shipped)
-        first = self._make_first(plan.own_values() if self._can.times else trials.pop(0))
+        trials = self._values(plan)
+        first = self._make_first(trials.pop(0))
         for trial in trials:
             self._calls.make(trial, self._usual)
         if self._suite is not None and not any(each.sharp for each in self._result.inputs):

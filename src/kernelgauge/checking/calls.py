@@ -82,7 +82,7 @@ class Calls:
         self._can = can
         self._call_runner = runner
         self._runner = speaking(RunnerCalls, self._ask)
-        self._legality = Legality(terms.contract == "fixed", terms.precision == "tf32", terms.tf32_convolutions)
+        self.legality = Legality(terms.contract == "fixed", terms.precision == "tf32", terms.tf32_convolutions)
         self._layout: Layout | None = None
         self._weights: Weights | None = None
         self._marks: dict[str, float] = {}
@@ -110,7 +110,7 @@ class Calls:
             self._runner.take_compiled(compiled)
         self._solution = solution
         self._sizes, self._is_named = sizes, bool(solution.entry) and not self._task.workloads
-        _refuse_tampering(self._runner.load(solution, self._task, sizes, self._legality))
+        _refuse_tampering(self._runner.load(solution, self._task, sizes, self.legality))
 
     def turn_to(self, sizes: Sizes, seconds: float | None = None) -> None:
         """Another workload, which by default gets a solution's whole time again."""
@@ -159,7 +159,7 @@ class Calls:
                 return "the solution refuses it"
             if self.script and (rejection.verdict in ("wrong", "crash") or rejection.cause == "argument_changed"):
                 path, self.script = self.script, ""
-                if failure := self.judge.write_script(path, self._solution, str(rejection), self._legality.tf32):
+                if failure := self.judge.write_script(path, self._solution, str(rejection), self.legality.tf32):
                     self._warn(f"No script was written: {failure}.")
                 else:
                     rejection.script = path
@@ -188,7 +188,7 @@ class Calls:
         recipe, own = trial.recipe, trial.recipe.has_own_values
         times_reference = manner == "timed" and (own or len(self.samples) < _LEAST_REFERENCE_TIMES)
         baseline = self._terms.baseline if times_reference else None
-        staged = self.judge.prepare(self._task, recipe, self._legality, baseline, self.by_distribution)
+        staged = self.judge.prepare(self._task, recipe, self.legality, baseline, self.by_distribution)
         if isinstance(staged, str):
             return staged
         # A first call may tune or capture on a stream of its own, and is not timed.

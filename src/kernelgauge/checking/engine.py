@@ -42,10 +42,12 @@ from kernelgauge.task.code import Solution, as_solution
 from kernelgauge.task.recipe import SHRINK_LEVELS, Shapes, Sizes
 from kernelgauge.task.task import Task
 from kernelgauge.trials.plan import CheckPlan, places_on
+from kernelgauge.trials.trial import Trial
 
 _JUDGE, _TRITON = "kernelgauge.checking.workers.judge", "kernelgauge.languages.triton.preload"
 _PROBLEMS_REMEMBERED = 512
 _JUDGE_TIMEOUT_S = 900
+_CACHED_LOAD_S = 0.005
 
 
 T = TypeVar("T")
@@ -224,7 +226,6 @@ class Engine:
         candidates = [{}] if self.can.runs_stated_sizes else shapes.stand_ins
         if not candidates:
             raise UnsupportedError("the problem is too large for the emulator, and can't be shrunk. Use a GPU")
-        compiled = compiled_ahead(self.sandboxes, task, solution, terms, self._target)
         doubt: UnsupportedError | None = None
         pending = list(candidates)
         while pending:
@@ -240,10 +241,14 @@ class Engine:
                 if not self.can.runs_stated_sizes and shapes.traced and not doubt:
                     calls.can_shrink = functools.partial(self._has_smaller, task, sizes, level)
                 try:
-                    calls.load(solution, sizes, sandbox.give(compiled) if compiled else None)
-                    return work(
-                        _Loaded(calls, sandbox, terms, self._groups.number_of(task, result.seed), sizes, shapes_with)
-                    )
+                    group = self._groups.number_of(task, result.seed)
+                    attempt = Attempt(task, solution, terms, result, calls, self.can)
+                    with self._answering_ahead(
+                        task, group, calls, functools.partial(attempt.first_trials, shapes, sizes)
+                    ):
+                        compiled = compiled_ahead(self.sandboxes, task, solution, terms, self._target)
+                        calls.load(solution, sizes, sandbox.give(compiled) if compiled else None)
+                    return work(_Loaded(calls, sandbox, terms, group, sizes, shapes_with))
                 except TooSlowError:
                     if not doubt:
                         raise
@@ -274,6 +279,30 @@ class Engine:
                 job = sanitizer.Job(task, solution, next(iter(shapes(True).reduced), {}))
                 result.gates.append(sanitizer.sanitize(sandbox, job, seconds_left))
         return further
+
+    @contextlib.contextmanager
+    def _answering_ahead(
+        self, task: Task, group: int, calls: Calls, trials: Callable[[], list[Trial]]
+    ) -> Iterator[None]:
+        """While a solution builds. Not while others wait for the judge, since it may never build."""
+
+        def answer() -> None:
+            if is_loaded.wait(_CACHED_LOAD_S) or not group or self._groups.waiting_besides(group):
+                return
+            with contextlib.suppress(KernelgaugeError), self._judges.worker() as worker, self._turn():
+                (judge := _as_judge(worker)).begin(group, True)
+                for trial in trials():
+                    if is_loaded.is_set() or not judge.work_out(task, trial.recipe, calls.legality):
+                        break
+                judge.release([group, *self._groups.waiting_besides(group)])
+
+        is_loaded = threading.Event()
+        (thread := threading.Thread(target=answer, daemon=True)).start()
+        try:
+            yield
+        finally:
+            is_loaded.set()
+            thread.join()
 
     @contextlib.contextmanager
     def _judged(self, loaded: _Loaded) -> Iterator[None]:

@@ -8,7 +8,7 @@ import os
 import sys
 import traceback
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -157,7 +157,7 @@ class LoadedSolution:
 
             stack.enter_context(when_imported("triton", count_triton))  # a package may import it at any time
             stack.enter_context(tvm_ffi_builds_through(self.load_inline.build_for_tvm_ffi))
-            before, built = set(sys.modules), len(self.load_inline.loaded)
+            before, built = sys.modules.copy(), len(self.load_inline.loaded)
             stack.callback(self._keep_builders_apart, before, built)
             yield
 
@@ -256,7 +256,7 @@ class LoadedSolution:
             self.triton.install()
         return self.triton
 
-    def _keep_builders_apart(self, modules_before: set[str], built: int) -> None:
+    def _keep_builders_apart(self, modules_before: Iterable[str], built: int) -> None:
         """A package that has built an extension holds it, and must build it again for the next solution or device."""
         if len(self.load_inline.loaded) > built:
             for name in sys.modules.keys() - modules_before - {"solution"}:

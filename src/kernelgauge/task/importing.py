@@ -41,7 +41,7 @@ class Imports:
         sys.modules.update(self._modules)
         sys.path[:0], self._is_active = self._folders, True
         sys.meta_path.insert(0, finder := ReplacingFinder(self._replaced))
-        before = set(sys.modules)
+        before = sys.modules.copy()
         try:
             yield
         finally:
@@ -52,7 +52,7 @@ class Imports:
                 with contextlib.suppress(ValueError):
                     sys.path.remove(folder)
             self._is_active = False
-            new = sys.modules.keys() - before - RUN_FROM_SOURCE
+            new = sys.modules.keys() - before - RUN_FROM_SOURCE if self._folders or self.packages else ()
             self._modules |= {name: sys.modules[name] for name in new if self.holds(name)}
             for name in self._modules:
                 sys.modules.pop(name, None)

@@ -109,6 +109,9 @@ class Inputs:
     def tree(self, instead: Mapping[str, Tensor] | None = None) -> Tree:
         """In containers of its own, which a call may change."""
         tensors = {**self.tensors, **(instead or {})}
+        args, kwargs, names = self.outline
+        if not kwargs and all(type(each) is _Standing for each in args):  # as most are, and a tenth of a small check
+            return Tree([tensors[each.name] for each in args], {}, names)
         return copy.deepcopy(self.outline, {id(each): tensors[each.name] for each in self._standing})
 
     @property

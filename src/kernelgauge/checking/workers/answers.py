@@ -74,8 +74,15 @@ class Answers:
                 kept.bounds[key] = bounds
         return case
 
+    def has_room_for(self, case: Case) -> bool:
+        return case.is_settled and case.size_bytes <= self._free_bytes
+
+    @property
+    def _free_bytes(self) -> int:
+        return self._room_bytes - sum(each.size_bytes for each in self._groups.values())
+
     def _takes(self, size_bytes: int) -> bool:
         """Nothing makes way for it: each solution asks in the same order, so what went would be wanted next."""
-        fits = self._keeps and size_bytes + sum(each.size_bytes for each in self._groups.values()) <= self._room_bytes
+        fits = self._keeps and size_bytes <= self._free_bytes
         self._kept.size_bytes += size_bytes * fits
         return fits

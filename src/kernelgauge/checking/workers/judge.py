@@ -122,6 +122,14 @@ class Judge(OracleService, JudgeCalls):
                 self._leave_room(4 * sum(each.nbytes for each in reference.weights) + _SPARE_BYTES)
             return staged
 
+    def work_out(self, task: Task, recipe: Recipe, legality: Legality) -> bool:
+        """An answer that `prepare` will want. False once there is no room for more."""
+        set_precision(legality.tf32, legality.tf32_convolutions)
+        with self._memory_blamed(task), contextlib.suppress(InvalidInput):
+            self._reference_for(task, recipe)
+            return self._answers.has_room_for(self._case_for(recipe, legality))
+        return True
+
     def share(self, layout: Layout) -> Descriptor:
         """New memory for each solution, so that none can read what another left."""
         self._exchange = None

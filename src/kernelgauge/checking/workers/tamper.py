@@ -37,16 +37,15 @@ class Seal:
         classes = {each for module in ours for each in vars(module).values() if isinstance(each, type)}
         for owner in (*ours, *(each for each in classes if each.__module__.startswith("kernelgauge")), *extra_classes):
             watched.append((owner, tuple(name for name, value in vars(owner).items() if callable(value))))
-        self._before = [(owner, {name: vars(owner).get(name) for name in names}) for owner, names in watched]
+        every = [(owner, vars(owner), name) for owner, names in watched for name in names]
+        self._before = [(owner, held, name, held.get(name)) for owner, held, name in every]
         self._modules = {owner.__name__: owner for owner, _ in watched if isinstance(owner, ModuleType)}
 
     def broken(self) -> str | None:
         """The first instrument that is no longer what it was."""
-        for owner, before in self._before:
-            now = vars(owner).get
-            for name, was in before.items():
-                if now(name) is not was:
-                    return f"{owner.__name__}.{name}"
+        for owner, held, name, was in self._before:
+            if held.get(name) is not was:
+                return f"{owner.__name__}.{name}"
         shadowed = (name for name, module in self._modules.items() if sys.modules.get(name) is not module)
         return next((f"the module {name}" for name in shadowed), None)
 

@@ -33,6 +33,7 @@ _FOLDER_VARIABLES = (
 )
 _SOURCE = re.compile(r".*\.(py|cu|cuh|cpp|cc|cxx|c|h|hh|hpp|inl|inc|hip|ptx|cubin|so(\.[.\d]+)?)")
 _WHOLE = re.compile(r"include|csrc|.*\.(dist|egg)-info")
+_OUR_FOLDER = str(Path(__file__).parents[2])
 _SEARCH_EVERY_S = 10
 _DEEPEST, _MOST_ENTRIES, _MOST_SOURCES = 4, 10_000, 1000  # of one folder that is searched for sources
 
@@ -54,7 +55,7 @@ class Software:
         self._own_folders = [each for each in places if each not in installed]
         self._own_folders += [project for each in installed for project in _editable_projects(each)]
         found = [*_system(), *_toolchains(), *installed, *(link for each in installed for link in _links_in(each))]
-        self.installed = Readable(tuple(dict.fromkeys([*found, str(Path(__file__).parents[2])])))
+        self.installed = Readable(tuple(dict.fromkeys([*found, _OUR_FOLDER])))
 
     def with_sources(self, folders: Iterable[str] = ()) -> Readable:
         """Those on Python's path or installed as editable, and those in `folders`."""
@@ -65,7 +66,8 @@ class Software:
 
 
 def _sources(folder: str) -> Readable:
-    return Readable(tuple(itertools.islice(_sources_in(folder), _MOST_SOURCES)), (folder,))
+    others = (each for each in _sources_in(folder) if not each.startswith(f"{_OUR_FOLDER}/"))
+    return Readable(tuple(itertools.islice(others, _MOST_SOURCES)), (folder,))
 
 
 @functools.lru_cache(64)
