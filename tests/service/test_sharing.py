@@ -185,8 +185,7 @@ def test_triton_is_compiled_ahead_in_every_configuration_and_for_that_solution_a
 def test_on_a_gpu_a_triton_solution_compiles_nothing_once_it_has_the_gpu(checker):
     refuses = """
 def refuse(**facts):
-    assert facts["cache_hit"] or os.path.exists("/proc/self/maps") and "libkg_emulator" in open("/proc/self/maps").read()
-import os
+    assert facts["cache_hit"] or type(triton.runtime.driver.active).__name__ == "NoGpu"
 triton.knobs.compilation.listener = refuse
 """
     result = checker.check(Submission(find_problem("softmax"), TUNED + refuses, Terms()))

@@ -1,18 +1,18 @@
 """How much of a call's device time is in the solution's own kernels, and in each kernel."""
 
 import contextlib
-import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-import torch
 from torch._C._autograd import DeviceType
 
 from kernelgauge.checking.result import KernelTime
+from kernelgauge.compat.torch_profiler import device_profile, whole_numbers_of
 
 _MOST_KERNELS, LONGEST_NAME = 20, 200
+_OCCUPANCY = "est. achieved occupancy %"
 
 
 @dataclass
@@ -25,7 +25,7 @@ class Share:
 @contextlib.contextmanager
 def profiled(own_kernels: Callable[[], Callable[[str], bool]], share: Share) -> Iterator[None]:
     """The driver says which kernels ran, and for how long."""
-    with torch.autograd.profiler.profile(use_device="cuda", use_kineto=True, use_cpu=False) as profile:
+    with device_profile() as profile:
         yield
     is_own = own_kernels()
     events = [each for each in profile.kineto_results.events() if each.device_type() == DeviceType.CUDA]
@@ -42,13 +42,9 @@ def by_kernel(events: list[Any], is_own: Callable[[str], bool]) -> list[KernelTi
         launches[event.name()].append(event)
     kernels = []
     for name, same in launches.items():
-        facts = dict(re.findall(r'"([^"]+)": (\d+)', same[0].metadata_json()))
-        registers, occupancy = (facts.get(each) for each in ("registers per thread", "est. achieved occupancy %"))
-        kernel = KernelTime(name[:LONGEST_NAME], is_own(name), len(same), sum(e.duration_ns() for e in same) / 1e6)
-        kernel.registers, kernel.occupancy = (
-            int(registers) if registers else None,
-            int(occupancy) / 100 if occupancy else None,
-        )
+        facts, time_ms = whole_numbers_of(same[0]), sum(each.duration_ns() for each in same) / 1e6
+        kernel = KernelTime(name[:LONGEST_NAME], is_own(name), len(same), time_ms, facts.get("registers per thread"))
+        kernel.occupancy = facts[_OCCUPANCY] / 100 if _OCCUPANCY in facts else None
         kernels.append(kernel)
     return sorted(kernels, key=lambda each: -each.time_ms)[:_MOST_KERNELS]
 
