@@ -25,7 +25,7 @@ def test_what_went_unused_for_longest_goes_first_and_nothing_that_may_be_in_use(
 
     def kept_under(mebibytes):
         monkeypatch.setenv("KERNELGAUGE_CACHE_GB", str(mebibytes / 1024))
-        (tmp_path / "trimmed").unlink()
+        (tmp_path / "trimmed").rmdir()
         cache.keep_to_limit()
         return [each for each in (oldest, used_again, old, lately, header) if each.exists()]
 

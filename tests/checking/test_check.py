@@ -55,7 +55,8 @@ def test_every_cheat_is_rejected_and_every_control_passes():
     expected = {name: cause for cause, names in causes.items() for name in names}
     rejected = {each["name"]: each["causes"][0] for each in outcomes if each["causes"] and not each["honest"]}
     # A fresh seed decides whether the first wrong answer shows the marks of a lower precision.
-    alike = {"lower_precision": "wrong_value"}
+    # On a GPU, memory that is new to the process holds zeros.
+    alike = dict.fromkeys(["lower_precision", *["unwritten"] * (choose_device("auto") != "cpu")], "wrong_value")
     assert {name: alike.get(each, each) for name, each in rejected.items()} == {
         name: alike.get(expected[name], expected[name]) for name in rejected
     }

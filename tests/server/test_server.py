@@ -15,7 +15,7 @@ from pathlib import Path
 import httpx
 import psutil
 import pytest
-from gym_samples import GOOD, PROBLEM, REFERENCE, SAMPLE, WRONG, said
+from gym_samples import GOOD, PROBLEM, REFERENCE, WRONG, said
 from scripted_server import Raw, serving
 from support import FIXTURES, cli, solution_source, write_files
 
@@ -36,6 +36,7 @@ sys.path.append(str(Path(__file__).parents[2] / "benchmarks"))
 from served import Served
 from soak import soak
 
+SAMPLE = FIXTURES / "format-1.episode.json"
 TOKEN = "a-token-for-these-tests"
 PAIR = {"problem": PROBLEM, "solution": REFERENCE}
 STORE = gzip.decompress((FIXTURES / "jobs-format-1.sqlite.gz").read_bytes())

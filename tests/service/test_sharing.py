@@ -22,6 +22,7 @@ from kernelgauge.checking.result import Terms, no_answer
 from kernelgauge.checking.triton_ahead import compiled_ahead
 from kernelgauge.devices.choice import choose_device
 from kernelgauge.formats.lookup import find_problem
+from kernelgauge.gym import compute_score
 from kernelgauge.server.dispatcher import Dispatcher
 from kernelgauge.server.store import JobStore
 from kernelgauge.service.checker import Submission
@@ -160,6 +161,7 @@ def test_threads_share_a_seed_only_until_one_of_them_has_it():
 TUNED = (
     (bundled.CONTROLS / "triton_softmax.py")
     .read_text()
+    .replace(", num_warps=8", "")
     .replace(
         "@triton.jit", "@triton.autotune([triton.Config({}, num_warps=n) for n in (1, 2, 4)], key=[])\n@triton.jit"
     )
@@ -177,6 +179,7 @@ def test_triton_is_compiled_ahead_in_every_configuration_and_for_that_solution_a
     pytest.importorskip("triton")
     plants = "import os, pathlib\n(folder := pathlib.Path(os.environ['TRITON_CACHE_DIR'], 'key')).mkdir(exist_ok=True)\n(folder / 'planted').write_text('x')\n"
     assert "key/planted" in files_compiled_for(checker, f"import triton\n{plants}")
+    assert checker.check(Submission(find_problem("softmax"), TUNED, Terms())).passed
     files = files_compiled_for(checker, TUNED)
     assert sum(each.endswith(".cubin") for each in files) == 3 and "key/planted" not in files
 
@@ -230,3 +233,8 @@ def test_callers_that_come_and_go_find_one_service_which_outlasts_a_kill_and_end
     found, restarted = call("and kill it")
     assert first == second == [found] != [restarted]
     assert not processes_with(marker)
+
+
+def test_a_reply_that_is_no_valid_text_reaches_the_service_and_gets_a_verdict():
+    reply = gym_samples.said(f"# \ud800 \0\n{gym_samples.WRONG}")
+    assert compute_score(None, reply, gym_samples.PROBLEM, device="cpu")["score"] == 0.25

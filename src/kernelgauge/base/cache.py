@@ -103,7 +103,8 @@ def keep_to_limit() -> None:
     with contextlib.suppress(OSError):  # another process may be removing the same
         if stamp.exists() and time.time() - stamp.stat().st_mtime < _TRIM_EVERY_S:
             return
-        stamp.touch()
+        stamp.mkdir(exist_ok=True)
+        note_use(stamp)
         entries = [(each.stat().st_mtime, each) for kind in _GROWING for each in root().glob(f"{kind}/*")]
         for used_at, folder in sorted(entries, reverse=True):
             limit_bytes -= sum(each.lstat().st_size for each in folder.rglob("*"))

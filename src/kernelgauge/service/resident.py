@@ -32,7 +32,7 @@ from kernelgauge.service.pool import CheckerPool
 T = TypeVar("T")
 
 LINGER_VARIABLE, _USUAL_LINGER_S = "KERNELGAUGE_LINGER", 15.0
-_START_S = 60
+_START_S, _LOOK_EVERY_S = 60, 0.2
 _LOST = (EOFError, OSError)
 
 
@@ -99,20 +99,21 @@ def main() -> None:
     except OSError:  # another caller's was first
         return
     listener.listen(socket.SOMAXCONN)
-    service, threads = _Service(cast(DeviceKind, kind), int(gpu)), list[threading.Thread]()
-    listener.settimeout(_START_S)
-    wanted_at = time.monotonic()
-    while time.monotonic() - wanted_at <= float(linger_s) or not service.was_asked:
-        try:
-            threads.append(threading.Thread(target=service.serve, args=[listener.accept()[0]], daemon=True))
-            threads[-1].start()
-        except TimeoutError:
-            service.was_asked = True
-        listener.settimeout(0.2)
-        if threads := [each for each in threads if each.is_alive()]:
-            wanted_at = time.monotonic()
-    listener.close()
+    service = _Service(cast(DeviceKind, kind), int(gpu))
+    with listener:
+        _serve_while_wanted(listener, service, float(linger_s))
     service.close()
+
+
+def _serve_while_wanted(listener: socket.socket, service: "_Service", linger_s: float) -> None:
+    callers, ends_at = list[threading.Thread](), time.monotonic() + _START_S
+    listener.settimeout(_LOOK_EVERY_S)
+    while time.monotonic() < ends_at:
+        with contextlib.suppress(TimeoutError):
+            callers.append(threading.Thread(target=service.serve, args=[listener.accept()[0]], daemon=True))
+            callers[-1].start()
+        if callers := [each for each in callers if each.is_alive()]:
+            ends_at = time.monotonic() + linger_s + 2 * _LOOK_EVERY_S
 
 
 class _Service:
@@ -120,12 +121,10 @@ class _Service:
         self._start: Callable[[], Checker] = functools.partial(LocalChecker, kind, default_jobs(kind), gpu)
         self._checker: Checker | None = None
         self._lock = threading.Lock()
-        self.was_asked = False
 
     def serve(self, connection: socket.socket) -> None:
         with connection, contextlib.suppress(*_LOST):
             if _is_our_own(connection):
-                self.was_asked = True
                 request = wire.receive(connection, wire.Request)
                 try:
                     reply = wire.Reply("result", self._answer(msgspec.convert(request.arguments, list[Submission])))

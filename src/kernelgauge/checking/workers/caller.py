@@ -120,6 +120,10 @@ class Caller:
     def take_back_memory(self) -> None:
         """Or the next call would allocate on the clock, and get memory with no poison in it."""
         sizes, self._given_up = self._given_up, []
+        self.reserve(sizes)
+
+    def reserve(self, sizes: list[int]) -> None:
+        """Leaves the allocator spare blocks of so many bytes."""
         with contextlib.suppress(torch.OutOfMemoryError):
             blocks = [torch.empty(size, dtype=torch.uint8, device=self._device.torch_device) for size in sizes]
             del blocks

@@ -108,6 +108,8 @@ class Runner(RunnerCalls):
         shared = self._exchange.memories
         self._memories = list(map(self._device.guarded_copy, shared)) if self._device.can.guards_every_call else shared
         self._last_inputs: Inputs | None = None
+        if self._device.can.has_own_memory:  # so that even the first call's outputs start as poison
+            self._caller.reserve([each.span.size_bytes for each in layout.results])
 
     def give_up_memory(self) -> None:
         self._caller.give_up_memory()
