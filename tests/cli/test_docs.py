@@ -172,3 +172,23 @@ def test_the_manuals_commands_run(lines, folder, mutant_id):
     for words in lines:
         words = [mutant_id if word == "MUTANT_ID" else word for word in words]
         assert cli(*words, *(["--device", "cpu"] if words[0] == "audit" else []), cwd=folder).stdout
+
+
+def transcripts():
+    for page in PAGES:
+        for block in blocks(page, "console"):
+            command, *shown = block.splitlines()
+            yield pytest.param(
+                shlex.split(command)[2:], [each for each in shown if each not in ("", "...")], id=command[:50]
+            )
+
+
+@pytest.mark.parametrize(("words", "shown"), list(transcripts()))
+def test_a_command_prints_the_lines_that_are_shown_under_it(words, shown):
+    if words[0] == "audit-tests":  # test_audit_tests.py runs that page
+        printed = (DOCS / "audit-tests.md").read_text()
+        assert shlex.join(words) in printed
+    else:
+        emulated = ["--device", "cpu"] * (words[0] == "check")
+        printed = cli(*words, *emulated, cwd=ROOT, code=int(shown[0].startswith("wrong"))).stdout
+    assert set(shown) <= {each.rstrip() for each in printed.splitlines()}

@@ -63,13 +63,19 @@ def network(name="net"):
 
 @pytest.fixture(scope="module")
 def browser():
-    path = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+    """Chromium, or the Firefox that KERNELGAUGE_FIREFOX names."""
+    firefox = os.environ.get("KERNELGAUGE_FIREFOX")
+    path = firefox or next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
     if not path:
         (pytest.fail if os.environ.get("KERNELGAUGE_REQUIRE_BROWSER") else pytest.skip)("no Chromium is on PATH")
     from playwright.sync_api import sync_playwright
 
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=["--host-resolver-rules=MAP * ~NOTFOUND"])
+        if firefox:
+            offline = {"network.dns.disabled": True}
+            yield playwright.firefox.launch(channel="moz-firefox", executable_path=path, firefox_user_prefs=offline)
+        else:
+            yield playwright.chromium.launch(executable_path=path, args=["--host-resolver-rules=MAP * ~NOTFOUND"])
 
 
 @pytest.fixture
@@ -285,7 +291,9 @@ def test_a_networks_page_has_its_caveats_depths_pairs_and_matrix(visit):
     paths = {each: page.locator(f"#matrix path.{each}").all() for each in ("killed", "right", "blank")}
     squares = {name: sum(each.get_attribute("d").count("M") for each in found) for name, found in paths.items()}
     assert squares == {"killed": 3, "right": 2, "blank": 1}
-    page.locator("#matrix .strip").last.hover(position={"x": 5, "y": 5})
+    page.locator("#matrix .label").last.scroll_into_view_if_needed()
+    box = page.locator("#matrix .strip").last.bounding_box()
+    page.mouse.move(box["x"] + 5, box["y"] + 5)
     assert page.inner_text("#matrix-tip") == "Killed\nrule, net/k\non normal values"
     for key, mutant in (("ArrowRight", "c"), ("End", "a"), ("ArrowRight", "a"), ("Home", "b")):
         page.press("#matrix-cells", key)

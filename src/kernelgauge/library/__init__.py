@@ -1,1 +1,1 @@
-"""Verified kernels, and grafting them into any PyTorch model. See docs/library.md."""
+"""Verified kernels, and grafting them into any PyTorch model. See docs/audit.md."""
