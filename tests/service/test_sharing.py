@@ -43,7 +43,7 @@ def checker():
 
 def in_one_group(checker, task, solutions, seed=7):
     """In this order, as if all had been waiting."""
-    with checker._engine._groups.joined(task, seed):
+    with checker._engine._judges.groups.joined(task, seed):
         return [checker.check(Submission(task, each, Terms(), seed=seed)) for each in solutions]
 
 

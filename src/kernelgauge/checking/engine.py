@@ -4,7 +4,6 @@ import contextlib
 import functools
 import math
 import random
-import secrets
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -21,10 +20,10 @@ from kernelgauge.checking import confirming, sanitizer
 from kernelgauge.checking.attempt import Attempt, settle, untried
 from kernelgauge.checking.calls import Calls
 from kernelgauge.checking.further import Further
-from kernelgauge.checking.groups import Groups
-from kernelgauge.checking.messages import BuilderCalls, JudgeCalls
+from kernelgauge.checking.judges import TIMEOUT_S, Judges
+from kernelgauge.checking.messages import BuilderCalls
 from kernelgauge.checking.rejection import Rejection
-from kernelgauge.checking.result import Result, Terms, no_answer
+from kernelgauge.checking.result import Result, Terms, fresh_seed, no_answer
 from kernelgauge.checking.sandbox import BUILDER, RUNNER, Sandbox, Sandboxes
 from kernelgauge.checking.shrinking import may_be_tied, split_tilings, tied
 from kernelgauge.checking.triton_ahead import compiled_ahead
@@ -36,18 +35,14 @@ from kernelgauge.process.confinement import Access
 from kernelgauge.process.fork_server import Spawn
 from kernelgauge.process.interfaces import speaking
 from kernelgauge.process.machine import gpu_turn, machine_memory_bytes, memory_share_bytes
-from kernelgauge.process.pool import Pool
-from kernelgauge.process.worker import ForkServer, Worker, WorkerLost, blamed_for_losses
+from kernelgauge.process.worker import ForkServer, blamed_for_losses
 from kernelgauge.task.code import Solution, as_solution
 from kernelgauge.task.recipe import SHRINK_LEVELS, Shapes, Sizes
 from kernelgauge.task.task import Task
 from kernelgauge.trials.plan import CheckPlan, places_on
-from kernelgauge.trials.trial import Trial
 
 _JUDGE, _TRITON = "kernelgauge.checking.workers.judge", "kernelgauge.languages.triton.preload"
 _PROBLEMS_REMEMBERED = 512
-_JUDGE_TIMEOUT_S = 900
-_CACHED_LOAD_S = 0.005
 
 
 T = TypeVar("T")
@@ -79,24 +74,23 @@ class Engine:
         self.can = can = CAPABILITIES[kind]
         self.emulated = not can.runs_machine_code
         # Two that timed at once would both be wrong, and a trainer has many processes.
-        self._turn = functools.partial(gpu_turn, gpu) if can.times else contextlib.nullcontext
+        turn = functools.partial(gpu_turn, gpu) if can.times else contextlib.nullcontext
         self._emulated_lanes = emulated_lanes
         memory_bytes = machine_memory_bytes() // 2 if can.has_own_memory else memory_share_bytes(jobs)
         triton = [_TRITON] * (can.times and jobs > 1)  # for one check, it would only start later
         self._server = ForkServer(_JUDGE, BUILDER, RUNNER, *triton, gpu=gpu, confines=True)
         self.sandboxes = sandboxes = Sandboxes(self._server, kind, memory_bytes, jobs, served)
         judge = Spawn(f"{_JUDGE}:Judge", [kind], None if can.has_own_memory else memory_bytes)
-        self._judges = sandboxes.judges(judge, 1 if can.times else jobs)
+        self._judges = Judges(sandboxes.judges(judge, 1 if can.times else jobs), turn)
         self._sizers = sandboxes.sizers()
         self._background = ThreadPoolExecutor(jobs)
         self._shapes = functools.lru_cache(_PROBLEMS_REMEMBERED)(self._find_shapes)
         self._beside: Engine | None = None  # an emulator, for what is not safe on a GPU; started when first needed
-        self._jobs, self._emulator_lock, self._groups = jobs, threading.Lock(), Groups()
+        self._jobs, self._emulator_lock = jobs, threading.Lock()
         try:
             runtime.prepare(EMULATOR if kind == "cpu" else Target(kind))  # while the server imports torch
             sandboxes.start()
-            with self._turn():  # starting measures the bandwidth
-                self.device, self._target = _as_judge(self._judges).start()
+            self.device, self._target = self._judges.start()
         except BaseException:
             self.close()
             raise
@@ -109,8 +103,8 @@ class Engine:
     def close(self) -> None:
         if self._beside:
             self._beside.close()
-        for pool in (self._judges, self._sizers):
-            pool.close()
+        self._judges.close()
+        self._sizers.close()
         self._server.close()
         self._background.shutdown()
         self.sandboxes.close()
@@ -121,9 +115,9 @@ class Engine:
         check_pair(task, solution.source)
         if terms.suite:
             terms.suite.require(task, terms.contract)
-        result = no_answer(self, "", secrets.randbits(52) if seed is None else seed)  # any JSON reader keeps 52 bits
+        result = no_answer(self, "", fresh_seed() if seed is None else seed)
         solution = replace(solution, source=unfenced(solution.source))
-        with self._groups.joined(task, result.seed):
+        with self._judges.groups.joined(task, result.seed):
             return settle(task, solution, result, lambda: self._judge(task, solution, terms, result))
 
     def _judge(self, task: Task, solution: Solution, terms: Terms, result: Result) -> None:
@@ -240,12 +234,12 @@ class Engine:
                 calls = Calls(task, terms, result, self.can, runner)
                 if not self.can.runs_stated_sizes and shapes.traced and not doubt:
                     calls.can_shrink = functools.partial(self._has_smaller, task, sizes, level)
+                group = self._judges.groups.number_of(task, result.seed)
+                trials = functools.partial(
+                    Attempt(task, solution, terms, result, calls, self.can).first_trials, shapes, sizes
+                )
                 try:
-                    group = self._groups.number_of(task, result.seed)
-                    attempt = Attempt(task, solution, terms, result, calls, self.can)
-                    with self._answering_ahead(
-                        task, group, calls, functools.partial(attempt.first_trials, shapes, sizes)
-                    ):
+                    with self._judges.answering_ahead(group, task, calls.legality, trials):
                         compiled = compiled_ahead(self.sandboxes, task, solution, terms, self._target)
                         calls.load(solution, sizes, sandbox.give(compiled) if compiled else None)
                     return work(_Loaded(calls, sandbox, terms, group, sizes, shapes_with))
@@ -281,42 +275,9 @@ class Engine:
         return further
 
     @contextlib.contextmanager
-    def _answering_ahead(
-        self, task: Task, group: int, calls: Calls, trials: Callable[[], list[Trial]]
-    ) -> Iterator[None]:
-        """While a solution builds. Not while others wait for the judge, since it may never build."""
-
-        def answer() -> None:
-            if is_loaded.wait(_CACHED_LOAD_S) or not group or self._groups.waiting_besides(group):
-                return
-            with contextlib.suppress(KernelgaugeError), self._judges.worker() as worker, self._turn():
-                (judge := _as_judge(worker)).begin(group, True)
-                for trial in trials():
-                    if is_loaded.is_set() or not judge.work_out(task, trial.recipe, calls.legality):
-                        break
-                judge.release([group, *self._groups.waiting_besides(group)])
-
-        is_loaded = threading.Event()
-        (thread := threading.Thread(target=answer, daemon=True)).start()
-        try:
-            yield
-        finally:
-            is_loaded.set()
-            thread.join()
-
-    @contextlib.contextmanager
     def _judged(self, loaded: _Loaded) -> Iterator[None]:
-        """The solution is gone, and its memory free, before the next one is timed."""
-        with self._judges.worker() as worker, self._turn():
-            loaded.calls.judge = judge = _as_judge(worker)
-            try:
-                judge.begin(loaded.group, loaded.group in self._groups.waiting_besides(loaded.group))
-                yield
-            finally:
-                loaded.sandbox.close()
-                if worker.alive:
-                    with contextlib.suppress(WorkerLost, UnsupportedError):
-                        judge.release(self._groups.waiting_besides(loaded.group))
+        with self._judges.judging(loaded.group, loaded.sandbox) as loaded.calls.judge:
+            yield
 
     def _has_smaller(self, task: Task, sizes: Sizes, level: int) -> bool:
         """A level whose budget can't be met begins with a larger shape."""
@@ -334,7 +295,7 @@ class Engine:
             return self._sizer().shapes(task, level, not self.can.runs_stated_sizes, others)
 
     def _sizer(self) -> BuilderCalls:
-        return speaking(BuilderCalls, self._sizers.call, timeout_s=_JUDGE_TIMEOUT_S)
+        return speaking(BuilderCalls, self._sizers.call, timeout_s=TIMEOUT_S)
 
     def _build(self, width: Width, access: Access, question: Any, seconds_left: float) -> Built:
         extension, target = msgspec.convert(question, tuple[Extension, Target])
@@ -342,9 +303,8 @@ class Engine:
             target = replace(target, lanes=self._emulated_lanes)
         width.note(extension, target)
         built = self.sandboxes.build(extension, target, access, seconds_left)
-        if not (
-            self.can.guards_every_call or target.supervised
-        ):  # the guarded calls will want this, and hold the GPU meanwhile
+        # The guarded calls will want this, and hold the GPU meanwhile.
+        if not (self.can.guards_every_call or target.supervised):
             supervised = replace(target, supervised=True)
             self._background.submit(self.sandboxes.build, extension, supervised, access, seconds_left)
         return built
@@ -352,7 +312,3 @@ class Engine:
 
 def _needs_others(terms: Terms) -> bool:
     return terms.contract == "general" or terms.sanitize
-
-
-def _as_judge(callee: Worker | Pool) -> JudgeCalls:
-    return speaking(JudgeCalls, callee.call, timeout_s=_JUDGE_TIMEOUT_S)

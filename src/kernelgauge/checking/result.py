@@ -1,5 +1,6 @@
 """What `check` is asked, and what it answers."""
 
+import secrets
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Literal, Protocol, cast, get_args
@@ -185,6 +186,10 @@ class Result(Struct, kw_only=True):
 class _OnADevice(Protocol):
     device: str
     emulated: bool
+
+
+def fresh_seed() -> int:
+    return secrets.randbits(52)  # any JSON reader keeps 52 bits
 
 
 def no_answer(checker: _OnADevice, reason: str, seed: int = 0, cause: Cause = "checker_failed") -> Result:

@@ -14,14 +14,13 @@ from msgspec.structs import replace
 from kernelgauge.base import cache
 from kernelgauge.base.errors import EntryError, InputError
 from kernelgauge.base.files import clean, holding
-from kernelgauge.checking.result import Result, Terms, no_answer
+from kernelgauge.checking.result import Result, Terms, fresh_seed, no_answer
 from kernelgauge.checking.score import MISS
 from kernelgauge.evaluation import store
 from kernelgauge.evaluation.samples import Found, content_of
 from kernelgauge.evaluation.store import Evaluation, Index, Outcome, Sample
 from kernelgauge.process.pool import as_they_finish
 from kernelgauge.service.checker import Checker, Submission
-from kernelgauge.service.seeds import fresh_seed
 from kernelgauge.task.task import Task
 
 _PASSING_TROUBLES = ("checker_failed", "out_of_memory", "killed")  # causes that say nothing of the sample

@@ -12,6 +12,7 @@ from typing import Any, get_args
 from kernelgauge.base.endpoint import text_of
 from kernelgauge.base.errors import InputError
 from kernelgauge.base.files import Source
+from kernelgauge.checking.result import fresh_seed
 from kernelgauge.devices.choice import DeviceName, choose_device
 from kernelgauge.formats.lookup import find_problem
 from kernelgauge.gym.assignments import Assignment, EpisodeTerms, make_rules
@@ -19,7 +20,6 @@ from kernelgauge.gym.blame import judge
 from kernelgauge.gym.prompts import opening
 from kernelgauge.gym.replies import code_of, ends_in_reasoning
 from kernelgauge.process.pool import in_order
-from kernelgauge.service.seeds import fresh_seed
 from kernelgauge.service.shared import reward_checker
 
 _NEITHER = 0.5  # above every rejection, and below every pass

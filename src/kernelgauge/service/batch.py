@@ -11,12 +11,11 @@ import msgspec
 from kernelgauge import __version__
 from kernelgauge.base import cache
 from kernelgauge.base.errors import InputError
-from kernelgauge.checking.result import Result, Terms, no_answer
+from kernelgauge.checking.result import Result, Terms, fresh_seed, no_answer
 from kernelgauge.formats.lookup import Reading, find_problem, find_solution
 from kernelgauge.process.pool import in_order
 from kernelgauge.service.checker import Checker, Submission
 from kernelgauge.service.lists import Row
-from kernelgauge.service.seeds import fresh_seed
 from kernelgauge.task.task import Task
 
 FAST_P = (0.0, 0.5, 0.8, 1.0, 1.5, 2.0)  # KernelBench's thresholds

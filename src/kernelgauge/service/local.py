@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from kernelgauge.base.causes import Cause, Location
 from kernelgauge.base.errors import InputError, KernelgaugeError, NoAnswerError
 from kernelgauge.checking.engine import Engine
-from kernelgauge.checking.result import Gate, Result, no_answer
+from kernelgauge.checking.result import Gate, Result, fresh_seed, no_answer
 from kernelgauge.checking.score import MISS
 from kernelgauge.devices.choice import CAPABILITIES, DeviceKind, DeviceName, choose_for_rewards
 from kernelgauge.process.confinement import Access
@@ -17,7 +17,6 @@ from kernelgauge.process.machine import usable_cores
 from kernelgauge.service.checker import Submission
 from kernelgauge.service.languages import foreign_build, foreign_source
 from kernelgauge.service.pool import CheckerPool
-from kernelgauge.service.seeds import fresh_seed
 from kernelgauge.task.code import as_solution
 
 JOBS_FOR_A_GPU = 4  # solutions that build while one is timed; each holds a CUDA context

@@ -148,7 +148,9 @@ def _name_for(kind: DeviceKind, gpu: int) -> str:
     ours = {name: value for name, value in os.environ.items() if name.startswith("KERNELGAUGE_")}
     environment = sorted((short_environment(server_environment(gpu)) | ours).items())
     code = os.stat(__file__).st_mtime_ns  # an upgrade
-    facts = [os.getuid(), kind, sys.executable, search_path(), str(Path.cwd()), environment, code]
+    # Containers and a scheduler's jobs may share these sockets, and each have other files and another GPU.
+    home = os.stat("/").st_dev, [each.read_bytes() for each in Path("/proc/self").glob("cgroup")]
+    facts = [os.getuid(), home, kind, sys.executable, search_path(), str(Path.cwd()), environment, code]
     return f"kernelgauge-{cache.digest(repr(facts).encode(errors='replace'))}"
 
 

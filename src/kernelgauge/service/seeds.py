@@ -1,18 +1,14 @@
 """Which solutions may share a seed, and so have their answers worked out once."""
 
 import contextlib
-import secrets
 import threading
 from collections.abc import Iterator
 
 import msgspec
 from msgspec.structs import replace
 
+from kernelgauge.checking.result import fresh_seed
 from kernelgauge.service.checker import Submission
-
-
-def fresh_seed() -> int:
-    return secrets.randbits(52)  # any JSON reader keeps 52 bits
 
 
 class SharedSeeds:

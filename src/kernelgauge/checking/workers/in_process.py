@@ -3,7 +3,6 @@
 import contextlib
 import os
 import random
-import secrets
 import sys
 import tempfile
 import types
@@ -18,7 +17,7 @@ from kernelgauge.build.artifacts import Built, Extension, Target
 from kernelgauge.build.builder import build
 from kernelgauge.checking.attempt import Attempt, settle
 from kernelgauge.checking.calls import Calls
-from kernelgauge.checking.result import Result, Terms, no_answer
+from kernelgauge.checking.result import Result, Terms, fresh_seed, no_answer
 from kernelgauge.checking.workers.judge import Judge
 from kernelgauge.checking.workers.runner import Runner
 from kernelgauge.compat.patching import patch, undone_afterwards
@@ -45,7 +44,7 @@ def check_here(task: Task, entry: str, kind: DeviceKind, terms: Terms) -> Result
         runner = _UnconfinedRunner(kind, scratch, judge._device)
         runner.device, _ = judge.start()
         runner.emulated = not can.runs_machine_code
-        result = no_answer(runner, "", secrets.randbits(52))
+        result = no_answer(runner, "", fresh_seed())
         calls = Calls(task, terms, result, can, lambda method, _, *given, timeout_s: getattr(runner, method)(*given))
         calls.judge, solution = judge, Solution("", entry)
 
