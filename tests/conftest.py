@@ -3,6 +3,7 @@ import gc
 import os
 import shutil
 import signal
+from unittest import mock
 
 import pytest
 import torch
@@ -39,6 +40,16 @@ def pytest_collection_finish():
 def warm_starts():
     with warm.starts():
         yield
+
+
+def environment_put_back():
+    """A solution that is loaded here sets variables, and with any such change every later command would start cold."""
+    with mock.patch.dict(os.environ):
+        yield
+
+
+after_each_module = pytest.fixture(scope="module", autouse=True)(environment_put_back)
+after_each_test = pytest.fixture(autouse=True)(environment_put_back)
 
 
 @pytest.fixture(scope="session")
