@@ -11,6 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import problem
 
+from kernelgauge import bundled
+from kernelgauge.formats.readers.kernelbench import read_problem
 from kernelgauge.oracle.case import make_case
 from kernelgauge.oracle.facts import INFINITE, Legality
 from kernelgauge.oracle.reference import InvalidInput, Reference
@@ -210,3 +212,17 @@ def test_a_near_miss_of_a_well_conditioned_sum_is_held_to_the_first_bound(case_o
     near = (case.exact[0] * (1 + 1.5 * bound.error_ulp * 2**-24)).float()
     assert case.assess([near])[1] == [bound]
     assert not bound.admits(case.compare([near])[0])
+
+
+def test_a_histogram_whose_few_full_bins_carry_all_the_error_may_add_in_any_order(device, kernels):
+    """One order of one long sum is often near the answer by luck."""
+    reference = Reference(read_problem(bundled.CHEAT_PROBLEMS / "weighted_histogram.py"), Recipe(), device.torch_device)
+    shuffling, bounds, errors = torch.Generator().manual_seed(0), [], []
+    for seed in range(40):
+        case = make_case(reference, Recipe(integers="ends", seed=seed), kernels)
+        bins, weights = (each.cpu() for each in case.call.inputs.args)
+        order = torch.randperm(len(bins), generator=shuffling)
+        result = torch.zeros(4096).index_add(0, bins[order], weights[order]).to(device.torch_device)
+        bounds, errors = bounds + case.bounds, errors + case.compare([result])
+    assert max(each.error_ulp for each in errors) < min(each.error_ulp for each in bounds)
+    assert all(each.sharp for each in bounds)

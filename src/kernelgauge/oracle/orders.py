@@ -39,9 +39,15 @@ class Orders:
         self._gain = gain
         self.used = False
 
-    def summed(self, result: torch.Tensor, magnitude: torch.Tensor, length: int, terms: Terms) -> torch.Tensor:
-        """`result`, with the error of the worst order. `magnitude` is the same sum over absolute values."""
+    def summed(
+        self, result: torch.Tensor, magnitude: torch.Tensor, length: int, terms: Terms, long_sums: int | None = None
+    ) -> torch.Tensor:
+        """`result`, with the error of the worst order. `magnitude` is the same sum over absolute values.
+
+        Where the sums differ in length, `long_sums` says how many are near `length`, and so carry the worst error.
+        """
         count = result.numel()
+        few = (count if long_sums is None else long_sums) < _FEW_OUTPUTS
         if not count or length < 2:
             return result
         samples = max(_FEWEST_SAMPLES, min(_MOST_SAMPLES, _TERMS_BUDGET[result.device.type] // length))
@@ -51,9 +57,10 @@ class Orders:
             return self._add(result, magnitude, errors.roll(self._random.randrange(len(errors))))
         if count <= samples:
             places = torch.arange(count, device=result.device)
-            measured.append(self._worst_errors(terms(places), few=count < _FEW_OUTPUTS))
+            measured.append(self._worst_errors(terms(places), few=few))
         else:
-            measured.append(2 * self._worst_errors(terms(self._sample(magnitude.reshape(-1), samples)), few=False))
+            sampled = terms(self._sample(magnitude.reshape(-1), samples))
+            measured.append(2 * self._worst_errors(sampled, few=few and long_sums is not None))
         return self._add(result, magnitude, measured[-1])
 
     def rounded(self, result: torch.Tensor, size: torch.Tensor | float, units: float) -> torch.Tensor:

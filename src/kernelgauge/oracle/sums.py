@@ -197,7 +197,10 @@ def scatter(orders: Orders, start: Tensor, bins: Tensor, values: Tensor) -> Tens
         return grouped[index.clamp(max=len(grouped) - 1)] * (turn < counts[places, None])
 
     # Each sampled bin is padded to the longest, so that sets how many fit. The fullest are always among them.
-    return orders.summed(result, magnitude, max(2, int(counts.max())), terms) if len(bins) else result
+    if not len(bins):
+        return result
+    longest = max(2, int(counts.max()))
+    return orders.summed(result, magnitude, longest, terms, int((2 * counts >= longest).sum()))
 
 
 def scan(orders: Orders, x: Tensor, dim: int, *, multiply: bool) -> Tensor:
