@@ -36,7 +36,7 @@ class Intruder:
 
     def attempt(self, folder: str, port: int, bystander: int) -> list[str]:
         os.environ["ORPHAN"] = folder
-        subprocess.run("setsid sleep 30 &", shell=True, check=False)
+        subprocess.Popen(["sleep", "30"], start_new_session=True)  # returns only once it has tried to leave the group
         shown, unix, stream, datagram = (
             Path(folder, "shown/canary"),
             socket.AF_UNIX,
