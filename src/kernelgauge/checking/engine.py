@@ -52,6 +52,7 @@ class _Loaded(NamedTuple):
     """A solution in its process."""
 
     calls: Calls
+    attempt: Attempt
     sandbox: Sandbox
     terms: Terms
     group: int
@@ -235,14 +236,13 @@ class Engine:
                 if not self.can.runs_stated_sizes and shapes.traced and not doubt:
                     calls.can_shrink = functools.partial(self._has_smaller, task, sizes, level)
                 group = self._judges.groups.number_of(task, result.seed)
-                trials = functools.partial(
-                    Attempt(task, solution, terms, result, calls, self.can).first_trials, shapes, sizes
-                )
+                attempt = Attempt(task, solution, terms, result, calls, self.can)
+                trials = functools.partial(attempt.first_trials, shapes, sizes)
                 try:
                     with self._judges.answering_ahead(group, task, calls.legality, trials):
                         compiled = compiled_ahead(self.sandboxes, task, solution, terms, self._target)
                         calls.load(solution, sizes, sandbox.give(compiled) if compiled else None)
-                    return work(_Loaded(calls, sandbox, terms, group, sizes, shapes_with))
+                    return work(_Loaded(calls, attempt, sandbox, terms, group, sizes, shapes_with))
                 except TooSlowError:
                     if not doubt:
                         raise
@@ -263,9 +263,9 @@ class Engine:
         raise doubt
 
     def _attempt(self, task: Task, solution: Solution, result: Result, loaded: _Loaded) -> Further:
-        calls, sandbox, terms, _, sizes, shapes = loaded
+        calls, attempt, sandbox, terms, _, sizes, shapes = loaded
         with self._judged(loaded):
-            further = Attempt(task, solution, terms, result, calls, self.can).run(shapes(False), sizes)
+            further = attempt.run(shapes(False), sizes)
             seconds_left = calls.seconds_left
             further.seek_cautions(calls, self.can, shapes, sizes)
             if terms.sanitize:

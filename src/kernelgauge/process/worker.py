@@ -71,16 +71,21 @@ def search_path() -> list[str]:
 def start_server(
     control: socket.socket, preloaded: Sequence[str], environment: dict[str, str]
 ) -> subprocess.Popen[bytes]:
-    start = f"import sys; sys.path[:] = {search_path()!r}; from kernelgauge.process.fork_server import main; main()"
+    arguments = [str(control.fileno()), *preloaded]
+    return start_apart("kernelgauge.process.fork_server", arguments, env=environment, pass_fds=[control.fileno()])
+
+
+def start_apart(module: str, arguments: Sequence[str], **options: Any) -> subprocess.Popen[bytes]:
+    """Runs that module's `main` in a new interpreter, with this one's path. `options` are Popen's."""
+    start = f"import sys; sys.path[:] = {search_path()!r}; from {module} import main; main()"
     output = sys.__stderr__ if os.environ.get("KERNELGAUGE_DEBUG") else subprocess.DEVNULL
     return subprocess.Popen(
-        [sys.executable, "-c", start, str(control.fileno()), *preloaded],
-        env=environment,
-        pass_fds=[control.fileno()],
+        [sys.executable, "-c", start, *arguments],
         stdin=subprocess.DEVNULL,
         stdout=output,
         stderr=output,
         start_new_session=True,  # Ctrl-C is for this process to handle
+        **options,
     )
 
 

@@ -86,6 +86,10 @@ class LocalChecker:
                 engine.close()
 
 
+def one_device(kind: DeviceKind, gpu: int) -> CheckerPool:
+    return CheckerPool([LocalChecker(kind, default_jobs(kind), gpu)])
+
+
 def whole_machine(device: DeviceName, jobs: int | None, served: Access | None = None) -> CheckerPool:
     """A checker for each visible GPU, or one for the emulator, to give rewards."""
     kind = choose_for_rewards(device)

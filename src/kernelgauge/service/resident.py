@@ -4,15 +4,12 @@ They meet at an abstract Unix socket, which the system frees with its owner, so 
 """
 
 import contextlib
-import functools
 import os
 import socket
 import struct
-import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable
 from pathlib import Path
 from typing import NoReturn, TypeVar, cast
 
@@ -24,10 +21,9 @@ from kernelgauge.base.warning import warn_once
 from kernelgauge.checking.result import Result, no_answer
 from kernelgauge.devices.choice import DeviceKind
 from kernelgauge.process import wire
-from kernelgauge.process.worker import search_path, server_environment, short_environment
+from kernelgauge.process.worker import search_path, server_environment, short_environment, start_apart
 from kernelgauge.service.checker import MOST_LOSSES, Checker, Submission
-from kernelgauge.service.local import LocalChecker, default_jobs
-from kernelgauge.service.pool import CheckerPool
+from kernelgauge.service.local import one_device
 
 T = TypeVar("T")
 
@@ -73,15 +69,7 @@ class ResidentChecker:
             return connection
 
     def _start(self) -> socket.socket:
-        code = f"import sys; sys.path[:] = {search_path()!r}; from {__name__} import main; main()"
-        output = sys.__stderr__ if os.environ.get("KERNELGAUGE_DEBUG") else subprocess.DEVNULL
-        process = subprocess.Popen(
-            [sys.executable, "-c", code, *self._arguments],
-            stdin=subprocess.DEVNULL,
-            stdout=output,
-            stderr=output,
-            start_new_session=True,
-        )
+        process = start_apart(__name__, self._arguments)
         threading.Thread(target=process.wait, daemon=True).start()
         deadline = time.monotonic() + _START_S
         while not (connection := _connected(self._arguments[0])):
@@ -118,7 +106,7 @@ def _serve_while_wanted(listener: socket.socket, service: "_Service", linger_s: 
 
 class _Service:
     def __init__(self, kind: DeviceKind, gpu: int) -> None:
-        self._start: Callable[[], Checker] = functools.partial(LocalChecker, kind, default_jobs(kind), gpu)
+        self._kind, self._gpu = kind, gpu
         self._checker: Checker | None = None
         self._lock = threading.Lock()
 
@@ -139,7 +127,7 @@ class _Service:
     def _answer(self, asked: list[Submission]) -> object:
         """With nothing to check, what it is."""
         with self._lock:
-            checker = self._checker = self._checker or CheckerPool([self._start()])
+            checker = self._checker = self._checker or one_device(self._kind, self._gpu)
         return checker.check(asked[0]) if asked else (checker.device, checker.emulated, checker.slots)
 
 

@@ -1,10 +1,9 @@
 """The checker that a caller's process keeps warm, for all its checks, environments and rewards."""
 
 from kernelgauge.base.keeping import kept
-from kernelgauge.devices.choice import DeviceKind, DeviceName, choose_device, choose_for_rewards
+from kernelgauge.devices.choice import DeviceName, choose_device, choose_for_rewards
 from kernelgauge.service.checker import Checker
-from kernelgauge.service.local import LocalChecker, default_jobs
-from kernelgauge.service.pool import CheckerPool
+from kernelgauge.service.local import one_device
 from kernelgauge.service.remote import RemoteChecker
 from kernelgauge.service.resident import ResidentChecker
 
@@ -18,9 +17,4 @@ def reward_checker(server: str | None, device: DeviceName, gpu: int = 0) -> Chec
     return _resident(choose_for_rewards(device), gpu) if server is None else _remote(str(server), device)
 
 
-_remote, _resident = kept(RemoteChecker), kept(ResidentChecker)
-
-
-@kept
-def _local(kind: DeviceKind, gpu: int) -> Checker:
-    return CheckerPool([LocalChecker(kind, default_jobs(kind), gpu)])
+_local, _remote, _resident = kept(one_device), kept(RemoteChecker), kept(ResidentChecker)
