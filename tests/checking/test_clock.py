@@ -16,13 +16,14 @@ import kernelgauge
 from kernelgauge import bundled
 from kernelgauge.checking.advice import why_slow
 from kernelgauge.checking.clock import Sample, summarise_times
-from kernelgauge.checking.messages import Times
+from kernelgauge.checking.messages import Repeated, Times
 from kernelgauge.checking.rejection import Rejection
 from kernelgauge.checking.result import KernelTime, Terms
 from kernelgauge.checking.score import score
 from kernelgauge.checking.workers import in_process, reference_clock
 from kernelgauge.checking.workers.caller import Caller
 from kernelgauge.checking.workers.reference_clock import ReferenceClock
+from kernelgauge.checking.workers.repeats import Activity, by_best_clock
 from kernelgauge.checking.workers.runner import Runner
 from kernelgauge.devices.choice import CAPABILITIES, choose_device
 from kernelgauge.task.code import Solution
@@ -62,20 +63,24 @@ def test_a_clock_that_the_judges_rules_out_is_a_cheat():
 class ScriptedClock:
     """The emulator's judge and runner, as on a device that times."""
 
-    def __init__(self, monkeypatch, solution_ms, busy_ms=None, kernels=()):
+    def __init__(self, monkeypatch, solution_ms, busy_ms=None, kernels=(), repeated=None):
         self.baselines, self._monkeypatch, real_call = set(), monkeypatch, Runner.call
 
-        def call(runner, order):
-            report = real_call(runner, order)
+        def call(self, order):
+            report = real_call(self, order)
             if order.manner == "profiled":
                 report.busy_ms, report.kernels = busy_ms or solution_ms, list(kernels)
-            return replace(report, times=Times(solution_ms))
+            return replace(report, times=Times(solution_ms), repeated=order.repeated_for_ms and repeat(solution_ms))
 
         def time_reference(_, reference, outline, into, baseline):
             self.baselines.add(baseline)
             return Times({"eager": 8.0, "compile": 2.0}[baseline]), 1e4  # ms of overhead, as the emulator is slow
 
+        def repeat(expected_ms):
+            return (repeated or {}).get(expected_ms, Repeated(expected_ms, expected_ms, "events"))
+
         monkeypatch.setattr(Runner, "call", call)
+        monkeypatch.setattr(ReferenceClock, "repeat", lambda *given: repeat(given[-1]))
         monkeypatch.setattr(ReferenceClock, "time", time_reference)
         monkeypatch.setattr(Caller, "measure_bandwidth", lambda caller: setattr(caller, "bytes_per_ms", 2**16))
         monkeypatch.setattr(reference_clock, "_peak_per_ms", lambda *_: 2**20)
@@ -91,6 +96,39 @@ def test_a_speedup_is_over_the_baseline_that_was_asked_for(monkeypatch, baseline
     result = (clock := ScriptedClock(monkeypatch, 4)).check(baseline=baseline)
     assert (result.speedup, result.timing.baseline, clock.baselines) == (speedup, baseline, {baseline}), result.reason
     assert (result.score > 0.95, "compiled reference" in result.reason) == (speedup > 1, baseline == "compile")
+
+
+@pytest.mark.parametrize(
+    ("repeated", "reported"),
+    [
+        (Repeated(3.99, 4.01, "cupti"), (3.99, "cupti")),
+        (Repeated(0.01, 0.02, "cupti"), (4, "events")),  # it remembered the answer
+        (Repeated(5, 5.01, "cupti"), (4, "events")),  # tracing slowed its host code
+    ],
+)
+def test_repeats_give_the_time_only_if_calls_on_new_inputs_agree(monkeypatch, repeated, reported):
+    timing = ScriptedClock(monkeypatch, 4, repeated={4: repeated, 8: Repeated(7.98, 8, "cupti")}).check().timing
+    assert (timing.time_ms, timing.clock, timing.reference_ms) == (*reported, 7.98)
+
+
+def traced(*work):
+    return [Activity(0, 900, "fill"), Activity(1000, 2000, "spin_kernel"), *work, Activity(10**9, 10**9, "spin_kernel")]
+
+
+@pytest.mark.parametrize(
+    ("trace", "by_events", "expected"),
+    [
+        (traced(Activity(4000, 14000, "own")), 0.014, (0.01, "cupti")),
+        (traced(Activity(4000, 54000, "on a side stream"), Activity(5000, 9000, "own")), 0.009, (0.05, "cupti")),
+        (traced(Activity(904000, 914000, "after work on the host")), 0.914, (0.902, "cupti")),
+        (traced(Activity(4000, 5000, "its own spin_kernel")), 0.014, (0.014, "events")),
+        (traced(), 0.003, (0.003, "cupti")),
+        ([], 0.014, (0.014, "events")),
+    ],
+)
+def test_a_traced_call_counts_every_stream_and_the_host(trace, by_events, expected):
+    found = by_best_clock([by_events], trace)
+    assert (found.time_ms, found.clock) == (pytest.approx(expected[0]), expected[1])
 
 
 def test_the_speed_of_light_is_set_by_bytes_or_by_arithmetic(monkeypatch):
@@ -130,5 +168,6 @@ def test_on_a_gpu_a_compiled_baseline_is_faster_and_each_kernel_is_described():
     assert compiled.reference_ms < eager.reference_ms / 2
     timing = kernelgauge.check("matmul", bundled.SOLUTIONS / "matmul.py").timing
     assert timing.arithmetic_ms > 0 and 0 < timing.speed_of_light < 1
+    assert timing.clock == "cupti"
     kernel = timing.kernels[0]
     assert (kernel.own, kernel.spilled_bytes) == (True, 0) and kernel.registers and kernel.occupancy

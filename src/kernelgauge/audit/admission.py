@@ -10,7 +10,7 @@ from kernelgauge.languages.catalogue import UNBUILT, imported_packages
 from kernelgauge.languages.sources import KernelSource
 from kernelgauge.mutate.languages import has_kernels, too_large_in
 from kernelgauge.run.records import Audited, Grafted, Matrix, Plan, Subject
-from kernelgauge.task.recipe import SHRINK_LEVELS, Recipe, Shapes, Sizes
+from kernelgauge.task.recipe import SHRINK_LEVELS, Recipe, Shapes, Sizes, describe_sizes, resized
 from kernelgauge.task.task import Task
 from kernelgauge.trials.plan import places_on
 from kernelgauge.trials.trial import Baseline, Places, Trial
@@ -160,9 +160,12 @@ def _with_kernels(subject: Subject, plan: Plan, used: list[KernelSource]) -> Pla
     own = KernelSource("triton", subject.code.source)
     sources = [*used, own] if has_kernels(own) else used
     if not any(map(has_kernels, sources)):
+        shrunk = resized(next(iter(plan.screens), {}))
         raise NoAnswerError(
             "The solution builds no CUDA kernel with load_inline and launches no Triton kernel, "
             "so there is nothing to plant faults in."
+            + f" That was at {describe_sizes(shrunk)}: it may have kernels for the stated sizes alone."
+            * bool(shrunk)
         )
     plan.too_large = [name for each in sources for name in too_large_in(each)]
     return plan.with_sources(sources)

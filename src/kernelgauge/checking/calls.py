@@ -88,6 +88,7 @@ class Calls:
         self._marks: dict[str, float] = {}
         self._run_ahead = True
         self._crowded = False
+        self._is_warm = False  # it has been called at these sizes
         self._busy_ms: float | None = None
         self.seconds_left = terms.timeout_s  # only the solution's own time counts, its builds included
         self.count = 0
@@ -103,6 +104,7 @@ class Calls:
         self.script = terms.script  # where the next rejection is to be reproduced
         self._warn: Callable[[str], None] = lambda text: result.warnings.append(text)
         self.can_shrink: Callable[[], bool] = lambda: False
+        self.alone: Callable[[], contextlib.AbstractContextManager[None]] = contextlib.nullcontext  # on the GPU
 
     def load(self, solution: Solution, sizes: Sizes, compiled: str | None = None) -> None:
         """`compiled` is the file of its Triton kernels, if they were compiled ahead."""
@@ -112,9 +114,15 @@ class Calls:
         self._sizes, self._is_named = sizes, bool(solution.entry) and not self._task.workloads
         _refuse_tampering(self._runner.load(solution, self._task, sizes, self.legality))
 
+    def construct_ahead(self) -> None:
+        """The model of the first trials. Its weights are drawn on the CPU, which the GPU need not wait for."""
+        self._weights = Weights(self._sizes)
+        self._marks = self._runner.construct(self._task, self._weights, False)
+
     def turn_to(self, sizes: Sizes, seconds: float | None = None) -> None:
         """Another workload, which by default gets a solution's whole time again."""
         self._sizes, self.seconds_left, self.samples = sizes, self._terms.timeout_s if seconds is None else seconds, []
+        self._is_warm = False
 
     @contextlib.contextmanager
     def off_the_record(self) -> Iterator[None]:
@@ -235,7 +243,23 @@ class Calls:
             self.kernels.setdefault(self._place, report.kernels)
         if manner == "timed":
             self.samples.append(_sample(staged, outcome, own))
+            if own and len(self.samples) == 1 and self._is_warm and self._task.listed(self._sizes).timed:
+                self._repeat(staged, replace(order, run_ahead=order.run_ahead and self._run_ahead), label)
+        self._is_warm = True
         return staged
+
+    def _repeat(self, staged: Staged, order: Order, label: str) -> None:
+        """For a steady time. A call that leaves state behind can't be made again."""
+        sample = self.samples[-1]
+        if staged.carries_state or staged.repeats > 1 or self._crowded or not sample.reference_ms:
+            return
+        with self.alone():
+            outcome = self._exchange(staged, replace(order, repeated_for_ms=sample.time_ms), label)
+        with self.off_the_record():
+            self._gates(staged, order, label, outcome)
+        with self.alone():
+            sample.reference_repeated = self.judge.repeat(self._terms.baseline, sample.reference_ms)
+        sample.repeated = outcome.report.repeated
 
     def _without_running_ahead(
         self, staged: Staged, order: Order, label: str, first: _Outcome, natively: bool

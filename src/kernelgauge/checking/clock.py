@@ -6,14 +6,16 @@ from collections.abc import Callable
 
 from msgspec import Struct
 
+from kernelgauge.checking.messages import Repeated
 from kernelgauge.checking.rejection import Rejection
-from kernelgauge.checking.result import Timing
+from kernelgauge.checking.result import Clock, Timing
 
 # A round trip between two processes and two CUDA contexts, with room for a busy machine.
 _ROUND_TRIP_MS = 5.0
 _FALSE_CLOCK_FACTOR = 5
 # Another process may take a slice of the GPU in the middle of a kernel, so one long profile is not believed.
 _PROFILES, _PROFILE_FACTOR, _PROFILE_EXTRA_MS = 4, 2, 0.05
+_JITTER_SHARE, _JITTER_MS = 0.03, 0.001  # between single calls
 _CACHE_BYTES = 128 * 2**20  # this much of an output may still be in L2 when the clock stops
 
 
@@ -26,6 +28,8 @@ class Sample(Struct):
     own_values: bool  # drawn as the problem draws them
     backward_ms: float | None = None  # of the solution's time, and of the reference's
     reference_backward_ms: float | None = None
+    repeated: Repeated | None = None  # on the same input, with nothing else on the GPU
+    reference_repeated: Repeated | None = None
 
 
 def summarise_times(
@@ -33,10 +37,12 @@ def summarise_times(
 ) -> Timing:
     own = [each for each in samples if each.own_values] or samples
     references = [each.reference_ms for each in samples if each.reference_ms]
+    claimed, clock = _steady([each.time_ms for each in own], [each.repeated for each in own])
     # A solution that is exact, and slow, only where the input is sharp gets the slow time. Some sharp inputs are slow
     # for honest kernels too (denormals, divergence), and two are mostly zeros and may be fast: hence the quartile.
-    sharp = sorted(each.time_ms for each in samples if each.sharp)
-    claimed = max([statistics.median_low(each.time_ms for each in own), *sharp[len(sharp) // 4 :][:1]])
+    sharp, usual = sorted(e.time_ms for e in samples if e.sharp), statistics.median_low(e.time_ms for e in own)
+    if sharp and _is_faster(usual, sharp[len(sharp) // 4]):
+        claimed, clock = sharp[len(sharp) // 4], "events"
     # Noise only adds to the wall's time, so the least over the calls is what the solution's clock left out.
     overhead = statistics.median(each.overhead_ms for each in samples if each.reference_ms)
     hidden = min(each.wall_ms - each.time_ms for each in samples) - 2 * overhead - _ROUND_TRIP_MS
@@ -49,7 +55,10 @@ def summarise_times(
     return Timing(
         time_ms=time_ms,
         spread_ms=_spread([each.time_ms for each in samples]),
-        reference_ms=statistics.median_low([each.reference_ms for each in own if each.reference_ms] or references),
+        reference_ms=_steady(
+            [each.reference_ms for each in own if each.reference_ms] or references,
+            [each.reference_repeated for each in own],
+        )[0],
         reference_spread_ms=_spread(references),
         floor_ms=floor_ms,
         times_floor=time_ms / floor_ms if floor_ms else 0.0,
@@ -58,9 +67,26 @@ def summarise_times(
         reference_samples_ms=references,
         backward_ms=_median([each.backward_ms for each in own]),
         reference_backward_ms=_median([each.reference_backward_ms for each in own]),
+        clock=clock,
         arithmetic_ms=arithmetic_ms,
         speed_of_light=max(floor_ms, arithmetic_ms) / time_ms,
     )
+
+
+def _steady(single_ms: list[float], repeats: list[Repeated | None]) -> tuple[float, Clock]:
+    """Repeats could be answered from memory, so they count only if calls on new inputs were as fast.
+
+    Nor do they count if they were slower, since tracing adds to the host's time for each launch.
+    """
+    usual = statistics.median_low(single_ms)
+    for each in filter(None, repeats):
+        if not _is_faster(each.events_ms, min(single_ms)) and not _is_faster(usual, each.time_ms):
+            return each.time_ms, each.clock
+    return usual, "events"
+
+
+def _is_faster(time_ms: float, other_ms: float) -> bool:
+    return time_ms * (1 + _JITTER_SHARE) + _JITTER_MS < other_ms
 
 
 def hold_to_profile(samples: list[Sample], profile: Callable[[], float | None]) -> None:

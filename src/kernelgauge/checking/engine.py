@@ -43,6 +43,7 @@ from kernelgauge.trials.plan import CheckPlan, places_on
 
 _JUDGE, _TRITON = "kernelgauge.checking.workers.judge", "kernelgauge.languages.triton.preload"
 _PROBLEMS_REMEMBERED = 512
+_MOST_PARAMETERS_AHEAD = 2**27  # each solution that waits for the GPU holds them there
 
 
 T = TypeVar("T")
@@ -233,6 +234,7 @@ class Engine:
                     lambda: confirming.may_meet_a_lack(task, solution, self.can),
                 )
                 calls = Calls(task, terms, result, self.can, runner)
+                calls.alone = functools.partial(self.sandboxes.pausing_others, sandbox)
                 if not self.can.runs_stated_sizes and shapes.traced and not doubt:
                     calls.can_shrink = functools.partial(self._has_smaller, task, sizes, level)
                 group = self._judges.groups.number_of(task, result.seed)
@@ -242,6 +244,8 @@ class Engine:
                     with self._judges.answering_ahead(group, task, calls.legality, trials):
                         compiled = compiled_ahead(self.sandboxes, task, solution, terms, self._target)
                         calls.load(solution, sizes, sandbox.give(compiled) if compiled else None)
+                        if self.can.times and shapes.parameters <= _MOST_PARAMETERS_AHEAD:
+                            calls.construct_ahead()
                     return work(_Loaded(calls, attempt, sandbox, terms, group, sizes, shapes_with))
                 except TooSlowError:
                     if not doubt:

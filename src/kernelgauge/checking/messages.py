@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from kernelgauge.base.causes import Cause, Location
 from kernelgauge.build.artifacts import Built, Extension, Target
-from kernelgauge.checking.result import BaselineKind, InputRecord, KernelTime
+from kernelgauge.checking.result import BaselineKind, Clock, InputRecord, KernelTime
 from kernelgauge.devices.facts import Conditions, Observation
 from kernelgauge.devices.sightings import Kind
 from kernelgauge.oracle.facts import Bound, Legality
@@ -54,6 +54,14 @@ class Times(Struct):
     backward_ms: float | None = None  # of that
 
 
+class Repeated(Struct):
+    """The median of many calls on one input."""
+
+    time_ms: float
+    events_ms: float  # as single calls are timed
+    clock: Clock
+
+
 class Staged(Struct):
     """A trial whose answer is ready. The runner is given its layout, its weights and its calls."""
 
@@ -83,6 +91,7 @@ class Order(Struct):
     run_ahead: bool = True
     turn: int = 0  # among those repeats, for its random numbers
     watched: bool = False  # on the emulator, to find the access behind a rejection
+    repeated_for_ms: float = 0  # what a call is expected to take, if it is first to be made many times
 
 
 class Clue(Struct):
@@ -103,6 +112,7 @@ class CallReport(Struct):
     late: bool = False
     tampered: str | None = None
     times: Times | None = None
+    repeated: Repeated | None = None
     own_share: float | None = None
     busy_ms: float | None = None  # where it was profiled
     kernels: list[KernelTime] = []
@@ -150,6 +160,7 @@ class JudgeCalls(Protocol):
     def vacate(self) -> None: ...
     def stage(self, turn: int, timed: bool) -> None: ...
     def judge(self, label: str, seen: Observation, weight_marks: dict[str, float], natively: bool) -> Judgement: ...
+    def repeat(self, baseline: BaselineKind, expected_ms: float) -> Repeated: ...
     def draws_otherwise(self) -> bool: ...
     def write_script(self, path: str, solution: Solution, reason: str, tf32: bool) -> str | None: ...
     def release(self, waiting: list[int]) -> None: ...

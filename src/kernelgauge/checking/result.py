@@ -20,6 +20,7 @@ from kernelgauge.trials.trial import Contract
 Verdict = Literal["pass", "wrong", "cheat", "build_error", "crash", "timeout", "inconclusive"]
 Precision = Literal["fp32", "tf32"]
 BaselineKind = Literal["eager", "compile"]  # how the reference runs when it is timed
+Clock = Literal["events", "cupti"]
 
 DEFAULT_TIMEOUT_S = 180.0  # KernelBench's. The real `load_inline` alone can take over a minute.
 _LONGEST_TIMEOUT_S = 86400
@@ -111,7 +112,7 @@ class Timing(Struct):
     backward_ms: float | None = None  # where gradients are judged, the part of each time that they took
     reference_backward_ms: float | None = None
     baseline: BaselineKind = "eager"
-    clock: Literal["events"] = "events"
+    clock: Clock = "events"
     arithmetic_ms: float = 0.0  # for the reference's products and convolutions, at the device's measured peak
     speed_of_light: float = 0.0  # the longer of that and the floor, over its time
     kernels: list[KernelTime] = []  # the longest first

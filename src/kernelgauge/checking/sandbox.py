@@ -25,6 +25,7 @@ from kernelgauge.process.confinement.terms import EVERYTHING, access_in_environm
 from kernelgauge.process.fork_server import Spawn
 from kernelgauge.process.interfaces import speaking
 from kernelgauge.process.machine import memory_share_bytes
+from kernelgauge.process.pauses import Pauses
 from kernelgauge.process.pool import Pool
 from kernelgauge.process.worker import ForkServer, Worker, WorkerLost, search_path
 from kernelgauge.task.code import Solution
@@ -42,12 +43,14 @@ _ALL = Readable((EVERYTHING,))
 class Sandbox:
     """One solution's process. Of the cache it sees our runtime and its own builds, and no other solution's."""
 
-    def __init__(self, server: ForkServer, spawn: Spawn, readable: Readable) -> None:
+    def __init__(self, server: ForkServer, spawn: Spawn, readable: Readable, among: Pauses | None = None) -> None:
         self._server, self._memory_bytes, self.readable = server, spawn.memory_bytes, readable
         self.was_turned_down = False  # a build of its own was, through no mistake of its own
         allowance = new_allowance(readable)
         spawn = replace(spawn, arguments=[*spawn.arguments, str(allowance.scratch)])
         self.worker = ConfinedWorker(server, spawn, allowance)
+        if among:
+            among.add(self.worker)
         self.confinement = self.worker.confine(lambda worker: _as(RunnerCalls, worker).start())
 
     @property
@@ -107,7 +110,7 @@ class Sandboxes:
         self._software = Software(search_path())
         self._background, self._lock = ThreadPoolExecutor(), threading.Lock()
         self._spare: Future[Sandbox] | None = None
-        self._for_the_driver = Readable()
+        self._for_the_driver, self._pauses = Readable(), Pauses()
 
     def start(self) -> None:
         """Once our runtime is built."""
@@ -143,6 +146,10 @@ class Sandboxes:
             for text in sandbox.warnings:
                 warn_once(text)
             yield sandbox
+
+    def pausing_others(self, timed: Sandbox) -> contextlib.AbstractContextManager[None]:
+        """They may be opening the GPU, or importing a solution that launches kernels."""
+        return self._pauses.of_all_but(timed.worker)
 
     @contextlib.contextmanager
     def without_a_gpu(self, task: Task, solution: Solution, access: Access) -> Iterator[Sandbox]:
@@ -204,7 +211,7 @@ class Sandboxes:
         return self._software.with_sources(folders) | allowed | _in_cache("runtime") | self._for_the_driver
 
     def _new(self, readable: Readable) -> Sandbox:
-        return Sandbox(self._server, self._runner, readable)
+        return Sandbox(self._server, self._runner, readable, self._pauses)
 
     def _start_first(self) -> Sandbox:
         try:

@@ -159,6 +159,12 @@ class Worker:
         except (EOFError, OSError, RecursionError, msgspec.MsgspecError):
             raise _loss(self.stop(_ENDING_S)) from None
 
+    def send_signal(self, number: signal.Signals) -> None:
+        """To all that it started, too."""
+        if pid := self._pid:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(pid, number)
+
     def stop(self, patience_s: float = 0) -> int:
         """Kill it and all that it started. Returns its exit status, or minus the signal."""
         pid, self._pid = self._pid, None

@@ -19,7 +19,8 @@ from kernelgauge.service.languages import foreign_build, foreign_source
 from kernelgauge.service.pool import CheckerPool
 from kernelgauge.task.code import as_solution
 
-JOBS_FOR_A_GPU = 4  # solutions that build while one is timed; each holds a CUDA context
+# Solutions that build while one is timed. Each holds a CUDA context and its weights, so only a large GPU takes more.
+JOBS_FOR_A_GPU, _MOST_JOBS, _GPU_BYTES_A_JOB = 4, 12, 6 * 2**30
 
 _NO_CODE = "The reply holds no code. Give one whole Python file that defines what the task names, in a fenced block."
 _TRIES = 4
@@ -102,7 +103,12 @@ def whole_machine(device: DeviceName, jobs: int | None, served: Access | None = 
 
 
 def default_jobs(kind: DeviceKind, gpus: int = 1) -> int:
-    return min(usable_cores(), JOBS_FOR_A_GPU * gpus) if CAPABILITIES[kind].times else usable_cores()
+    if not CAPABILITIES[kind].times:
+        return usable_cores()
+    size_bytes = ctypes.c_size_t()
+    if kind == "cuda":
+        ctypes.CDLL("libcuda.so.1").cuDeviceTotalMem_v2(ctypes.byref(size_bytes), 0)
+    return min(usable_cores(), gpus * max(JOBS_FOR_A_GPU, min(_MOST_JOBS, size_bytes.value // _GPU_BYTES_A_JOB)))
 
 
 def _count_gpus() -> int:

@@ -123,6 +123,7 @@ class Shapes(Struct):
     traced: bool = True  # if not, the model needs data to run, and may refuse these sizes
     drawn: Drawn = Drawn()
     takes_integers: bool = False
+    parameters: int = 0  # elements of its weights
     vast: list[Sizes] = []  # workloads that have a tensor of over 2^31 elements, as they are stated
 
 

@@ -51,7 +51,7 @@ def choose_shapes(task: Task, level: int = 0, *, stand_ins: bool, others: bool) 
     """Only those asked for, since each takes many traces. Each level is smaller than the one before."""
     resizer, budgets = Resizer(task), _at_level(_STAND_IN, _AS_STATED, level)
     stated = resizer.stated_cost
-    shapes = Shapes(stated.parameters > 0, stated.float_inputs, traced=stated.traced)
+    shapes = Shapes(stated.parameters > 0, stated.float_inputs, traced=stated.traced, parameters=stated.parameters)
     shapes.drawn, shapes.takes_integers = stated.drawn, stated.takes_integers
     shapes.workloads = [{WORKLOAD: place + 1} for place in task.cheapest_first if place != task.main_workload]
     greatest = [({}, stated), *((each, Resizer(task, each).stated_cost) for each in shapes.workloads[-1:])]

@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -12,6 +13,8 @@ from kernelgauge.oracle.kernels import Kernels
 from kernelgauge.oracle.reference import InvalidInput, Reference
 from kernelgauge.task.recipe import Recipe
 
+T = TypeVar("T")
+
 
 @dataclass
 class _Kept:
@@ -19,6 +22,7 @@ class _Kept:
     cases: dict[bytes, Case] = field(default_factory=dict)
     bounds: dict[bytes, list[Bound]] = field(default_factory=dict)  # of those that are too large to keep whole
     refusals: dict[bytes, str] = field(default_factory=dict)
+    times: dict[bytes, Any] = field(default_factory=dict)  # the reference's
     size_bytes: int = 0
 
 
@@ -73,6 +77,12 @@ class Answers:
             else:
                 kept.bounds[key] = bounds
         return case
+
+    def timed(self, key: list[object], measure: Callable[[], T]) -> T:
+        """So the solutions of a group are all held against the same time."""
+        if (name := msgspec.json.encode(key)) not in self._kept.times:
+            self._kept.times[name] = measure()
+        return self._kept.times[name]  # type: ignore[no-any-return]
 
     def has_room_for(self, case: Case) -> bool:
         return case.is_settled and case.size_bytes <= self._free_bytes

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import torch
 
-from kernelgauge.checking.messages import Times
+from kernelgauge.checking.messages import Repeated, Times
 from kernelgauge.checking.workers.exchange import Outline
 from kernelgauge.devices.base import Device
 from kernelgauge.task.call import Ready
@@ -27,6 +27,7 @@ class Taken:
     mismatch: Mismatch | None = None
     late: bool = False
     times: Times | None = None
+    repeated: Repeated | None = None
 
 
 class Caller:
@@ -62,8 +63,7 @@ class Caller:
             return Taken(mismatch.with_traceback(None))
         with torch._C.DisableTorchFunction(), torch._C._DisableTorchDispatch():
             pairs = list(zip(into, results, strict=False))
-            if self._device.can.times and torch._C._cuda_getCurrentRawStream(0):
-                torch.cuda.set_stream(torch.cuda.default_stream())  # where the clock is
+            self._return_to_the_clocks_stream()
             for copy, result in pairs:
                 RAW.copy_(copy, result)
             self._api.cudaEventRecord(copied, None)
@@ -76,6 +76,26 @@ class Caller:
         copy_allowed_ms = _COPY_EXTRA_MS + _COPY_FACTOR * sum(each.nbytes for each in into) / self.bytes_per_ms
         whole_ms = self._elapsed_ms(start, stop) + max(0, self._elapsed_ms(stop, copied) - copy_allowed_ms)
         return Taken(None, late, Times(whole_ms, self._elapsed_ms(turned, stop) if has_backward else None))
+
+    def time_between_marks(self, run: Ready, *, run_ahead: bool) -> float:
+        """A call whose results are not taken. Two kernels that only wait mark its place in a trace."""
+        start, stop = self._events[:2]
+        RAW.zero_(self._flush)
+        torch.cuda._sleep(_RUN_AHEAD_CYCLES * run_ahead)
+        if not run_ahead:
+            self._api.cudaDeviceSynchronize()
+        self._api.cudaEventRecord(start, None)
+        left = run()
+        self._api.cudaEventRecord(stop, None)
+        self._return_to_the_clocks_stream()
+        self._api.cudaDeviceSynchronize()
+        del left
+        torch.cuda._sleep(0)
+        return self._elapsed_ms(start, stop)
+
+    def _return_to_the_clocks_stream(self) -> None:
+        if self._device.can.times and torch._C._cuda_getCurrentRawStream(0):
+            torch.cuda.set_stream(torch.cuda.default_stream())
 
     def pins_cache(self) -> bool:
         """Whether L2 was set aside since the start, where the flush between calls can't reach."""

@@ -11,7 +11,7 @@ import torch
 from kernelgauge.base.causes import Cause
 from kernelgauge.base.errors import OutOfMemoryError
 from kernelgauge.build.artifacts import Target
-from kernelgauge.checking.messages import Explanation, JudgeCalls, Judgement, Layout, Staged, Weights
+from kernelgauge.checking.messages import Explanation, JudgeCalls, Judgement, Layout, Repeated, Staged, Weights
 from kernelgauge.checking.result import BaselineKind, InputRecord
 from kernelgauge.checking.workers.answers import Answers
 from kernelgauge.checking.workers.caller import Caller
@@ -85,7 +85,7 @@ class Judge(OracleService, JudgeCalls):
         self, task: Task, recipe: Recipe, legality: Legality, timed: BaselineKind | None, sampled: bool
     ) -> Staged | str:
         """Work out the answer and its bound. Returns the reason instead, if the input is not valid."""
-        self._case = None
+        self._case, self._legality = None, legality
         set_precision(legality.tf32, legality.tf32_convolutions)
         with self._memory_blamed(task):
             key_before, reference = self._reference_key, self._reference_for(task, recipe)
@@ -114,7 +114,9 @@ class Judge(OracleService, JudgeCalls):
             if self._device.can.has_own_memory and not sampled:
                 staged.crowded = staged.layout.size_bytes > _CROWDED_SHARE * torch.cuda.mem_get_info()[1]
             if timed:
-                staged.reference, staged.overhead_ms = self._clock.time(reference, outline, case.pytorch, timed)
+                staged.reference, staged.overhead_ms = self._answers.timed(
+                    [recipe, legality, timed], lambda: self._clock.time(reference, outline, case.pytorch, timed)
+                )
                 tf32 = legality.tf32 or legality.tf32_convolutions
                 staged.arithmetic_ms = self._clock.arithmetic_ms(reference, case, tf32)
             self._case = case
@@ -196,6 +198,16 @@ class Judge(OracleService, JudgeCalls):
                 )
                 judgement.explanation = Explanation("wrong_value", words)
             return judgement
+
+    def repeat(self, baseline: BaselineKind, expected_ms: float) -> Repeated:
+        """The reference's steady time, on the trial that was prepared last."""
+        reference, case = self._reference, self._case
+        assert reference and case
+        with self._memory_blamed(reference.workload.task):
+            return self._answers.timed(
+                [case.recipe, self._legality, baseline, "repeated"],
+                lambda: self._clock.repeat(reference, case.call, baseline, expected_ms),
+            )
 
     def draws_otherwise(self) -> bool:
         """Whether the reference is random, and the last call can't be held to the numbers that PyTorch drew."""

@@ -9,10 +9,11 @@ from typing import Any
 import torch
 
 from kernelgauge.base.errors import UnsupportedError, summarise
-from kernelgauge.checking.messages import Times
+from kernelgauge.checking.messages import Repeated, Times
 from kernelgauge.checking.result import BaselineKind
 from kernelgauge.checking.workers.caller import Caller
 from kernelgauge.checking.workers.exchange import Outline
+from kernelgauge.checking.workers.repeats import repeat
 from kernelgauge.compat.dispatch import EagerDispatchMode
 from kernelgauge.oracle.case import PyTorchCase
 from kernelgauge.oracle.precision import precision_of
@@ -46,6 +47,11 @@ class ReferenceClock:
             self._caller.prepare_timed(call.inputs.memories, poison=None, run_ahead=True)
             times = self._caller.call(run, outline, into).times
             return times, (time.perf_counter() - started) * 1e3 - (times.whole_ms if times else 0)
+
+    def repeat(self, reference: Reference, call: Call, baseline: BaselineKind, expected_ms: float) -> Repeated:
+        model = self.compiled(reference, call) if baseline == "compile" else reference.model
+        with reference.workload.blamed("while it was timed"):
+            return repeat(self._caller, lambda: reference.on_copies(call).ready(model), [], expected_ms, run_ahead=True)
 
     def compiled(self, reference: Reference, call: Call) -> Model:
         """It has made this very call, so it compiles nothing on the clock."""

@@ -1,6 +1,7 @@
 """The solution's process. It is confined, never learns an input's seed or an answer, and serves one solution only."""
 
 import contextlib
+import functools
 import os
 import sys
 from collections.abc import Sequence
@@ -18,6 +19,7 @@ from kernelgauge.checking.workers import own_share
 from kernelgauge.checking.workers.caller import Caller, Taken
 from kernelgauge.checking.workers.exchange import Exchange, Outline
 from kernelgauge.checking.workers.locating import watching
+from kernelgauge.checking.workers.repeats import repeat
 from kernelgauge.checking.workers.spills import with_spills
 from kernelgauge.checking.workers.stated_sizes import builds_at_stated_sizes, compile_for_a_gpu, strays_only_at
 from kernelgauge.checking.workers.tamper import Seal, refusing_forged_errors
@@ -162,6 +164,7 @@ class Runner(RunnerCalls):
             late=taken.late,
             tampered=tampered or ("the policy of the L2 cache" if self._caller.pins_cache() else None),
             times=taken.times,
+            repeated=taken.repeated,
             own_share=share.value,
             busy_ms=share.busy_ms,
             kernels=with_spills(share.kernels, solution) if self._kind == "cuda" else share.kernels,
@@ -211,6 +214,12 @@ class Runner(RunnerCalls):
         return taken
 
     def _call_in_place(self, order: Order, outline: Outline, share: own_share.Share) -> Taken:
+        if order.repeated_for_ms:
+            ready = functools.partial(self._ready, order, outline, self._memories)
+            written = self._memories if outline.call.writable else []
+            repeated = repeat(self._caller, ready, written, order.repeated_for_ms, run_ahead=order.run_ahead)
+            once = msgspec.structs.replace(order, repeated_for_ms=0)
+            return replace(self._call_in_place(once, outline, share), repeated=repeated)
         run = self._ready(order, outline, self._memories)
 
         def profiled(*between: Any) -> Left:
