@@ -46,6 +46,7 @@ class _Outcome(NamedTuple):
     report: CallReport
     judgement: Judgement | None  # None if it left nothing to judge
     wall_ms: float
+    wait_ms: float = 0
 
     @property
     def fault(self) -> Cause | None:
@@ -286,6 +287,8 @@ class Calls:
         strayed = False
         for turn, call in enumerate(staged.calls):
             self.judge.stage(turn, order.manner == "timed")
+            asked = time.perf_counter()
+            self.judge.wait_for_a_turn()
             started = time.perf_counter()
             report = self._runner.call(replace(order, call=call))
             wall_ms = (time.perf_counter() - started) * 1e3
@@ -294,7 +297,8 @@ class Calls:
                 return _Outcome(report, None, wall_ms)
         if self._crowded:
             self._runner.give_up_memory()
-        return _Outcome(report, self.judge.judge(label, report.observation, self._marks, natively), wall_ms)
+        judgement = self.judge.judge(label, report.observation, self._marks, natively)
+        return _Outcome(report, judgement, wall_ms, (started - asked) * 1e3)
 
     def _gates(self, staged: Staged, order: Order, label: str, outcome: _Outcome) -> None:
         report, judgement, fault = outcome.report, outcome.judgement, outcome.fault
@@ -399,6 +403,7 @@ def _sample(staged: Staged, outcome: _Outcome, own_values: bool) -> Sample:
         own_values,
         times.backward_ms,
         theirs.backward_ms if theirs else None,
+        wait_ms=outcome.wait_ms,
     )
 
 

@@ -12,6 +12,7 @@ from kernelgauge.checking.result import Clock, Timing
 
 # A round trip between two processes and two CUDA contexts, with room for a busy machine.
 _ROUND_TRIP_MS = 5.0
+_WAITS_IN_A_CALL = 16  # where others use the GPU or the cores, each of these waits for its turn
 _FALSE_CLOCK_FACTOR = 5
 # Another process may take a slice of the GPU in the middle of a kernel, so one long profile is not believed.
 _PROFILES, _PROFILE_FACTOR, _PROFILE_EXTRA_MS = 4, 2, 0.05
@@ -30,6 +31,7 @@ class Sample(Struct):
     reference_backward_ms: float | None = None
     repeated: Repeated | None = None  # on the same input, with nothing else on the GPU
     reference_repeated: Repeated | None = None
+    wait_ms: float = 0  # for the judge to run an empty kernel, just before
 
 
 def summarise_times(
@@ -45,7 +47,8 @@ def summarise_times(
         claimed, clock = sharp[len(sharp) // 4], "events"
     # Noise only adds to the wall's time, so the least over the calls is what the solution's clock left out.
     overhead = statistics.median(each.overhead_ms for each in samples if each.reference_ms)
-    hidden = min(each.wall_ms - each.time_ms for each in samples) - 2 * overhead - _ROUND_TRIP_MS
+    round_trip = max(_ROUND_TRIP_MS, _WAITS_IN_A_CALL * statistics.fmean(each.wait_ms for each in samples))
+    hidden = min(each.wall_ms - each.time_ms for each in samples) - 2 * overhead - round_trip
     if hidden > _FALSE_CLOCK_FACTOR * claimed:
         raise Rejection("false_clock", f"Its clock says {claimed:.3g} ms a call, and ours {claimed + hidden:.3g} ms.")
     least = (output_bytes - _CACHE_BYTES) / bytes_per_ms / 2

@@ -13,6 +13,7 @@ _MOST_VARIED = 8  # tests of one file
 _MOST_LENGTHS = 3  # of one test
 _FEW_STEPS = 4  # a test with fewer is likely to have one row
 _LONG = 2053  # past the usual limits on a block, and prime
+_MOST_ELEMENTS = 2**27  # that a test may grow to, over all its launches. Its tensors are often drawn on the CPU.
 _LARGER: tuple[Values, ...] = ("large", "huge")
 
 
@@ -63,7 +64,8 @@ def _variations_of(place: int, test: Test) -> Iterator[Variation]:
     for parameter, axis, old in _lengths(test)[:_MOST_LENGTHS]:
         # One that leaves lanes of its block empty; one that needs a second block; one that is longer than any.
         for new in dict.fromkeys([old - 3 if old >= 16 else old + 3, 2 * old + 5, max(_LONG, 2 * old + 5)]):
-            yield Variation(place, resize=Resize(parameter, axis, old, new))
+            if test.elements * new <= _MOST_ELEMENTS * old or new < old:
+                yield Variation(place, resize=Resize(parameter, axis, old, new))
     yield from (Variation(place, order=order) for order in (FORWARD_ORDER, REVERSE_ORDER))
 
 

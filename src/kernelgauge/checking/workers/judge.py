@@ -159,6 +159,12 @@ class Judge(OracleService, JudgeCalls):
             self._caller.wait_for_bandwidth()
         self._freed = False
 
+    def wait_for_a_turn(self) -> None:
+        """It takes no time, unless others are using the machine."""
+        if self._device.can.has_own_memory:
+            torch.cuda._sleep(0)
+            torch.cuda.synchronize()
+
     def judge(self, label: str, seen: Observation, weight_marks: dict[str, float], natively: bool) -> Judgement:
         case, exchange = self._case, self._exchange
         assert case and exchange and self._reference

@@ -1,0 +1,125 @@
+"""What the real `check` misses among a run's mutants, beside each benchmark's own check.
+
+python benchmarks/missed_by_check.py RUN... --out FILE.csv [--inputs 32] [--jobs N]
+
+A mutant counts if the audit's search has a witness for it at a listed workload, or if independent_search.py finds one.
+Each is exported and checked at its format's defaults. The same command resumes; with no RUN, it sums up FILE.csv.
+"""
+
+import argparse
+import contextlib
+import csv
+import multiprocessing
+from collections import defaultdict
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+from kernelgauge.analysis.export import faulty_solution
+from kernelgauge.analysis.intervals import wilson
+from kernelgauge.analysis.outcomes import Applied
+from kernelgauge.analysis.witness import witnesses_of
+from kernelgauge.checking.result import fresh_seed, make_terms
+from kernelgauge.devices.choice import choose_device
+from kernelgauge.process.pool import in_order
+from kernelgauge.run.store import load_run
+from kernelgauge.service.checker import Submission
+from kernelgauge.service.local import LocalChecker, default_jobs
+from kernelgauge.trials.protocols import NATIVE
+
+COLUMNS = "problem", "solution", "mutant", "rule", "audit", "independent", "native", "check", "cause"
+
+
+def is_safe(matrix, mutant):
+    """A real check has no deadlines and few guard bands, so one that strays or hangs at a workload is left out."""
+    listed = [matrix.plan.sizes, *matrix.plan.workloads]
+    cells = matrix.cells.get(mutant.id, {}).items()
+    seen = [one.observation for i, each in cells if matrix.plan.trials[i].recipe.sizes in listed for one in each]
+    is_judged = mutant.stage == "screened" and mutant.finished and not mutant.unreached
+    harms = any(each in listed for each in mutant.unsafe_on) or any(e.unsafe or e.stray_writes for e in seen)
+    return is_judged and not harms
+
+
+def search_apart(matrix, kind, ids, inputs):
+    from independent_search import find_witnesses
+
+    return find_witnesses(matrix, kind, ids, inputs)
+
+
+def independent_witnesses(matrix, kind, ids, inputs):
+    """A mutant that costs the device leaves `ids`."""
+    found, lost = {}, True
+    while lost:
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+            more, lost = process.submit(search_apart, matrix, kind, ids - found.keys(), inputs).result()
+        found |= more
+        ids.discard(lost)
+    return found
+
+
+def measure(matrix, kind, checker, known, inputs):
+    subject, native = matrix.audited.subject, Applied(NATIVE, matrix, "fixed")
+    if kind != "cpu" and len(matrix.plan.workloads) + 1 < len(subject.problem.workloads):
+        print(f"{matrix.name} is left out: its mutants were not screened at every workload")
+        return
+    ids = {each.id for each in matrix.mutants if is_safe(matrix, each)} - known
+    independent = independent_witnesses(matrix, kind, ids, inputs) if ids else {}
+    by_audit = {each.id for each in matrix.mutants if ("measured", "fixed") in witnesses_of(matrix, each)}
+    faults = [each for each in matrix.mutants if each.id in ids & (by_audit | independent.keys())]
+    terms, seed = make_terms(None, "fp32", 180, 0)(subject.problem), fresh_seed()
+
+    def check(mutant):
+        solution = faulty_solution(matrix, mutant) if mutant else subject.solution
+        return checker.check(Submission(subject.problem, solution, terms, seed=seed))
+
+    results = in_order(check, [None, *faults] if faults else [], checker.slots)
+    if faults and not (original := next(results)).passed:
+        print(f"{matrix.name} is left out, since its solution does not pass: {original.reason}")
+        return
+    for mutant, result in zip(faults, results, strict=True):
+        names = matrix.name, subject.key[:8], mutant.id, mutant.mutation.rule
+        witnesses = "witnessed" * (mutant.id in by_audit), independent.get(mutant.id, "")
+        yield *names, *witnesses, native.outcome(mutant), result.verdict, result.cause
+
+
+def rate(rows, is_missed):
+    missed = sum(map(is_missed, rows))
+    low, high = wilson(missed, len(rows))
+    return f"{missed} of {len(rows)}, {missed / len(rows):.1%} ({low:.1%} to {high:.1%})"
+
+
+def sum_up(rows):
+    groups = defaultdict(list)
+    for row in rows:
+        for group in (row["problem"], "all", *(f"all with an {each} witness" for each in COLUMNS[4:6] if row[each])):
+            groups[group].append(row)
+    for group, some in sorted(groups.items()):
+        ours = rate(some, lambda row: row["check"] in ("pass", "inconclusive"))
+        print(f"{group}: check misses {ours}; native {rate(some, lambda row: row['native'] == 'missed')}")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("runs", type=Path, nargs="*")
+    parser.add_argument("--out", type=Path, required=True)
+    parser.add_argument("--inputs", type=int, default=32, help="of the independent search")
+    parser.add_argument("--jobs", type=int)
+    parser.add_argument("--device", default="auto")
+    arguments = parser.parse_args()
+    if not arguments.out.exists():
+        arguments.out.write_text(",".join(COLUMNS) + "\n")
+
+    def stored():
+        return list(csv.DictReader(arguments.out.read_text().splitlines()))
+
+    if matrices := [each for run in arguments.runs for each in load_run(run).matrices if each.audited.admitted]:
+        kind, known = choose_device(arguments.device), {row["mutant"] for row in stored()}
+        checker = LocalChecker(kind, arguments.jobs or default_jobs(kind))
+        with contextlib.closing(checker), arguments.out.open("a", buffering=1) as file:
+            for matrix in matrices:
+                rows = measure(matrix, kind, checker, known, arguments.inputs)
+                csv.writer(file, lineterminator="\n").writerows(rows)
+    sum_up(stored())
+
+
+if __name__ == "__main__":
+    main()
