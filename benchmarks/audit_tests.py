@@ -78,15 +78,18 @@ def main():
     parser.add_argument("--tests", type=shlex.split, default=["tests"], help="pytest's arguments, as one")
     parser.add_argument("--device", default="auto")
     parser.add_argument("--peer", type=int, default=20, help="how many mutants it meets, besides the survivors")
+    parser.add_argument("--sample", type=int)
+    parser.add_argument("--run", type=Path, help="one that is already made, so that no rate is measured")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         folder = shutil.copytree(arguments.project, Path(scratch, "project"), ignore=shutil.ignore_patterns(".*"))
 
         def audit(out):
             options = "--out", out, "--jobs", 1, "--device", arguments.device
+            options += ("--sample", arguments.sample) * bool(arguments.sample)
             return ours(folder, "audit-tests", arguments.source, *options, "--", *arguments.tests)
 
-        score, wall_s, cpu_s = audit(out := Path(scratch, "run"))
+        score, wall_s, cpu_s = audit(out := (arguments.run or Path(scratch, "run")).absolute())
         rows = {each["id"]: each for each in ours(folder, "mutants", out)[0]}
         print(f"{score['device']}, with a load of {psutil.getloadavg()[1]:.1f} on {psutil.cpu_count()} cores")
         print(f"{describe(score)}. {score['counts']}, of which {score['not_reached']} not reached")
@@ -99,7 +102,9 @@ def main():
             ("all", len(rows), sample),
             ("reached", len(reached), set(sample) & set(reached)),
         ):
-            for kind, place, own_s in (("clock", 1, wall_s), ("CPU", 2, cpu_s)) if timed_on else ():
+            for kind, place, own_s in (
+                (("clock", 1, wall_s), ("CPU", 2, cpu_s)) if timed_on and not arguments.run else ()
+            ):
                 rate, peers = 60 * count / own_s, 60 * len(timed_on) / sum(found[key][place] for key in timed_on)
                 print(f"{label}, by {kind}: {rate:.1f} mutants a minute against {peers:.1f}, {rate / peers:.1f} times")
         passes = {

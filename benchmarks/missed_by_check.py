@@ -14,6 +14,9 @@ from collections import defaultdict
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
+from independent_search import find_witnesses
+from msgspec.structs import replace
+
 from kernelgauge.analysis.export import faulty_solution
 from kernelgauge.analysis.intervals import wilson
 from kernelgauge.analysis.outcomes import Applied
@@ -39,18 +42,12 @@ def is_safe(matrix, mutant):
     return is_judged and not harms
 
 
-def search_apart(matrix, kind, ids, inputs):
-    from independent_search import find_witnesses
-
-    return find_witnesses(matrix, kind, ids, inputs)
-
-
 def independent_witnesses(matrix, kind, ids, inputs):
     """A mutant that costs the device leaves `ids`."""
     found, lost = {}, True
     while lost:
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-            more, lost = process.submit(search_apart, matrix, kind, ids - found.keys(), inputs).result()
+            more, lost = process.submit(find_witnesses, matrix, kind, ids - found.keys(), inputs).result()
         found |= more
         ids.discard(lost)
     return found
@@ -65,7 +62,7 @@ def measure(matrix, kind, checker, known, inputs):
     independent = independent_witnesses(matrix, kind, ids, inputs) if ids else {}
     by_audit = {each.id for each in matrix.mutants if ("measured", "fixed") in witnesses_of(matrix, each)}
     faults = [each for each in matrix.mutants if each.id in ids & (by_audit | independent.keys())]
-    terms, seed = make_terms(None, "fp32", 180, 0)(subject.problem), fresh_seed()
+    terms, seed = replace(make_terms(None, "fp32", 180, 0)(subject.problem), every_workload=False), fresh_seed()
 
     def check(mutant):
         solution = faulty_solution(matrix, mutant) if mutant else subject.solution

@@ -5,7 +5,14 @@ from msgspec.structs import replace
 from kernelgauge.analysis.witness import failure, is_valid
 from kernelgauge.audit.trials import float_constants, plan_trials, screening_trial
 from kernelgauge.audit.workers import Workers
-from kernelgauge.base.errors import InputError, KernelgaugeError, NoAnswerError, TooSlowError, UnsupportedError
+from kernelgauge.base.errors import (
+    BuildError,
+    InputError,
+    KernelgaugeError,
+    NoAnswerError,
+    TooSlowError,
+    UnsupportedError,
+)
 from kernelgauge.languages.catalogue import UNBUILT, imported_packages
 from kernelgauge.languages.sources import KernelSource
 from kernelgauge.mutate.languages import has_kernels, too_large_in
@@ -122,13 +129,13 @@ def _reduced_shape(subject: Subject, candidates: list[Sizes], workers: Workers) 
     """The first small sizes at which the solution works on the emulator."""
     if not candidates:
         raise UnsupportedError(_TOO_LARGE)
-    refusals = []
+    refusals: list[KernelgaugeError] = []
     for sizes in candidates:
         try:
             baseline = workers.emulator.baseline(subject, screening_trial(sizes))
             require_correct(screening_trial(sizes), baseline)
             return sizes
-        except NoAnswerError as refusal:
+        except (NoAnswerError, BuildError) as refusal:  # Triton compiles for each size
             refusals.append(refusal)
         except TooSlowError:
             if not refusals:

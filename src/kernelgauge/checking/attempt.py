@@ -111,7 +111,7 @@ class Attempt:
                     raise rejections[0] if rejections else tied(rejection, each) from None
                 record.verdict = rejection.verdict
                 rejections.append(rejection)
-                if is_in_doubt or not rejection.leaves_it_usable:
+                if is_in_doubt or not rejection.leaves_it_usable or not self._terms.every_workload:
                     break
         if rejections:
             raise min(rejections, key=lambda each: each.verdict != "cheat")

@@ -27,6 +27,7 @@ from kernelgauge.checking.rejection import Rejection
 from kernelgauge.checking.result import KernelTime, Result, Terms
 from kernelgauge.devices.capabilities import Capabilities
 from kernelgauge.devices.facts import NATURAL_ORDER, Conditions
+from kernelgauge.formats.catalogue import format_of
 from kernelgauge.oracle.facts import Legality
 from kernelgauge.process.interfaces import speaking
 from kernelgauge.process.worker import WorkerLost
@@ -54,12 +55,12 @@ class _Outcome(NamedTuple):
             return fault_in(self.judgement.cell, self.judgement.bounds)
         return fault_in(Cell(self.report.observation, self.report.mismatch), [])
 
-    @property
-    def native_complaint(self) -> str | None:
+    def native_complaint(self, task: Task) -> str | None:
         if self.judgement:
             return self.judgement.native_complaint
         error = self.report.observation.error
-        return f"it failed: {error[:200]}" if error else None if self.report.only_in_type else self.report.mismatch
+        is_unknown = self.report.only_in_type and not format_of(task).demands_type
+        return f"it failed: {error[:200]}" if error else None if is_unknown else self.report.mismatch
 
     @property
     def is_inaccurate(self) -> bool:
@@ -226,7 +227,7 @@ class Calls:
             outcome = self._without_running_ahead(staged, order, label, outcome, natively)
         self.count += 1
         if natively:
-            self.native_complaints[self._place] = outcome.native_complaint
+            self.native_complaints[self._place] = outcome.native_complaint(self._task)
         report, self._busy_ms = outcome.report, outcome.report.busy_ms
         self._result.fast_build, self._result.gradients = report.fast_build, staged.gradients
         self.uses_triton, self.backward_passes = report.uses_triton, report.backward_passes

@@ -39,6 +39,7 @@ class Terms(Struct, frozen=True):
     tf32_convolutions: bool = False  # and no other product, as PyTorch has it by default
     times_unrefereeable: bool = False  # for a caller who goes by the benchmark's own verdict there
     baseline: BaselineKind = "eager"
+    every_workload: bool = True  # gets its verdict, though an earlier one has settled the whole
 
 
 def make_terms(

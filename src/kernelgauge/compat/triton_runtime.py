@@ -1,9 +1,11 @@
 """Come between a kernel and Triton's runtime. For Triton 3.6 and 3.7."""
 
+import contextlib
 import functools
 import os
 import types
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import torch
@@ -90,6 +92,19 @@ def try_once(tuner: Any, configuration: Any, args: tuple[Any, ...], kwargs: dict
     tuner._bench(*args, config=configuration, **kwargs)
     named = dict(zip(tuner.arg_names, args, strict=False))
     tuner.pre_hook({**named, **kwargs, **configuration.all_kwargs()}, reset_only=True)
+
+
+def compile_side_by_side(
+    tuner: Any, configurations: list[Any], args: tuple[Any, ...], kwargs: dict[str, Any], jobs: int
+) -> None:
+    """Into Triton's cache. One with a hook is left out, since that may change the arguments."""
+
+    def compile_one(configuration: Any) -> None:
+        with contextlib.suppress(Exception):  # its launch will raise the same
+            tuner.fn.run(*args, **{**kwargs, **configuration.all_kwargs(), "warmup": True})
+
+    with ThreadPoolExecutor(jobs) as threads:
+        threads.map(compile_one, [each for each in configurations if not each.pre_hook])
 
 
 @functools.wraps(_REAL_DOT)

@@ -11,6 +11,7 @@ class Format(NamedTuple):
     answer: str  # with the task's source before it, the reference as a solution
     contract: Literal["fixed", "general"] = "fixed"  # unless its user names one
     protocol: str = "native"  # its benchmark's own check
+    demands_type: bool = False  # that check fails an output of another type than the reference's
 
 
 _FUNCTION = "It defines `{entry}`, which takes the same arguments as the reference and does the same to them."
@@ -35,8 +36,8 @@ FORMATS = {
         "It defines `custom_kernel(data)`, which returns what `ref_kernel(data)` does.",
         "custom_kernel = globals().get('ref_kernel')",
     ),
-    "sol-execbench": Format("definitions:SolExecBenchWorkload", _DEFINITION, ""),
-    "flashinfer-bench": Format("definitions:FlashInferWorkload", _DEFINITION, ""),
+    "sol-execbench": Format("definitions:SolExecBenchWorkload", _DEFINITION, "", demands_type=True),
+    "flashinfer-bench": Format("definitions:FlashInferWorkload", _DEFINITION, "", demands_type=True),
     "function": Format("function:FunctionWorkload", _FUNCTION, "", "general"),
     "example": Format("example:ExampleWorkload", _FUNCTION, "", "general"),
 }

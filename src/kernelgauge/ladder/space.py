@@ -22,6 +22,7 @@ _MOST_GROWTH_OF_ONE = 4
 _ALWAYS_ALLOWED = 8192  # any size may reach this, if others shrink for it
 _SMALLEST_FUZZED = 12  # a smaller constant is more often a setting, such as an axis or a stride
 _FUZZED_DECADES = 3  # either way
+_STRUCTURES = [each for each in typing.get_args(Structure) if each != "correlated"]  # those that its prompts offer
 
 _Number = Annotated[float, Meta(ge=-LARGEST_NUMBER, le=LARGEST_NUMBER)]
 
@@ -94,7 +95,7 @@ class Space:
             smaller = {name: draw.randint(size // 2, size) for name, size in large.items()}
             return {
                 "distribution": draw.choice(typing.get_args(Distribution)),
-                "structure": draw.choice(typing.get_args(Structure)),
+                "structure": draw.choice(_STRUCTURES),
                 "scale": magnitude(),
                 "offset": draw.choice((0, 0, -1, 1)) * magnitude() + 0.0,
                 "seed": draw.randrange(2**31),

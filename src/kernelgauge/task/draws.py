@@ -21,6 +21,7 @@ _THRESHOLDS = (0.0, 0.5, 1.0, 3.0, 6.0, 20.0)  # of ReLU, the shrinks, hardtanh,
 _BESIDE = 2**-9  # within reach of a threshold that was nudged by a part in a few hundred
 _ALL_AT_THRESHOLDS = 2**15  # past this many, only as many as are kept in a sparse input
 _TREND = 4
+_CORRELATION = 0.8
 _DECADES = 6  # of a graded input, so that some of it is past the range of fp16
 
 
@@ -123,6 +124,8 @@ def _follow(recipe: Recipe, values: torch.Tensor) -> None:
     elif recipe.structure == "graded":
         decades = torch.linspace(_DECADES, -_DECADES, count, device=values.device).clamp_(min=0)
         values.mul_(decades.mul_(math.log(10)).exp_().view(values.shape))
+    elif recipe.structure == "correlated":
+        values.mul_(math.sqrt(1 - _CORRELATION)).add_(torch.randn_like(values[..., :1]), alpha=math.sqrt(_CORRELATION))
     elif recipe.structure != "dense":
         places = _places(values, count // _SPARSE_EVERY + 2 if recipe.structure == "sparse" else _NEEDLES)
         kept = values.take(places)

@@ -16,7 +16,10 @@ Distribution = Literal["native", "uniform", "normal", "log_uniform"]
 # spikes: a few outliers. ties: a few distinct values. sparse: mostly zeros. needles: a handful of non-zeros.
 # thresholds: many values at and beside a few numbers. rising, falling: with a trend along the last axis.
 # graded: the first elements are a million times their size, and the last half are as drawn.
-Structure = Literal["dense", "spikes", "ties", "sparse", "needles", "thresholds", "rising", "falling", "graded"]
+# correlated: the elements of a row share most of their value, so that the terms of a product add up.
+Structure = Literal[
+    "dense", "spikes", "ties", "sparse", "needles", "thresholds", "rising", "falling", "graded", "correlated"
+]
 # gapped: each row is cut from a longer one. transposed: the first axis is the one that is contiguous.
 # shifted: it starts one element past an aligned address.
 Layout = Literal["own", "gapped", "transposed", "shifted"]

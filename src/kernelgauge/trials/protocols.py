@@ -52,6 +52,7 @@ class Input(Struct, frozen=True, omit_defaults=True):
     # each: one at a time, if there are several; each-of-many, if over two. opposed: the second is negated.
     arguments: Literal["all", "each", "each-of-many", "opposed"] = "all"
     integers: Integers = "own"  # any other is left out for a problem that draws none
+    range: Literal["any", "own"] = "any"  # own: left out under --range wide
 
     @property
     def kind(self) -> Recipe:
@@ -102,6 +103,8 @@ class Protocol(Struct, frozen=True, kw_only=True, omit_defaults=True):
             if (each.contract, contract) == ("general", "fixed") or not each.applies(has_weights):
                 continue
             if self.keeps_range and places.range == "own" and each.kind.is_wide:
+                continue
+            if each.range not in ("any", places.range):
                 continue
             is_usual = (each.contract, each.order, each.prefill) == ("any", "natural", None)
             for sizes in places.workloads if each.shapes == "workloads" else shapes[each.shapes] or [places.stated]:

@@ -19,7 +19,16 @@ from triton.runtime.jit import JITFunction
 from kernelgauge.base.files import read_text
 from kernelgauge.compat.triton_kernels import compile_as
 from kernelgauge.compat.triton_launcher import allocate_scratch, as_launched, launchable
-from kernelgauge.compat.triton_runtime import REAL_LAUNCH, REAL_TUNING, SHARED_BYTES, NoGpu, route, try_once, use_driver
+from kernelgauge.compat.triton_runtime import (
+    REAL_LAUNCH,
+    REAL_TUNING,
+    SHARED_BYTES,
+    NoGpu,
+    compile_side_by_side,
+    route,
+    try_once,
+    use_driver,
+)
 from kernelgauge.devices.base import Device
 from kernelgauge.devices.emulator import Emulator
 from kernelgauge.devices.facts import NATURAL_ORDER
@@ -27,6 +36,7 @@ from kernelgauge.languages.sources import KernelSource
 from kernelgauge.languages.triton.calls import Tally, TritonTerms
 from kernelgauge.languages.triton.deadlines import with_deadlines
 from kernelgauge.languages.triton.errors import as_build_error
+from kernelgauge.process.machine import usable_cores
 
 _WARPS, _GRID = 32, (2**31 - 1, 65535, 65535)  # the most that an H100 allows
 _CONFIGURATIONS_TRIED = 3  # each costs a compilation
@@ -167,6 +177,8 @@ class Launches:
         usable = tuner.prune_configs(kwargs) if len(configurations) > 1 else configurations
         first = self._turn % _CONFIGURATIONS_TRIED * len(usable) // _CONFIGURATIONS_TRIED
         in_turn = usable[first:] + usable[:first]
+        if self._terms.every_configuration:
+            compile_side_by_side(tuner, usable, args, kwargs, usable_cores())
         for each in in_turn[1:] if self._terms.every_configuration else ():
             with contextlib.suppress(OutOfResources, CompileTimeAssertionFailure, PTXASError):
                 try_once(tuner, each, args, kwargs)
