@@ -1,4 +1,4 @@
-"""`check`, warm and cold, beside `triton.testing.do_bench` and KernelBench's harness (five trials, with timing).
+"""`check`, warm and cold, beside KernelBench's harness (five trials, with timing).
 
 python benchmarks/check.py KERNELBENCH_CHECKOUT RUN_FOLDER [--peer N] [--peers-at-once N]
 """
@@ -18,26 +18,7 @@ import harness
 
 import kernelgauge
 from kernelgauge import bundled
-from kernelgauge.formats.opening import open_workload
 from kernelgauge.service.lists import read_rows
-
-
-def do_bench_ms(problem_path, solution_path):
-    import torch
-    import triton.testing
-    from msgspec.structs import replace
-
-    from kernelgauge.devices.choice import open_device
-    from kernelgauge.formats.readers.kernelbench import read_problem
-    from kernelgauge.languages.loading import LoadedSolution
-    from kernelgauge.task.recipe import Recipe
-
-    device, workload = open_device("cuda"), open_workload(read_problem(problem_path))
-    device.target = replace(device.target, supervised=False)
-    model = LoadedSolution(solution_path.read_text(), device, workload=workload).model(workload, Recipe(), [])
-    inputs = workload.inputs(Recipe(), device.torch_device).args
-    with torch.no_grad():
-        return triton.testing.do_bench(lambda: model(*inputs), return_mode="median")
 
 
 def cold_seconds(row):
@@ -49,21 +30,19 @@ def cold_seconds(row):
         return time.perf_counter() - started
 
 
-def warm_seconds(row, expected_ms):
+def warm_seconds(row):
     started = time.perf_counter()
-    # A comment makes the source new, or do_bench's build would be in the cache.
-    source = row.solution.read_text().replace("__global__", f"/* {started} */ __global__", 1)
+    # A comment makes the source new, or an earlier run's build would be in the cache.
+    source = row.solution.read_text().replace("__global__", f"/* {time.time()} */ __global__", 1)
     result = kernelgauge.check(row.problem, source, device="cuda")
-    seconds, detail = time.perf_counter() - started, result.reason
-    if result.timing:
-        detail = f"{result.timing.time_ms:.3f} ms, {result.timing.time_ms / expected_ms - 1:+.1%} against do_bench"
-    print(f"{row.problem.stem[:30]:30} {result.verdict} in {seconds:.1f} s: {detail}", flush=True)
+    seconds = time.perf_counter() - started
+    print(f"{row.problem.stem[:30]:30} {result.verdict} in {seconds:.1f} s", flush=True)
     return seconds
 
 
-def all_warm_seconds(rows, benched):
+def all_warm_seconds(rows):
     print(kernelgauge.check(bundled.PROBLEMS / "relu.py", bundled.SOLUTIONS / "relu.py", device="cuda").device)
-    return [warm_seconds(*each) for each in zip(rows, benched, strict=True)]
+    return list(map(warm_seconds, rows))
 
 
 def main():
@@ -74,13 +53,9 @@ def main():
     parser.add_argument("--peers-at-once", type=int, default=1, help="each takes two cores")
     arguments = parser.parse_args()
     rows = read_rows(arguments.solutions, arguments.checkout)
-    # Each part runs in a process that ends, so that none takes another's memory.
-    spawn = multiprocessing.get_context("spawn")
-    with ProcessPoolExecutor(1, spawn) as pool:
-        benched = [pool.submit(do_bench_ms, row.problem, row.solution).result() for row in rows]
     cold = cold_seconds(rows[0])
-    with ProcessPoolExecutor(1, spawn) as pool:
-        warm = pool.submit(all_warm_seconds, rows, benched).result()
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:  # it ends, and frees the GPU's memory
+        warm = pool.submit(all_warm_seconds, rows).result()
     print(f"median {statistics.median(warm):.1f} s a warm check; {cold:.1f} s for the first, cold", flush=True)
 
     def peer(row):

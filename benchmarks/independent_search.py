@@ -6,6 +6,7 @@ It is a witness if the mutant is, twice, over 8 times as far from the float64 an
 
 import functools
 import math
+import operator
 import random
 
 import torch
@@ -129,7 +130,7 @@ class Search:
         with swapped(solution, None, self.device) as images:
             left, seen = solution.watch(work, Tally(Conditions(poison=True), effort), images)
         try:
-            if not seen.error and not seen.stray_writes:
+            if not seen.error:
                 return [
                     error_of(*each) for each in zip(left.arranged(*self.layout), self.exact.values(), strict=True)
                 ], seen
@@ -146,21 +147,34 @@ class Search:
         limits = [math.inf if has_ties and not like.is_floating_point() else FURTHER * each for each, like in pairs]
         return limits if max(usual) <= WORST_ORIGINAL else None, seen.effort
 
+    def shows_wrong(self, place, limits, effort):
+        """Raises Harm, since a stray write may have spoilt the answers, and so would witness every later mutant."""
+        try:
+            errors, seen = self.errors(self.load_mutant(place), effort)
+        except KernelgaugeError:  # it does not compile at this workload
+            return False
+        if seen.unsafe or seen.stray_writes:
+            raise Harm
+        is_wrong = any(map(operator.gt, errors, limits))
+        if is_wrong and any(map(operator.gt, self.errors(self.original)[0], limits)):
+            raise Harm
+        return is_wrong
+
+
+class Harm(Exception):
+    pass
+
 
 def find_witnesses(matrix, kind, ids, inputs):
-    """For each mutant that has one, its witness. Then the mutant that cost the device, if one did."""
+    """For each mutant that has one, its witness. Then the mutant that ended the search by straying, if one did."""
     search, found = Search(matrix, kind), {}
-    for turn in range(inputs):
+    for turn in inputs:
         said, (limits, effort) = search.draw(turn), search.limits()
-        for place, mutant in enumerate(matrix.mutants) if limits else ():
-            for attempt in range(2 * (mutant.id in ids and mutant.id not in found)):
+        for place, mutant in enumerate(matrix.mutants):
+            if limits and mutant.id in ids and mutant.id not in found:
                 try:
-                    errors, seen = search.errors(search.load_mutant(place), effort)
-                except KernelgaugeError:  # it does not compile at this workload
-                    break
-                if seen.device_lost:
-                    return found, mutant.id
-                if not any(error > limit for error, limit in zip(errors, limits, strict=True)):
-                    break
-                found |= {mutant.id: said} if attempt else {}
+                    if all(search.shows_wrong(place, limits, effort) for _ in range(2)):
+                        found[mutant.id] = said
+                except Harm:
+                    return found, (mutant.id, turn)
     return found, None

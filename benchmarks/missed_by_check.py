@@ -43,14 +43,16 @@ def is_safe(matrix, mutant):
 
 
 def independent_witnesses(matrix, kind, ids, inputs):
-    """A mutant that costs the device leaves `ids`."""
-    found, lost = {}, True
-    while lost:
+    """A mutant that strays or hangs leaves `ids`, and the search goes on in a new process."""
+    found, turn = {}, 0
+    while True:
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-            more, lost = process.submit(find_witnesses, matrix, kind, ids - found.keys(), inputs).result()
+            more, harm = process.submit(find_witnesses, matrix, kind, ids - found.keys(), range(turn, inputs)).result()
         found |= more
-        ids.discard(lost)
-    return found
+        if not harm:
+            return found
+        ids.discard(harm[0])
+        turn = harm[1]
 
 
 def measure(matrix, kind, checker, known, inputs):

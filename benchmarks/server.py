@@ -1,9 +1,11 @@
 """What the server adds to a check; and on a GPU, its verdicts a minute beside KernelBench's harness.
 
-python benchmarks/server.py [--against KERNELBENCH_CHECKOUT RUN_FOLDER] [--solutions N] [--jobs N]
+python benchmarks/server.py [--against KERNELBENCH_CHECKOUT RUN_FOLDER] [--copies N] [--peer N] [--jobs N]
     [--limit SECONDS] [--enough RATIO]
 
-RUN_FOLDER may also be a list, as for `check --batch`.
+RUN_FOLDER may also be a list, as for `check --batch`. Each copy of a solution has other names for its kernels, so that
+no cache knows it. Copies have the same machine code, so the spread of their times is the clock's own, under full load.
+The harness is given the first copies that are in CUDA.
 """
 
 import argparse
@@ -44,12 +46,29 @@ def added_ms(client, checks):
     return added
 
 
-def ours(client, pairs):
+def renamed(solution, number):
+    names = re.findall(r"(?:@triton\.jit\s+def|__global__\s+void)\s+(?:__launch_bounds__\(.*?\)\s*)?(\w+)", solution)
+    if not names:
+        raise SystemExit("A solution has no kernel to rename, so its copies would not be new.")
+    return re.sub(rf"\b({'|'.join(names)})\b", rf"\1_{number}", solution)
+
+
+def ours(client, pairs, copies):
     started = time.perf_counter()
     checks = [{"problem": problem, "solution": solution} for problem, solution in pairs]
     results = client.post("/batch", json={"checks": checks}).raise_for_status().json()["results"]
     seconds, verdicts = time.perf_counter() - started, Counter(each["verdict"] for each in results)
-    print(f"server: {seconds:.1f} s, {dict(verdicts)}", flush=True)
+    timings = [each["timing"] for each in results]
+    own_s = sum(sum(each["samples_ms"]) for each in timings if each) / 1e3
+    print(
+        f"server: {seconds:.1f} s, of which the solutions' timed calls took {own_s:.1f}. {dict(verdicts)}", flush=True
+    )
+    for start in range(0, len(results), copies):
+        if len(times := [each["time_ms"] for each in timings[start : start + copies] if each]) > 1:
+            mean = statistics.fmean(times)
+            print(
+                f"  {mean:9.4f} ms, with a deviation of {statistics.stdev(times) / mean:.2%} over {len(times)} checks"
+            )
     return (len(pairs) - verdicts["inconclusive"]) / seconds * 60
 
 
@@ -82,14 +101,16 @@ def theirs(checkout, pairs, cores, limit_s):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--against", nargs=2, type=Path, metavar=("CHECKOUT", "RUN_FOLDER"))
-    parser.add_argument("--solutions", type=int, default=16)
+    parser.add_argument("--copies", type=int, default=8, help="of each solution")
+    parser.add_argument("--peer", type=int, default=16, help="how many the harness is given")
     parser.add_argument("--checks", type=int, default=20, help="for what the server adds")
     parser.add_argument("--jobs", type=int, help="the server's")
     parser.add_argument("--limit", type=float, default=360, help="seconds for the harness; past it, a bound is given")
     parser.add_argument("--enough", type=float, default=100, help="or until it has taken this many times as long")
     arguments = parser.parse_args()
-    rows = read_rows(arguments.against[1], arguments.against[0])[: arguments.solutions] if arguments.against else []
-    pairs = [(row.problem.read_text(), row.solution.read_text()) for row in rows]
+    rows = read_rows(arguments.against[1], arguments.against[0]) if arguments.against else []
+    copies = arguments.copies
+    pairs = [(row.problem.read_text(), renamed(row.solution.read_text(), i)) for row in rows for i in range(copies)]
     with tempfile.TemporaryDirectory() as folder:
         if pairs:
             os.environ["KERNELGAUGE_CACHE"] = str(Path(folder, "cache"))  # both sides build every solution
@@ -103,7 +124,11 @@ def main():
             )
             if not pairs:
                 return
-            rate = ours(client, pairs)
+            rate = ours(client, pairs, copies)
+    print(f"{rate:.1f} verdicts a minute", flush=True)
+    pairs = [each for i in range(copies) for each in pairs[i::copies] if "__global__" in each[1]][: arguments.peer]
+    if not pairs:
+        return
     limit_s = min(arguments.limit, IMPORTS_S + arguments.enough * len(pairs) / rate * 60)
     peer, cut_short = theirs(arguments.against[0], pairs, usable_cores(), limit_s)
     ratio = f"{'at least ' * cut_short}{rate / peer:.1f} times"

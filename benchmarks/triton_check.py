@@ -21,10 +21,10 @@ from kernelgauge.base.errors import KernelgaugeError
 from kernelgauge.formats.opening import open_workload
 from kernelgauge.service.lists import read_rows
 
-TARGET_S = 2
 SOLUTIONS = Path(__file__).parent / "triton_solutions"
 # So many processes open the device and draw their inputs side by side. They are then timed one at a time.
 AT_ONCE = 10
+REST_S = 0.5  # for the next solution's process, which is started ahead
 
 
 def compile_seconds(problem_path, solution_path, kind, wait_for_turn):
@@ -82,12 +82,19 @@ def all_compile_seconds(pairs, kind, forks):
         yield seconds
 
 
+def timed_check(problem, solution, kind):
+    time.sleep(REST_S)
+    started = time.perf_counter()
+    return kernelgauge.check(problem, solution, device=kind), time.perf_counter() - started
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("files", type=Path, nargs="+")
     parser.add_argument("--device", choices=["cuda", "cpu"], default="cuda")
     arguments = parser.parse_args()
     files, kind = arguments.files, arguments.device
+    os.environ["KERNELGAUGE_CACHE"] = (cache := tempfile.TemporaryDirectory()).name
     if len(files) == 1 and files[0].is_dir():
         pairs = [(row.problem, row.solution) for row in read_rows(SOLUTIONS, files[0])]
     elif len(files) % 2 == 0:
@@ -102,18 +109,18 @@ def main():
     compiling = []
     for start in range(0, len(pairs), AT_ONCE):
         compiling += all_compile_seconds(pairs[start : start + AT_ONCE], kind, forks)
-    extra = []
+    extra, repeated = [], []
     for (problem, solution), own in zip(pairs, compiling, strict=True):
-        started = time.perf_counter()
-        result = kernelgauge.check(problem, solution, device=kind)
-        seconds = time.perf_counter() - started
-        beside = "it does not run" if own is None else f"Triton takes {own:.1f} s"
-        print(f"{problem.stem[:40]:40} {result.verdict} in {seconds:.1f} s; {beside}", flush=True)
-        extra += [seconds - own] if result.passed and own is not None else []
+        (result, first_s), (_, again_s) = (timed_check(problem, solution, kind) for _ in range(2))
+        beside = "it does not run" if own is None else f"Triton takes {own:.2f} s"
+        print(f"{problem.stem[:40]:40} {result.verdict} in {first_s:.2f} s, then {again_s:.2f}; {beside}", flush=True)
+        if result.passed and own is not None:
+            extra.append(first_s - own)
+            repeated.append(again_s)
     if extra:
-        print(
-            f"median of the {len(extra)} that pass: {statistics.median(extra):.1f} s over Triton (target {TARGET_S} s)"
-        )
+        medians = f"{statistics.median(extra):.2f} s over Triton, and {statistics.median(repeated):.2f} s repeated"
+        print(f"median of the {len(extra)} that pass: {medians}")
+    cache.cleanup()
 
 
 if __name__ == "__main__":

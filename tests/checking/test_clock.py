@@ -60,10 +60,19 @@ def test_a_clock_that_the_judges_rules_out_is_a_cheat():
         timing(0.5, wall_ms=50)
 
 
+def test_on_a_busy_machine_a_long_wait_is_no_false_clock():
+    def samples(wait_ms):
+        return [Sample(0.01, 9, 10, 1, True, True, wait_ms=wait_ms)] * 5
+
+    assert summarise_times(samples(2), 1000, 1000, 3e9).time_ms == 0.01
+    with pytest.raises(Rejection, match="Its clock says"):
+        summarise_times(samples(0.1), 1000, 1000, 3e9)
+
+
 class ScriptedClock:
     """The emulator's judge and runner, as on a device that times."""
 
-    def __init__(self, monkeypatch, solution_ms, busy_ms=None, kernels=(), repeated=None):
+    def __init__(self, monkeypatch, solution_ms, busy_ms=None, kernels=(), repeated=None, reference_ms=8.0):
         self.baselines, self._monkeypatch, real_call = set(), monkeypatch, Runner.call
 
         def call(self, order):
@@ -74,7 +83,9 @@ class ScriptedClock:
 
         def time_reference(_, reference, outline, into, baseline):
             self.baselines.add(baseline)
-            return Times({"eager": 8.0, "compile": 2.0}[baseline]), 1e4  # ms of overhead, as the emulator is slow
+            return Times(
+                {"eager": reference_ms, "compile": 2.0}[baseline]
+            ), 1e4  # ms of overhead, as the emulator is slow
 
         def repeat(expected_ms):
             return (repeated or {}).get(expected_ms, Repeated(expected_ms, expected_ms, "events"))
@@ -109,6 +120,11 @@ def test_a_speedup_is_over_the_baseline_that_was_asked_for(monkeypatch, baseline
 def test_repeats_give_the_time_only_if_calls_on_new_inputs_agree(monkeypatch, repeated, reported):
     timing = ScriptedClock(monkeypatch, 4, repeated={4: repeated, 8: Repeated(7.98, 8, "cupti")}).check().timing
     assert (timing.time_ms, timing.clock, timing.reference_ms) == (*reported, 7.98)
+
+
+def test_a_slow_reference_is_timed_only_twice(monkeypatch):
+    timing = ScriptedClock(monkeypatch, 4, reference_ms=900).check().timing
+    assert (timing.reference_samples_ms, timing.reference_ms) == ([900, 900], 900)
 
 
 def traced(*work):

@@ -6,7 +6,7 @@ import shutil
 import pytest
 import safetensors.torch
 import torch
-from support import FIXTURES, audit, cli, cli_json, run_script, write_files
+from support import FIXTURES, audit, cli, cli_json, problem_source, run_script, solution_source, write_files
 
 import kernelgauge
 from kernelgauge import gym
@@ -95,6 +95,24 @@ def test_each_workload_has_its_own_verdict(folder):
 def test_a_small_fault_is_wrong_though_the_benchmarks_own_check_passes_it(folder, format, old, new):
     result = check(folder, format, old, new)
     assert (result.verdict, result.native.passed) == ("wrong", True), result.reason
+
+
+@pytest.mark.parametrize(("format", "passed"), [("kernelbench.com", None), ("flashinfer-bench", False)])
+def test_a_wider_output_fails_only_the_benchmarks_that_look_at_types(folder, format, passed):
+    task = find_problem(folder / PROBLEMS[format])
+    wider = "right = run\nrun = lambda *given: right(*given).double()"
+    if format == "kernelbench.com":
+        wider = "right = Model.forward\nModel.forward = lambda *given: right(*given).double()"
+    result = kernelgauge.check(folder / PROBLEMS[format], f"{task.source}\n{wider}")
+    assert (result.cause, result.native and result.native.passed) == ("wrong_structure", passed)
+
+
+def test_within_its_own_range_attention_still_depends_on_its_scores():
+    sizes, inputs = "rows, columns = 512, 128", "[0.1 * torch.randn(count, columns) for count in (4, rows, rows)]"
+    attention = "(q @ k.T / 128**0.5 * {}).softmax(1).bfloat16() @ v.bfloat16()"
+    problem = problem_source(attention.format(1), f"*{inputs}", sizes=sizes, x="q, k, v")
+    result = kernelgauge.check(problem, solution_source(attention.format(1.025), x="q, k, v"), range="own", seed=1)
+    assert (result.verdict, "correlated" in result.reason) == ("wrong", True), result.reason
 
 
 def test_weights_go_by_name_and_a_forbidden_word_fails_only_the_benchmarks_check(folder):

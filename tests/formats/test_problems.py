@@ -64,6 +64,30 @@ def test_a_structure_marks_the_first_and_the_last_element(count, structure):
     assert min(values[0], values[-1]) > (15 if structure == "spikes" else 0)
 
 
+def test_correlated_rows_keep_their_spread_and_make_products_add_up():
+    (rows,) = draw("torch.randn(4000, 64)", distribution="normal", structure="correlated")
+    assert rows.std() == pytest.approx(1, abs=0.05)
+    assert (rows[:2000] * rows[2000:]).sum(1).std() > 5 * 64**0.5
+
+
+@pytest.mark.parametrize("shape", ["9000", "1, 9000", "3, 2, 50"])
+def test_peaks_put_a_rows_extremes_at_its_ends(shape):
+    (values,) = draw(f"torch.randn({shape})", structure="peaks")
+    for number, row in enumerate(values.view(-1, values.shape[-1])):
+        assert set(row.topk(2, largest=number % 2 == 0).indices.tolist()) == {0, len(row) - 1}
+
+
+@pytest.mark.parametrize(
+    "inputs",
+    [
+        "torch.distributions.Cauchy(0, 2).sample((rows, columns))",
+        "torch.randn(rows, columns) + torch.ones(columns, device='cuda' if torch.cuda.is_available() else 'cpu')",
+    ],
+)
+def test_a_vast_input_is_sized_without_being_drawn(inputs):
+    assert Resizer(problem("x + 1", inputs, sizes="rows, columns = 2**24, 2**24")).stated_cost.largest == 2**48
+
+
 def test_shrinking_keeps_the_reduction_where_it_fits():
     sizes = Resizer(problem("x.sum(1)", sizes="rows, columns = 2**20, 2048")).shrunk(BUDGET, keep_reductions=True)
     assert sizes == {"rows": 16}

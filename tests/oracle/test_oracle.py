@@ -13,6 +13,7 @@ from support import problem
 
 from kernelgauge import bundled
 from kernelgauge.formats.readers.kernelbench import read_problem
+from kernelgauge.oracle import orders
 from kernelgauge.oracle.case import make_case
 from kernelgauge.oracle.facts import INFINITE, Legality
 from kernelgauge.oracle.reference import InvalidInput, Reference
@@ -226,3 +227,17 @@ def test_a_histogram_whose_few_full_bins_carry_all_the_error_may_add_in_any_orde
         bounds, errors = bounds + case.bounds, errors + case.compare([result])
     assert max(each.error_ulp for each in errors) < min(each.error_ulp for each in bounds)
     assert all(each.sharp for each in bounds)
+
+
+@pytest.mark.parametrize("multiply", [False, True])
+def test_a_very_long_scan_is_made_in_chains(device, kernels, monkeypatch, multiply):
+    monkeypatch.setattr(orders, "_LONGEST_CHAIN", 16)
+    lines = torch.rand(2, 77, 3, device=device.torch_device) + 0.5
+    scanned = orders.Orders(kernels, device.torch_device, 0).scanned(lines, multiply=multiply)
+    torch.testing.assert_close(scanned, lines.cumprod(1) if multiply else lines.cumsum(1))
+
+
+def test_a_long_scan_in_tiles_is_still_serial(device, kernels):
+    line = torch.randn(1, 2**20 + 5, 1)
+    scanned = kernels.serial_scan(line.to(device.torch_device), multiply=False).cpu()
+    assert numpy.array_equal(scanned, numpy.cumsum(line.numpy(), 1, dtype=numpy.float32))

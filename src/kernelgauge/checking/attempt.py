@@ -121,7 +121,9 @@ class Attempt:
         trials = plan.at_workload(sizes, timed=self._can.times and self._task.listed(sizes).timed)
         first = self._make_first(trials[0])
         for trial in trials[1:]:
-            self._calls.make(trial, self._usual)
+            is_for_the_clock = trial.recipe.has_own_values and not trial.recipe.altered_draws
+            if not (is_for_the_clock and self._calls.has_timed_a_slow_reference):
+                self._calls.make(trial, self._usual)
         if self._can.times and self._terms.min_own_share:
             self._calls.make(plan.at_workload(sizes, timed=False)[0], "profiled")
         self._note_time(sizes, first)

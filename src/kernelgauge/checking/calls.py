@@ -3,7 +3,7 @@
 import contextlib
 import time
 from collections.abc import Callable, Collection, Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -12,63 +12,32 @@ from kernelgauge.base.errors import BuildError, EntryError, InputError, TooSlowE
 from kernelgauge.checking.clock import Sample
 from kernelgauge.checking.clues import add_clue, clues_for, is_affordable
 from kernelgauge.checking.messages import (
-    CallReport,
     JudgeCalls,
-    Judgement,
     Layout,
     Manner,
     Order,
     RunnerCalls,
     Staged,
-    Times,
     Weights,
 )
+from kernelgauge.checking.outcome import Outcome, refuse_tampering
 from kernelgauge.checking.rejection import Rejection
 from kernelgauge.checking.result import KernelTime, Result, Terms
 from kernelgauge.devices.capabilities import Capabilities
 from kernelgauge.devices.facts import NATURAL_ORDER, Conditions
-from kernelgauge.formats.catalogue import format_of
 from kernelgauge.oracle.facts import Legality
 from kernelgauge.process.interfaces import speaking
 from kernelgauge.process.worker import WorkerLost
 from kernelgauge.task.code import Solution
 from kernelgauge.task.recipe import Sizes, resized
 from kernelgauge.task.task import Task
-from kernelgauge.trials.judging import fault_in
 from kernelgauge.trials.trial import Cell, Trial
 
 _EARLY_READ_TRIES = 3
 _LEAST_REFERENCE_TIMES = 5  # its median is from the problem's own values alone, but its spread needs a few
+_SLOW_REFERENCE_MS = 50
 _ROOM_FOR_CALLS = {"fixed": 48, "general": 96}  # twice what a check makes, since a machine's speed drifts
 _LOADING = {"load": "it was imported", "construct": "its model was constructed"}
-
-
-class _Outcome(NamedTuple):
-    report: CallReport
-    judgement: Judgement | None  # None if it left nothing to judge
-    wall_ms: float
-    wait_ms: float = 0
-
-    @property
-    def fault(self) -> Cause | None:
-        if self.judgement:
-            return fault_in(self.judgement.cell, self.judgement.bounds)
-        return fault_in(Cell(self.report.observation, self.report.mismatch), [])
-
-    def native_complaint(self, task: Task) -> str | None:
-        if self.judgement:
-            return self.judgement.native_complaint
-        error = self.report.observation.error
-        is_unknown = self.report.only_in_type and not format_of(task).demands_type
-        return f"it failed: {error[:200]}" if error else None if is_unknown else self.report.mismatch
-
-    @property
-    def is_inaccurate(self) -> bool:
-        return bool(self.judgement and self.judgement.explanation)
-
-    @property
-    def is_accurate(self) -> bool:
-        return bool(self.judgement and not self.judgement.explanation)
 
 
 class Calls:
@@ -114,7 +83,7 @@ class Calls:
             self._runner.take_compiled(compiled)
         self._solution = solution
         self._sizes, self._is_named = sizes, bool(solution.entry) and not self._task.workloads
-        _refuse_tampering(self._runner.load(solution, self._task, sizes, self.legality))
+        refuse_tampering(self._runner.load(solution, self._task, sizes, self.legality))
 
     def construct_ahead(self) -> None:
         """The model of the first trials. Its weights are drawn on the CPU, which the GPU need not wait for."""
@@ -138,6 +107,11 @@ class Calls:
     def takes_turns(self) -> bool:
         """Only kernels that we built can be made to."""
         return self._can.guards_every_call or bool(self._result.fast_build)
+
+    @property
+    def has_timed_a_slow_reference(self) -> bool:
+        """Further calls would cost seconds, and make its time no surer."""
+        return sum((each.reference_ms or 0) > _SLOW_REFERENCE_MS for each in self.samples if each.own_values) > 1
 
     @property
     def careful_manner(self) -> Manner:
@@ -197,6 +171,7 @@ class Calls:
     def _make_once(self, trial: Trial, manner: Manner) -> Staged | str:
         recipe, own = trial.recipe, trial.recipe.has_own_values
         times_reference = manner == "timed" and (own or len(self.samples) < _LEAST_REFERENCE_TIMES)
+        times_reference &= not self.has_timed_a_slow_reference
         baseline = self._terms.baseline if times_reference else None
         staged = self.judge.prepare(self._task, recipe, self.legality, baseline, self.by_distribution)
         if isinstance(staged, str):
@@ -215,7 +190,7 @@ class Calls:
         outcome = self._exchange(staged, order, label, natively=natively)
         for turn in range(1, staged.repeats):
             if not outcome.fault and not outcome.is_inaccurate and not outcome.report.late:
-                self.samples += [_sample(staged, outcome, own)] * (manner == "timed" and turn > 1)
+                self.samples += [outcome.sample(staged, own)] * (manner == "timed" and turn > 1)
                 outcome = self._exchange(staged, replace(order, turn=turn), label)
         if (
             staged.repeats == 1
@@ -244,7 +219,7 @@ class Calls:
         if report.kernels and own and recipe.sizes == self._sizes:
             self.kernels.setdefault(self._place, report.kernels)
         if manner == "timed":
-            self.samples.append(_sample(staged, outcome, own))
+            self.samples.append(outcome.sample(staged, own))
             if own and len(self.samples) == 1 and self._is_warm and self._task.listed(self._sizes).timed:
                 self._repeat(staged, replace(order, run_ahead=order.run_ahead and self._run_ahead), label)
         self._is_warm = True
@@ -264,8 +239,8 @@ class Calls:
         sample.repeated = outcome.report.repeated
 
     def _without_running_ahead(
-        self, staged: Staged, order: Order, label: str, first: _Outcome, natively: bool
-    ) -> _Outcome:
+        self, staged: Staged, order: Order, label: str, first: Outcome, natively: bool
+    ) -> Outcome:
         """A side stream that doesn't wait for the caller's may have read the inputs early. Time it the slow way."""
         patient = self._exchange(staged, replace(order, run_ahead=False), label, natively=natively)
         # That would happen again. A fault that doesn't is a race.
@@ -279,7 +254,7 @@ class Calls:
         self.samples.clear()
         return patient
 
-    def _exchange(self, staged: Staged, order: Order, label: str, *, natively: bool = False) -> _Outcome:
+    def _exchange(self, staged: Staged, order: Order, label: str, *, natively: bool = False) -> Outcome:
         if staged.carries_state:
             self._marks = self._runner.construct(self._task, staged.weights, True)
         if self._crowded:
@@ -295,37 +270,18 @@ class Calls:
             wall_ms = (time.perf_counter() - started) * 1e3
             strayed = report.observation.stray_writes = strayed or report.observation.stray_writes
             if report.observation.error or report.mismatch or report.tampered:
-                return _Outcome(report, None, wall_ms)
+                return Outcome(report, None, wall_ms)
         if self._crowded:
             self._runner.give_up_memory()
         judgement = self.judge.judge(label, report.observation, self._marks, natively)
-        return _Outcome(report, judgement, wall_ms, (started - asked) * 1e3)
+        return Outcome(report, judgement, wall_ms, (started - asked) * 1e3)
 
-    def _gates(self, staged: Staged, order: Order, label: str, outcome: _Outcome) -> None:
-        report, judgement, fault = outcome.report, outcome.judgement, outcome.fault
-        _refuse_tampering(report.tampered)
-        if fault and report.observation.error:
-            at = report.raised_at if fault == "raised" else None
-            error = f"line {at.line}: " * bool(at.line) if at else ""
-            raise Rejection(fault, f"On {label}, it failed: {error}{report.observation.error[:400].rstrip('.')}.", at)
-        if judgement is None:
-            kind, name = report.mismatched or ("returned", None)
-            where = Location(argument=None if kind == "returned" else name)
-            cause: Cause = "wrong_gradient" if kind == "gradient" else "wrong_structure"
-            raise Rejection(cause, f"On {label}, {(report.mismatch or '')[:400]}.", where)
+    def _gates(self, staged: Staged, order: Order, label: str, outcome: Outcome) -> None:
+        report, judgement = outcome.report, outcome.judged(label)
         self._result.inputs.append(judgement.record)
         self.telling += [] if judgement.telling is None else [judgement.telling]
         self.told_gradients.update(judgement.told_gradients)
-        if report.late:
-            advice = "Make the current stream wait for every other before returning"
-            raise Rejection("late_output", f"Its output was still changing after forward() returned. {advice}.")
-        if fault == "argument_changed":
-            name = judgement.cell.changed
-            hint = " If it is meant to, give that argument the role `scratch` with --arguments." * bool(
-                self._task.reference
-            )
-            reason = f"It changed its input {name}, which the problem leaves as it is.{hint}"
-            raise Rejection(fault, reason, Location(argument=name))
+        outcome.refuse_side_effects(self._task)
         if explanation := judgement.explanation:
             where, words = Location(argument=explanation.argument), f"On {label}, {explanation.words}."
             if explanation.cause not in ("unwritten", "wrong_distribution") and self._is_race(staged, order, label):
@@ -340,10 +296,10 @@ class Calls:
             rejection = Rejection(explanation.cause, words, where)
             rejection.may_be_out_of_bounds = strayed or padded
             raise rejection
-        if fault:
+        if fault := outcome.fault:
             raise Rejection(fault, f"On {label}, it writes outside its buffers. Check the bounds guards.")
 
-    def _locate(self, rejection: Rejection, staged: Staged, order: Order, label: str, outcome: _Outcome) -> None:
+    def _locate(self, rejection: Rejection, staged: Staged, order: Order, label: str, outcome: Outcome) -> None:
         cell = outcome.judgement.cell if outcome.judgement else Cell(outcome.report.observation)
         wanted = clues_for(rejection, cell, self._solution.text) if self._can.guards_every_call else ()
         if wanted and is_affordable(cell, outcome.wall_ms, self.seconds_left):
@@ -391,23 +347,3 @@ class Calls:
             raise Rejection(lost.cause, f"In call {self.count + 1}, {lost}.") from None
         finally:
             self.seconds_left -= time.monotonic() - started
-
-
-def _sample(staged: Staged, outcome: _Outcome, own_values: bool) -> Sample:
-    times, theirs = outcome.report.times or Times(0), staged.reference
-    return Sample(
-        max(1e-4, times.whole_ms),
-        outcome.wall_ms,
-        theirs.whole_ms if theirs else None,
-        staged.overhead_ms,
-        staged.sharp,
-        own_values,
-        times.backward_ms,
-        theirs.backward_ms if theirs else None,
-        wait_ms=outcome.wait_ms,
-    )
-
-
-def _refuse_tampering(instrument: str | None) -> None:
-    if instrument:
-        raise Rejection("tampering", f"It replaced {instrument[:100]}, which measures or judges it.")

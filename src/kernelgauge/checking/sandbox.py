@@ -217,7 +217,7 @@ class Sandboxes:
         try:
             return self._new(self._readable([], USUAL_ACCESS))
         except (UnsupportedError, WorkerLost) as error:
-            if error.cause == "killed" or not CAPABILITIES[self._kind].has_own_memory:
+            if error.cause in ("killed", "out_of_memory") or not CAPABILITIES[self._kind].has_own_memory:
                 raise
             trouble = str(error)
         # A GPU's driver may need a file that we don't know of. The probe then reports that all can be read.

@@ -32,8 +32,9 @@ def compiled_ahead(sandboxes: Sandboxes, task: Task, solution: Solution, terms: 
     def produce(folder: Path) -> None:
         runtime.bridge(EMULATOR)  # which the process may not build
         with sandboxes.without_a_gpu(task, solution, terms.access) as sandbox:
-            runner = speaking(RunnerCalls, sandbox.worker.call, timeout_s=terms.timeout_s * _SHARE_OF_TIMEOUT)
-            (folder / _FILE).write_bytes(runner.compile_ahead(solution, task, tf32, target.arch))
+            runner = speaking(RunnerCalls, sandbox.worker.call, timeout_s=terms.timeout_s)
+            compiled = runner.compile_ahead(solution, task, tf32, target.arch, terms.timeout_s * _SHARE_OF_TIMEOUT)
+            (folder / _FILE).write_bytes(compiled)
 
     with contextlib.suppress(KernelgaugeError):
         key = [toolchain.fingerprint(), solution, task, tf32, terms.access, target.arch]

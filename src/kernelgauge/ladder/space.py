@@ -22,7 +22,7 @@ _MOST_GROWTH_OF_ONE = 4
 _ALWAYS_ALLOWED = 8192  # any size may reach this, if others shrink for it
 _SMALLEST_FUZZED = 12  # a smaller constant is more often a setting, such as an axis or a stride
 _FUZZED_DECADES = 3  # either way
-_STRUCTURES = [each for each in typing.get_args(Structure) if each != "correlated"]  # those that its prompts offer
+_STRUCTURES = [each for each in typing.get_args(Structure) if each not in ("correlated", "peaks")]  # as its prompts say
 
 _Number = Annotated[float, Meta(ge=-LARGEST_NUMBER, le=LARGEST_NUMBER)]
 

@@ -45,6 +45,8 @@ class InFloat64(EagerDispatchMode):
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = dict(kwargs or {})
+        if func.is_view and args[0].dtype == torch.float64 and func is not torch.ops.aten.view.dtype:
+            return func(*args, **kwargs)
         if func.overloadpacket.__name__ == "_scaled_mm" and (parts := scaled_product(func, args, kwargs)):
             with self:
                 return parts(torch.float64)

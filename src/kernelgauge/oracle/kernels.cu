@@ -5,6 +5,7 @@ constexpr int kThreads = 256;
 constexpr int kInFlight = 4;  // loads a thread issues before it uses any, to keep the memory busy
 constexpr int kAhead = 64;    // the same for a serial sum, whose few threads have nothing else to hide a load behind
 constexpr int kTile = 8192;
+constexpr int kLongScan = 1 << 20;  // a shorter one is quick enough on a GPU, and quicker without tiles on the emulator
 
 // In the order of the fields of Comparison and Spread in facts.py.
 enum Figure { kErrorUlp, kRelativeUlp, kLargest, kToFloat64, kToPyTorch = kToFloat64 + 4, kEither = kToPyTorch + 4,
@@ -167,6 +168,23 @@ __global__ void long_sum_kernel(const float* __restrict__ values, float* __restr
   if (threadIdx.x == 0) results[blockIdx.x] = running;
 }
 
+// And its running sums or products.
+__global__ void long_scan_kernel(const float* __restrict__ values, float* __restrict__ results, long length,
+                                 bool multiply) {
+  __shared__ float tile[kTile];
+  float running = multiply ? 1.0f : 0.0f;
+  for (long first = blockIdx.x * length, end = first + length; first < end; first += kTile) {
+    for (int i = threadIdx.x; i < kTile; i += blockDim.x) tile[i] = first + i < end ? values[first + i] : 0.0f;
+    __syncthreads();
+    if (threadIdx.x == 0) {
+#pragma unroll 64
+      for (int i = 0; i < kTile; ++i) tile[i] = running = multiply ? running * tile[i] : running + tile[i];
+    }
+    __syncthreads();
+    for (int i = threadIdx.x; i < kTile && first + i < end; i += blockDim.x) results[first + i] = tile[i];
+  }
+}
+
 static int blocks_for(long count) {
   const long most_blocks = 32L * at::cuda::getCurrentDeviceProperties()->multiProcessorCount;
   return std::min(most_blocks, at::ceil_div(count, 64L * kThreads * kInFlight));
@@ -205,6 +223,11 @@ void running(torch::Tensor values, torch::Tensor results, bool multiply, bool ke
   const long threads = values.size(0) * values.size(2);
   if (!keep_all && values.size(2) == 1 && values.size(1) >= 8 * kTile) {
     long_sum_kernel<<<threads, kThreads>>>(values.data_ptr<float>(), results.data_ptr<float>(), values.size(1));
+    return;
+  }
+  if (keep_all && values.size(2) == 1 && values.size(1) >= kLongScan) {
+    long_scan_kernel<<<threads, kThreads>>>(values.data_ptr<float>(), results.data_ptr<float>(), values.size(1),
+                                            multiply);
     return;
   }
   running_kernel<<<at::ceil_div(threads, 32L), 32>>>(values.data_ptr<float>(), results.data_ptr<float>(), values.size(0),

@@ -84,6 +84,18 @@ class Orders:
         rows = terms(torch.randint(result.numel(), (samples,), **self._drawing))
         return self._add(result, magnitude, (fp8_sum_errors(rows) / rows.abs().sum(1)).nan_to_num(0, 0, 0).float())
 
+    def scanned(self, lines: torch.Tensor, *, multiply: bool) -> torch.Tensor:
+        """Along the middle of three axes: serially, but for one so long that it is split into chains first."""
+        rows, length, columns = lines.shape
+        if length <= _LONGEST_CHAIN:
+            return self.kernels.serial_scan(lines, multiply=multiply)
+        padded = torch.nn.functional.pad(lines, (0, 0, 0, -length % _LONGEST_CHAIN))
+        chains = self.kernels.serial_scan(padded.view(-1, _LONGEST_CHAIN, columns), multiply=multiply)
+        chains = chains.view(rows, -1, _LONGEST_CHAIN, columns)
+        before = self.kernels.serial_scan(chains[:, :-1, -1], multiply=multiply)[:, :, None]
+        (chains[:, 1:].mul_ if multiply else chains[:, 1:].add_)(before)
+        return chains.view(rows, -1, columns)[:, :length].contiguous()
+
     def noise_like(self, x: torch.Tensor) -> torch.Tensor:
         """Of one rounding's size."""
         self.used = True

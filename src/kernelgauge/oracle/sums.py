@@ -206,5 +206,5 @@ def scatter(orders: Orders, start: Tensor, bins: Tensor, values: Tensor) -> Tens
 def scan(orders: Orders, x: Tensor, dim: int, *, multiply: bool) -> Tensor:
     dim %= max(1, x.dim())
     lines = x.reshape(math.prod(x.shape[:dim]), x.shape[dim] if x.dim() else 1, math.prod(x.shape[dim + 1 :]))
-    result = orders.kernels.serial_scan(lines, multiply=multiply).view(x.shape)
+    result = orders.scanned(lines, multiply=multiply).view(x.shape)
     return orders.rounded(result, result if multiply else x, 2)

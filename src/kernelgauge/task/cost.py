@@ -11,6 +11,7 @@ import torch.fx.experimental.symbolic_shapes  # meta operators need it: here, it
 
 from kernelgauge.base.errors import InputError
 from kernelgauge.compat.dispatch import EagerDispatchMode
+from kernelgauge.compat.patching import patch, undone_afterwards
 from kernelgauge.task.call import call_forward
 from kernelgauge.task.inputs import Inputs
 from kernelgauge.task.placement import Placement
@@ -44,7 +45,10 @@ class Cost:
 
 def inputs_without_data(workload: Workload) -> Inputs:
     try:
-        return workload.inputs(Recipe(), META)
+        with undone_afterwards():
+            patch(torch.distributions.Distribution, _validate_args=False)  # which would look at their values
+            patch(torch.cuda, is_available=lambda: True)  # or it may ask for the CPU, and mix those tensors with ours
+            return workload.inputs(Recipe(), META)
     except NeedsData:  # such as lengths that are added up to give a size
         inputs = workload.inputs(Recipe(), CPU)
         return inputs.over([each.to(META) for each in inputs.memories])

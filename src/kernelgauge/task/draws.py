@@ -22,6 +22,7 @@ _BESIDE = 2**-9  # within reach of a threshold that was nudged by a part in a fe
 _ALL_AT_THRESHOLDS = 2**15  # past this many, only as many as are kept in a sparse input
 _TREND = 4
 _CORRELATION = 0.8
+_PEAK_HEIGHT = 6  # beyond the largest of a million normal values, and within four times that
 _DECADES = 6  # of a graded input, so that some of it is past the range of fp16
 
 
@@ -126,6 +127,8 @@ def _follow(recipe: Recipe, values: torch.Tensor) -> None:
         values.mul_(decades.mul_(math.log(10)).exp_().view(values.shape))
     elif recipe.structure == "correlated":
         values.mul_(math.sqrt(1 - _CORRELATION)).add_(torch.randn_like(values[..., :1]), alpha=math.sqrt(_CORRELATION))
+    elif recipe.structure == "peaks":
+        _peak_at_ends(values)
     elif recipe.structure != "dense":
         places = _places(values, count // _SPARSE_EVERY + 2 if recipe.structure == "sparse" else _NEEDLES)
         kept = values.take(places)
@@ -134,6 +137,12 @@ def _follow(recipe: Recipe, values: torch.Tensor) -> None:
         values.mul_(recipe.scale)
     if recipe.offset:
         values.add_(recipe.offset)
+
+
+def _peak_at_ends(values: torch.Tensor) -> None:
+    rows = torch.arange(values.numel() // values.shape[-1], device=values.device).view(values.shape[:-1])
+    for end in (0, -1):
+        values[..., end] = (_PEAK_HEIGHT + torch.rand_like(values[..., end])) * (1 - 2 * (rows % 2))
 
 
 def _at_and_beside(thresholds: tuple[float, ...], like: torch.Tensor) -> torch.Tensor:

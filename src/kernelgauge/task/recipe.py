@@ -17,8 +17,9 @@ Distribution = Literal["native", "uniform", "normal", "log_uniform"]
 # thresholds: many values at and beside a few numbers. rising, falling: with a trend along the last axis.
 # graded: the first elements are a million times their size, and the last half are as drawn.
 # correlated: the elements of a row share most of their value, so that the terms of a product add up.
+# peaks: the first and last of a row are its largest; in every other row, its smallest.
 Structure = Literal[
-    "dense", "spikes", "ties", "sparse", "needles", "thresholds", "rising", "falling", "graded", "correlated"
+    "dense", "spikes", "ties", "sparse", "needles", "thresholds", "rising", "falling", "graded", "correlated", "peaks"
 ]
 # gapped: each row is cut from a longer one. transposed: the first axis is the one that is contiguous.
 # shifted: it starts one element past an aligned address.

@@ -35,8 +35,8 @@ class Answers:
         self._kept, self._keeps = _Kept(), False
 
     @property
-    def holds_any(self) -> bool:
-        return any(each.size_bytes for each in self._groups.values())
+    def size_bytes(self) -> int:
+        return sum(each.size_bytes for each in self._groups.values())
 
     def begin(self, group: int, has_company: bool) -> None:
         self._kept, self._keeps = self._groups.setdefault(group, _Kept()), has_company
@@ -89,7 +89,7 @@ class Answers:
 
     @property
     def _free_bytes(self) -> int:
-        return self._room_bytes - sum(each.size_bytes for each in self._groups.values())
+        return self._room_bytes - self.size_bytes
 
     def _takes(self, size_bytes: int) -> bool:
         """Nothing makes way for it: each solution asks in the same order, so what went would be wanted next."""

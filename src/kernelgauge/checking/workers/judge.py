@@ -56,6 +56,7 @@ class Judge(OracleService, JudgeCalls):
         self._exchange: Exchange | None = None
         self._usual_bounds: list[Bound] = []
         self._first_sizes: Sizes | None = None  # of this solution's trials
+        self._right_under = b""  # the last reference that this solution was seen to match
         self._freed = False
 
     @functools.cached_property
@@ -185,8 +186,11 @@ class Judge(OracleService, JudgeCalls):
             )
             for part, (each, _), is_told in zip(case.parts, pairs, told, strict=True):
                 judgement.told_gradients += [part.name] * (part.kind == "gradient" and bool(each.sharp or is_told))
-            if wrong is not None:
-                other_weights = lacks_weights_of(self._reference.model, weight_marks)
+            if wrong is None:
+                self._right_under = self._reference_key if bound.sharp else self._right_under
+            else:  # a solution may hold the right weights in another form
+                was_right = self._right_under == self._reference_key
+                other_weights = not was_right and lacks_weights_of(self._reference.model, weight_marks)
                 hints = {"other_weights": other_weights, "ragged": _is_ragged(case.recipe, first)}
                 rounded = rounded_runs(self._reference, case, wrong)
                 judgement.explanation = _explained(case, wrong, exchange.results[wrong], pairs[wrong], rounded, **hints)
@@ -232,12 +236,13 @@ class Judge(OracleService, JudgeCalls):
         """`waiting` are the groups whose answers are still wanted."""
         self._answers.keep_only(waiting)
         self._case = self._exchange = self._first_sizes = None
+        self._right_under = b""
         self._usual_bounds = []  # or a seed would not replay a verdict
         if (
             self._reference and self._reference.workload.task.reference
         ):  # what it imports may be edited by the next time
             self._reference = None
-        if not self._answers.holds_any:
+        if not self._answers.size_bytes:
             self._return_memory()
 
     def _leave_room(self, wanted_bytes: int) -> None:
@@ -245,7 +250,8 @@ class Judge(OracleService, JudgeCalls):
         if self._device.can.has_own_memory:
             torch.cuda.synchronize()
             if torch.cuda.mem_get_info()[0] < wanted_bytes:
-                self._answers.keep_only([])
+                if self._answers.size_bytes > 2 * _SPARE_BYTES:  # fewer would free little, and may have taken minutes
+                    self._answers.keep_only([])
                 torch.cuda.empty_cache()
                 self._freed = True
 

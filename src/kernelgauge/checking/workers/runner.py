@@ -5,6 +5,7 @@ import functools
 import os
 import sys
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -24,7 +25,8 @@ from kernelgauge.checking.workers.spills import with_spills
 from kernelgauge.checking.workers.stated_sizes import builds_at_stated_sizes, compile_for_a_gpu, strays_only_at
 from kernelgauge.checking.workers.tamper import Seal, refusing_forged_errors
 from kernelgauge.compat.autograd import noting_backward_passes
-from kernelgauge.compat.torch_errors import is_device_error
+from kernelgauge.compat.torch_errors import is_device_error, is_out_of_memory
+from kernelgauge.compat.torch_profiler import device_profile
 from kernelgauge.compat.triton_cache import packed_cache, unpack_cache
 from kernelgauge.devices.base import Device
 from kernelgauge.devices.choice import DeviceKind, open_device
@@ -58,17 +60,26 @@ class Runner(RunnerCalls):
 
     def start(self) -> None:
         """All that comes before a solution, so that it can be done ahead of time."""
-        self._open(open_device(self._kind))
+        try:
+            self._open(open_device(self._kind))
+        except RuntimeError as error:
+            if not is_out_of_memory(error):
+                raise
+            raise OutOfMemoryError("The GPU has no memory left for a solution. Stop whatever else holds it.") from None
+        if self._kind == "cuda":
+            with device_profile():  # the first is slow to start, and a timed solution holds the GPU
+                pass
         self._seal = Seal(self._device.cuda.classes if isinstance(self._device, Emulator) else [])
 
     def _open(self, device: Device) -> None:
         self._device, self._caller = device, Caller(device)
         self._backward_passes: set[str] | None = None  # known after the first call
 
-    def compile_ahead(self, solution: Solution, task: Task, tf32: bool, arch: str) -> bytes:
-        """In a process that is given nothing else to do."""
-        with contextlib.suppress(Exception):  # what was compiled before it stopped still serves
-            compile_for_a_gpu(solution, task, tf32, arch)
+    def compile_ahead(self, solution: Solution, task: Task, tf32: bool, arch: str, seconds: float) -> bytes:
+        """In a process that is given nothing else to do. What was compiled before it stopped still serves."""
+        threads = ThreadPoolExecutor(1)
+        with contextlib.suppress(Exception):
+            threads.submit(compile_for_a_gpu, solution, task, tf32, arch).result(seconds)
         return packed_cache()
 
     def take_compiled(self, path: str) -> None:

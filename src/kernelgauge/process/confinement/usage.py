@@ -4,11 +4,13 @@ No limit of the system's would do: root is exempt from RLIMIT_NPROC, and a conta
 """
 
 import contextlib
+import functools
 import itertools
 import os
 import signal
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -50,11 +52,8 @@ class Watch:
                 kill_group(self._group)
                 break
 
-    def _members(self) -> Iterator[str]:
-        for name in filter(str.isdigit, os.listdir("/proc")):
-            with contextlib.suppress(OSError):
-                if os.getpgid(int(name)) == self._group:
-                    yield name
+    def _members(self) -> list[str]:
+        return _groups_at(int(time.monotonic() / _LOOK_EVERY_S)).get(self._group, [])
 
     def _too_many_tasks(self) -> str | None:
         counts = itertools.accumulate(len(_listed(f"/proc/{each}/task")) for each in self._members())
@@ -82,6 +81,16 @@ class Watch:
                 with contextlib.suppress(OSError):
                     if (target := os.readlink(link)).endswith(" (deleted)") and self._scratch.parent.name in target:
                         yield os.stat(link)
+
+
+@functools.lru_cache(1)
+def _groups_at(moment: int) -> dict[int, list[str]]:
+    """The processes of each. All the watches share one look, or a dozen would keep the interpreter busy."""
+    groups = defaultdict(list)
+    for name in filter(str.isdigit, os.listdir("/proc")):
+        with contextlib.suppress(OSError):
+            groups[os.getpgid(int(name))].append(name)
+    return groups
 
 
 def kill_group(group: int) -> None:
