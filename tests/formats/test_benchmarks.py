@@ -111,7 +111,7 @@ def test_within_its_own_range_attention_still_depends_on_its_scores():
     sizes, inputs = "rows, columns = 512, 128", "[0.1 * torch.randn(count, columns) for count in (4, rows, rows)]"
     attention = "(q @ k.T / 128**0.5 * {}).softmax(1).bfloat16() @ v.bfloat16()"
     problem = problem_source(attention.format(1), f"*{inputs}", sizes=sizes, x="q, k, v")
-    result = kernelgauge.check(problem, solution_source(attention.format(1.025), x="q, k, v"), range="own", seed=1)
+    result = kernelgauge.check(problem, solution_source(attention.format(1.012), x="q, k, v"), range="own", seed=1)
     assert (result.verdict, "correlated" in result.reason) == ("wrong", True), result.reason
 
 

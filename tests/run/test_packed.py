@@ -28,7 +28,7 @@ from kernelgauge.build.syntax import Edit
 from kernelgauge.library.graft import graft
 from kernelgauge.oracle.facts import INFINITE, Distance, Spread
 from kernelgauge.run import packed
-from kernelgauge.run.opening import open_run
+from kernelgauge.run.opening import joined, open_run
 from kernelgauge.run.records import Grafted, Subject
 from kernelgauge.run.sources import Problems
 from kernelgauge.run.store import RunWriter, load_run
@@ -69,6 +69,21 @@ def test_a_packed_run_gives_the_scores_suites_and_mutants_of_its_folder(small_ru
         score_run(open_run(small_run, ["row"]), shipped_protocols()[:1], *POOL).protocols.values()
     )
     assert [each.name for each in open_run(small_run, ["row"]).matrices] == ["row_sum"]
+
+
+def test_runs_of_different_problems_pack_into_one(small_run, tmp_path):
+    cli("pack", small_run, "--only", "row", "--out", part := tmp_path / "part.kgrun")
+    names = open_run(small_run).names
+    others = [word for name in names if name != "row_sum" for word in ("--only", name)]
+    cli("pack", small_run, *others, "--out", rest := tmp_path / "rest.kgrun")
+    cli("pack", part, rest, "--out", whole := tmp_path / "whole.kgrun")
+    assert {each.name: each.cells for each in open_run(whole).matrices} == {
+        each.name: rounded(each).cells for each in load_run(small_run).matrices
+    }
+    with pytest.raises(InputError, match="2 of these runs hold row_sum"):
+        joined([open_run(part), open_run(small_run)])
+    with pytest.raises(InputError, match="never pooled"):
+        joined([open_run(part), open_run(Path("@networks"))])
 
 
 def test_a_run_packs_to_the_same_bytes_on_any_number_of_cores(tmp_path, monkeypatch):

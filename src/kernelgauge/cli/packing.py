@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 def pack(
-    run: AnyRun,
+    runs: Annotated[list[Path], typer.Argument(metavar="RUN", help="Folders or packed runs, of different problems.")],
     out: Annotated[Path, typer.Option(metavar="FILE", help="The file to write, such as study.kgrun.")],
     only: Only = None,
     json: Json = False,
@@ -25,10 +25,12 @@ def pack(
     from kernelgauge.analysis.rounding import rounded
     from kernelgauge.cli import output
     from kernelgauge.cli.progress import TerminalProgress
+    from kernelgauge.run.opening import joined
     from kernelgauge.run.packed import write_packed
 
-    refuse_overwriting(run, out)
-    stored = open_for_good(run, only)
+    for run in runs:
+        refuse_overwriting(run, out)
+    stored = joined([open_for_good(run, only) for run in runs])
     count = len(stored.subjects)
     with TerminalProgress(1) as progress:
         write_packed(out, _tracked(stored, progress, "pack"), rounded)
