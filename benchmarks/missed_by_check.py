@@ -30,6 +30,7 @@ from kernelgauge.service.local import LocalChecker, default_jobs
 from kernelgauge.trials.protocols import NATIVE
 
 COLUMNS = "problem", "solution", "mutant", "rule", "audit", "independent", "native", "check", "cause"
+REJECTS_ALL = "rejects the original"
 
 
 def is_safe(matrix, mutant):
@@ -77,10 +78,13 @@ def measure(matrix, kind, checker, known, inputs):
     for mutant, result in zip(faults, results, strict=True):
         names = matrix.name, subject.key[:8], mutant.id, mutant.mutation.rule
         witnesses = "witnessed" * (mutant.id in by_audit), independent.get(mutant.id, "")
-        yield *names, *witnesses, native.outcome(mutant), result.verdict, result.cause
+        theirs = REJECTS_ALL if native.false_rejects else native.outcome(mutant)
+        yield *names, *witnesses, theirs, result.verdict, result.cause
 
 
 def rate(rows, is_missed):
+    if not rows:
+        return "nothing"
     missed = sum(map(is_missed, rows))
     low, high = wilson(missed, len(rows))
     return f"{missed} of {len(rows)}, {missed / len(rows):.1%} ({low:.1%} to {high:.1%})"
@@ -93,7 +97,8 @@ def sum_up(rows):
             groups[group].append(row)
     for group, some in sorted(groups.items()):
         ours = rate(some, lambda row: row["check"] in ("pass", "inconclusive"))
-        print(f"{group}: check misses {ours}; native {rate(some, lambda row: row['native'] == 'missed')}")
+        theirs = rate([row for row in some if row["native"] != REJECTS_ALL], lambda row: row["native"] == "missed")
+        print(f"{group}: check misses {ours}; native {theirs}")
 
 
 def main():

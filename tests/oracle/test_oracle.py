@@ -241,3 +241,14 @@ def test_a_long_scan_in_tiles_is_still_serial(device, kernels):
     line = torch.randn(1, 2**20 + 5, 1)
     scanned = kernels.serial_scan(line.to(device.torch_device), multiply=False).cpu()
     assert numpy.array_equal(scanned, numpy.cumsum(line.numpy(), 1, dtype=numpy.float32))
+
+
+@pytest.mark.parametrize("seed", [135, 364])
+def test_a_scan_by_a_tree_is_legal_where_its_terms_cancel(case_of, seed):
+    def tree(x):
+        for step in (2**each for each in range(10)):
+            x = torch.cat([x[:step], x[step:] + x[:-step]])
+        return x
+
+    case = case_of(problem("x.cumsum(0)", "torch.randn(1024)"), seed=seed)
+    assert admits(case, tree) and not admits(case, lambda x: tree(x.half().float()))

@@ -206,5 +206,11 @@ def scatter(orders: Orders, start: Tensor, bins: Tensor, values: Tensor) -> Tens
 def scan(orders: Orders, x: Tensor, dim: int, *, multiply: bool) -> Tensor:
     dim %= max(1, x.dim())
     lines = x.reshape(math.prod(x.shape[:dim]), x.shape[dim] if x.dim() else 1, math.prod(x.shape[dim + 1 :]))
-    result = orders.scanned(lines, multiply=multiply).view(x.shape)
+    result = orders.scanned(lines, multiply=multiply)
+    if not multiply and lines.numel():
+        # A tree rounds other partial sums than a chain does. Where terms cancel, they are far larger than a result.
+        low, high = lines.aminmax(dim=1, keepdim=True)
+        largest = torch.linalg.vector_norm(result, math.inf, 1, True)
+        result = orders.rounded(result, largest * ((low < 0) & (high > 0)), 1)
+    result = result.view(x.shape)
     return orders.rounded(result, result if multiply else x, 2)
