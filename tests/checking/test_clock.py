@@ -122,6 +122,16 @@ def test_repeats_give_the_time_only_if_calls_on_new_inputs_agree(monkeypatch, re
     assert (timing.time_ms, timing.clock, timing.reference_ms) == (*reported, 7.98)
 
 
+def test_repeats_that_idle_to_look_like_the_other_calls_gain_next_to_nothing():
+    samples = [Sample(0.0127, 1, 10, 1, True, True) for _ in range(5)]
+    samples[0].repeated = Repeated(0.001, 0.013, "cupti")
+    assert summarise_times(samples, 1000, 1000, 3e9).time_ms > 0.007
+
+
+def test_a_reference_that_a_solution_slowed_gets_the_time_of_its_quiet_repeats(monkeypatch):
+    assert ScriptedClock(monkeypatch, 4, repeated={8: Repeated(2, 2, "cupti")}).check().speedup == 0.5
+
+
 def test_a_slow_reference_is_timed_only_twice(monkeypatch):
     timing = ScriptedClock(monkeypatch, 4, reference_ms=900).check().timing
     assert (timing.reference_samples_ms, timing.reference_ms) == ([900, 900], 900)

@@ -75,7 +75,8 @@ class Calls:
         self.script = terms.script  # where the next rejection is to be reproduced
         self._warn: Callable[[str], None] = lambda text: result.warnings.append(text)
         self.can_shrink: Callable[[], bool] = lambda: False
-        self.alone: Callable[[], contextlib.AbstractContextManager[None]] = contextlib.nullcontext  # on the GPU
+        # The other solutions; and if it is told so, this one too.
+        self.pausing: Callable[[bool], contextlib.AbstractContextManager[object]] = contextlib.nullcontext
 
     def load(self, solution: Solution, sizes: Sizes, compiled: str | None = None) -> None:
         """`compiled` is the file of its Triton kernels, if they were compiled ahead."""
@@ -230,11 +231,11 @@ class Calls:
         sample = self.samples[-1]
         if staged.carries_state or staged.repeats > 1 or self._crowded or not sample.reference_ms:
             return
-        with self.alone():
+        with self.pausing(False):
             outcome = self._exchange(staged, replace(order, repeated_for_ms=sample.time_ms), label)
         with self.off_the_record():
             self._gates(staged, order, label, outcome)
-        with self.alone():
+        with self.pausing(True):
             sample.reference_repeated = self.judge.repeat(self._terms.baseline, sample.reference_ms)
         sample.repeated = outcome.report.repeated
 
@@ -264,7 +265,8 @@ class Calls:
         for turn, call in enumerate(staged.calls):
             self.judge.stage(turn, order.manner == "timed")
             asked = time.perf_counter()
-            self.judge.wait_for_a_turn()
+            if order.manner == "timed":
+                self.judge.wait_for_a_turn()
             started = time.perf_counter()
             report = self._runner.call(replace(order, call=call))
             wall_ms = (time.perf_counter() - started) * 1e3

@@ -17,6 +17,7 @@ _FALSE_CLOCK_FACTOR = 5
 # Another process may take a slice of the GPU in the middle of a kernel, so one long profile is not believed.
 _PROFILES, _PROFILE_FACTOR, _PROFILE_EXTRA_MS = 4, 2, 0.05
 _JITTER_SHARE, _JITTER_MS = 0.03, 0.001  # between single calls
+_EVENTS_ADD_MS = 0.005  # to a single call, at most. They add 2.7 microseconds to a lone kernel on an H200.
 _CACHE_BYTES = 128 * 2**20  # this much of an output may still be in L2 when the clock stops
 
 
@@ -58,10 +59,7 @@ def summarise_times(
     return Timing(
         time_ms=time_ms,
         spread_ms=_spread([each.time_ms for each in samples]),
-        reference_ms=_steady(
-            [each.reference_ms for each in own if each.reference_ms] or references,
-            [each.reference_repeated for each in own],
-        )[0],
+        reference_ms=_of_the_reference(own, references),
         reference_spread_ms=_spread(references),
         floor_ms=floor_ms,
         times_floor=time_ms / floor_ms if floor_ms else 0.0,
@@ -84,8 +82,15 @@ def _steady(single_ms: list[float], repeats: list[Repeated | None]) -> tuple[flo
     usual = statistics.median_low(single_ms)
     for each in filter(None, repeats):
         if not _is_faster(each.events_ms, min(single_ms)) and not _is_faster(usual, each.time_ms):
-            return each.time_ms, each.clock
+            return max(each.time_ms, min(single_ms) / (1 + _JITTER_SHARE) - _EVENTS_ADD_MS), each.clock
     return usual, "events"
+
+
+def _of_the_reference(own: list[Sample], others_ms: list[float]) -> float:
+    """Its repeats are made while every solution is paused, so they count though its single calls were slower."""
+    usual = statistics.median_low([each.reference_ms for each in own if each.reference_ms] or others_ms)
+    steady = [each.reference_repeated.time_ms for each in own if each.reference_repeated]
+    return next((each for each in steady if not _is_faster(usual, each)), usual)
 
 
 def _is_faster(time_ms: float, other_ms: float) -> bool:

@@ -234,7 +234,7 @@ class Engine:
                     lambda: confirming.may_meet_a_lack(task, solution, self.can),
                 )
                 calls = Calls(task, terms, result, self.can, runner)
-                calls.alone = functools.partial(self.sandboxes.pausing_others, sandbox)
+                calls.pausing = functools.partial(self.sandboxes.pausing, sandbox)
                 if not self.can.runs_stated_sizes and shapes.traced and not doubt:
                     calls.can_shrink = functools.partial(self._has_smaller, task, sizes, level)
                 group = self._judges.groups.number_of(task, result.seed)

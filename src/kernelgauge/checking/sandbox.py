@@ -147,9 +147,9 @@ class Sandboxes:
                 warn_once(text)
             yield sandbox
 
-    def pausing_others(self, timed: Sandbox) -> contextlib.AbstractContextManager[None]:
-        """They may be opening the GPU, or importing a solution that launches kernels."""
-        return self._pauses.of_all_but(timed.worker)
+    def pausing(self, judged: Sandbox, that_one_too: bool) -> contextlib.AbstractContextManager[None]:
+        """The others may be opening the GPU, or importing a solution that launches kernels."""
+        return self._pauses.of_all_but(None if that_one_too else judged.worker)
 
     @contextlib.contextmanager
     def without_a_gpu(self, task: Task, solution: Solution, access: Access) -> Iterator[Sandbox]:

@@ -20,7 +20,7 @@ class Pauses:
             self._workers = [*(each for each in self._workers if each.alive), worker]
 
     @contextlib.contextmanager
-    def of_all_but(self, running: Worker) -> Iterator[None]:
+    def of_all_but(self, running: Worker | None) -> Iterator[None]:
         others = [each for each in self._workers if each is not running]
 
         def send(number: signal.Signals) -> None:

@@ -18,7 +18,7 @@ _MARK = "spin_kernel"  # `torch.cuda._sleep`, which comes just before each call 
 _BUDGET_MS, _AROUND_A_CALL_MS, _FEWEST, _MOST = 20, 0.5, 3, 32
 _LONGEST_TRACED_MS = 20  # then events are as exact, and a trace may hold 100,000 launches
 _LONGEST_REPEATED_MS = 100
-_EVENTS_ADD_MS = 0.012  # at most, to a call's record. Any more was spent on the host, and counts.
+_LONGEST_GAPS_MS = 0.012  # between the events and a traced call's work. Any more was spent on the host, and counts.
 
 
 class Activity(NamedTuple):
@@ -55,5 +55,5 @@ def by_best_clock(by_events: list[float], trace: list[Activity]) -> Repeated:
     for first, last, whole_ms in zip(marks[::2], marks[1::2], by_events, strict=True):
         work = trace[first + 1 : last]
         traced_ms = (max(each.end_ns for each in work) - work[0].start_ns) / 1e6 if work else whole_ms
-        times.append(max(traced_ms, whole_ms - _EVENTS_ADD_MS))
+        times.append(max(traced_ms, whole_ms - _LONGEST_GAPS_MS))
     return Repeated(statistics.median(times), events_ms, "cupti")
