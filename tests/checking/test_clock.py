@@ -126,6 +126,8 @@ def test_repeats_that_idle_to_look_like_the_other_calls_gain_next_to_nothing():
     samples = [Sample(0.0127, 1, 10, 1, True, True) for _ in range(5)]
     samples[0].repeated = Repeated(0.001, 0.013, "cupti")
     assert summarise_times(samples, 1000, 1000, 3e9).time_ms > 0.007
+    samples[0].time_ms, samples[0].repeated = 1e-4, Repeated(-5, 0.013, "cupti")
+    assert summarise_times(samples, 1000, 1000, 3e9).time_ms > 0
 
 
 def test_a_reference_that_a_solution_slowed_gets_the_time_of_its_quiet_repeats(monkeypatch):

@@ -193,13 +193,7 @@ class Calls:
             if not outcome.fault and not outcome.is_inaccurate and not outcome.report.late:
                 self.samples += [outcome.sample(staged, own)] * (manner == "timed" and turn > 1)
                 outcome = self._exchange(staged, replace(order, turn=turn), label)
-        if (
-            staged.repeats == 1
-            and outcome.is_inaccurate
-            and manner == "timed"
-            and order.run_ahead
-            and not outcome.report.late
-        ):
+        if staged.repeats == 1 and outcome.may_have_read_early(order):
             outcome = self._without_running_ahead(staged, order, label, outcome, natively)
         self.count += 1
         if natively:
@@ -233,6 +227,8 @@ class Calls:
             return
         with self.pausing(False):
             outcome = self._exchange(staged, replace(order, repeated_for_ms=sample.time_ms), label)
+        if outcome.may_have_read_early(order):
+            outcome = self._without_running_ahead(staged, order, label, outcome, False)
         with self.off_the_record():
             self._gates(staged, order, label, outcome)
         with self.pausing(True):

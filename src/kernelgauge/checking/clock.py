@@ -10,6 +10,7 @@ from kernelgauge.checking.messages import Repeated
 from kernelgauge.checking.rejection import Rejection
 from kernelgauge.checking.result import Clock, Timing
 
+LEAST_MS = 1e-4  # whatever a solution's process reports
 # A round trip between two processes and two CUDA contexts, with room for a busy machine.
 _ROUND_TRIP_MS = 5.0
 _WAITS_IN_A_CALL = 16  # where others use the GPU or the cores, each of these waits for its turn
@@ -82,7 +83,7 @@ def _steady(single_ms: list[float], repeats: list[Repeated | None]) -> tuple[flo
     usual = statistics.median_low(single_ms)
     for each in filter(None, repeats):
         if not _is_faster(each.events_ms, min(single_ms)) and not _is_faster(usual, each.time_ms):
-            return max(each.time_ms, min(single_ms) / (1 + _JITTER_SHARE) - _EVENTS_ADD_MS), each.clock
+            return max(LEAST_MS, each.time_ms, min(single_ms) / (1 + _JITTER_SHARE) - _EVENTS_ADD_MS), each.clock
     return usual, "events"
 
 

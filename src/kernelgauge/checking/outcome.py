@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 from kernelgauge.base.causes import Cause, Location
-from kernelgauge.checking.clock import Sample
-from kernelgauge.checking.messages import CallReport, Judgement, Staged, Times
+from kernelgauge.checking.clock import LEAST_MS, Sample
+from kernelgauge.checking.messages import CallReport, Judgement, Order, Staged, Times
 from kernelgauge.checking.rejection import Rejection
 from kernelgauge.formats.catalogue import format_of
 from kernelgauge.task.task import Task
@@ -39,6 +39,9 @@ class Outcome(NamedTuple):
     def is_accurate(self) -> bool:
         return bool(self.judgement and not self.judgement.explanation)
 
+    def may_have_read_early(self, order: Order) -> bool:
+        return self.is_inaccurate and order.manner == "timed" and order.run_ahead and not self.report.late
+
     def judged(self, label: str) -> Judgement:
         """Raises Rejection if it tampered, failed, or left nothing that could be compared."""
         report, fault = self.report, self.fault
@@ -67,7 +70,7 @@ class Outcome(NamedTuple):
     def sample(self, staged: Staged, own_values: bool) -> Sample:
         times, theirs = self.report.times or Times(0), staged.reference
         return Sample(
-            max(1e-4, times.whole_ms),
+            max(LEAST_MS, times.whole_ms),
             self.wall_ms,
             theirs.whole_ms if theirs else None,
             staged.overhead_ms,
