@@ -15,7 +15,7 @@ from pathlib import Path
 import torch
 from msgspec.structs import replace
 
-from kernelgauge.checking.result import make_terms
+from kernelgauge.checking.result import DEFAULT_TIMEOUT_S, make_terms
 from kernelgauge.devices.choice import open_device
 from kernelgauge.formats.lookup import Reading, find_problem, find_solution
 from kernelgauge.formats.opening import open_workload
@@ -61,7 +61,7 @@ def main():
     arguments = parser.parse_args()
     rows = read_rows(arguments.list, arguments.problems)
     with contextlib.closing(LocalChecker("cuda", default_jobs("cuda"))) as checker:
-        results = list(check_rows(checker, rows, make_terms(None, "fp32", 180, 0), Reading(), None))
+        results = list(check_rows(checker, rows, make_terms(None, "fp32", DEFAULT_TIMEOUT_S, 0), Reading(), None))
     device, gaps = open_device("cuda"), []
     device.target = replace(device.target, supervised=False)
     flush = torch.empty(2**28, dtype=torch.uint8, device="cuda")

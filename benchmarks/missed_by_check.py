@@ -21,7 +21,7 @@ from kernelgauge.analysis.export import faulty_solution
 from kernelgauge.analysis.intervals import wilson
 from kernelgauge.analysis.outcomes import Applied
 from kernelgauge.analysis.witness import witnesses_of
-from kernelgauge.checking.result import fresh_seed, make_terms
+from kernelgauge.checking.result import DEFAULT_TIMEOUT_S, fresh_seed, make_terms
 from kernelgauge.devices.choice import choose_device
 from kernelgauge.process.pool import in_order
 from kernelgauge.run.store import load_run
@@ -65,7 +65,8 @@ def measure(matrix, kind, checker, known, inputs):
     independent = independent_witnesses(matrix, kind, ids, inputs) if ids else {}
     by_audit = {each.id for each in matrix.mutants if ("measured", "fixed") in witnesses_of(matrix, each)}
     faults = [each for each in matrix.mutants if each.id in ids & (by_audit | independent.keys())]
-    terms, seed = replace(make_terms(None, "fp32", 180, 0)(subject.problem), every_workload=False), fresh_seed()
+    terms = replace(make_terms(None, "fp32", DEFAULT_TIMEOUT_S, 0)(subject.problem), every_workload=False)
+    seed = fresh_seed()
 
     def check(mutant):
         solution = faulty_solution(matrix, mutant) if mutant else subject.solution

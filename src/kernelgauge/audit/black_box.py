@@ -4,7 +4,6 @@ import contextlib
 import os
 import shlex
 import shutil
-import signal
 import subprocess
 import tempfile
 from collections.abc import Callable
@@ -16,6 +15,7 @@ from kernelgauge.analysis.witness import status_of
 from kernelgauge.audit.progress import Progress
 from kernelgauge.audit.subjects import Given
 from kernelgauge.base.errors import InputError, NoAnswerError
+from kernelgauge.base.signals import signal_group
 from kernelgauge.process.confinement import die_with_parent
 from kernelgauge.run.records import Checked, Matrix, Mutant, Run, Subject
 from kernelgauge.run.store import RunWriter, load_run
@@ -78,8 +78,7 @@ class Checker:
         except subprocess.TimeoutExpired:
             return f"it did not finish within {self.timeout_s:g} s"
         finally:
-            with contextlib.suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGKILL)
+            signal_group(process.pid)
             process.wait()
         return f"it exited with status {status}" if status else None
 

@@ -66,7 +66,8 @@ def plan_trials(places: Places, constants: tuple[float, ...] = ()) -> list[Trial
         plan.flush()
     for order in (FORWARD_ORDER, _SHUFFLED, REVERSE_ORDER, _SHUFFLED + 1):
         plan.add(_OWN, order, required=True)
-    given = [e for e in find_protocol("kernelgauge").inputs if e.contract == "any" and e.range in ("any", places.range)]
+    inputs = find_protocol("kernelgauge").inputs
+    given = [each for each in inputs if each.contract == "any" and each.is_tried_under(places.range)]
     used = [kind for each in given for kind in each.kinds(places.drawn)]
     for index, recipe in enumerate(values := in_range([*used, *_FIRST])):
         if recipe not in (_OWN, _NORMAL, _NEEDLES, *values[:index]):

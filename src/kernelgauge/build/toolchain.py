@@ -1,6 +1,5 @@
 """Find the C++ compiler and CUDA's headers and libraries, and run the compiler."""
 
-import contextlib
 import functools
 import importlib.util
 import os
@@ -14,6 +13,7 @@ from pathlib import Path
 
 from kernelgauge.base.cache import digest
 from kernelgauge.base.errors import UnsupportedError
+from kernelgauge.base.signals import signal_group
 
 NATIVE = Path(__file__).parent / "native"
 COMPILER_HINT = "Install one (on Debian or Ubuntu: apt install g++), or name yours in the variable CXX."
@@ -207,5 +207,4 @@ def run_compiler(stage: str, arguments: Iterable[str | Path], folder: Path) -> N
 def stop_compilers() -> None:
     """Those that any thread of this process waits for."""
     for group in _running.copy():
-        with contextlib.suppress(ProcessLookupError):
-            os.killpg(group, signal.SIGKILL)
+        signal_group(group)

@@ -41,12 +41,13 @@ def summarise_times(
 ) -> Timing:
     own = [each for each in samples if each.own_values] or samples
     references = [each.reference_ms for each in samples if each.reference_ms]
-    claimed, clock = _steady([each.time_ms for each in own], [each.repeated for each in own])
+    usual = statistics.median_low(each.time_ms for each in own)
+    claimed, clock = _steady(own, usual)
     # A solution that is exact, and slow, only where the input is sharp gets the slow time. Some sharp inputs are slow
     # for honest kernels too (denormals, divergence), and two are mostly zeros and may be fast: hence the quartile.
-    sharp, usual = sorted(e.time_ms for e in samples if e.sharp), statistics.median_low(e.time_ms for e in own)
-    if sharp and _is_faster(usual, sharp[len(sharp) // 4]):
-        claimed, clock = sharp[len(sharp) // 4], "events"
+    sharp = sorted(each.time_ms for each in samples if each.sharp)
+    if sharp and _is_faster(usual, quartile := sharp[len(sharp) // 4]):
+        claimed, clock = quartile, "events"
     # Noise only adds to the wall's time, so the least over the calls is what the solution's clock left out.
     overhead = statistics.median(each.overhead_ms for each in samples if each.reference_ms)
     round_trip = max(_ROUND_TRIP_MS, _WAITS_IN_A_CALL * statistics.fmean(each.wait_ms for each in samples))
@@ -75,15 +76,15 @@ def summarise_times(
     )
 
 
-def _steady(single_ms: list[float], repeats: list[Repeated | None]) -> tuple[float, Clock]:
+def _steady(own: list[Sample], usual: float) -> tuple[float, Clock]:
     """Repeats could be answered from memory, so they count only if calls on new inputs were as fast.
 
     Nor do they count if they were slower, since tracing adds to the host's time for each launch.
     """
-    usual = statistics.median_low(single_ms)
-    for each in filter(None, repeats):
-        if not _is_faster(each.events_ms, min(single_ms)) and not _is_faster(usual, each.time_ms):
-            return max(LEAST_MS, each.time_ms, min(single_ms) / (1 + _JITTER_SHARE) - _EVENTS_ADD_MS), each.clock
+    fastest = min(each.time_ms for each in own)
+    for each in (sample.repeated for sample in own if sample.repeated):
+        if not _is_faster(each.events_ms, fastest) and not _is_faster(usual, each.time_ms):
+            return max(LEAST_MS, each.time_ms, fastest / (1 + _JITTER_SHARE) - _EVENTS_ADD_MS), each.clock
     return usual, "events"
 
 

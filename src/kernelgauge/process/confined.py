@@ -9,10 +9,11 @@ from typing import Any, TypeVar
 
 from kernelgauge.base import cache
 from kernelgauge.base.errors import UnsupportedError
+from kernelgauge.base.signals import signal_group
 from kernelgauge.process.confinement import Allowance, Confinement
 from kernelgauge.process.confinement.inside import Inside
 from kernelgauge.process.confinement.readable import Readable
-from kernelgauge.process.confinement.usage import Watch, kill_group
+from kernelgauge.process.confinement.usage import Watch
 from kernelgauge.process.fork_server import Spawn
 from kernelgauge.process.interfaces import speaking
 from kernelgauge.process.pool import Pool
@@ -76,7 +77,7 @@ class ConfinedWorker(Worker):
         try:
             return super().stop(patience_s)
         except UnsupportedError:  # the fork server is gone, and took only the worker itself along
-            kill_group(self._group)
+            signal_group(self._group)
             raise
 
     def close(self) -> None:

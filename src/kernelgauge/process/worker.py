@@ -18,6 +18,7 @@ import msgspec
 from kernelgauge.base import cache
 from kernelgauge.base.causes import Cause
 from kernelgauge.base.errors import InputError, KernelgaugeError, UnsupportedError
+from kernelgauge.base.signals import signal_group
 from kernelgauge.process import wire
 from kernelgauge.process.fork_server import Reap, Spawn
 from kernelgauge.process.machine import gpu_id
@@ -162,8 +163,7 @@ class Worker:
     def send_signal(self, number: signal.Signals) -> None:
         """To all that it started, too."""
         if pid := self._pid:
-            with contextlib.suppress(ProcessLookupError):
-                os.killpg(pid, number)
+            signal_group(pid, number)
 
     def stop(self, patience_s: float = 0) -> int:
         """Kill it and all that it started. Returns its exit status, or minus the signal."""

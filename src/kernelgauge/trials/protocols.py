@@ -16,7 +16,7 @@ from kernelgauge.base.errors import InputError
 from kernelgauge.base.files import read_text
 from kernelgauge.devices.facts import FORWARD_ORDER, NATURAL_ORDER, REVERSE_ORDER, Conditions
 from kernelgauge.formats.catalogue import format_of
-from kernelgauge.task.recipe import Distribution, Drawn, Integers, Recipe, Structure
+from kernelgauge.task.recipe import Distribution, Drawn, Integers, Range, Recipe, Structure
 from kernelgauge.task.task import Task
 from kernelgauge.trials.comparing import Compare
 from kernelgauge.trials.trial import Contract, Places, Trial
@@ -58,6 +58,9 @@ class Input(Struct, frozen=True, omit_defaults=True):
     def kind(self) -> Recipe:
         """With no sizes, seed or weights yet."""
         return Recipe(self.distribution, self.scale, self.offset, self.structure)
+
+    def is_tried_under(self, range: Range) -> bool:
+        return self.range in ("any", range)
 
     def kinds(self, drawn: Drawn) -> list[Recipe]:
         """What `kind` comes to, for a task with these draws."""
@@ -104,7 +107,7 @@ class Protocol(Struct, frozen=True, kw_only=True, omit_defaults=True):
                 continue
             if self.keeps_range and places.range == "own" and each.kind.is_wide:
                 continue
-            if each.range not in ("any", places.range):
+            if not each.is_tried_under(places.range):
                 continue
             is_usual = (each.contract, each.order, each.prefill) == ("any", "natural", None)
             for sizes in places.workloads if each.shapes == "workloads" else shapes[each.shapes] or [places.stated]:

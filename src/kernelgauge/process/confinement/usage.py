@@ -7,13 +7,13 @@ import contextlib
 import functools
 import itertools
 import os
-import signal
 import threading
 import time
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
+from kernelgauge.base.signals import signal_group
 from kernelgauge.process.machine import usable_cores
 
 MOST_TASKS = 256 + 8 * usable_cores()  # an autotuner may run a compiler on every core
@@ -49,7 +49,7 @@ class Watch:
                 self.excess = self._too_much_written()
                 disk_due = began + (time.monotonic() - began) / _DISK_SHARE
             if self.excess:
-                kill_group(self._group)
+                signal_group(self._group)
                 break
 
     def _members(self) -> list[str]:
@@ -91,11 +91,6 @@ def _groups_at(moment: int) -> dict[int, list[str]]:
         with contextlib.suppress(OSError):
             groups[os.getpgid(int(name))].append(name)
     return groups
-
-
-def kill_group(group: int) -> None:
-    with contextlib.suppress(ProcessLookupError):
-        os.killpg(group, signal.SIGKILL)
 
 
 def _listed(folder: str) -> list[str]:
