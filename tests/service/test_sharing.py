@@ -184,6 +184,23 @@ def test_triton_is_compiled_ahead_in_every_configuration_and_for_that_solution_a
     assert sum(each.endswith(".cubin") for each in files) == 3 and "key/planted" not in files
 
 
+def test_a_launch_at_import_is_compiled_ahead_and_not_run(checker):
+    pytest.importorskip("triton")
+    warms_up = """
+import torch, triton, triton.language as tl
+from kernelgauge.languages.triton import interpreter
+interpreter.interpret = None
+
+@triton.jit
+def fill(x):
+    tl.store(x, 2)
+
+for dtype in (torch.float32, torch.int32):
+    fill[(1,)](torch.empty(1, dtype=dtype, device="cuda"))
+"""
+    assert sum(each.endswith("fill.cubin") for each in files_compiled_for(checker, warms_up)) == 2
+
+
 @pytest.mark.skipif(choose_device("auto") != "cuda", reason="needs a GPU")
 def test_on_a_gpu_a_triton_solution_compiles_nothing_once_it_has_the_gpu(checker):
     refuses = """

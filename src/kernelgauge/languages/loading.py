@@ -271,7 +271,8 @@ class LoadedSolution:
         try:
             # On a GPU nothing need be disguised, and a graph that is captured now must not hold our guards.
             scope = self._device.solution_scope() if self._device.can.guards_every_call else contextlib.nullcontext()
-            with scope, self.running(Tally()):
+            # With no data, running the launches that warm it up would take minutes and show nothing.
+            with scope, self.running(Tally(compile_only=self._device.torch_device.type == "meta")):
                 yield
         except BuildError as error:
             raise self.does_not_compile(error) from None
