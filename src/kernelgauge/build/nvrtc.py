@@ -52,6 +52,8 @@ def compile_source(source: bytes, expressions: list[str], options: list[str]) ->
     """The cubin, and each expression's symbol in it."""
     nvrtc, program, size = _library(), c_void_p(), c_size_t()
     nvrtc.nvrtcCreateProgram(byref(program), source.replace(b"\0", b" "), b"device.cu", 0, None, None)
+    # Since 12.9 it would start the GPU's driver, for a cache of its own.
+    options = [*options, "--no-cache"] if tuple(map(int, version().split("."))) >= (12, 9) else options
     try:
         for expression in expressions:
             nvrtc.nvrtcAddNameExpression(program, expression.encode())
