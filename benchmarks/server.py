@@ -1,14 +1,15 @@
 """What the server adds to a check; and on a GPU, its verdicts a minute beside KernelBench's harness.
 
-python benchmarks/server.py [--against KERNELBENCH_CHECKOUT RUN_FOLDER] [--copies N] [--peer N] [--jobs N]
+python benchmarks/server.py [--against KERNELBENCH_CHECKOUT LIST...] [--copies N...] [--peer N] [--jobs N]
     [--limit SECONDS] [--enough RATIO]
 
-RUN_FOLDER may also be a list, as for `check --batch`. Each copy of a solution has other names for its kernels, so that
-no cache knows it. Copies have the same machine code, so the spread of their times is the clock's own, under full load.
-The harness is given the first copies that are in CUDA.
+A list is as for `check --batch`. They go one after another, each with its number of copies. Each copy of a solution has
+other names for its kernels, so that no cache knows it. Copies have the same machine code, so the spread of their times
+is the clock's own, under full load. The harness is given the first copies in CUDA of the first list.
 """
 
 import argparse
+import itertools
 import os
 import re
 import statistics
@@ -60,16 +61,15 @@ def ours(client, pairs, copies):
     seconds, verdicts = time.perf_counter() - started, Counter(each["verdict"] for each in results)
     timings = [each["timing"] for each in results]
     own_s = sum(sum(each["samples_ms"]) for each in timings if each) / 1e3
-    print(
-        f"server: {seconds:.1f} s, of which the solutions' timed calls took {own_s:.1f}. {dict(verdicts)}", flush=True
-    )
+    rate = (len(pairs) - verdicts["inconclusive"]) / seconds * 60
+    print(f"server: {rate:.1f} verdicts a minute, {dict(verdicts)}")
+    print(f"  {seconds:.1f} s, of which the solutions' timed calls took {own_s:.1f}")
     for start in range(0, len(results), copies):
-        if len(times := [each["time_ms"] for each in timings[start : start + copies] if each]) > 1:
-            mean = statistics.fmean(times)
-            print(
-                f"  {mean:9.4f} ms, with a deviation of {statistics.stdev(times) / mean:.2%} over {len(times)} checks"
-            )
-    return (len(pairs) - verdicts["inconclusive"]) / seconds * 60
+        if len(timed := list(filter(None, timings[start : start + copies]))) > 1:
+            mean = statistics.fmean(times := [each["time_ms"] for each in timed])
+            clocks = dict(Counter(each["clock"] for each in timed))
+            print(f"  {mean:9.4f} ms, with a deviation of {statistics.stdev(times) / mean:.2%}, {clocks}", flush=True)
+    return rate
 
 
 def theirs(checkout, pairs, cores, limit_s):
@@ -100,19 +100,22 @@ def theirs(checkout, pairs, cores, limit_s):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--against", nargs=2, type=Path, metavar=("CHECKOUT", "RUN_FOLDER"))
-    parser.add_argument("--copies", type=int, default=8, help="of each solution")
+    parser.add_argument("--against", nargs="+", type=Path, default=[], metavar=("CHECKOUT", "LIST"))
+    parser.add_argument("--copies", type=int, nargs="+", default=[8], help="of each solution")
     parser.add_argument("--peer", type=int, default=16, help="how many the harness is given")
     parser.add_argument("--checks", type=int, default=20, help="for what the server adds")
     parser.add_argument("--jobs", type=int, help="the server's")
     parser.add_argument("--limit", type=float, default=360, help="seconds for the harness; past it, a bound is given")
     parser.add_argument("--enough", type=float, default=100, help="or until it has taken this many times as long")
     arguments = parser.parse_args()
-    rows = read_rows(arguments.against[1], arguments.against[0]) if arguments.against else []
-    copies = arguments.copies
-    pairs = [(row.problem.read_text(), renamed(row.solution.read_text(), i)) for row in rows for i in range(copies)]
+    checkout, *lists = arguments.against or [None]
+    numbers, batches = itertools.count(), []
+    for path, copies in zip(lists, itertools.cycle(arguments.copies)):
+        rows = [row for row in read_rows(path, checkout) for _ in range(copies)]
+        pairs = [(row.problem.read_text(), renamed(row.solution.read_text(), next(numbers))) for row in rows]
+        batches.append((pairs, copies))
     with tempfile.TemporaryDirectory() as folder:
-        if pairs:
+        if batches:
             os.environ["KERNELGAUGE_CACHE"] = str(Path(folder, "cache"))  # both sides build every solution
         with (
             Served(Path(folder, "state"), *["--jobs", arguments.jobs] * bool(arguments.jobs)) as server,
@@ -122,15 +125,15 @@ def main():
             print(
                 f"{device}: the server adds {statistics.median(added):.1f} ms at the median, {max(added):.1f} at most"
             )
-            if not pairs:
+            if not batches:
                 return
-            rate = ours(client, pairs, copies)
-    print(f"{rate:.1f} verdicts a minute", flush=True)
+            rate, *_ = [ours(client, *each) for each in batches]
+    pairs, copies = batches[0]
     pairs = [each for i in range(copies) for each in pairs[i::copies] if "__global__" in each[1]][: arguments.peer]
     if not pairs:
         return
     limit_s = min(arguments.limit, IMPORTS_S + arguments.enough * len(pairs) / rate * 60)
-    peer, cut_short = theirs(arguments.against[0], pairs, usable_cores(), limit_s)
+    peer, cut_short = theirs(checkout, pairs, usable_cores(), limit_s)
     ratio = f"{'at least ' * cut_short}{rate / peer:.1f} times"
     print(f"{rate:.1f} verdicts a minute against {peer:.1f}: {ratio}, on {usable_cores()} cores")
 
