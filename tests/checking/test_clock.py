@@ -114,7 +114,8 @@ def test_a_speedup_is_over_the_baseline_that_was_asked_for(monkeypatch, baseline
     [
         (Repeated(3.99, 4.01, "cupti"), (3.99, "cupti")),
         (Repeated(0.01, 0.02, "cupti"), (4, "events")),  # it remembered the answer
-        (Repeated(5, 5.01, "cupti"), (4, "events")),  # tracing slowed its host code
+        (Repeated(4.8, 4.8, "events"), (4.8, "events")),  # work on the host, which a single call's head start hid
+        (Repeated(6, 6.01, "cupti"), (4, "events")),  # something else had the GPU
     ],
 )
 def test_repeats_give_the_time_only_if_calls_on_new_inputs_agree(monkeypatch, repeated, reported):
@@ -134,9 +135,10 @@ def test_a_reference_that_a_solution_slowed_gets_the_time_of_its_quiet_repeats(m
     assert ScriptedClock(monkeypatch, 4, repeated={8: Repeated(2, 2, "cupti")}).check().speedup == 0.5
 
 
-def test_a_slow_reference_is_timed_only_twice(monkeypatch):
-    timing = ScriptedClock(monkeypatch, 4, reference_ms=900).check().timing
-    assert (timing.reference_samples_ms, timing.reference_ms) == ([900, 900], 900)
+@pytest.mark.parametrize(("reference_ms", "times"), [(900, 2), (9000, 1)])
+def test_a_slow_reference_is_seldom_timed(monkeypatch, reference_ms, times):
+    timing = ScriptedClock(monkeypatch, 4, reference_ms=reference_ms).check().timing
+    assert (timing.reference_samples_ms, timing.reference_ms) == ([reference_ms] * times, reference_ms)
 
 
 def traced(*work):

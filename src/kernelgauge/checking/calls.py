@@ -12,6 +12,7 @@ from kernelgauge.base.errors import BuildError, EntryError, InputError, TooSlowE
 from kernelgauge.checking.clock import Sample
 from kernelgauge.checking.clues import add_clue, clues_for, is_affordable
 from kernelgauge.checking.messages import (
+    LONGEST_REPEATED_MS,
     JudgeCalls,
     Layout,
     Manner,
@@ -35,7 +36,7 @@ from kernelgauge.trials.trial import Cell, Trial
 
 _EARLY_READ_TRIES = 3
 _LEAST_REFERENCE_TIMES = 5  # its median is from the problem's own values alone, but its spread needs a few
-_SLOW_REFERENCE_MS = 50
+_SLOW_REFERENCE_MS, _VERY_SLOW_REFERENCE_MS = 50, 1000
 _ROOM_FOR_CALLS = {"fixed": 48, "general": 96}  # twice what a check makes, since a machine's speed drifts
 _LOADING = {"load": "it was imported", "construct": "its model was constructed"}
 
@@ -86,10 +87,12 @@ class Calls:
         self._sizes, self._is_named = sizes, bool(solution.entry) and not self._task.workloads
         refuse_tampering(self._runner.load(solution, self._task, sizes, self.legality))
 
-    def construct_ahead(self) -> None:
+    def construct_ahead(self, *, must_wait: bool) -> None:
         """The model of the first trials. Its weights are drawn on the CPU, which the GPU need not wait for."""
         self._weights = Weights(self._sizes)
         self._marks = self._runner.construct(self._task, self._weights, False)
+        if must_wait:
+            self._runner.warm_libraries()
 
     def turn_to(self, sizes: Sizes, seconds: float | None = None) -> None:
         """Another workload, which by default gets a solution's whole time again."""
@@ -112,7 +115,8 @@ class Calls:
     @property
     def has_timed_a_slow_reference(self) -> bool:
         """Further calls would cost seconds, and make its time no surer."""
-        return sum((each.reference_ms or 0) > _SLOW_REFERENCE_MS for each in self.samples if each.own_values) > 1
+        times = [each.reference_ms or 0 for each in self.samples if each.own_values]
+        return sum(each > _SLOW_REFERENCE_MS for each in times) > 1 or sum(times) > _VERY_SLOW_REFERENCE_MS
 
     @property
     def careful_manner(self) -> Manner:
@@ -225,15 +229,17 @@ class Calls:
         sample = self.samples[-1]
         if staged.carries_state or staged.repeats > 1 or self._crowded or not sample.reference_ms:
             return
-        with self.pausing(False):
-            outcome = self._exchange(staged, replace(order, repeated_for_ms=sample.time_ms), label)
-        if outcome.may_have_read_early(order):
-            outcome = self._without_running_ahead(staged, order, label, outcome, False)
-        with self.off_the_record():
-            self._gates(staged, order, label, outcome)
-        with self.pausing(True):
-            sample.reference_repeated = self.judge.repeat(self._terms.baseline, sample.reference_ms)
-        sample.repeated = outcome.report.repeated
+        if sample.time_ms < LONGEST_REPEATED_MS:
+            with self.pausing(False):
+                outcome = self._exchange(staged, replace(order, repeated_for_ms=sample.time_ms), label)
+            if outcome.may_have_read_early(order):
+                outcome = self._without_running_ahead(staged, order, label, outcome, False)
+            with self.off_the_record():
+                self._gates(staged, order, label, outcome)
+            sample.repeated = outcome.report.repeated
+        if sample.reference_ms < _VERY_SLOW_REFERENCE_MS:
+            with self.pausing(True):
+                sample.reference_repeated = self.judge.repeat(self._terms.baseline, sample.reference_ms)
 
     def _without_running_ahead(
         self, staged: Staged, order: Order, label: str, first: Outcome, natively: bool

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from msgspec import Struct
 
-from kernelgauge.checking.messages import Repeated
+from kernelgauge.checking.messages import HEAD_START_MS, Repeated
 from kernelgauge.checking.rejection import Rejection
 from kernelgauge.checking.result import Clock, Timing
 
@@ -47,7 +47,7 @@ def summarise_times(
     # for honest kernels too (denormals, divergence), and two are mostly zeros and may be fast: hence the quartile.
     sharp = sorted(each.time_ms for each in samples if each.sharp)
     if sharp and _is_faster(usual, quartile := sharp[len(sharp) // 4]):
-        claimed, clock = quartile, "events"
+        claimed, clock = max((claimed, clock), (quartile, "events"))
     # Noise only adds to the wall's time, so the least over the calls is what the solution's clock left out.
     overhead = statistics.median(each.overhead_ms for each in samples if each.reference_ms)
     round_trip = max(_ROUND_TRIP_MS, _WAITS_IN_A_CALL * statistics.fmean(each.wait_ms for each in samples))
@@ -77,13 +77,10 @@ def summarise_times(
 
 
 def _steady(own: list[Sample], usual: float) -> tuple[float, Clock]:
-    """Repeats could be answered from memory, so they count only if calls on new inputs were as fast.
-
-    Nor do they count if they were slower, since tracing adds to the host's time for each launch.
-    """
+    """Repeats could be answered from memory, so they count only if calls on new inputs were as fast."""
     fastest = min(each.time_ms for each in own)
     for each in (sample.repeated for sample in own if sample.repeated):
-        if not _is_faster(each.events_ms, fastest) and not _is_faster(usual, each.time_ms):
+        if not _is_faster(each.events_ms, fastest) and not _was_disturbed(each, usual):
             return max(LEAST_MS, each.time_ms, fastest / (1 + _JITTER_SHARE) - _EVENTS_ADD_MS), each.clock
     return usual, "events"
 
@@ -91,8 +88,13 @@ def _steady(own: list[Sample], usual: float) -> tuple[float, Clock]:
 def _of_the_reference(own: list[Sample], others_ms: list[float]) -> float:
     """Its repeats are made while every solution is paused, so they count though its single calls were slower."""
     usual = statistics.median_low([each.reference_ms for each in own if each.reference_ms] or others_ms)
-    steady = [each.reference_repeated.time_ms for each in own if each.reference_repeated]
-    return next((each for each in steady if not _is_faster(usual, each)), usual)
+    steady = [each.reference_repeated for each in own if each.reference_repeated]
+    return next((each.time_ms for each in steady if not _was_disturbed(each, usual)), usual)
+
+
+def _was_disturbed(repeated: Repeated, usual_ms: float) -> bool:
+    """Repeats are rightly slower by the host's work that a single call's longer head start hides, but by no more."""
+    return _is_faster(usual_ms + HEAD_START_MS, repeated.time_ms)
 
 
 def _is_faster(time_ms: float, other_ms: float) -> bool:

@@ -245,7 +245,7 @@ class Engine:
                         compiled = compiled_ahead(self.sandboxes, task, solution, terms, self._target)
                         calls.load(solution, sizes, sandbox.give(compiled) if compiled else None)
                         if self.can.times and shapes.parameters <= _MOST_PARAMETERS_AHEAD:
-                            calls.construct_ahead()
+                            calls.construct_ahead(must_wait=bool(self._judges.groups.waiting_besides(group)))
                     return work(_Loaded(calls, attempt, sandbox, terms, group, sizes, shapes_with))
                 except TooSlowError:
                     if not doubt:

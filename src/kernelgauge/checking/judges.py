@@ -54,20 +54,21 @@ class Judges:
             if is_over.wait(_BROKEN_LOAD_S) or not group or self.groups.waiting_besides(group):
                 return
             with contextlib.suppress(KernelgaugeError), self._one() as judge:
+                has_begun.set()
                 judge.begin(group, True)
                 for trial in trials():
                     if is_over.is_set() or not judge.work_out(task, trial.recipe, legality):
                         break
                 judge.release([group, *self.groups.waiting_besides(group)])
 
-        is_over = threading.Event()
+        is_over, has_begun = threading.Event(), threading.Event()
         (thread := threading.Thread(target=answer, daemon=True)).start()
         try:
             yield
         except Exception:
             is_over.set()
             thread.join()
-            if not self.groups.waiting_besides(group):  # or they will free it
+            if has_begun.is_set() and not self.groups.waiting_besides(group):  # or they will free it
                 with contextlib.suppress(KernelgaugeError), self._one() as judge:
                     judge.release([])
             raise

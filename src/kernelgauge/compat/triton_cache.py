@@ -12,8 +12,19 @@ _INDEX = "__grp__"  # such a file names the others by their whole paths
 _ROOT = b"<cache>"
 
 
-def build_launchers(kernels: Iterable[Any]) -> None:
-    """Their C is compiled at a first launch too. That needs the driver's library, and no GPU."""
+def prepare_first_launch() -> None:
+    """The imports and the questions to other programs that Triton leaves until then. None of it touches a GPU."""
+    import triton.compiler.code_generator
+    import triton.experimental.gluon.nvidia.hopper
+    from triton.backends.nvidia import compiler, driver
+
+    triton.runtime.build.platform_key()
+    compiler.get_ptxas_version(90)
+    driver.library_dirs()
+
+
+def build_launchers(kernels: Iterable[Any] = ()) -> None:
+    """Their C is compiled at a first launch too, with some that all share. That needs the driver, and no GPU."""
     from triton.backends.nvidia.driver import CudaLauncher, CudaUtils
 
     with contextlib.suppress(Exception):

@@ -18,7 +18,6 @@ _GRANULE_BYTES = 2 * 2**20
 
 def create(size_bytes: int) -> tuple[int, torch.Tensor]:
     torch.cuda.synchronize()  # makes the context current
-    torch.cuda.empty_cache()
     properties = driver.CUmemAllocationProp()
     properties.type = driver.CUmemAllocationType.CU_MEM_ALLOCATION_TYPE_PINNED
     properties.location.type, properties.location.id = _ON_DEVICE, 0

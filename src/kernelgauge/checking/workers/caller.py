@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import torch
 
-from kernelgauge.checking.messages import Repeated, Times
+from kernelgauge.checking.messages import HEAD_START_MS, SHORT_HEAD_START_MS, Repeated, Times
 from kernelgauge.checking.workers.exchange import Outline
 from kernelgauge.devices.base import Device
 from kernelgauge.task.call import Ready
@@ -16,8 +16,9 @@ from kernelgauge.task.tensors import RAW, same_bits
 
 _PERSISTING_L2_LIMIT = 6  # cudaLimitPersistingL2CacheSize
 _FLUSH_BYTES = 256 * 2**20  # several times any L2
-_RUN_AHEAD_CYCLES = 300_000  # lets the host queue a few launches, so that its own speed is not what is timed
-_HIDE_INPUTS_UP_TO_BYTES = 2**30  # with more, a kernel takes far longer than it could gain by starting early
+_CYCLES_PER_MS = 2_000_000
+# Of inputs; of the device's memory. With more, a kernel takes far longer than it could gain by a short head start.
+_HIDDEN_BYTES, _HIDDEN_SHARE = 2**30, 1 / 32
 _CLEARING_S = 0.3
 _COPY_FACTOR, _COPY_EXTRA_MS = 16, 1.0  # a strided output is several times slower to copy than its bytes need
 
@@ -46,6 +47,12 @@ class Caller:
 
     def measure_bandwidth(self) -> None:
         self.bytes_per_ms = max(self._copy_rate() for _ in range(3)) if self._device.can.times else 0.0
+
+    def warm_up(self) -> None:
+        """PyTorch loads each of its kernels at its first use, which takes a tenth of a second for these."""
+        some = self._flush[:4096]
+        self.prepare_timed([some], poison=0, run_ahead=True)
+        same_bits(some, some.clone())
 
     def call(self, run: Ready, outline: Outline, into: list[torch.Tensor]) -> Taken:
         """Copies the results on the caller's stream, then waits for the whole device: what changed since was late."""
@@ -77,21 +84,26 @@ class Caller:
         whole_ms = self._elapsed_ms(start, stop) + max(0, self._elapsed_ms(stop, copied) - copy_allowed_ms)
         return Taken(None, late, Times(whole_ms, self._elapsed_ms(turned, stop) if has_backward else None))
 
-    def time_between_marks(self, run: Ready, *, run_ahead: bool) -> float:
-        """A call whose results are not taken. Two kernels that only wait mark its place in a trace."""
+    def time_between_marks(self, run: Ready, *, run_ahead: bool) -> tuple[float, float]:
+        """A call whose results are not taken. Two kernels that only wait mark its place in a trace.
+
+        Returns its time by events, and the host's own.
+        """
         start, stop = self._events[:2]
         RAW.zero_(self._flush)
-        torch.cuda._sleep(_RUN_AHEAD_CYCLES * run_ahead)
+        torch.cuda._sleep(int(SHORT_HEAD_START_MS * _CYCLES_PER_MS) * run_ahead)
         if not run_ahead:
             self._api.cudaDeviceSynchronize()
         self._api.cudaEventRecord(start, None)
+        started = time.perf_counter()
         left = run()
+        host_ms = (time.perf_counter() - started) * 1e3
         self._api.cudaEventRecord(stop, None)
         self._return_to_the_clocks_stream()
         self._api.cudaDeviceSynchronize()
         del left
         torch.cuda._sleep(0)
-        return self._elapsed_ms(start, stop)
+        return self._elapsed_ms(start, stop), host_ms
 
     def _return_to_the_clocks_stream(self) -> None:
         if self._device.can.times and torch._C._cuda_getCurrentRawStream(0):
@@ -108,7 +120,8 @@ class Caller:
 
     def prepare_timed(self, tensors: list[torch.Tensor], *, poison: int | None, run_ahead: bool) -> None:
         """Queue what comes just before the clock starts. Nothing here waits for the device after the inputs return."""
-        hide = run_ahead and sum(each.nbytes for each in tensors) <= _HIDE_INPUTS_UP_TO_BYTES
+        most_bytes = max(_HIDDEN_BYTES, _HIDDEN_SHARE * self._device.memory_bytes)
+        hide = run_ahead and sum(each.nbytes for each in tensors) <= most_bytes
         # While the host runs ahead, another stream could start work off the clock. It would find no inputs there.
         self._hidden = [each.clone() for each in tensors] if hide else []
         for tensor in tensors if hide else []:
@@ -117,7 +130,7 @@ class Caller:
             self._poison_free_memory(poison)
         self._api.cudaDeviceSynchronize()
         if run_ahead:
-            torch.cuda._sleep(_RUN_AHEAD_CYCLES)
+            torch.cuda._sleep(int((HEAD_START_MS if hide else SHORT_HEAD_START_MS) * _CYCLES_PER_MS))
         for tensor, values in zip(tensors, self._hidden, strict=False):
             RAW.copy_(tensor, values)
         RAW.zero_(self._flush)

@@ -44,7 +44,7 @@ from kernelgauge.trials.trial import Baseline, Cell
 # Working out an answer takes up to four times the memory of its inputs and outputs.
 _CROWDED_SHARE = 1 / 6
 _WORKSPACE_BYTES, _SPARE_BYTES = 2**34, 2**31
-_ANSWERS_SHARE, _EMULATED_ANSWERS_BYTES = 1 / 6, 2**29  # kept for other solutions, while some are waiting
+_ANSWERS_SHARE, _EMULATED_ANSWERS_BYTES = 1 / 3, 2**29  # kept for other solutions, while some are waiting
 
 
 class Judge(OracleService, JudgeCalls):
@@ -58,6 +58,7 @@ class Judge(OracleService, JudgeCalls):
         self._first_sizes: Sizes | None = None  # of this solution's trials
         self._right_under = b""  # the last reference that this solution was seen to match
         self._freed = False
+        self._last_look = 0, 0  # the bytes that this process held, and those that were wanted
 
     @functools.cached_property
     def _caller(self) -> Caller:
@@ -71,7 +72,7 @@ class Judge(OracleService, JudgeCalls):
     @functools.cached_property
     def _answers(self) -> Answers:
         on_a_gpu = self._device.can.has_own_memory
-        return Answers(int(torch.cuda.mem_get_info()[1] * _ANSWERS_SHARE) if on_a_gpu else _EMULATED_ANSWERS_BYTES)
+        return Answers(int(self._device.memory_bytes * _ANSWERS_SHARE) if on_a_gpu else _EMULATED_ANSWERS_BYTES)
 
     def start(self) -> tuple[str, Target]:
         with self._memory_blamed():
@@ -113,7 +114,7 @@ class Judge(OracleService, JudgeCalls):
             staged.remark = call.inputs.remark
             staged.repeats = case.calls if isinstance(case, SampledCase) else 1
             if self._device.can.has_own_memory and not sampled:
-                staged.crowded = staged.layout.size_bytes > _CROWDED_SHARE * torch.cuda.mem_get_info()[1]
+                staged.crowded = staged.layout.size_bytes > _CROWDED_SHARE * self._device.memory_bytes
             if timed:
                 staged.reference, staged.overhead_ms = self._answers.timed(
                     [recipe, legality, timed], lambda: self._clock.time(reference, outline, case.pytorch, timed)
@@ -135,7 +136,7 @@ class Judge(OracleService, JudgeCalls):
 
     def share(self, layout: Layout) -> Descriptor:
         """New memory for each solution, so that none can read what another left."""
-        self._exchange = None
+        self._exchange, self._last_look = None, (0, 0)
         self._leave_room(2 * layout.size_bytes + _WORKSPACE_BYTES)
         with self._memory_blamed():
             descriptor, memory = self._device.create_shared(layout.size_bytes)
@@ -249,7 +250,10 @@ class Judge(OracleService, JudgeCalls):
         """The runner needs memory for its outputs and workspace, and this process's cache may be holding it."""
         if self._device.can.has_own_memory:
             torch.cuda.synchronize()
-            if torch.cuda.mem_get_info()[0] < wanted_bytes:
+            # The driver answers slowly while other processes open the GPU, so it is asked only if something changed.
+            held_bytes = torch.cuda.memory_stats_as_nested_dict()["reserved_bytes"]["all"]["current"]
+            last_look, self._last_look = self._last_look, (held_bytes, wanted_bytes)
+            if last_look != self._last_look and torch.cuda.mem_get_info()[0] < wanted_bytes:
                 if self._answers.size_bytes > 2 * _SPARE_BYTES:  # fewer would free little, and may have taken minutes
                     self._answers.keep_only([])
                 torch.cuda.empty_cache()

@@ -1,14 +1,13 @@
 """Many calls on one input, for a steady time. By CUPTI, a call lasts from its first work on the device to its last."""
 
-import contextlib
 import statistics
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import torch
 from torch._C._autograd import DeviceType
 
-from kernelgauge.checking.messages import Repeated
+from kernelgauge.checking.messages import LONGEST_REPEATED_MS, SHORT_HEAD_START_MS, Repeated
 from kernelgauge.checking.workers.caller import Caller
 from kernelgauge.compat.torch_profiler import device_profile
 from kernelgauge.task.call import Ready
@@ -17,7 +16,7 @@ from kernelgauge.task.tensors import RAW
 _MARK = "spin_kernel"  # `torch.cuda._sleep`, which comes just before each call and just after it
 _BUDGET_MS, _AROUND_A_CALL_MS, _FEWEST, _MOST = 20, 0.5, 3, 32
 _LONGEST_TRACED_MS = 20  # then events are as exact, and a trace may hold 100,000 launches
-_LONGEST_REPEATED_MS = 100
+_HARMLESS_HOST_SHARE = 0.25
 _LONGEST_GAPS_MS = 0.012  # between the events and a traced call's work. Any more was spent on the host, and counts.
 
 
@@ -32,20 +31,32 @@ def repeat(
 ) -> Repeated:
     """Each call finds `written` as it is now, and so it is left."""
     count = max(_FEWEST, min(_MOST, int(_BUDGET_MS / (expected_ms + _AROUND_A_CALL_MS))))
-    originals, by_events = [each.clone() for each in written], []
-    with device_profile() if expected_ms < _LONGEST_TRACED_MS else contextlib.nullcontext() as profile:
-        for _ in range(count if expected_ms < _LONGEST_REPEATED_MS else 1):
-            by_events.append(caller.time_between_marks(ready(), run_ahead=run_ahead))
-            for tensor, original in zip(written, originals, strict=True):
-                RAW.copy_(tensor, original)
-    events = profile.kineto_results.events() if profile else []
-    on_device = [each for each in events if each.device_type() == DeviceType.CUDA]
-    return by_best_clock(
-        by_events, [Activity(e.start_ns(), e.start_ns() + e.duration_ns(), e.name()) for e in on_device]
-    )
+    count = count if expected_ms < LONGEST_REPEATED_MS else 1
+    originals = [each.clone() for each in written]
+
+    def call_once() -> tuple[float, float]:
+        times = caller.time_between_marks(ready(), run_ahead=run_ahead)
+        for tensor, original in zip(written, originals, strict=True):
+            RAW.copy_(tensor, original)
+        return times
+
+    def untraced() -> Repeated:
+        return by_best_clock([call_once()[0] for _ in range(count)], [])
+
+    if expected_ms >= _LONGEST_TRACED_MS:
+        return untraced()
+    with device_profile() as profile:
+        by_events, on_host = zip(*(call_once() for _ in range(count)), strict=True)
+    events = [each for each in profile.kineto_results.events() if each.device_type() == DeviceType.CUDA]
+    trace = [Activity(each.start_ns(), each.start_ns() + each.duration_ns(), each.name()) for each in events]
+    traced = by_best_clock(by_events, trace)
+    # Tracing slows each launch, which matters only if the GPU may have waited for the host.
+    if statistics.median(on_host) < max(SHORT_HEAD_START_MS * run_ahead, traced.time_ms * _HARMLESS_HOST_SHARE):
+        return traced
+    return min(traced, untraced(), key=lambda each: each.time_ms)
 
 
-def by_best_clock(by_events: list[float], trace: list[Activity]) -> Repeated:
+def by_best_clock(by_events: Sequence[float], trace: list[Activity]) -> Repeated:
     """A trace is used only if it has all the marks, and no others. It holds the work of every stream."""
     events_ms, trace = statistics.median(by_events), sorted(trace)
     marks = [place for place, each in enumerate(trace) if _MARK in each.name]

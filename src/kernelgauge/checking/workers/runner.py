@@ -32,7 +32,7 @@ from kernelgauge.devices.base import Device
 from kernelgauge.devices.choice import DeviceKind, open_device
 from kernelgauge.devices.cuda import set_precision
 from kernelgauge.devices.emulator import Emulator
-from kernelgauge.devices.facts import Observation
+from kernelgauge.devices.facts import Conditions, Observation
 from kernelgauge.formats.opening import open_workload
 from kernelgauge.languages.load_inline import LoadInline
 from kernelgauge.languages.loading import LoadedSolution
@@ -67,8 +67,9 @@ class Runner(RunnerCalls):
                 raise
             raise OutOfMemoryError("The GPU has no memory left for a solution. Stop whatever else holds it.") from None
         if self._kind == "cuda":
-            with device_profile():  # the first is slow to start, and a timed solution holds the GPU
-                pass
+            with device_profile():  # all this is slow the first time, when a solution would hold the GPU
+                self._caller.warm_up()
+                self._device.watch(lambda: self._device.guarded_bytes(1), Conditions())
         self._seal = Seal(self._device.cuda.classes if isinstance(self._device, Emulator) else [])
 
     def _open(self, device: Device) -> None:
@@ -113,6 +114,15 @@ class Runner(RunnerCalls):
         with contextlib.suppress(Exception):
             return marks_of(self._model)
         return {}
+
+    def warm_libraries(self) -> None:
+        """cuDNN and cuBLAS take up to half a second to start, which need not keep others from the GPU."""
+        with contextlib.suppress(Exception):
+            layers, some = list(self._model.modules()), torch.empty(8, 8, 8, 8, device=self._device.torch_device)
+            if any(isinstance(each, torch.nn.modules.conv._ConvNd) for each in layers):
+                torch.conv2d(some, some, some[0, 0, 0])
+            if any(isinstance(each, torch.nn.Linear) for each in layers):
+                torch.addmm(some[0, 0, 0], some[0, 0], some[0, 0])
 
     def attach(self, memory: Descriptor, layout: Layout) -> None:
         self._exchange = Exchange(self._device.map_shared(memory.number, layout.size_bytes), layout)

@@ -1,6 +1,7 @@
 """What a shrunk problem can't show: whether Triton compiles at the stated sizes, and whether offsets overflow there."""
 
 import contextlib
+from concurrent.futures import ThreadPoolExecutor
 
 from kernelgauge.base.errors import BuildError, InputError, KernelgaugeError
 from kernelgauge.compat.triton_cache import build_launchers
@@ -35,8 +36,10 @@ def compile_for_a_gpu(code: Solution, task: Task, tf32: bool, arch: str) -> None
     solution = LoadedSolution(code, device, workload=open_workload(task), terms=terms)
     assert solution.triton
     solution.triton.driver.capability = int(arch.removeprefix("sm_"))
-    for place in range(len(task.workloads) or 1):
-        rehearse(solution, open_workload(task, {WORKLOAD: place + 1} if task.workloads else {}), device)
+    with ThreadPoolExecutor(1) as meanwhile:
+        meanwhile.submit(build_launchers)
+        for place in range(len(task.workloads) or 1):
+            rehearse(solution, open_workload(task, {WORKLOAD: place + 1} if task.workloads else {}), device)
     build_launchers(solution.triton.launched.values())
 
 
