@@ -58,8 +58,9 @@ class Planting:
         self._matrix.mutants = sorted(self._matrix.mutants + new, key=Mutant.place)
         self._save(new)
         fresh = self._at("generated")
-        compiled = self._pool.each(self._compile, fresh, is_long=True)  # an earlier subject's screening goes first
-        for mutant in self._progress.track(self._matrix.name, "compiling", len(fresh), compiled):
+        for mutant in self._progress.track(
+            self._matrix.name, "compiling", len(fresh), self._pool.each(self._compile, fresh)
+        ):
             self._save([mutant])
         self._drop_twins()
         if distinct := self._at("compiled"):
@@ -98,8 +99,7 @@ class Planting:
 
         def screen_each(batch: list[Mutant]) -> list[Mutant]:
             self._turn.require_time()
-            with self._pool.keeping_one():
-                return list(map(screen, batch))
+            return list(map(screen, batch))
 
         screened = self._pool.each(screen_each, batches)
         for batch in self._progress.track(self._matrix.name, "screening", len(batches), screened):

@@ -37,12 +37,6 @@ def set_precision(tf32: bool, in_convolutions: bool = False) -> None:
     torch.backends.cuda.matmul.allow_tf32, torch.backends.cudnn.allow_tf32 = tf32, tf32 or in_convolutions
 
 
-def sleep_while_waiting() -> None:
-    """Before the device is opened. A process that waits for it would spin, on a core that a compiler could use."""
-    if not driver.cuInit(0)[0]:  # or opening it will say what is wrong
-        driver.cuDevicePrimaryCtxSetFlags(driver.CUdevice(0), int(driver.CUctx_flags.CU_CTX_SCHED_BLOCKING_SYNC))
-
-
 def _target() -> Target:
     if torch.version.hip:
         properties = torch.cuda.get_device_properties(0)

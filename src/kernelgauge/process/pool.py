@@ -2,7 +2,6 @@
 
 import contextlib
 import queue
-import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from typing import Any, TypeVar
@@ -42,28 +41,15 @@ class Pool:
         self._idle: queue.LifoQueue[Worker | None] = queue.LifoQueue()
         for _ in range(size):
             self._idle.put(None)
-        self._threads, self._backlog = ThreadPoolExecutor(size), ThreadPoolExecutor(size)
-        self._next_in_line = threading.Lock()  # or a thread that gives a worker back would take it again at once
-        self._kept = threading.local()
+        self._threads = ThreadPoolExecutor(size)
 
     @contextlib.contextmanager
     def worker(self) -> Iterator[Worker]:
-        with self.keeping_one():
-            self._kept.worker = worker = self._fit(self._kept.worker)
-            yield worker
-
-    @contextlib.contextmanager
-    def keeping_one(self) -> Iterator[None]:
-        """Meanwhile all of this thread's calls go to one worker, or to the one that replaces it."""
-        if hasattr(self._kept, "worker"):
-            yield
-            return
-        with self._next_in_line:
-            self._kept.worker = self._idle.get()
+        worker = self._idle.get()
         try:
-            yield
+            yield (worker := self._fit(worker))
         finally:
-            self._idle.put(vars(self._kept).pop("worker"))
+            self._idle.put(worker)
 
     def _fit(self, worker: Worker | None) -> Worker:
         return worker if worker and worker.alive else Worker(self._server, self._spawn)
@@ -72,11 +58,10 @@ class Pool:
         with self.worker() as worker:
             return worker.call(method, result, *arguments, timeout_s=timeout_s)
 
-    def each(self, work: Callable[[Item], T], items: Iterable[Item], *, is_long: bool = False) -> Iterator[T]:
-        """Results as they come, from as many threads as there are workers. Only a long list waits for another such."""
-        return as_they_finish(self._backlog if is_long else self._threads, work, items)
+    def each(self, work: Callable[[Item], T], items: Iterable[Item]) -> Iterator[T]:
+        """Results as they come. `work` runs on as many threads as there are workers."""
+        return as_they_finish(self._threads, work, items)
 
     def close(self) -> None:
         """Work that is waiting fails once the server is closed. Cancelled here, it would never wake its caller."""
-        for each in (self._threads, self._backlog):
-            each.shutdown(wait=False)
+        self._threads.shutdown(wait=False)

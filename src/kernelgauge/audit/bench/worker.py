@@ -22,7 +22,6 @@ from kernelgauge.build.toolchain import CompileError
 from kernelgauge.compat.dropout import switch_dropout_off
 from kernelgauge.devices.capabilities import Capabilities
 from kernelgauge.devices.choice import DeviceKind
-from kernelgauge.devices.cuda import sleep_while_waiting
 from kernelgauge.devices.dry_run import DryRun
 from kernelgauge.devices.facts import Observation
 from kernelgauge.languages.sources import KernelSource
@@ -55,8 +54,6 @@ class Bench(OracleService, BenchCalls):
             with contextlib.suppress(OSError):  # where each session is scheduled as a group, only this counts
                 Path("/proc/self/autogroup").write_text(str(_NICENESS))
             self._device.target = replace(self._device.target, lanes=lanes)
-        elif kind == "cuda":
-            sleep_while_waiting()
         triton_mutants.share_compiled_kernels()
         self._subjects: dict[Subject, LoadedSubject] = {}
         self._spot_checks: dict[tuple[Subject, str], SpotCheck] = {}
