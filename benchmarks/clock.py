@@ -27,6 +27,7 @@ from kernelgauge.service.local import LocalChecker, default_jobs
 from kernelgauge.task.recipe import Recipe
 
 MARK = "spin_kernel"
+FAR = 0.03
 
 
 def quiet_ms(row, device, flush):
@@ -68,6 +69,8 @@ def main():
     for row, timing in ((row, result.timing) for row, result in zip(rows, results, strict=True) if result.timing):
         gaps.append(timing.time_ms / quiet_ms(row, device, flush) - 1)
         print(f"{row.solution.name[-48:]:48} {timing.time_ms:9.4f} ms by {timing.clock:6} {gaps[-1]:+.2%}", flush=True)
+        if abs(gaps[-1]) > FAR:
+            print("  its single calls:", *(f"{each:.4g}" for each in timing.samples_ms))
     sizes = sorted(map(abs, gaps))
     print(f"{device.name}, {len(sizes)} solutions that pass: they differ by {statistics.median(sizes):.2%}", end=" ")
     print(f"at the median, and by {sizes[len(sizes) * 19 // 20]:.2%} at the 95th percentile")

@@ -1,5 +1,7 @@
 """Times, and the scores that they earn. Where there is no GPU, a script says how long each call took."""
 
+import contextlib
+
 import msgspec
 import pytest
 from hypothesis import given
@@ -15,6 +17,7 @@ from support import (
 import kernelgauge
 from kernelgauge import bundled
 from kernelgauge.checking.advice import why_slow
+from kernelgauge.checking.calls import Calls
 from kernelgauge.checking.clock import Sample, summarise_times
 from kernelgauge.checking.messages import Repeated, Times
 from kernelgauge.checking.rejection import Rejection
@@ -121,6 +124,24 @@ def test_a_speedup_is_over_the_baseline_that_was_asked_for(monkeypatch, baseline
 def test_repeats_give_the_time_only_if_calls_on_new_inputs_agree(monkeypatch, repeated, reported):
     timing = ScriptedClock(monkeypatch, 4, repeated={4: repeated, 8: Repeated(7.98, 8, "cupti")}).check().timing
     assert (timing.time_ms, timing.clock, timing.reference_ms) == (*reported, 7.98)
+
+
+def test_a_solution_that_others_slow_gets_the_time_of_its_quiet_calls(monkeypatch):
+    clock, paused = ScriptedClock(monkeypatch, 4), []
+    quiet_call, make = Runner.call, Calls.__init__
+
+    @contextlib.contextmanager
+    def pausing(_):
+        paused.append(True)
+        yield
+        paused.pop()
+
+    monkeypatch.setattr(
+        Calls, "__init__", lambda calls, *given: make(calls, *given) or setattr(calls, "pausing", pausing)
+    )
+    monkeypatch.setattr(Runner, "call", lambda *given: replace(quiet_call(*given), times=Times(4 if paused else 6)))
+    timing = clock.check().timing
+    assert (timing.time_ms, max(timing.samples_ms)) == (4, 6)
 
 
 def test_repeats_that_idle_to_look_like_the_other_calls_gain_next_to_nothing():

@@ -192,7 +192,10 @@ class Calls:
         natively = own and recipe.sizes == self._sizes and self._place not in self.native_complaints
         run_ahead |= self._run_ahead and staged.carries_state
         order = Order(b"", trial.conditions, manner, staged.bytes_per_ms, run_ahead)
-        outcome = self._exchange(staged, order, label, natively=natively)
+        may_repeat = manner == "timed" and own and self._is_warm and self._task.listed(self._sizes).timed
+        # Repeats count only if a call on new values was as fast, so one of those must be as undisturbed.
+        with self.pausing(False) if may_repeat and not self.samples else contextlib.nullcontext():
+            outcome = self._exchange(staged, order, label, natively=natively)
         for turn in range(1, staged.repeats):
             if not outcome.fault and not outcome.is_inaccurate and not outcome.report.late:
                 self.samples += [outcome.sample(staged, own)] * (manner == "timed" and turn > 1)
@@ -219,7 +222,7 @@ class Calls:
             self.kernels.setdefault(self._place, report.kernels)
         if manner == "timed":
             self.samples.append(outcome.sample(staged, own))
-            if own and len(self.samples) == 1 and self._is_warm and self._task.listed(self._sizes).timed:
+            if may_repeat and len(self.samples) == 1:
                 self._repeat(staged, replace(order, run_ahead=order.run_ahead and self._run_ahead), label)
         self._is_warm = True
         return staged
