@@ -7,7 +7,7 @@ PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-com
 # Some of their files are for another Python, and fail.
 COMPILE := $(BIN)/python -m compileall -qq -j0 -x '/(tests|bundled/.+)/' $(COMPILED) >/dev/null 2>&1 || true
 
-.PHONY: setup demo test lint hiprtc
+.PHONY: setup demo test test-all lint hiprtc
 
 setup: .venv/.extras
 	@echo 'Ready. Next, `. .venv/bin/activate` and `kernelgauge --help`; or `make demo` for a first audit.'
@@ -15,8 +15,9 @@ setup: .venv/.extras
 demo: .venv/.core
 	$(BIN)/kernelgauge audit softmax matmul layer_norm --sample 40 --device cpu --out runs/demo
 
-test: lint
-	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+test: LEFT_OUT := -m 'not thorough'
+test test-all: lint
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder $(LEFT_OUT)
 
 # Compiles for an AMD GPU with AMD's own compiler, which needs no GPU. Its runtime needs the libstdc++ that came with it.
 hiprtc: .venv/.extras .venv/rocm/.installed

@@ -123,7 +123,7 @@ def test_inputs_may_come_from_another_file(project):
     write_files(
         project, draws="import torch\nn = 9\ndef small():\n    return {'w': torch.rand(n), 'x': torch.rand(2, n)}"
     )
-    arguments = "ref:scale", "ops/scaling.py", "--inputs", "draws.py:small", "--contract", "fixed"
+    arguments = "ref:scale", "ops/scaling.py", "--inputs", "draws.py:small", "--contract", "fixed", "--no-cautions"
     assert "backward pass (Scale) was not judged" in cli("check", *arguments, cwd=project).stdout
 
 

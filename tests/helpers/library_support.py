@@ -4,6 +4,7 @@ import functools
 import itertools
 import sys
 
+import pytest
 import torch
 from msgspec.structs import replace
 
@@ -22,6 +23,11 @@ from kernelgauge.task.workload import seed_everything
 ORDERS = (FORWARD_ORDER, REVERSE_ORDER, 7)
 # One for each order. The last makes every value negative, which shows a padding or a start of zero.
 USUAL = (Recipe("normal", scale=4, other_weights=True), Recipe(), Recipe(scale=-1, offset=-1))
+
+
+def every_third_by_default(cases):
+    """Each case compiles kernels that seldom change. `make test-all` runs the rest."""
+    return [pytest.param(each, marks=[pytest.mark.thorough] * bool(place % 3)) for place, each in enumerate(cases)]
 
 
 def load_solution(source, device):

@@ -4,7 +4,7 @@ import math
 
 import pytest
 import torch
-from library_support import USUAL, assert_kernels_are_right, load_solution
+from library_support import USUAL, assert_kernels_are_right, every_third_by_default, load_solution
 from support import problem, problem_source
 
 from kernelgauge.devices.facts import Conditions
@@ -98,7 +98,7 @@ def source_of(forward, shape, init="pass"):
     return source.replace("__init__(self)", "__init__(self, b, d)").replace("return []", "return [b, d]")
 
 
-@pytest.mark.parametrize("case", CASES, ids=lambda case: case[0].replace(" ", "+"))
+@pytest.mark.parametrize("case", every_third_by_default(CASES), ids=lambda case: case[0].replace(" ", "+"))
 def test_kernels_are_within_the_bound(device, kernels, case):
     forced, (stated, *others), forward, *init = case
     sizes = [dict(zip("abcd", each, strict=True)) for each in others]

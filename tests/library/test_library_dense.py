@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from library_support import USUAL, assert_kernels_are_right
+from library_support import USUAL, assert_kernels_are_right, every_third_by_default
 from support import problem_source
 
 from kernelgauge.build.builder import build
@@ -33,7 +33,7 @@ def chosen_for(*arguments, **options):
     return [site.kernel for site in grafted.sites], grafted.left_to_pytorch
 
 
-@pytest.mark.parametrize("kernel", kernels_in("gemm", "gemm"))
+@pytest.mark.parametrize("kernel", every_third_by_default(kernels_in("gemm", "gemm")))
 def test_each_gemm_is_right_with_either_operand_transposed(device, emulator, kernels, kernel):
     source = problem_source(
         "F.linear(a[0], b[0].T.contiguous(), bias), a.mT.contiguous().mT @ b",
@@ -80,7 +80,7 @@ EXTENTS = {1: (1100,), 2: (50, 63), 3: (8, 26, 27)}
 TRANSPOSED_EXTENTS = {1: (530,), 2: (23, 24), 3: (3, 9, 10)}
 
 
-@pytest.mark.parametrize("kernel", kernels_in("convolution"))
+@pytest.mark.parametrize("kernel", every_third_by_default(kernels_in("convolution")))
 def test_each_convolution_is_right_when_strided_padded_dilated_and_grouped(device, emulator, kernels, kernel):
     rank, transposed = int(kernel.rpartition("d_")[0][-1]), "transpose" in kernel
     settings = {name: values[-rank:] for name, values in AXES.items()}
