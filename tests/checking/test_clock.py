@@ -1,6 +1,7 @@
 """Times, and the scores that they earn. Where there is no GPU, a script says how long each call took."""
 
 import contextlib
+from types import SimpleNamespace
 
 import msgspec
 import pytest
@@ -23,7 +24,7 @@ from kernelgauge.checking.messages import Repeated, Times
 from kernelgauge.checking.rejection import Rejection
 from kernelgauge.checking.result import KernelTime, Terms
 from kernelgauge.checking.score import score
-from kernelgauge.checking.workers import in_process, reference_clock
+from kernelgauge.checking.workers import in_process, reference_clock, repeats
 from kernelgauge.checking.workers.caller import Caller
 from kernelgauge.checking.workers.reference_clock import ReferenceClock
 from kernelgauge.checking.workers.repeats import Activity, by_best_clock
@@ -180,6 +181,21 @@ def traced(*work):
 def test_a_traced_call_counts_every_stream_and_the_host(trace, by_events, expected):
     found = by_best_clock([by_events], trace)
     assert (found.time_ms, found.clock) == (pytest.approx(expected[0]), expected[1])
+
+
+@pytest.mark.parametrize(("host_ms", "expected_ms"), [(0.05, 1.3), (0.2, 1.3), (0.9, 1.0)])
+def test_repeats_are_made_again_untraced_if_the_gpu_may_have_waited_for_the_host(monkeypatch, host_ms, expected_ms):
+    tracing = []
+
+    @contextlib.contextmanager
+    def profile():
+        tracing.append(True)
+        yield SimpleNamespace(kineto_results=SimpleNamespace(events=list))
+        tracing.pop()
+
+    monkeypatch.setattr(repeats, "device_profile", profile)
+    caller = SimpleNamespace(time_between_marks=lambda *_, run_ahead: (1.3 if tracing else 1.0, host_ms))
+    assert repeats.repeat(caller, object, [], 1.0, run_ahead=True).time_ms == expected_ms
 
 
 def test_the_speed_of_light_is_set_by_bytes_or_by_arithmetic(monkeypatch):

@@ -62,14 +62,14 @@ class Runner(RunnerCalls):
         """All that comes before a solution, so that it can be done ahead of time."""
         try:
             self._open(open_device(self._kind))
+            if self._kind == "cuda":
+                with device_profile():  # all this is slow the first time, when a solution would hold the GPU
+                    self._caller.warm_up()
+                    self._device.watch(lambda: self._device.guarded_bytes(1), Conditions())
         except RuntimeError as error:
             if not is_out_of_memory(error):
                 raise
             raise OutOfMemoryError("The GPU has no memory left for a solution. Stop whatever else holds it.") from None
-        if self._kind == "cuda":
-            with device_profile():  # all this is slow the first time, when a solution would hold the GPU
-                self._caller.warm_up()
-                self._device.watch(lambda: self._device.guarded_bytes(1), Conditions())
         self._seal = Seal(self._device.cuda.classes if isinstance(self._device, Emulator) else [])
 
     def _open(self, device: Device) -> None:
