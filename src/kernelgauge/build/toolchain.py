@@ -189,7 +189,7 @@ def run_compiler(stage: str, arguments: Iterable[str | Path], folder: Path) -> N
         try:
             log = process.communicate(timeout=COMPILE_TIMEOUT_S)[1][:_MAX_LOG_BYTES].decode(errors="replace")
         except BaseException as error:
-            os.killpg(process.pid, signal.SIGKILL)
+            signal_group(process.pid)
             if isinstance(error, subprocess.TimeoutExpired):
                 raise CompileError(stage, f"error: the compiler took more than {COMPILE_TIMEOUT_S} s") from None
             raise

@@ -4,6 +4,7 @@ import re
 from typing import Any
 
 import torch
+from torch._C._autograd import DeviceType
 
 _TELLS = hasattr(torch._C._autograd._KinetoEvent, "metadata_json")
 
@@ -14,6 +15,11 @@ def device_profile() -> Any:
     return torch.autograd.profiler.profile(
         use_device="cuda", use_kineto=True, use_cpu=False, experimental_config=config
     )
+
+
+def device_events(profile: Any) -> list[Any]:
+    """What ran on the device, once the profile has ended."""
+    return [each for each in profile.kineto_results.events() if each.device_type() == DeviceType.CUDA]
 
 
 def whole_numbers_of(event: Any) -> dict[str, int]:

@@ -45,7 +45,7 @@ from kernelgauge.task.recipe import Recipe
 from kernelgauge.task.source import locate_line, parse_python
 from kernelgauge.task.state import Snapshot
 from kernelgauge.task.unpacking import on_disk, unpacked
-from kernelgauge.task.workload import WEIGHTS_SEED, Workload, seed_everything
+from kernelgauge.task.workload import META, WEIGHTS_SEED, Workload, seed_everything
 
 if TYPE_CHECKING:
     from kernelgauge.languages.triton.launches import Launches
@@ -272,7 +272,7 @@ class LoadedSolution:
             # On a GPU nothing need be disguised, and a graph that is captured now must not hold our guards.
             scope = self._device.solution_scope() if self._device.can.guards_every_call else contextlib.nullcontext()
             # With no data, running the launches that warm it up would take minutes and show nothing.
-            with scope, self.running(Tally(compile_only=self._device.torch_device.type == "meta")):
+            with scope, self.running(Tally(compile_only=self._device.torch_device == META)):
                 yield
         except BuildError as error:
             raise self.does_not_compile(error) from None

@@ -6,10 +6,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from torch._C._autograd import DeviceType
-
 from kernelgauge.checking.result import KernelTime
-from kernelgauge.compat.torch_profiler import device_profile, whole_numbers_of
+from kernelgauge.compat.torch_profiler import device_events, device_profile, whole_numbers_of
 
 _MOST_KERNELS, LONGEST_NAME = 20, 200
 _OCCUPANCY = "est. achieved occupancy %"
@@ -28,7 +26,7 @@ def profiled(own_kernels: Callable[[], Callable[[str], bool]], share: Share) -> 
     with device_profile() as profile:
         yield
     is_own = own_kernels()
-    events = [each for each in profile.kineto_results.events() if each.device_type() == DeviceType.CUDA]
+    events = device_events(profile)
     total = sum(each.duration_ns() for each in events)
     share.value = sum(each.duration_ns() for each in events if is_own(each.name())) / total if total else 0.0
     share.busy_ms = covered([(each.start_ns(), each.duration_ns()) for each in events]) / 1e6

@@ -5,11 +5,10 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import torch
-from torch._C._autograd import DeviceType
 
 from kernelgauge.checking.messages import LONGEST_REPEATED_MS, SHORT_HEAD_START_MS, Repeated
 from kernelgauge.checking.workers.caller import Caller
-from kernelgauge.compat.torch_profiler import device_profile
+from kernelgauge.compat.torch_profiler import device_events, device_profile
 from kernelgauge.task.call import Ready
 from kernelgauge.task.tensors import RAW
 
@@ -47,7 +46,7 @@ def repeat(
         return untraced()
     with device_profile() as profile:
         by_events, on_host = zip(*(call_once() for _ in range(count)), strict=True)
-    events = [each for each in profile.kineto_results.events() if each.device_type() == DeviceType.CUDA]
+    events = device_events(profile)
     trace = [Activity(each.start_ns(), each.start_ns() + each.duration_ns(), each.name()) for each in events]
     traced = by_best_clock(by_events, trace)
     # Tracing slows each launch, which matters only if the GPU may have waited for the host.
