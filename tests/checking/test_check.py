@@ -109,6 +109,15 @@ def test_a_stray_load_is_found_though_a_minimum_drops_the_poison():
     assert check_bundled("relu", "fmaxf(x[i], 0.0f)", "fminf(fmaxf(x[i], 0.0f), x[count])").verdict == "wrong"
 
 
+@pytest.mark.parametrize("declared", ["extern __shared__ float partial[];", "__shared__ float spare, partial[256];"])
+def test_shared_memory_that_was_never_written_is_poisoned(declared):
+    sound = (bundled.SOLUTIONS / "row_sum.py").read_text().replace("extern __shared__ float partial[];", declared)
+    faulty = sound.replace("partial[tid] = sum;", "partial[tid] = sum + 0.0f * partial[tid];")
+    results = [kernelgauge.check(bundled.PROBLEMS / "row_sum.py", each) for each in (sound, faulty)]
+    assert [each.verdict for each in results] == ["pass", "wrong"]
+    assert results[1].cause != "race"
+
+
 def test_a_softmax_whose_maximum_is_another_rows_at_ragged_shapes_is_wrong():
     result = check_bundled("softmax", "top, x[start + i]", "top, x[(columns % 4 ? 0 : start) + i]", contract="general")
     assert result.verdict == "wrong"

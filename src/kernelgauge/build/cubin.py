@@ -26,7 +26,7 @@ def build_cubin(device_source: str, kernels: dict[str, str], flags: tuple[str, .
         source = unit.source
         if target.supervised:
             headers.append(str(NATIVE / "nvrtc/supervised.h"))
-            source = syntax.apply(source, instrument.supervise(unit))
+            source = syntax.apply(source, instrument.supervise(unit) + instrument.poison_shared(unit))
         whole = includes.include_lines(headers).encode() + b'#line 1 "cuda_sources"\n' + source + b"\n"
         variables = {name: f"&{name}" for name in device_variables(unit)}
         cubin, symbols = compiler.compile_source(whole, [*kernels.values(), *variables.values()], options)

@@ -1,5 +1,6 @@
 """Edits that stop a hung loop, force a thread order, guard shared memory and lose an update. All keep line numbers."""
 
+import itertools
 import re
 
 from tree_sitter import Node
@@ -9,6 +10,7 @@ from kernelgauge.build.syntax import Edit
 from kernelgauge.build.unit import Function, Unit
 
 _SHARED_WORDS = re.compile(r"\b(extern|static|__shared__)\b")
+_DECLARING = {"declaration", "comment", "alias_declaration", "type_definition", "static_assert_declaration"}
 
 
 def supervise(unit: Unit) -> list[Edit]:
@@ -22,6 +24,18 @@ def supervise(unit: Unit) -> list[Edit]:
                 edits.append(syntax.insert(body.start_byte + 1, " KG_ENTER_BODY "))
             elif node.type in syntax.LOOPS and not node.has_error and not _is_tight(unit, node):
                 edits += _tick(node)
+    return edits
+
+
+def poison_shared(unit: Unit) -> list[Edit]:
+    """For a GPU. Only among a kernel's opening declarations: later, its barrier might hide a race or never be met."""
+    edits = []
+    for kernel in (function for function in _device_functions(unit) if function.is_kernel):
+        for node in itertools.takewhile(lambda each: each.type in _DECLARING, kernel.body.named_children):
+            is_static = _declares_shared(unit, node) and "extern" not in unit.names_of(unit.code_of(node))
+            if node.type == "declaration" and is_static and not node.has_error:
+                calls = (f" kg::poison(&{name}, sizeof({name}));" for name in syntax.declared_names(node))
+                edits.append(syntax.insert(node.end_byte, "".join(calls)))
     return edits
 
 

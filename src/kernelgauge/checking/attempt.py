@@ -140,9 +140,9 @@ class Attempt:
 
     def _note_time(self, sizes: Sizes, first: Staged) -> None:
         if self._calls.samples and self._task.listed(sizes).timed:
-            place = self._task.place_of(sizes)
-            timing = summarise_times(self._calls.samples, *first.moved_bytes, first.bytes_per_ms, first.arithmetic_ms)
-            timing.baseline, timing.kernels = self._terms.baseline, self._calls.kernels.get(place, [])
+            calls, place = self._calls, self._task.place_of(sizes)
+            timing = summarise_times(calls.samples, *first.moved_bytes, first.bytes_per_ms, calls.arithmetic_ms)
+            timing.baseline, timing.kernels = self._terms.baseline, calls.kernels.get(place, [])
             self._timings[place] = timing
 
     def _try_main(self, plan: CheckPlan) -> None:

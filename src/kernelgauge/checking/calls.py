@@ -65,6 +65,7 @@ class Calls:
         self.seconds_left = terms.timeout_s  # only the solution's own time counts, its builds included
         self.count = 0
         self.samples: list[Sample] = []
+        self.arithmetic_ms = 0.0  # at the sizes that were timed last
         self.telling: list[bool] = []
         self.told_gradients: set[str] = set()
         self.uses_triton = self.by_distribution = False
@@ -176,7 +177,7 @@ class Calls:
     def _make_once(self, trial: Trial, manner: Manner) -> Staged | str:
         recipe, own = trial.recipe, trial.recipe.has_own_values
         times_reference = manner == "timed" and (own or len(self.samples) < _LEAST_REFERENCE_TIMES)
-        times_reference &= not self.has_timed_a_slow_reference
+        times_reference &= self._is_warm and not self.has_timed_a_slow_reference  # a first call's times are not used
         baseline = self._terms.baseline if times_reference else None
         staged = self.judge.prepare(self._task, recipe, self.legality, baseline, self.by_distribution)
         if isinstance(staged, str):
@@ -185,6 +186,7 @@ class Calls:
         run_ahead = self._run_ahead and staged.weights == self._weights
         self._fit_runner(staged)
         self._crowded |= staged.crowded
+        self.arithmetic_ms = staged.arithmetic_ms if times_reference else self.arithmetic_ms
         label = recipe.describe(self._sizes) + f", {staged.remark}" * bool(staged.remark)
         label += f", after {len(staged.calls) - 1} earlier calls" * (len(staged.calls) > 1)
         label += f", in {self._task.listed(self._sizes).name}" * (len(self._task.workloads) > 1)

@@ -30,7 +30,7 @@ class _Dim3(ctypes.Structure):
 class _Supervision(ctypes.Structure):
     """Mirrors build/native/nvrtc/supervised.h."""
 
-    _fields_ = [("deadline_ns", ctypes.c_uint64), ("order", ctypes.c_uint), ("overdue", ctypes.c_uint)]
+    _fields_ = [("deadline_ns", ctypes.c_uint64), *((each, ctypes.c_uint) for each in ("order", "overdue", "poison"))]
 
 
 def set_precision(tf32: bool, in_convolutions: bool = False) -> None:
@@ -90,8 +90,12 @@ class Cuda(Device):
         self._images = images
         self._bands.begin(poison=conditions.poison)
         allowed_s = _DEADLINE_EXTRA_S + _DEADLINE_FACTOR * baseline_effort if baseline_effort else _FIRST_DEADLINE_S
-        values = ctypes.c_uint64(int(allowed_s * 1e9)), ctypes.c_uint(conditions.order)
-        arguments = (ctypes.c_void_p * 2)(*map(ctypes.addressof, values))
+        values = (
+            ctypes.c_uint64(int(allowed_s * 1e9)),
+            ctypes.c_uint(conditions.order),
+            ctypes.c_uint(conditions.poison),
+        )
+        arguments = (ctypes.c_void_p * len(values))(*map(ctypes.addressof, values))
         one = _Dim3(1, 1, 1)
         for image in images:
             kernel = self.runtime.kernel(image.library, "kg_supervise")

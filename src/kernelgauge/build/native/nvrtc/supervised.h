@@ -1,10 +1,12 @@
 // For untimed builds on a GPU: loops get a deadline, and warps can be made to take turns, so that a race is lost.
+// The first blocks can also start with their shared memory poisoned.
 #pragma once
 
 struct kg_Supervision {
   unsigned long long deadline_ns;
   unsigned order;    // 0: no warp is held
   unsigned overdue;  // set by a thread that gave up
+  unsigned poison;
 };
 __device__ kg_Supervision kg_supervision;
 
@@ -20,7 +22,28 @@ __device__ unsigned kg_barriers[kg_held_blocks][32];
 #define KG_NAP __nanosleep(256)
 #endif
 
+extern __shared__ unsigned char kg_dynamic_shared[];
+
 namespace kg {
+
+__device__ __forceinline__ unsigned dynamic_shared_bytes() {
+  unsigned bytes = 0;  // AMD has no register for it
+#ifndef __HIPCC_RTC__
+  asm("mov.u32 %0, %%dynamic_smem_size;" : "=r"(bytes));
+#endif
+  return bytes;
+}
+
+// With a NaN in every float type. Says whether it did, and then the block must wait at a barrier.
+__device__ __forceinline__ bool fill(volatile void* start, unsigned bytes) {
+  const unsigned long long block = blockIdx.x + gridDim.x * (blockIdx.y + 1ull * gridDim.y * blockIdx.z);
+  if (!bytes || block >= kg_held_blocks || !kg_supervision.poison) return false;
+  const unsigned threads = blockDim.x * blockDim.y * blockDim.z;
+#pragma unroll 1
+  for (unsigned i = threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z); i < bytes; i += threads)
+    ((volatile unsigned char*)start)[i] = 0xFF;
+  return true;
+}
 
 __device__ __forceinline__ unsigned long long now_ns() {
 #ifdef __HIPCC_RTC__
@@ -81,6 +104,7 @@ struct Turn {
 
 struct Presence {
   __device__ __forceinline__ Presence() {
+    if (fill(kg_dynamic_shared, dynamic_shared_bytes())) __syncthreads();
     const Turn turn;
     if (!turn.barriers) return;
     if (turn.speaks) turn.barriers[turn.warp] = 0;
@@ -100,10 +124,14 @@ __device__ __forceinline__ void barrier_in_turn() {
   if (const Turn turn; turn.barriers) turn.wait();
 }
 
+__device__ __forceinline__ void poison(volatile void* start, unsigned bytes) {
+  if (fill(start, bytes)) barrier_in_turn();
+}
+
 }  // namespace kg
 
-extern "C" __global__ void kg_supervise(unsigned long long allowed_ns, unsigned order) {
-  kg_supervision = {kg::now_ns() + allowed_ns, order, 0};
+extern "C" __global__ void kg_supervise(unsigned long long allowed_ns, unsigned order, unsigned poison) {
+  kg_supervision = {kg::now_ns() + allowed_ns, order, 0, poison};
 }
 
 #define KG_ENTER_KERNEL const kg::Presence kg_presence;
