@@ -1,6 +1,6 @@
 """What the real `check` misses among a run's mutants, beside each benchmark's own check.
 
-python benchmarks/missed_by_check.py RUN... --out FILE.csv [--inputs 32] [--jobs N]
+python benchmarks/missed_by_check.py RUN... --out FILE.csv [--sample N] [--only NAME...] [--inputs 32] [--jobs N]
 
 A mutant counts if the audit's search has a witness for it at a listed workload, or if independent_search.py finds one.
 Each is exported and checked at its format's defaults. The same command resumes; with no RUN, it sums up FILE.csv.
@@ -24,7 +24,7 @@ from kernelgauge.analysis.witness import witnesses_of
 from kernelgauge.checking.result import DEFAULT_TIMEOUT_S, fresh_seed, make_terms
 from kernelgauge.devices.choice import choose_device
 from kernelgauge.process.pool import in_order
-from kernelgauge.run.store import load_run
+from kernelgauge.run.opening import open_run
 from kernelgauge.service.checker import Submission
 from kernelgauge.service.local import LocalChecker, default_jobs
 from kernelgauge.trials.protocols import NATIVE
@@ -56,12 +56,12 @@ def independent_witnesses(matrix, kind, ids, inputs):
         turn = harm[1]
 
 
-def measure(matrix, kind, checker, known, inputs):
+def measure(matrix, kind, checker, known, inputs, sample):
     subject, native = matrix.audited.subject, Applied(NATIVE, matrix, "fixed")
     if kind != "cpu" and len(matrix.plan.workloads) + 1 < len(subject.problem.workloads):
         print(f"{matrix.name} is left out: its mutants were not screened at every workload")
         return
-    ids = {each.id for each in matrix.mutants if is_safe(matrix, each)} - known
+    ids = set(sorted(each.id for each in matrix.mutants if is_safe(matrix, each))[:sample]) - known  # ids are hashes
     independent = independent_witnesses(matrix, kind, ids, inputs) if ids else {}
     by_audit = {each.id for each in matrix.mutants if ("measured", "fixed") in witnesses_of(matrix, each)}
     faults = [each for each in matrix.mutants if each.id in ids & (by_audit | independent.keys())]
@@ -106,6 +106,8 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("runs", type=Path, nargs="*")
     parser.add_argument("--out", type=Path, required=True)
+    parser.add_argument("--sample", type=int, help="of each problem's mutants, before any witness is sought")
+    parser.add_argument("--only", nargs="+", default=[], help="the problems whose names start with one of these")
     parser.add_argument("--inputs", type=int, default=32, help="of the independent search")
     parser.add_argument("--jobs", type=int)
     parser.add_argument("--device", default="auto")
@@ -116,12 +118,13 @@ def main():
     def stored():
         return list(csv.DictReader(arguments.out.read_text().splitlines()))
 
-    if matrices := [each for run in arguments.runs for each in load_run(run).matrices if each.audited.admitted]:
+    runs = [open_run(each, arguments.only) for each in arguments.runs]
+    if matrices := [each for run in runs for each in run.matrices if each.audited.admitted]:
         kind, known = choose_device(arguments.device), {row["mutant"] for row in stored()}
         checker = LocalChecker(kind, arguments.jobs or default_jobs(kind))
         with contextlib.closing(checker), arguments.out.open("a", buffering=1) as file:
             for matrix in matrices:
-                rows = measure(matrix, kind, checker, known, arguments.inputs)
+                rows = measure(matrix, kind, checker, known, arguments.inputs, arguments.sample)
                 csv.writer(file, lineterminator="\n").writerows(rows)
     sum_up(stored())
 
