@@ -112,6 +112,7 @@ def test_a_write_just_outside_a_buffer_is_seen_and_survived(device, body):
         ("out[tid] = x[-2000000000];", "illegal memory access"),
         ("__shared__ float s[64]; s[tid + n * 1000] = 1;", "illegal memory access"),
         ("out[0] = reinterpret_cast<const float4*>(x + 1)->x;", "misaligned address"),
+        ("float own[64] = {}; atomicAdd(own + tid, 1.0f); out[tid] = own[n % 7];", "thread's own variable"),
         ("while (x[0] == 0) out[0] = 1;", "timed out"),
         ("for (int half = 32; half >= 0; half /= 2) __syncthreads();", "timed out"),
     ],
@@ -127,6 +128,22 @@ def test_a_fault_or_a_hang_costs_only_its_own_call(emulator, body, error):
 def test_one_load_past_shared_memory_is_too_wild_for_a_gpu(emulator, declared):
     module = load_kernel(emulator, f"{declared} out[tid] = s[tid + 1];", "1, 64, 256")
     assert [call(emulator, module, X)[1].unsafe, call(emulator, module, X)[1].error] == [True, None]
+
+
+@pytest.mark.parametrize(
+    ("lanes", "mask", "then", "unsafe"),
+    [
+        (31, "~0u", "__syncthreads();", True),
+        (33, "~0u", "__syncthreads();", True),
+        (32, "~0u", "__syncthreads();", False),
+        (8, "0xFFu", "__syncthreads();", False),
+        (31, "~0u", "", False),
+    ],
+)
+def test_a_shuffle_whose_partners_wait_at_a_barrier_is_kept_off_a_gpu(emulator, lanes, mask, then, unsafe):
+    body = f"if (tid < {lanes}) out[tid] = __shfl_xor_sync({mask}, x[tid], 1); {then}"
+    _, seen = call(emulator, load_kernel(emulator, body), X)
+    assert (seen.unsafe, seen.error) == (unsafe, None)
 
 
 @pytest.mark.parametrize(("stride", "unsafe"), [("blockDim.x", False), ("gridDim.x", True)])

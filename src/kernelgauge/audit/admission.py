@@ -13,6 +13,7 @@ from kernelgauge.base.errors import (
     TooSlowError,
     UnsupportedError,
 )
+from kernelgauge.devices.facts import UNSAFE
 from kernelgauge.languages.catalogue import UNBUILT, imported_packages
 from kernelgauge.languages.sources import KernelSource
 from kernelgauge.mutate.languages import has_kernels, too_large_in
@@ -134,6 +135,8 @@ def _reduced_shape(subject: Subject, candidates: list[Sizes], workers: Workers) 
         try:
             baseline = workers.emulator.baseline(subject, screening_trial(sizes))
             require_correct(screening_trial(sizes), baseline)
+            if baseline.cell and baseline.cell.observation.unsafe and not workers.can.contains_faults:
+                raise NoAnswerError(f"Even unchanged, {UNSAFE}. {UNSCREENED_HINT}")
             return sizes
         except (NoAnswerError, BuildError) as refusal:  # Triton compiles for each size
             refusals.append(refusal)

@@ -15,7 +15,7 @@ from kernelgauge.audit.turns import Turn
 from kernelgauge.audit.workers import Workers
 from kernelgauge.base.errors import BuildError, UnsupportedError
 from kernelgauge.build.artifacts import Built, Target
-from kernelgauge.devices.facts import Observation
+from kernelgauge.devices.facts import UNSAFE, Observation
 from kernelgauge.process.worker import WorkerLost
 from kernelgauge.run.records import Matrix, Mutant
 from kernelgauge.run.store import RunWriter
@@ -172,5 +172,5 @@ class Planting:
 
 def _screened(mutant: Mutant, crash: Observation | None) -> Mutant:
     mutant.stage = "crashing" if crash else "screened"
-    mutant.detail = (crash.error or "it strays too far outside its memory for a GPU") if crash else ""
+    mutant.detail = (crash.error or UNSAFE) if crash else ""
     return mutant

@@ -38,7 +38,7 @@ class NativeConditions(ctypes.Structure):
 
 
 class _Report(ctypes.Structure):
-    _fields_ = [("trips", ctypes.c_longlong), *((name, ctypes.c_int) for name in ("stray_writes", "far", "error"))]
+    _fields_ = [("trips", ctypes.c_longlong), *((name, ctypes.c_int) for name in ("stray_writes", "unsafe", "error"))]
 
 
 class Emulator(Device):
@@ -96,7 +96,7 @@ class Emulator(Device):
             raise UnsupportedError(self.runtime.api.cudaGetErrorString(report.error).decode())
         return Observation(
             error=self.runtime.error_text(report.error) if report.error else None,
-            unsafe=bool(report.error or report.far),
+            unsafe=bool(report.error or report.unsafe),
             stray_writes=bool(report.stray_writes),
             effort=report.trips,
             device_error=bool(report.error),

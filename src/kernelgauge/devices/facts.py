@@ -3,6 +3,7 @@
 from msgspec import Struct, field
 
 NATURAL_ORDER, FORWARD_ORDER, REVERSE_ORDER = 0, 1, 2
+UNSAFE = "it strays too far outside its memory for a GPU, or might hang one at a shuffle"  # with no error
 
 
 class Conditions(Struct, frozen=True, omit_defaults=True):
@@ -19,7 +20,7 @@ class Conditions(Struct, frozen=True, omit_defaults=True):
 
 class Observation(Struct, omit_defaults=True, gc=False):
     error: str | None = None  # it raised, faulted, hung, or failed to launch
-    unsafe: bool = field(default=False, name="wild")  # it hung, faulted or strayed far: keep it off a GPU
+    unsafe: bool = field(default=False, name="wild")  # it hung or faulted, or might on a GPU: keep it off one
     stray_writes: bool = False  # it wrote in a guard band
     stray_reads: bool = False  # it read from one; known only of interpreted Triton
     device_lost: bool = False  # nothing more can run in this process

@@ -17,7 +17,7 @@ from kernelgauge.build.builder import build
 from kernelgauge.devices.base import Device
 from kernelgauge.devices.cudart import LoadedImage
 from kernelgauge.devices.dry_run import DryRun
-from kernelgauge.devices.facts import Conditions, Observation
+from kernelgauge.devices.facts import UNSAFE, Conditions, Observation
 from kernelgauge.devices.module import loaded_briefly
 from kernelgauge.languages.triton.calls import Tally
 from kernelgauge.task.tensors import bytes_of
@@ -141,9 +141,7 @@ class Screen:
 
 def _require_safe(seen: Observation, *, gave_up: bool) -> None:
     if seen.unsafe or gave_up:
-        raise Unsafe(
-            seen.error or ("it strays too far outside its memory for a GPU" if seen.unsafe else "it may not finish")
-        )
+        raise Unsafe(seen.error or (UNSAFE if seen.unsafe else "it may not finish"))
 
 
 def _layout(tensor: Tensor) -> str:

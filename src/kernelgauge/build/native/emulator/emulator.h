@@ -22,7 +22,7 @@ struct Conditions {
 struct Report {
   long long trips;
   int stray_writes;  // a guard band was written
-  int far_strays;    // an access that would be wild on a GPU at full size
+  int unsafe;        // on a GPU, an access would be wild at full size, or a warp might hang
   int error;         // the sticky cudaError_t
 };
 

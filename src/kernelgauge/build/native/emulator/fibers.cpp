@@ -141,7 +141,8 @@ void resume(int lane) {
   kg_switch(&scheduler, thread.context);
 }
 
-// Lanes whose partners have all arrived. If the others wait at a barrier they never will, and a GPU goes on too.
+// Lanes whose partners have all arrived. If the others wait at a barrier they never will. An AMD GPU goes on
+// then, as we do; NVIDIA's, whose masks have 32 bits, may hang.
 Lanes complete_meetings() {
   Lanes complete = 0, in_part_of_warp = 0;
   for (Lanes rest = warp->meeting; rest; rest &= rest - 1) {
@@ -152,7 +153,10 @@ Lanes complete_meetings() {
   }
   // Lanes that meet among themselves in a branch have not yet come to where the rest wait for the whole warp.
   if (complete & in_part_of_warp) complete &= in_part_of_warp;
-  if (!complete && !warp->paused && !warp->converging) complete = warp->meeting;
+  if (!complete && warp->meeting && !warp->paused && !warp->converging) {
+    complete = warp->meeting;
+    if (!(warp->threads[__builtin_ctzll(complete)].mask >> 32)) report.unsafe = 1;
+  }
   warp->meeting &= ~complete;
   warp->meetings += complete != 0;
   return warp->met.present = complete;
@@ -351,6 +355,11 @@ void kg_pause() {
 
 void kg_trap() { abandon(cudaErrorAssert); }
 void kg_diverged() { abandon(cudaErrorLaunchFailure); }
+
+void kg_require_shared_or_global(const volatile void* address) {
+  const uintptr_t top = uintptr_t(warp->threads[kg_lane].stack) + 2 * kStackSlackBytes;
+  if (top - uintptr_t(address) < kStackBytes) abandon(cudaErrorInvalidAddressSpace);
+}
 
 // Host code sees no error, since it would raise that as its own failure.
 void kg_unsupported(const char* instruction) {

@@ -170,7 +170,7 @@ bool open_band(char* address) {
   const bool shared = buffer.space == Space::kShared;
   const size_t distance = address < buffer.data ? buffer.data - address : address - (buffer.data + buffer.bytes);
   if (distance >= (shared ? kSharedBandBytes : kGlobalBandBytes)) return false;
-  if (shared || distance > std::clamp(buffer.bytes / 2, kNearBytes, kGpuBandBytes)) report.far_strays = 1;
+  if (shared || distance > std::clamp(buffer.bytes / 2, kNearBytes, kGpuBandBytes)) report.unsafe = 1;
   char* page = address - uintptr_t(address) % page_bytes;
   if (mprotect(page, page_bytes, PROT_READ | PROT_WRITE) != 0) return false;
   buffer.fill(page, page + page_bytes);

@@ -79,6 +79,7 @@ const char* cudaGetErrorString(cudaError_t error) {
     case cudaErrorInvalidConfiguration: return "invalid configuration argument";
     case cudaErrorIllegalAddress: return "an illegal memory access was encountered";
     case cudaErrorMisalignedAddress: return "misaligned address";
+    case cudaErrorInvalidAddressSpace: return "an atomic operation on a thread's own variable";
     case cudaErrorIllegalInstruction: return "an integer was divided by zero";
     case cudaErrorLaunchTimeout: return "the launch timed out and was terminated";
     case cudaErrorLaunchFailure: return "the lanes of a warp did not all make the same wmma call or matrix instruction";

@@ -56,6 +56,7 @@ void kg_converge();
 void kg_pause();
 [[noreturn]] void kg_trap();
 [[noreturn]] void kg_diverged();
+void kg_require_shared_or_global(const volatile void* address);  // as a GPU does of an atomic
 [[noreturn]] void kg_unsupported(const char* instruction);
 
 bool kg_is_shared(const void* address);

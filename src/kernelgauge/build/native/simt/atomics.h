@@ -17,6 +17,7 @@ struct InAtomic {
   template <class T> T name(T* address, std::common_type_t<T> value) {      \
     KG_IN_ATOMIC;                                                           \
     KG_KEEP_ORDER;                                                          \
+    kg_require_shared_or_global(address);                                   \
     const T old = *address;                                                 \
     *address = updated;                                                     \
     return old;                                                             \
@@ -37,6 +38,7 @@ KG_ATOMIC(atomicDec, old == 0 || old > value ? value : old - 1)
 template <class T> T atomicCAS(T* address, std::common_type_t<T> expected, std::common_type_t<T> value) {
   KG_IN_ATOMIC;
   __threadfence();
+  kg_require_shared_or_global(address);
   const T old = *address;
   if (old == expected) *address = value;
   return old;
