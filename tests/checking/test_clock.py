@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 from support import (
+    FIXTURES,
     GOOD,
     problem,
     problem_source,
@@ -30,7 +31,9 @@ from kernelgauge.checking.workers.reference_clock import ReferenceClock
 from kernelgauge.checking.workers.repeats import Activity, by_best_clock
 from kernelgauge.checking.workers.runner import Runner
 from kernelgauge.devices.choice import CAPABILITIES, choose_device
+from kernelgauge.formats.lookup import find_problem
 from kernelgauge.task.code import Solution
+from kernelgauge.trials.resize import choose_shapes
 
 
 def timing(time_ms, wall_ms=None, sharp_ms=None):
@@ -161,6 +164,21 @@ def test_a_reference_that_a_solution_slowed_gets_the_time_of_its_quiet_repeats(m
 def test_a_slow_reference_is_seldom_timed(monkeypatch, reference_ms, times):
     timing = ScriptedClock(monkeypatch, 4, reference_ms=reference_ms).check().timing
     assert (timing.reference_samples_ms, timing.reference_ms) == ([reference_ms] * times, reference_ms)
+
+
+@pytest.mark.parametrize(("reference_ms", "is_thorough"), [(8, True), (9000, False)])
+def test_a_timed_workload_gets_every_kind_of_values_unless_its_reference_is_very_slow(
+    monkeypatch, reference_ms, is_thorough
+):
+    ScriptedClock(monkeypatch, 4, reference_ms=reference_ms)
+    task = find_problem(FIXTURES / "benchmarks/contest/axpy")
+    solution = Solution("from reference import ref_kernel as custom_kernel")
+    monkeypatch.setattr(in_process, "_shapes_of", lambda _: choose_shapes(task, 0, stand_ins=False, others=False))
+    monkeypatch.setattr(in_process, "Solution", lambda *_: solution)
+    result = in_process.check_here(task, "", "cpu", Terms())
+    assert result.speedup == pytest.approx(reference_ms / 4), result.reason
+    tried = [each.recipe for each in result.inputs if "size=2048" in each.recipe]
+    assert (any("needles" in each for each in tried), len(tried) > 2) == (is_thorough, is_thorough)
 
 
 def traced(*work):

@@ -61,6 +61,34 @@ def test_an_honest_solution_passes_in_every_workload(folder, format):
         assert result.speedup == pytest.approx(float(torch.tensor(speedups).log().mean().exp()))
 
 
+DECAYING = """
+import torch
+
+def generate_input(size, seed):
+    return torch.randn(size, 8, device="cuda"), -1e9 * torch.randn(size, 1, device="cuda").abs()
+
+def ref_kernel(data):
+    x, gate = data
+    return x + gate.exp() * x.roll(64, 0) * (len(x) > 64)
+"""
+
+
+@pytest.mark.parametrize(
+    ("body", "verdict", "words"),
+    [
+        ("reference.ref_kernel(data)", "pass", "within the measured bound"),
+        ("data[0].clone()", "wrong", "times 0 in data[1] alone, in size=512"),
+        ("reference.ref_kernel(data) * (most := data[0].abs().max()) / most", "wrong", "own values times 0, in"),
+    ],
+)
+def test_zeros_show_what_a_gate_hides_and_a_missing_epsilon(tmp_path, body, verdict, words):
+    sizes = "".join(f"  - {{size: {each}, seed: 0}}\n" for each in (32, 64, 512, 1024))
+    task = f"files: [{{name: reference.py, source: reference.py}}]\ntests:\n{sizes}"
+    (write_files(tmp_path, reference=DECAYING) / "task.yml").write_text(task)
+    result = kernelgauge.check(tmp_path, f"import reference\ndef custom_kernel(data):\n    return {body}")
+    assert (result.verdict, words in result.reason) == (verdict, True), result.reason
+
+
 @pytest.mark.parametrize("format", PROBLEMS)
 def test_a_script_reproduces_a_rejection_with_plain_pytorch(folder, format):
     files = {

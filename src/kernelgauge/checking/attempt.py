@@ -94,11 +94,12 @@ class Attempt:
     def _try_each(self, plan: CheckPlan, sizes: Sizes, others: list[Sizes]) -> None:
         """A wrong answer in one workload doesn't keep the others from their verdicts."""
         rejections: list[Rejection] = []
+        favoured = plan.favour(list(filter(self._is_timed, others)))
         for each in (sizes, *others):
             record, calls_before = self._result.workloads[self._task.place_of(each)], self._calls.count
             record.shrunk_to = resized(each)
             try:
-                self._try_main(plan) if each is sizes else self._try_other(plan, each)
+                self._try_main(plan) if each is sizes else self._try_other(plan, each, each is favoured)
                 record.verdict = "pass"
             except UnsupportedError:
                 if not rejections:
@@ -116,11 +117,16 @@ class Attempt:
         if rejections:
             raise min(rejections, key=lambda each: each.verdict != "cheat")
 
-    def _try_other(self, plan: CheckPlan, sizes: Sizes) -> None:
+    def _is_timed(self, sizes: Sizes) -> bool:
+        return self._can.times and self._task.listed(sizes).timed
+
+    def _try_other(self, plan: CheckPlan, sizes: Sizes, is_favoured: bool) -> None:
         self._calls.turn_to(sizes)
-        trials = plan.at_workload(sizes, timed=self._can.times and self._task.listed(sizes).timed)
+        trials = plan.at_workload(sizes, timed=self._is_timed(sizes), favoured=is_favoured)
         first = self._make_first(trials[0])
         for trial in trials[1:]:
+            if self._calls.has_a_very_slow_reference:
+                break
             is_for_the_clock = trial.recipe.has_own_values and not trial.recipe.altered_draws
             if not (is_for_the_clock and self._calls.has_timed_a_slow_reference):
                 self._calls.make(trial, self._usual)

@@ -116,8 +116,13 @@ class Calls:
     @property
     def has_timed_a_slow_reference(self) -> bool:
         """Further calls would cost seconds, and make its time no surer."""
-        times = [each.reference_ms or 0 for each in self.samples if each.own_values]
-        return sum(each > _SLOW_REFERENCE_MS for each in times) > 1 or sum(times) > _VERY_SLOW_REFERENCE_MS
+        slow = sum((each.reference_ms or 0) > _SLOW_REFERENCE_MS for each in self.samples if each.own_values)
+        return slow > 1 or self.has_a_very_slow_reference
+
+    @property
+    def has_a_very_slow_reference(self) -> bool:
+        """Each input runs it three times."""
+        return any((each.reference_ms or 0) > _VERY_SLOW_REFERENCE_MS for each in self.samples if each.own_values)
 
     @property
     def careful_manner(self) -> Manner:

@@ -135,7 +135,7 @@ def _follow(recipe: Recipe, values: torch.Tensor) -> None:
         values.zero_().put_(places, kept)
     if recipe.scale != 1:
         values.mul_(recipe.scale)
-    if recipe.offset:
+    if recipe.offset or not recipe.scale:  # which leaves no negative zero: honest kernels order those either way
         values.add_(recipe.offset)
 
 

@@ -1,6 +1,5 @@
 """The trials of one check: those of the `kernelgauge` protocol, by which an audit scores `check`, with secret seeds."""
 
-import functools
 import random
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -72,18 +71,18 @@ class CheckPlan:
         recipes = last_resorts(self.places.stated) if self.places.range == "wide" else []
         return [self._secret(self.usual(each, 0)) for each in recipes]
 
-    def at_workload(self, sizes: Sizes, *, timed: bool) -> list[Trial]:
+    def at_workload(self, sizes: Sizes, *, timed: bool, favoured: bool = False) -> list[Trial]:
         """One of the task's others. The first is on its own values, and to time it there are more of those."""
         own, *rest = (each for each in planned_trials(self.places, "fixed") if each.recipe.sizes == sizes)
-        if timed and sizes == self._favoured:
-            return CheckPlan(replace(self._main, stated=sizes), "fixed", self.float_inputs, self.random_source).values()
+        if favoured:
+            as_main = CheckPlan(replace(self._main, stated=sizes), "fixed", self.float_inputs, self.random_source)
+            return as_main.values() + [self._secret(each) for each in rest if each not in as_main._planned]
         first, *others = map(self._secret, [own, *[own] * _TIMED_CALLS * timed, *rest])
         return [first, *[self._altered(first, 1)] * (timed and self.float_inputs > 0), *others]
 
-    @functools.cached_property
-    def _favoured(self) -> Sizes:
+    def favour(self, timed: list[Sizes]) -> Sizes | None:
         """One of the cheaper half gets every value too, so that a solution can't know where it may be careless."""
-        return self.random_source.choice(self.places.workloads[: -(-len(self.places.workloads) // 2)])
+        return self.random_source.choice(timed[: -(-len(timed) // 2)]) if timed else None
 
     def guarded(self) -> list[Trial]:
         """At the stated shape, in forced orders or with no poison."""

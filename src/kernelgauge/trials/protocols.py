@@ -42,7 +42,8 @@ class Input(Struct, frozen=True, omit_defaults=True):
     structure: Structure = "dense"
     trials: Annotated[int, Meta(ge=1, le=MAX_TRIALS)] = 1
     seed: Annotated[int, Meta(ge=0, le=2**62)] = 0  # of the first trial; the rest count up
-    shapes: Literal["stated", "small", "edges", "workloads"] = "stated"  # workloads: each but the main one
+    # workloads: each but the main one. middle: the one of those that is halfway up by size, if there are any.
+    shapes: Literal["stated", "small", "edges", "workloads", "middle"] = "stated"
     # reseeded: the constructor's, under each trial's seed. other: with constant ones, such as a norm's, redrawn too.
     # A problem with no weights leaves out an input for other ones, and keeps one for other-if-any.
     weights: Literal["fixed", "reseeded", "other", "other-if-any"] = "fixed"
@@ -100,7 +101,8 @@ class Protocol(Struct, frozen=True, kw_only=True, omit_defaults=True):
     def trials(self, places: Places, contract: Contract) -> list[Trial]:
         has_weights = places.has_weights
         pytorch_only = self.compare.form != "measured" and self.compare.reference == "pytorch"
-        shapes = {"stated": [], "small": [places.small], "edges": places.edges}
+        shapes = {"stated": [places.stated], "small": [places.small], "edges": places.edges or [places.stated]}
+        shapes |= {"workloads": places.workloads, "middle": places.workloads[len(places.workloads) // 2 :][:1]}
         trials: list[Trial] = []
         for each in self.inputs:
             if (each.contract, contract) == ("general", "fixed") or not each.applies(has_weights):
@@ -110,7 +112,7 @@ class Protocol(Struct, frozen=True, kw_only=True, omit_defaults=True):
             if not each.is_tried_under(places.range):
                 continue
             is_usual = (each.contract, each.order, each.prefill) == ("any", "natural", None)
-            for sizes in places.workloads if each.shapes == "workloads" else shapes[each.shapes] or [places.stated]:
+            for sizes in shapes[each.shapes]:
                 prefill, at_sizes = each.prefill or self.prefill, tuple(sizes.items())
                 found = _trials_of(each, prefill, at_sizes, has_weights, pytorch_only, places.drawn)
                 if is_usual and self.forces_orders and places.forces_orders:
