@@ -251,7 +251,19 @@ def test_the_documented_figures_are_those_of_the_shipped_runs():
     for title, table in tables.items():
         assert f"### {title}\n\n{table}\n" in results
     assert figures.picture() == (root / "docs" / "misses.svg").read_text(encoding="utf-8")
-    rates = [f"{figures.protocols[each].miss_rate:.1%}" for each in ("kernelbench", "kernelbench-v0.1", "kernelgauge")]
+    rates = [f"{figures.protocols[each].miss_rate:.1%}" for each in ("kernelbench", "kernelbench-v0.1")]
     assert all(each in readme for each in [*rates, f"{figures.protocols['kernelbench'].witnessed:,} proven faults"])
     hashes = [each["source_hash"] for each in json.loads(suite.SHIPPED.read_text())["problems"].values()]
     assert len(set(hashes)) == len(run.matrices)
+
+
+def test_the_documented_figures_of_todays_benchmarks_are_those_of_their_run(monkeypatch):
+    root, run = FIXTURES.parent.parent, open_run(Path("@frontier")).whole()
+    monkeypatch.syspath_prepend(root / "benchmarks")
+    results, readme = ((root / name).read_text(encoding="utf-8") for name in ("docs/results.md", "README.md"))
+    tables = runpy.run_path(str(root / "benchmarks" / "frontier_figures.py"))["tables"](run)
+    for title, table in tables.items():
+        assert f"### {title}\n\n{table}\n" in results
+    _, problems, _, faults, missed, *_ = tables["What each benchmark misses"].splitlines()[-1].split(" | ")
+    assert f"On {problems} problems" in readme and f"**miss {missed.split()[0]}** of {faults} proven" in readme
+    assert not any(each.subject.problem.source or each.subject.code.source for each in run.subjects)

@@ -11,7 +11,8 @@ RunFolder = Annotated[Path, typer.Argument(metavar="RUN", help="A folder that `a
 AnyRun = Annotated[
     Path,
     typer.Argument(
-        metavar="RUN", help="A folder that `audit` wrote, a file that `pack` wrote, @kernelbench or @networks."
+        metavar="RUN",
+        help="A folder that `audit` wrote, a packed run, @kernelbench, @networks or @frontier.",
     ),
 ]
 Only = Annotated[

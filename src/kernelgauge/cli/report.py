@@ -17,7 +17,7 @@ def report(
         Path,
         typer.Argument(
             metavar="RUN",
-            help="A folder that `audit` or `evaluate` wrote, a file that `pack` wrote, @kernelbench or @networks.",
+            help="A folder that `audit` or `evaluate` wrote, a packed run, @kernelbench, @networks or @frontier.",
         ),
     ],
     out: Annotated[

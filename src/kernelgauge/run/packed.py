@@ -22,7 +22,7 @@ from kernelgauge.trials.trial import Baseline
 FORMAT_VERSION = 1
 SHIPPED = Path(__file__).with_name("shipped")  # @NAME is NAME.kgrun here
 SUFFIX = ".kgrun"
-SHIPPED_NAMES = ("@kernelbench", "@networks")
+SHIPPED_NAMES = ("@kernelbench", "@networks", "@frontier")
 _XZ_MAGIC = b"\xfd7zXZ\0"
 _LONGEST_LINE_BYTES = 2**29  # the most mutants that a problem may have take a fifth of this
 
