@@ -9,6 +9,7 @@ Each is exported and checked at its format's defaults. The same command resumes;
 import argparse
 import contextlib
 import csv
+import functools
 import multiprocessing
 from collections import defaultdict
 from concurrent.futures import ProcessPoolExecutor
@@ -23,6 +24,7 @@ from kernelgauge.analysis.outcomes import Applied
 from kernelgauge.analysis.witness import witnesses_of
 from kernelgauge.checking.result import DEFAULT_TIMEOUT_S, fresh_seed, make_terms
 from kernelgauge.devices.choice import choose_device
+from kernelgauge.process.machine import usable_cores
 from kernelgauge.process.pool import in_order
 from kernelgauge.run.opening import open_run
 from kernelgauge.service.checker import Submission
@@ -56,15 +58,20 @@ def independent_witnesses(matrix, kind, ids, inputs):
         turn = harm[1]
 
 
-def measure(matrix, kind, checker, known, inputs, sample):
-    subject, native = matrix.audited.subject, Applied(NATIVE, matrix, "fixed")
-    if kind != "cpu" and len(matrix.plan.workloads) + 1 < len(subject.problem.workloads):
+def faults_of(matrix, kind, known, inputs, sample):
+    """With what each search says of it."""
+    if kind != "cpu" and len(matrix.plan.workloads) + 1 < len(matrix.audited.subject.problem.workloads):
         print(f"{matrix.name} is left out: its mutants were not screened at every workload")
-        return
+        return []
     ids = set(sorted(each.id for each in matrix.mutants if is_safe(matrix, each))[:sample]) - known  # ids are hashes
     independent = independent_witnesses(matrix, kind, ids, inputs) if ids else {}
     by_audit = {each.id for each in matrix.mutants if ("measured", "fixed") in witnesses_of(matrix, each)}
     faults = [each for each in matrix.mutants if each.id in ids & (by_audit | independent.keys())]
+    return [(each, "witnessed" * (each.id in by_audit), independent.get(each.id, "")) for each in faults]
+
+
+def measure(matrix, faults, checker):
+    subject, native = matrix.audited.subject, Applied(NATIVE, matrix, "fixed")
     terms = replace(make_terms(None, "fp32", DEFAULT_TIMEOUT_S, 0)(subject.problem), every_workload=False)
     seed = fresh_seed()
 
@@ -72,13 +79,12 @@ def measure(matrix, kind, checker, known, inputs, sample):
         solution = faulty_solution(matrix, mutant) if mutant else subject.solution
         return checker.check(Submission(subject.problem, solution, terms, seed=seed))
 
-    results = in_order(check, [None, *faults] if faults else [], checker.slots)
+    results = in_order(check, [None, *(each[0] for each in faults)] if faults else [], checker.slots)
     if faults and not (original := next(results)).passed:
         print(f"{matrix.name} is left out, since its solution does not pass: {original.reason}")
         return
-    for mutant, result in zip(faults, results, strict=True):
+    for (mutant, *witnesses), result in zip(faults, results, strict=True):
         names = matrix.name, subject.key[:8], mutant.id, mutant.mutation.rule
-        witnesses = "witnessed" * (mutant.id in by_audit), independent.get(mutant.id, "")
         theirs = REJECTS_ALL if native.false_rejects else native.outcome(mutant)
         yield *names, *witnesses, theirs, result.verdict, result.cause
 
@@ -123,9 +129,11 @@ def main():
         kind, known = choose_device(arguments.device), {row["mutant"] for row in stored()}
         checker = LocalChecker(kind, arguments.jobs or default_jobs(kind))
         with contextlib.closing(checker), arguments.out.open("a", buffering=1) as file:
-            for matrix in matrices:
-                rows = measure(matrix, kind, checker, known, arguments.inputs, arguments.sample)
-                csv.writer(file, lineterminator="\n").writerows(rows)
+            search = functools.partial(
+                faults_of, kind=kind, known=known, inputs=arguments.inputs, sample=arguments.sample
+            )
+            for matrix, faults in zip(matrices, in_order(search, matrices, max(1, usable_cores() // 4)), strict=True):
+                csv.writer(file, lineterminator="\n").writerows(measure(matrix, faults, checker))
     sum_up(stored())
 
 

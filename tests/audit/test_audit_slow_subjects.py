@@ -68,7 +68,7 @@ def test_a_log_names_the_step_that_takes_long_and_forgets_it_afterwards(monkeypa
                 time.sleep(0.01)
         return text
 
-    monkeypatch.setattr(terminal, "_LONGEST_SILENCE_S", 0.05)
+    monkeypatch.setattr(terminal, "LONGEST_SILENCE_S", 0.05)
     with terminal.TerminalProgress(1) as progress:
         for step in progress.track("slow", "judging", 3, range(3)):
             if step == 1:

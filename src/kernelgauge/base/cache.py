@@ -18,7 +18,8 @@ from pathlib import Path
 
 import msgspec
 
-from kernelgauge.base.errors import InputError, UnsupportedError
+from kernelgauge.base.environment import amount_in
+from kernelgauge.base.errors import UnsupportedError
 
 _SEAL = "seal"
 _REREAD_UP_TO_BYTES = 4 * 2**20  # precompiled headers are larger, and are read again only if they were touched
@@ -99,7 +100,7 @@ def scratch_folder() -> Path:
 
 def keep_to_limit() -> None:
     """Removes what has gone unused for longest. It looks only now and then, among all that share the cache."""
-    limit_bytes, stamp = _limit_bytes(), root() / "trimmed"
+    limit_bytes, stamp = amount_in(LIMIT_VARIABLE, _USUAL_LIMIT_GB, "gigabytes") * 2**30, root() / "trimmed"
     with contextlib.suppress(OSError):  # another process may be removing the same
         if stamp.exists() and time.time() - stamp.stat().st_mtime < _TRIM_EVERY_S:
             return
@@ -115,14 +116,6 @@ def keep_to_limit() -> None:
 def note_use(folder: Path) -> None:
     with contextlib.suppress(OSError):  # a confined worker may only read
         os.utime(folder)
-
-
-def _limit_bytes() -> float:
-    given = os.environ.get(LIMIT_VARIABLE) or _USUAL_LIMIT_GB
-    with contextlib.suppress(ValueError):
-        if float(given) >= 0:
-            return float(given) * 2**30
-    raise InputError(f"{LIMIT_VARIABLE} is {given!r:.40}. Give a number of gigabytes, such as {_USUAL_LIMIT_GB}.")
 
 
 def _produce(folder: Path, produce: Callable[[Path], None]) -> None:

@@ -136,7 +136,7 @@ def check(
         from kernelgauge.cluster.pool import Cluster
 
         checker = ClusterChecker(Cluster(ray, device, jobs, output.warn))
-    with contextlib.closing(checker):
+    with contextlib.closing(checker), output.reminding("Checking."):
         for row, result in zip(rows, check_rows(checker, rows, terms, reading, seed), strict=True):
             results.append(result)
             tell(verdicts.describe_row(len(results), len(rows), row, result))

@@ -3,6 +3,8 @@
 import contextlib
 import re
 import sys
+import threading
+import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Literal
@@ -17,6 +19,7 @@ from kernelgauge.base.files import clean
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _PIPED_WIDTH = 120
+LONGEST_SILENCE_S = 60
 
 
 def console(*, stderr: bool = False) -> Console:
@@ -49,8 +52,24 @@ def warn(text: str) -> None:
 @contextlib.contextmanager
 def waiting(text: str) -> Iterator[None]:
     """A spinner on a terminal, for work that has no steps to count."""
-    with console(stderr=True).status(text) if sys.stderr.isatty() else contextlib.nullcontext():
+    with console(stderr=True).status(text) if sys.stderr.isatty() else reminding(text):
         yield
+
+
+@contextlib.contextmanager
+def reminding(text: str) -> Iterator[None]:
+    """A line every minute, since one check can take a quarter of an hour."""
+    ended, started = threading.Event(), time.monotonic()
+
+    def remind() -> None:
+        while not ended.wait(LONGEST_SILENCE_S):
+            aside(f"{time.monotonic() - started:4.0f} s  {text}")
+
+    threading.Thread(target=remind, daemon=True).start()
+    try:
+        yield
+    finally:
+        ended.set()
 
 
 def counted(count: int, noun: str) -> str:

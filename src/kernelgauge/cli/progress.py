@@ -8,13 +8,12 @@ from typing import TypeVar
 import rich.progress
 
 from kernelgauge.audit.progress import Progress
-from kernelgauge.cli.output import console, counted, plain
+from kernelgauge.cli.output import LONGEST_SILENCE_S, console, counted, plain
 from kernelgauge.run.records import Matrix
 
 T = TypeVar("T")
 
 _LOG_EVERY_S = 15
-_LONGEST_SILENCE_S = 60
 
 
 class TerminalProgress(Progress):
@@ -79,8 +78,8 @@ class TerminalProgress(Progress):
 
     def _break_silences(self) -> None:
         """One step of a slow solution can take minutes, and a log has no spinner."""
-        while not self._ended.wait(self._logged + _LONGEST_SILENCE_S - time.monotonic()):
-            if time.monotonic() - self._logged >= _LONGEST_SILENCE_S:
+        while not self._ended.wait(self._logged + LONGEST_SILENCE_S - time.monotonic()):
+            if time.monotonic() - self._logged >= LONGEST_SILENCE_S:
                 stages = [each for each in self._bars.tasks if each.id != self._overall]
                 lines = [f"still at {each.description}, {each.completed} of {each.total}" for each in stages]
                 for line in lines or ["still working"]:

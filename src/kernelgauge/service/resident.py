@@ -16,7 +16,8 @@ from typing import NoReturn, TypeVar, cast
 import msgspec
 
 from kernelgauge.base import cache
-from kernelgauge.base.errors import InputError, UnsupportedError
+from kernelgauge.base.environment import amount_in
+from kernelgauge.base.errors import UnsupportedError
 from kernelgauge.base.warning import warn_once
 from kernelgauge.checking.result import Result, no_answer
 from kernelgauge.devices.choice import DeviceKind
@@ -157,11 +158,7 @@ def _is_our_own(connection: socket.socket) -> bool:
 
 
 def _linger_s() -> float:
-    given = os.environ.get(LINGER_VARIABLE) or _USUAL_LINGER_S
-    with contextlib.suppress(ValueError):
-        if 0 <= float(given) <= 86400:
-            return float(given)
-    raise InputError(f"{LINGER_VARIABLE} is {given!r:.40}. Give a number of seconds, from 0 to 86400.")
+    return amount_in(LINGER_VARIABLE, _USUAL_LINGER_S, "seconds", most=86400)
 
 
 def _never_answers() -> NoReturn:
