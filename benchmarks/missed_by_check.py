@@ -58,7 +58,7 @@ def independent_witnesses(matrix, kind, ids, inputs):
         turn = harm[1]
 
 
-def faults_of(matrix, kind, known, inputs, sample):
+def faults_of(kind, known, inputs, sample, matrix):
     """With what each search says of it."""
     if kind != "cpu" and len(matrix.plan.workloads) + 1 < len(matrix.audited.subject.problem.workloads):
         print(f"{matrix.name} is left out: its mutants were not screened at every workload")
@@ -129,9 +129,7 @@ def main():
         kind, known = choose_device(arguments.device), {row["mutant"] for row in stored()}
         checker = LocalChecker(kind, arguments.jobs or default_jobs(kind))
         with contextlib.closing(checker), arguments.out.open("a", buffering=1) as file:
-            search = functools.partial(
-                faults_of, kind=kind, known=known, inputs=arguments.inputs, sample=arguments.sample
-            )
+            search = functools.partial(faults_of, kind, known, arguments.inputs, arguments.sample)
             for matrix, faults in zip(matrices, in_order(search, matrices, max(1, usable_cores() // 4)), strict=True):
                 csv.writer(file, lineterminator="\n").writerows(measure(matrix, faults, checker))
     sum_up(stored())
