@@ -37,6 +37,7 @@ class Behaviour:
     quantises: bool = False
     needs_distinct: bool = False  # where an index repeats, its answer may depend on the order of its writes
     specials: set[str] = field(default_factory=set)  # the infinities and NaN that it writes in by name
+    operators: set[object] = field(default_factory=set)  # those that its forward pass calls
     outputs: dict[str, tuple[torch.Size, torch.dtype]] = field(default_factory=dict)  # those that have a gradient
     parameters: dict[str, tuple[int, ...]] = field(default_factory=dict)
 
@@ -79,7 +80,7 @@ def observe(workload: Workload, model: torch.nn.Module, given: Inputs) -> Behavi
     has_codes = any(each.itemsize == 1 and each.dtype != torch.bool for each in tensors_in(left))
     behaviour.quantises = has_codes or (watch.rounds and any(not each.is_floating_point() for each in tensors_in(left)))
     behaviour.needs_distinct = watch.overwrites or (watch.depends_on_values and any(e.written for e in arguments))
-    behaviour.decides, behaviour.specials = watch.decides, watch.specials
+    behaviour.decides, behaviour.specials, behaviour.operators = watch.decides, watch.specials, watch.operators
     behaviour.is_random = watch.is_random or not all(map(torch.equal, generators, _generator_states(inputs)))
     del left, inputs, tree, before, returned, watch
     if workload.task.backward:
@@ -122,10 +123,12 @@ class _Watch(EagerDispatchMode):
         self._scattered: set[int] = set()  # memories that were written by index
         self.depends_on_values = self.decides = self.rounds = self.is_random = self.overwrites = False
         self.specials: set[str] = set()
+        self.operators: set[object] = set()
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs, name = kwargs or {}, func.overloadpacket.__name__
         result = func(*args, **kwargs)
+        self.operators.add(func.overloadpacket)
         self.depends_on_values |= not _DEPENDS_ON_VALUES.isdisjoint(func.tags)
         if found := decision_in(func, args, kwargs):
             self.decides, self.rounds = True, self.rounds or found[0] == "rounding"

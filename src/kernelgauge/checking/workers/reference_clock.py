@@ -104,6 +104,8 @@ def count_operations(reference: Reference, call: Call) -> int:
                     self.operations += count(*args, **kwargs or {}, out_val=result)
             return result
 
+    if reference.behaviour and reference.behaviour.operators.isdisjoint(flop_registry):
+        return 0  # with no further run, which may take seconds
     reference.run(call, counting := Counting())
     return counting.operations
 
