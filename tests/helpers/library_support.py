@@ -82,7 +82,7 @@ def assert_kernels_are_right(device, kernels, source, forced=(), sizes=(), recip
             seed_everything(FORWARD_SEED)
             left, seen = device.watch(functools.partial(_call, device, model, case.call), Conditions(True, order))
             where = f"{[site.kernel for site in grafted.sites]} on {recipe.describe()}, order {order}"
-            assert not (seen.error or seen.stray_writes), (where, seen)
+            assert not (seen.error or seen.stray_writes or seen.unsafe), (where, seen)
             assert seen.launches >= len(grafted.sites) and not module._RUNTIME.left_to_pytorch, where
             for index, (bound, found) in enumerate(zip(bounds, case.compare(case.arrange(left)), strict=True)):
                 assert bound.admits(found), f"output {index} of {where}: {found} is past {bound}"
