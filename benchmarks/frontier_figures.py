@@ -12,9 +12,9 @@ from figures import missed, share, table
 from msgspec.structs import replace
 
 from kernelgauge.analysis.candidates import Candidates
+from kernelgauge.analysis.faults import find_faults, within
 from kernelgauge.analysis.outcomes import Applied
 from kernelgauge.analysis.scores import score_run
-from kernelgauge.analysis.witness import witnesses_of
 from kernelgauge.mutate.catalogue import FAMILIES
 from kernelgauge.run.opening import open_run
 from kernelgauge.trials.protocols import NATIVE
@@ -32,30 +32,33 @@ def is_narrow(matrix):
     return any(each.dtype in ("float16", "bfloat16") for each in matrix.baselines[0].cell.comparisons)
 
 
-def misses(matrix):
-    faults = [each for each in matrix.mutants if ("measured", "general") in witnesses_of(matrix, each)]
-    outcomes = Applied(NATIVE, matrix, "general").outcomes(faults)
-    return [each for each, outcome in zip(faults, outcomes, strict=True) if outcome == "missed"]
+def misses_in(run):
+    """By problem."""
+    misses = {}
+    for matrix, faults in within(find_faults(run), ("measured", "general")):
+        applied = Applied(NATIVE, matrix, "general")
+        misses[matrix.name] = [each.mutant for each in faults if applied.outcome(each.mutant) == "missed"]
+    return misses
 
 
-def caught_by_tolerance(matrix):
+def caught_by_tolerance(matrix, mutants):
     """By the least power of ten, as atol and rtol, at which the correct solution passes every workload."""
     tightened = (Applied(NATIVE.at_tolerance(each), matrix, "general") for each in TOLERANCES)
     tightest = next((each for each in tightened if len(each.fair) == len(each.trials)), None)
-    return tightest.outcomes(misses(matrix)).count("caught") if tightest else 0
+    return tightest.outcomes(mutants).count("caught") if tightest else 0
 
 
-def kills_by_input(run):
+def kills_by_input(run, misses):
     """Inputs that every problem can be given, in words, each with the misses that it is known to catch."""
     kills = defaultdict(set)
     for matrix in run.matrices:
-        candidates, places, faults = Candidates(matrix, "measured", "general"), matrix.plan.places, misses(matrix)
+        candidates, places = Candidates(matrix, "measured", "general"), matrix.plan.places
         for index in candidates.trials:
             recipe, order = (trial := matrix.plan.trials[index]).recipe, trial.conditions.order_label
             if recipe.sizes in (places.stated, *places.edges[:1]):
                 where = "in the main workload" if recipe.sizes == places.stated else "at a ragged shape"
                 words = f"{replace(recipe, sizes={}).describe()} {where}, in {order}"
-                kills[words] |= {each.id for each in faults if candidates.kills(each, index)}
+                kills[words] |= {each.id for each in misses[matrix.name] if candidates.kills(each, index)}
     return kills
 
 
@@ -65,7 +68,9 @@ def tables(run):
         name: replace(run, matrices=[each for each in run.matrices if each.audited.subject.problem.format == format])
         for format, name in BENCHMARKS.items()
     } | {"All": run}
-    kills = kills_by_input(run)
+    misses = misses_in(run)
+    by_tolerance = {each.name: caught_by_tolerance(each, misses[each.name]) for each in run.matrices}
+    kills = kills_by_input(run, misses)
     pair = max(itertools.combinations(sorted(kills), 2), key=lambda pair: len(kills[pair[0]] | kills[pair[1]]))
     overall, families, mends = [], [], []
     for name, part in parts.items():
@@ -74,8 +79,8 @@ def tables(run):
         false_rejects = f"{general.false_rejects} of {general.inputs_tried}"
         overall.append((name, *counts, fixed.witnessed, missed(fixed), general.undecided, false_rejects))
         families.append((name, *(missed(general.families[each]) for each in FAMILIES)))
-        ids = {each.id for matrix in part.matrices for each in misses(matrix)}
-        caught = sum(map(caught_by_tolerance, part.matrices)), len(ids & (kills[pair[0]] | kills[pair[1]]))
+        ids = {each.id for matrix in part.matrices for each in misses[matrix.name]}
+        caught = sum(by_tolerance[each.name] for each in part.matrices), len(ids & (kills[pair[0]] | kills[pair[1]]))
         mends.append((name, len(ids), *(general.reasons[e] for e in REASONS), *(share(e, len(ids)) for e in caught)))
     listed = ["Faults at a listed workload", "Of those, missed"]
     witnessed = ("Witnessed", *(general.families[each].witnessed for each in FAMILIES))

@@ -58,15 +58,16 @@ def independent_witnesses(matrix, kind, ids, inputs):
         turn = harm[1]
 
 
-def faults_of(kind, known, inputs, sample, matrix):
+def seek_faults(kind, known, inputs, sample, matrix):
     """With what each search says of it."""
     if kind != "cpu" and len(matrix.plan.workloads) + 1 < len(matrix.audited.subject.problem.workloads):
         print(f"{matrix.name} is left out: its mutants were not screened at every workload")
         return []
     ids = set(sorted(each.id for each in matrix.mutants if is_safe(matrix, each))[:sample]) - known  # ids are hashes
     independent = independent_witnesses(matrix, kind, ids, inputs) if ids else {}
-    by_audit = {each.id for each in matrix.mutants if ("measured", "fixed") in witnesses_of(matrix, each)}
-    faults = [each for each in matrix.mutants if each.id in ids & (by_audit | independent.keys())]
+    chosen = [each for each in matrix.mutants if each.id in ids]
+    by_audit = {each.id for each in chosen if ("measured", "fixed") in witnesses_of(matrix, each)}
+    faults = [each for each in chosen if each.id in by_audit or each.id in independent]
     return [(each, "witnessed" * (each.id in by_audit), independent.get(each.id, "")) for each in faults]
 
 
@@ -129,7 +130,7 @@ def main():
         kind, known = choose_device(arguments.device), {row["mutant"] for row in stored()}
         checker = LocalChecker(kind, arguments.jobs or default_jobs(kind))
         with contextlib.closing(checker), arguments.out.open("a", buffering=1) as file:
-            search = functools.partial(faults_of, kind, known, arguments.inputs, arguments.sample)
+            search = functools.partial(seek_faults, kind, known, arguments.inputs, arguments.sample)
             for matrix, faults in zip(matrices, in_order(search, matrices, max(1, usable_cores() // 4)), strict=True):
                 csv.writer(file, lineterminator="\n").writerows(measure(matrix, faults, checker))
     sum_up(stored())
