@@ -16,6 +16,7 @@ from kernelgauge.audit.pipeline import Options, run_audit
 from kernelgauge.audit.progress import Progress
 from kernelgauge.audit.subjects import find_subjects
 from kernelgauge.audit.workers import Workers
+from kernelgauge.cli import output
 from kernelgauge.cli import progress as terminal
 from kernelgauge.devices.facts import Observation
 from kernelgauge.trials.trial import Baseline, Cell
@@ -68,7 +69,7 @@ def test_a_log_names_the_step_that_takes_long_and_forgets_it_afterwards(monkeypa
                 time.sleep(0.01)
         return text
 
-    monkeypatch.setattr(terminal, "LONGEST_SILENCE_S", 0.05)
+    monkeypatch.setattr(output, "_LONGEST_SILENCE_S", 0.05)
     with terminal.TerminalProgress(1) as progress:
         for step in progress.track("slow", "judging", 3, range(3)):
             if step == 1:

@@ -5,7 +5,7 @@ import re
 import sys
 import threading
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Literal
 
@@ -19,7 +19,7 @@ from kernelgauge.base.files import clean
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _PIPED_WIDTH = 120
-LONGEST_SILENCE_S = 60
+_LONGEST_SILENCE_S = 60
 
 
 def console(*, stderr: bool = False) -> Console:
@@ -56,20 +56,41 @@ def waiting(text: str) -> Iterator[None]:
         yield
 
 
-@contextlib.contextmanager
-def reminding(text: str) -> Iterator[None]:
+def reminding(text: str) -> "Log":
     """A line every minute, since one check can take a quarter of an hour."""
-    ended, started = threading.Event(), time.monotonic()
+    return Log(lambda: [text])
 
-    def remind() -> None:
-        while not ended.wait(LONGEST_SILENCE_S):
-            aside(f"{time.monotonic() - started:4.0f} s  {text}")
 
-    threading.Thread(target=remind, daemon=True).start()
-    try:
-        yield
-    finally:
-        ended.set()
+class Log:
+    """Lines on stderr, each with the seconds so far. While it is entered, `status` breaks a minute's silence."""
+
+    def __init__(self, status: Callable[[], list[str]]) -> None:
+        self._status = status
+        self._started = self._written = time.monotonic()
+        self._ended = threading.Event()
+        self._reminder = threading.Thread(target=self._break_silences, daemon=True)
+
+    def __enter__(self) -> None:
+        self._reminder.start()
+
+    def __exit__(self, *_: object) -> None:
+        self._ended.set()
+        self._reminder.join()
+
+    @property
+    def silence_s(self) -> float:
+        return time.monotonic() - self._written
+
+    def stamped(self, line: str) -> str:
+        """For a line that is about to be written."""
+        self._written = time.monotonic()
+        return f"{self._written - self._started:4.0f} s  {line}"
+
+    def _break_silences(self) -> None:
+        while not self._ended.wait(_LONGEST_SILENCE_S - self.silence_s):
+            if self.silence_s >= _LONGEST_SILENCE_S:
+                for line in self._status():
+                    aside(self.stamped(line))
 
 
 def counted(count: int, noun: str) -> str:

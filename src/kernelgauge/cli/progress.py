@@ -1,14 +1,12 @@
 """An audit's progress on stderr: bars on a terminal, and plain lines in a log."""
 
-import threading
-import time
 from collections.abc import Iterable, Iterator
 from typing import TypeVar
 
 import rich.progress
 
 from kernelgauge.audit.progress import Progress
-from kernelgauge.cli.output import LONGEST_SILENCE_S, console, counted, plain
+from kernelgauge.cli.output import Log, console, counted, plain
 from kernelgauge.run.records import Matrix
 
 T = TypeVar("T")
@@ -32,23 +30,15 @@ class TerminalProgress(Progress):
             disable=not self._console.is_terminal,
         )
         self._overall = self._bars.add_task("starting", total=problems)
-        self._started = self._logged = time.monotonic()
-        self._ended = threading.Event()
-        self._reminder = threading.Thread(target=self._break_silences, daemon=True)
+        self._lines = Log(self._status)
+        self._showing = self._bars if self._console.is_terminal else self._lines
 
     def __enter__(self) -> "TerminalProgress":
-        if self._console.is_terminal:
-            self._bars.start()
-        else:
-            self._reminder.start()
+        self._showing.__enter__()
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        if self._console.is_terminal:
-            self._bars.stop()
-        else:
-            self._ended.set()
-            self._reminder.join()
+        self._showing.__exit__(None, None, None)
         if kind is KeyboardInterrupt:
             self._console.print("Interrupted. Nothing is lost: repeat the command to resume.")
 
@@ -60,7 +50,7 @@ class TerminalProgress(Progress):
         task = self._bars.add_task(description.plain, total=total)
         try:
             for done, step in enumerate(steps):
-                if not self._console.is_terminal and time.monotonic() - self._logged > _LOG_EVERY_S:
+                if not self._console.is_terminal and self._lines.silence_s > _LOG_EVERY_S:
                     self._log(f"{description}, {done} of {total}")
                 yield step
                 self._bars.advance(task)
@@ -76,15 +66,12 @@ class TerminalProgress(Progress):
             )
             self._log(f"[{self._finished}/{self._problems}] {matrix.name}: {outcome}")
 
-    def _break_silences(self) -> None:
+    def _status(self) -> list[str]:
         """One step of a slow solution can take minutes, and a log has no spinner."""
-        while not self._ended.wait(self._logged + LONGEST_SILENCE_S - time.monotonic()):
-            if time.monotonic() - self._logged >= LONGEST_SILENCE_S:
-                stages = [each for each in self._bars.tasks if each.id != self._overall]
-                lines = [f"still at {each.description}, {each.completed} of {each.total}" for each in stages]
-                for line in lines or ["still working"]:
-                    self._log(line)
+        stages = [each for each in self._bars.tasks if each.id != self._overall]
+        return [f"still at {each.description}, {each.completed} of {each.total}" for each in stages] or [
+            "still working"
+        ]
 
     def _log(self, line: str) -> None:
-        self._logged = time.monotonic()
-        self._console.print(plain(f"{self._logged - self._started:4.0f} s  {line}"), soft_wrap=True)
+        self._console.print(plain(self._lines.stamped(line)), soft_wrap=True)

@@ -37,7 +37,8 @@ class ResidentChecker:
     """A caller's end of it. The service stays while this is open."""
 
     def __init__(self, kind: DeviceKind, gpu: int) -> None:
-        self._arguments = [_name_for(kind, gpu), kind, str(gpu), str(_linger_s())]
+        linger_s = amount_in(LINGER_VARIABLE, _USUAL_LINGER_S, "seconds", most=86400)
+        self._arguments = [_name_for(kind, gpu), kind, str(gpu), str(linger_s)]
         self._lock = threading.Lock()
         self._held: socket.socket | None = None
         self.device, self.emulated, self.slots = self._ask([], tuple[str, bool, int]) or _never_answers()
@@ -155,10 +156,6 @@ def _is_our_own(connection: socket.socket) -> bool:
     """Such a socket has no permissions, so any user could be at the other end."""
     _, user, _ = struct.unpack("iII", connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
     return bool(user == os.geteuid())
-
-
-def _linger_s() -> float:
-    return amount_in(LINGER_VARIABLE, _USUAL_LINGER_S, "seconds", most=86400)
 
 
 def _never_answers() -> NoReturn:
