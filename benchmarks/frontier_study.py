@@ -3,7 +3,7 @@
 python benchmarks/frontier_study.py CHECKOUTS --out RUN [--sample N] [--only WORD...] [--seconds N]
 
 CHECKOUTS holds clones of the three repositories, under their own names. Where no public solution runs on an H100 or
-has a kernel that we can mutate, a model-written one in frontier/ stands in. Repeat the command to resume.
+has a kernel that we can safely mutate, a model-written one in frontier/ stands in. Repeat the command to resume.
 """
 
 import argparse
@@ -32,9 +32,9 @@ RUNS = {
     "07_w4a16_gemm": "20260707_114024_hy3-claude_tencent_hy3-preview",
 }
 PUBLIC = {
+    f"{GPU_MODE}/pmpp/vectoradd_py": "solutions/correct/submission_cuda_inline.py",
     f"{GPU_MODE}/pmpp_v2/vectoradd_py": "solutions/correct/submission_triton.py",
     f"{SOL}/cuda_cpp/flux_rope": "solution_cuda.json",
-    f"{SOL}/cuda_cpp/rmsnorm": "solution_cuda.json",
     f"{SOL}/triton/nemotron_rms_norm": "solution_triton.json",
     f"{SOL}/triton/olmo3_post_norm": "solution_triton.json",
 }
@@ -43,7 +43,7 @@ WITH_OURS = [
     *(f"{GPU_MODE}/helion/{each}_py" for each in ("causal_conv1d", "fp8_quant")),
     *(f"{GPU_MODE}/helion/gated_deltanet_{each}_py" for each in ("chunk_fwd_h", "chunk_fwd_o", "recompute_w_u")),
     f"{GPU_MODE}/princeton/cross_entropy_py",
-    *(f"{SOL}/{each}" for each in ("cudnn/softmax", "cutile/jamba_attn_proj", "cutlass/gemm")),
+    *(f"{SOL}/{each}" for each in ("cuda_cpp/rmsnorm", "cudnn/softmax", "cutile/jamba_attn_proj", "cutlass/gemm")),
     *(f"{SOL}/pytorch/{each}" for each in ("gemma3_swiglu", "linear_backward")),
 ]
 
