@@ -1,14 +1,17 @@
-"""What a failure of ours, after a problem was admitted, does to the rest of an audit."""
+"""What ends the audit of one problem, and what that does to the rest."""
 
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
+import kernelgauge
+from kernelgauge.audit.benches import Benches
 from kernelgauge.audit.generation import Faults
 from kernelgauge.audit.pipeline import Options, run_audit
 from kernelgauge.audit.progress import Progress
 from kernelgauge.audit.subjects import find_subjects
-from kernelgauge.base.errors import UnsupportedError
+from kernelgauge.base.errors import KernelgaugeError, UnsupportedError
 
 
 class FailingOnRelu(Progress):
@@ -29,3 +32,19 @@ def test_the_others_go_on_and_the_failed_one_is_not_called_finished(tmp_path):
     with pytest.raises(UnsupportedError, match="the device failed"):
         run_audit(subjects, tmp_path, Options("cpu", 1, Faults(0)), progress)
     assert progress.done == ["gelu"]
+
+
+def test_a_solution_that_might_hang_a_gpu_unchanged_is_not_audited_on_one(tmp_path, monkeypatch):
+    real_setting = Benches.setting
+
+    def as_a_gpu(benches):
+        setting, target, can = real_setting(benches)
+        return setting, target, replace(can, contains_faults=False)
+
+    monkeypatch.setattr(Benches, "setting", as_a_gpu)
+    stranded = "if (threadIdx.x < 31) __shfl_xor_sync(~0u, 0, 1);\n__syncthreads();\nif (i < count)"
+    relu = (Path(kernelgauge.__file__).parent / "bundled/solutions/relu.py").read_text()
+    (tmp_path / "relu.py").write_text(relu.replace("if (i < count)", stranded))
+    subjects = find_subjects([Path("relu")], tmp_path / "relu.py")
+    with pytest.raises(KernelgaugeError, match=r"Even unchanged, .* might hang one at a shuffle"):
+        run_audit(subjects, tmp_path / "run", Options("cpu", 1, Faults(0)), Progress())
