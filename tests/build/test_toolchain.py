@@ -325,6 +325,14 @@ def test_what_only_the_real_build_can_do_is_inconclusive_on_the_emulator(emulato
         stand_in(emulator)("real", DECLARATION, functions=["run"], **arguments)
 
 
+def test_the_first_build_that_cannot_be_done_is_the_one_that_is_named(emulator):
+    load_inline = stand_in(emulator)
+    for arguments in ({"cuda_sources": "#include <cutlass/cutlass.h>"}, {"extra_ldflags": ["-lown"]}):
+        with pytest.raises(UnsupportedError):
+            load_inline("real", DECLARATION, functions=["run"], **arguments)
+    assert "CUTLASS" in str(load_inline.gap)
+
+
 @pytest.fixture
 def real(tmp_path):
     """Compiling for a GPU needs none, so what runs only on the host can be tried anywhere."""

@@ -207,7 +207,7 @@ class LoadInline:
             except UnsupportedError as lack:
                 raise UnsupportedError(f"{gap}. {lack}") from None
         except UnsupportedError as error:
-            self.gap = error
+            self.gap = self.gap or error  # a second try fails only for want of what the first would have built
             raise
         self.loaded.append(LoadedExtension(extension, None, str(gap)))
 

@@ -68,7 +68,7 @@ def _verdict(log: str) -> BuildError | UnsupportedError:
             if re.search(r"\bcut(lass|e)/", first) and not toolchain.cutlass_include_folders()
             else ""
         )
-        return UnsupportedError(f"the real build can't be done on this machine: {(first or log.strip())[-300:]}{hint}")
+        return UnsupportedError(f"The real build can't be done on this machine: {(first or log.strip())[-300:]}{hint}")
     if (place := _PLACE.match(first)) and (file := Path(place[1])).is_file():
         where = (file.read_text(errors="replace"), int(place[2]))
         return BuildError(f"{file.name}:{place[2]}: {first[place.end() :][:300]}", where)
