@@ -80,10 +80,11 @@ class ScriptedClock:
     """The emulator's judge and runner, as on a device that times."""
 
     def __init__(self, monkeypatch, solution_ms, busy_ms=None, kernels=(), repeated=None, reference_ms=8.0):
-        self.baselines, self._monkeypatch, real_call = set(), monkeypatch, Runner.call
+        self.baselines, self.guarded, self._monkeypatch, real_call = set(), [], monkeypatch, Runner.call
 
-        def call(self, order):
-            report = real_call(self, order)
+        def call(runner, order):
+            report = real_call(runner, order)
+            self.guarded += [runner._sizes] * (order.manner == "guarded")
             if order.manner == "profiled":
                 report.busy_ms, report.kernels = busy_ms or solution_ms, list(kernels)
             return replace(report, times=Times(solution_ms), repeated=order.repeated_for_ms and repeat(solution_ms))
@@ -167,10 +168,10 @@ def test_a_slow_reference_is_seldom_timed(monkeypatch, reference_ms, times):
 
 
 @pytest.mark.parametrize(("reference_ms", "is_thorough"), [(8, True), (9000, False)])
-def test_a_timed_workload_gets_every_kind_of_values_unless_its_reference_is_very_slow(
+def test_other_workloads_get_guard_bands_and_one_gets_every_value_unless_the_reference_is_very_slow(
     monkeypatch, reference_ms, is_thorough
 ):
-    ScriptedClock(monkeypatch, 4, reference_ms=reference_ms)
+    clock = ScriptedClock(monkeypatch, 4, reference_ms=reference_ms)
     task = find_problem(FIXTURES / "benchmarks/contest/axpy")
     solution = Solution("from reference import ref_kernel as custom_kernel")
     monkeypatch.setattr(in_process, "_shapes_of", lambda _: choose_shapes(task, 0, stand_ins=False, others=False))
@@ -179,6 +180,8 @@ def test_a_timed_workload_gets_every_kind_of_values_unless_its_reference_is_very
     assert result.speedup == pytest.approx(reference_ms / 4), result.reason
     tried = [each.recipe for each in result.inputs if "size=2048" in each.recipe]
     assert (any("needles" in each for each in tried), len(tried) > 2) == (is_thorough, is_thorough)
+    guarded = {task.listed(each).name.split()[0] for each in clock.guarded}
+    assert guarded == {"size=100", "size=257", *["size=2048", "size=4096"] * is_thorough}
 
 
 def traced(*work):

@@ -130,6 +130,10 @@ class Attempt:
             is_for_the_clock = trial.recipe.has_own_values and not trial.recipe.altered_draws
             if not (is_for_the_clock and self._calls.has_timed_a_slow_reference):
                 self._calls.make(trial, self._usual)
+        # A timed call has no guard bands, and a ragged workload may be the only one at which a kernel strays.
+        is_affordable = not first.crowded and not self._calls.has_a_very_slow_reference
+        if self._can.times and self._calls.careful_manner == "guarded" and is_affordable:
+            self._calls.make(plan.at_workload(sizes, timed=False)[0], "guarded")
         if self._can.times and self._terms.min_own_share:
             self._calls.make(plan.at_workload(sizes, timed=False)[0], "profiled")
         self._note_time(sizes, first)
