@@ -3,10 +3,9 @@
 from pathlib import Path
 
 import pytest
-from msgspec.structs import replace
+from support import audit_as_on_a_gpu
 
-import kernelgauge
-from kernelgauge.audit.benches import Benches
+from kernelgauge import bundled
 from kernelgauge.audit.generation import Faults
 from kernelgauge.audit.pipeline import Options, run_audit
 from kernelgauge.audit.progress import Progress
@@ -35,15 +34,9 @@ def test_the_others_go_on_and_the_failed_one_is_not_called_finished(tmp_path):
 
 
 def test_a_solution_that_might_hang_a_gpu_unchanged_is_not_audited_on_one(tmp_path, monkeypatch):
-    real_setting = Benches.setting
-
-    def as_a_gpu(benches):
-        setting, target, can = real_setting(benches)
-        return setting, target, replace(can, contains_faults=False)
-
-    monkeypatch.setattr(Benches, "setting", as_a_gpu)
+    audit_as_on_a_gpu(monkeypatch, contains_faults=False)
     stranded = "if (threadIdx.x < 31) __shfl_xor_sync(~0u, 0, 1);\n__syncthreads();\nif (i < count)"
-    relu = (Path(kernelgauge.__file__).parent / "bundled/solutions/relu.py").read_text()
+    relu = (bundled.SOLUTIONS / "relu.py").read_text()
     (tmp_path / "relu.py").write_text(relu.replace("if (i < count)", stranded))
     subjects = find_subjects([Path("relu")], tmp_path / "relu.py")
     with pytest.raises(KernelgaugeError, match=r"Even unchanged, .* might hang one at a shuffle"):

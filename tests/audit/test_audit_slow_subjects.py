@@ -6,11 +6,10 @@ import types
 from pathlib import Path
 
 import pytest
-from msgspec.structs import replace
-from support import audit, cli_json
+from support import audit, audit_as_on_a_gpu, cli_json
 
 from kernelgauge.audit import turns
-from kernelgauge.audit.benches import Benches, gpu_batch_size
+from kernelgauge.audit.benches import gpu_batch_size
 from kernelgauge.audit.generation import Faults
 from kernelgauge.audit.pipeline import Options, run_audit
 from kernelgauge.audit.progress import Progress
@@ -42,13 +41,7 @@ class HoldingRelu(Progress):
 
 
 def test_a_problem_is_reported_when_it_ends_though_an_earlier_one_goes_on(tmp_path, monkeypatch):
-    real_setting = Benches.setting
-
-    def as_a_gpu(benches):  # only a GPU judges several problems at once
-        setting, target, can = real_setting(benches)
-        return replace(setting, emulated=False), target, replace(can, times=True)
-
-    monkeypatch.setattr(Benches, "setting", as_a_gpu)
+    audit_as_on_a_gpu(monkeypatch, times=True)  # only a GPU judges several problems at once
     monkeypatch.setattr(Workers, "judged_at_once", 2)
     subjects, progress = find_subjects([Path("relu"), Path("gelu")], None), HoldingRelu()
     run_audit(subjects, tmp_path, Options("cpu", 1, Faults(0)), progress)

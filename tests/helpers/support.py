@@ -11,9 +11,11 @@ from pathlib import Path
 
 import torch
 import warm
+from msgspec.structs import replace
 
 import kernelgauge
 from kernelgauge import bundled
+from kernelgauge.audit.benches import Benches
 from kernelgauge.base import cache
 from kernelgauge.build import runtime
 from kernelgauge.build.artifacts import EMULATOR, Extension
@@ -167,3 +169,14 @@ def run_script(path, *arguments):
     done = subprocess.run([sys.executable, "-c", blocked, path, *arguments], capture_output=True, text=True)
     assert not done.stderr.count("Traceback"), done.stderr
     return done.returncode, done.stdout.splitlines()[-1]
+
+
+def audit_as_on_a_gpu(monkeypatch, **capabilities):
+    """An audit in this process takes its emulator for a GPU with these."""
+    real_setting = Benches.setting
+
+    def setting(benches):
+        found, target, can = real_setting(benches)
+        return replace(found, emulated=False), target, replace(can, **capabilities)
+
+    monkeypatch.setattr(Benches, "setting", setting)

@@ -149,7 +149,7 @@ class Attempt:
         return first
 
     def _note_time(self, sizes: Sizes, first: Staged) -> None:
-        if self._calls.samples and self._task.listed(sizes).timed:
+        if self._calls.samples and self._is_timed(sizes):
             calls, place = self._calls, self._task.place_of(sizes)
             timing = summarise_times(calls.samples, *first.moved_bytes, first.bytes_per_ms, calls.arithmetic_ms)
             timing.baseline, timing.kernels = self._terms.baseline, calls.kernels.get(place, [])
